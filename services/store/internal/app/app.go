@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"sync"
@@ -53,11 +54,18 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.streamingLists, "streaming-lists", true, "try a streaming list before a paged one")
 	flags.Int64Var(&o.limits.SubscriptionBytes, "max-subscription-bytes", o.limits.SubscriptionBytes,
 		"the default and largest byte budget of a subscription")
+	flags.Int64Var(&o.limits.Feed.TotalBytes, "max-total-bytes", 0,
+		"the budget of all subscriptions together (default one and a half times --max-subscription-bytes)")
 }
 
 func (o *options) run(ctx context.Context, rt *service.Runtime) error {
-	if o.limits.SubscriptionBytes <= 0 {
+	switch each, total := o.limits.SubscriptionBytes, &o.limits.Feed.TotalBytes; {
+	case each <= 0:
 		return errors.New("--max-subscription-bytes must be more than 0")
+	case *total < 0:
+		return errors.New("--max-total-bytes must not be negative")
+	case *total == 0:
+		*total = each + min(each/2, math.MaxInt64-each)
 	}
 	identity, err := rt.Identity()
 	if err != nil {

@@ -85,6 +85,7 @@ func (f *Feed) setHealth(health Health) {
 
 // Put applies a watch event that adds or changes an object.
 func (f *Feed) Put(object *Object) error {
+	defer f.hub.shed()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var c change
@@ -111,6 +112,7 @@ func (f *Feed) Delete(object *Object) {
 		}
 		if v.admitEvent(key, revision) {
 			v.remove(key)
+			f.hub.charge(v)
 		}
 	}
 	f.position = max(f.position, object.Revision)
@@ -144,6 +146,7 @@ func (f *Feed) put(v *view, key string, object *Object, c *change) error {
 }
 
 func (f *Feed) enforceBudget(v *view) {
+	f.hub.charge(v)
 	limit := v.budget
 	if v.fill != nil && v.synced {
 		limit *= 2 // Until a list ends, the view also holds objects that are gone.
@@ -208,6 +211,7 @@ func (f *Feed) drop(v *view) {
 		return
 	}
 	v.entries, v.keys, v.bytes = nil, nil, 0
+	f.hub.charge(v)
 	v.dropped, v.fill, v.touched = true, nil, nil
 	delete(f.views, v.key)
 	delete(f.wanting, v)

@@ -80,6 +80,7 @@ func (l *Fill) Restart() {
 
 // Put applies one item of the list.
 func (l *Fill) Put(object *Object) error {
+	defer l.feed.hub.shed()
 	l.feed.mu.Lock()
 	defer l.feed.mu.Unlock()
 	var c change

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/projection"
@@ -38,6 +39,8 @@ type Request struct {
 	Projection  projection.Projection
 	Budget      int64
 	MinRevision uint64
+	// Expendable means that the subscriber can do without the objects, so they go first when the hub is full.
+	Expendable bool
 	// ChangesOnly asks for the keys that change, and for nothing to be kept.
 	ChangesOnly bool
 	// Traced asks for a trace of each change.
@@ -54,11 +57,13 @@ type Limits struct {
 	DirtyKeys int
 	// ChunkBytes bounds a message, unless one object is larger.
 	ChunkBytes int
+	// TotalBytes bounds all views together.
+	TotalBytes int64
 }
 
 // DefaultLimits fits a chunk into the 16 KiB buffers of gRPC's pool.
 func DefaultLimits() Limits {
-	return Limits{Linger: 3 * time.Second, DirtyKeys: 4096, ChunkBytes: 15 << 10}
+	return Limits{Linger: 3 * time.Second, DirtyKeys: 4096, ChunkBytes: 15 << 10, TotalBytes: 96 << 20}
 }
 
 // Hub starts a feed for its first subscriber and ends it after its last.
@@ -66,6 +71,7 @@ type Hub struct {
 	source  Source
 	limits  Limits
 	running sync.WaitGroup
+	total   atomic.Int64
 
 	mu    sync.Mutex // guards feeds
 	feeds map[Target]*Feed
@@ -79,7 +85,7 @@ func NewHub(source Source, limits Limits) *Hub {
 // Subscribe attaches a subscriber, which the caller must close.
 func (h *Hub) Subscribe(request Request) *Subscriber {
 	request.Names = slices.Compact(slices.Sorted(slices.Values(request.Names)))
-	viewKey := fmt.Sprintf("%s %d %q %t %t", request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced)
+	viewKey := fmt.Sprintf("%s %d %q %t %t %t", request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -141,7 +141,10 @@ func (s *Subscriber) nextChunk(b *backlog) (*storev1.SubscribeResponse, error) {
 	f, v := s.feed, s.view
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if v.dropped {
+	switch {
+	case v.shed:
+		return nil, ErrFull
+	case v.dropped:
 		return nil, ErrOverBudget
 	}
 	message := &storev1.SubscribeResponse{}

@@ -20,6 +20,7 @@ type view struct {
 	names      []string
 	projection projection.Projection
 	budget     int64
+	expendable bool
 	// changesOnly views have no entries. They pass events on, and any list is a gap in those.
 	changesOnly bool
 	traced      bool
@@ -27,11 +28,13 @@ type view struct {
 	entries map[string]*entry
 	keys    []string // shared by snapshots, and nil once a key has come or gone
 	bytes   int64
+	charged int64 // its part of the hub's total
 	held    []string
 	traces  map[string]string // the traceparent of an entry's last change
 
 	synced   bool
 	dropped  bool
+	shed     bool   // dropped for the hub's total, not for its own budget
 	listed   uint64 // the revision of its last list
 	newest   uint64 // the highest revision put since then
 	filledBy uint64 // the number of that list's fill
@@ -58,7 +61,7 @@ func (e *entry) size() int64 { return int64(len(e.json) + len(e.origin.GetSource
 func newView(key string, request Request) *view {
 	return &view{
 		key: key, names: request.Names, projection: request.Projection, budget: request.Budget, changesOnly: request.ChangesOnly,
-		traced: request.Traced, traces: map[string]string{}, entries: map[string]*entry{}, subscribers: map[*Subscriber]struct{}{},
+		expendable: request.Expendable, traced: request.Traced, traces: map[string]string{}, entries: map[string]*entry{}, subscribers: map[*Subscriber]struct{}{},
 	}
 }
 

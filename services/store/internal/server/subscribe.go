@@ -74,11 +74,8 @@ func (s *subscription) run(ctx context.Context) error {
 		switch {
 		case errors.Is(err, errRevoked):
 			continue
-		case errors.Is(err, feed.ErrOverBudget):
-			obstacle = feed.Health{
-				State:   storev1.State_STATE_OVER_BUDGET,
-				Message: fmt.Sprintf("the objects take more than the budget of %d bytes", s.request.Budget),
-			}
+		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
+			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.excess(err)}
 			wait, budgetRetry = budgetRetry, min(2*budgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
 		case err != nil:
 			return err
@@ -87,6 +84,13 @@ func (s *subscription) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (s *subscription) excess(err error) string {
+	if errors.Is(err, feed.ErrFull) {
+		return fmt.Sprintf("all subscriptions together take more than the %d bytes of the store's --max-total-bytes", s.server.config.Limits.Feed.TotalBytes)
+	}
+	return fmt.Sprintf("the objects take more than the budget of %d bytes", s.request.Budget)
 }
 
 // checkAccess returns what stands in the way, if anything. It keeps up the heartbeat while it waits.
