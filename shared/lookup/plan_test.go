@@ -1,13 +1,13 @@
 package lookup
 
 import (
-	"flag"
 	"fmt"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -42,9 +42,6 @@ func TestFieldsAreMergedButWholeObjectsStayApart(t *testing.T) {
 }
 
 func TestPlanCoversEveryReadInAnyOrder(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		_ = flag.Set("rapid.seed", "1")
-	}
 	policies := rapid.Custom(func(t *rapid.T) *policy.Info {
 		return reading(rapid.StringMatching("[p-r]").Draw(t, "policy"), policy.Query{
 			Resource:      core("pods"),
@@ -54,7 +51,7 @@ func TestPlanCoversEveryReadInAnyOrder(t *testing.T) {
 			Fields:        rapid.SliceOfN(rapid.SliceOfN(rapid.StringMatching("[xy]"), 0, 3), 0, 2).Draw(t, "fields"),
 		})
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		all := rapid.SliceOfN(policies, 1, 10).Draw(t, "few")
 		if rapid.Bool().Draw(t, "enough to widen") {
 			all = append(all, rapid.SliceOfN(policies, 80, 80).Draw(t, "many")...)

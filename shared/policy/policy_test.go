@@ -37,6 +37,7 @@ func TestDecodeReviewNamesWhatIsWrong(t *testing.T) {
 		{validReview, " \n", "the body is empty; expected an AdmissionReview"},
 		{"}}}", "", "the body is not a valid AdmissionReview: unexpected end of JSON input"},
 		{"io/v1", "io/v1beta1", `expected kind AdmissionReview of admission.k8s.io/v1, got kind "AdmissionReview" of "admission.k8s.io/v1beta1"`},
+		{`"1"`, "1", `the body is not a valid AdmissionReview: expected a string for "uid"`},
 		{`"request"`, `"response"`, "the AdmissionReview has no request"},
 		{`"uid"`, `"UID"`, "request.uid is missing"},
 		{`"Pod"`, `""`, "request.kind needs a kind and a version"},

@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/json"
+
+	"github.com/plimsoll-io/plimsoll/internal/jsontree"
 )
 
 const reviewAPIVersion = "admission.k8s.io/v1"
@@ -55,7 +56,9 @@ func DecodeReview(body []byte) (*Request, error) {
 		return nil, errors.New("the body is empty; expected an AdmissionReview")
 	}
 	var r review
-	if err := json.UnmarshalCaseSensitivePreserveInts(body, &r); err != nil {
+	reader := jsontree.NewReader(body)
+	r.read(reader)
+	if err := reader.End(); err != nil {
 		return nil, fmt.Errorf("the body is not a valid AdmissionReview: %w", err)
 	}
 	if err := r.check(); err != nil {
@@ -67,7 +70,9 @@ func DecodeReview(body []byte) (*Request, error) {
 // DecodeRequest reads the request of an AdmissionReview v1 or v1beta1, whatever it lacks.
 func DecodeRequest(data []byte) (*Request, error) {
 	var in reviewRequest
-	if err := json.UnmarshalCaseSensitivePreserveInts(data, &in); err != nil {
+	reader := jsontree.NewReader(data)
+	in.read(reader)
+	if err := reader.End(); err != nil {
 		return nil, err
 	}
 	return in.request(), nil

@@ -3,7 +3,6 @@ package child
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"reflect"
 	"testing"
 
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -54,10 +54,7 @@ func merged(object, patch map[string]any) (result map[string]any) {
 }
 
 func TestAPatchLeavesExactlyTheWantedFieldsAndThoseOfOthers(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		_ = flag.Set("rapid.seed", "1")
-	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		before, wanted, theirs := tree(t, 2), tree(t, 2), map[string]any{"theirs": tree(t, 1)}
 		live := merged(before, theirs)
 		patch, changes := parseFields(fieldsOf(before).String()).mergePatch(wanted, live, fieldPath{})

@@ -2,11 +2,12 @@ package projection
 
 import (
 	"encoding/json"
-	"flag"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"github.com/plimsoll-io/plimsoll/internal/property"
 )
 
 func TestTrim(t *testing.T) {
@@ -79,9 +80,6 @@ func TestTrimDoesNotAllocate(t *testing.T) {
 }
 
 func TestTrimAgreesWithDecoding(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		_ = flag.Set("rapid.seed", "1")
-	}
 	keys := rapid.SampledFrom([]string{"a", "b", `<"\`, ""})
 	var values func(depth int) *rapid.Generator[any]
 	values = func(depth int) *rapid.Generator[any] {
@@ -92,7 +90,7 @@ func TestTrimAgreesWithDecoding(t *testing.T) {
 		inner := values(depth - 1)
 		return rapid.OneOf(rapid.MapOfN(keys, inner, 0, 3).AsAny(), rapid.SliceOfN(inner, 0, 3).AsAny(), scalar)
 	}
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		object := rapid.MapOfN(keys, values(3), 0, 4).Draw(t, "object")
 		paths := rapid.SliceOfN(rapid.SliceOfN(keys, 1, 3), 1, 4).Draw(t, "paths")
 		encoded, _ := json.MarshalIndent(object, "", " ")

@@ -3,7 +3,6 @@ package celpolicy_test
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"strings"
 	"sync"
@@ -57,15 +56,6 @@ spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: task, image: r
 type tester interface {
 	Helper()
 	Fatalf(format string, args ...any)
-}
-
-// check runs a property from a fixed seed, unless -rapid.seed gives another.
-func check(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		_ = flag.Set("rapid.seed", "1")
-	}
-	rapid.Check(t, property)
 }
 
 func object(t tester, text string) map[string]any {

@@ -1,25 +1,22 @@
 package mirror
 
 import (
-	"flag"
 	"maps"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
+	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 func TestEntriesAgreeWithAMap(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		_ = flag.Set("rapid.seed", "1")
-	}
 	namespaces := []string{"a", "a-b", "b"}
 	keys := rapid.SliceOfDistinct(rapid.Custom(func(t *rapid.T) storeclient.Key {
 		return storeclient.Key{Namespace: rapid.SampledFrom(namespaces).Draw(t, "namespace"), Name: rapid.StringMatching("[a-f]").Draw(t, "name")}
 	}), rapid.ID)
-	rapid.Check(t, func(t *rapid.T) {
+	property.Check(t, func(t *rapid.T) {
 		var entries Entries[int]
 		model, counted := map[storeclient.Key]int{}, 0
 		for step := range 10 {

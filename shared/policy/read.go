@@ -1,0 +1,102 @@
+package policy
+
+import "github.com/plimsoll-io/plimsoll/internal/jsontree"
+
+// These methods read the fields that the structs' tags name. A test compares the two.
+
+func (r *review) read(in *jsontree.Reader) {
+	in.Fields(func(name string) {
+		switch name {
+		case "apiVersion":
+			r.APIVersion = in.Text()
+		case "kind":
+			r.Kind = in.Text()
+		case "request":
+			if r.Request = (&reviewRequest{}); !r.Request.read(in) {
+				r.Request = nil
+			}
+		default:
+			in.Value()
+		}
+	})
+}
+
+func (r *reviewRequest) read(in *jsontree.Reader) (present bool) {
+	return in.Fields(func(name string) {
+		switch name {
+		case "uid":
+			r.UID = in.Text()
+		case "kind":
+			r.Kind.read(in)
+		case "resource":
+			r.Resource.read(in)
+		case "subResource":
+			r.Subresource = in.Text()
+		case "requestKind":
+			r.RequestKind.read(in)
+		case "requestResource":
+			r.RequestResource.read(in)
+		case "name":
+			r.Name = in.Text()
+		case "namespace":
+			r.Namespace = in.Text()
+		case "operation":
+			r.Operation = Operation(in.Text())
+		case "userInfo":
+			r.User.read(in)
+		case "object":
+			r.Object = in.Object()
+		case "oldObject":
+			r.OldObject = in.Object()
+		case "dryRun":
+			r.DryRun = in.Bool()
+		case "options":
+			r.Options = in.Object()
+		default:
+			in.Value()
+		}
+	})
+}
+
+func (k *reviewKind) read(in *jsontree.Reader) {
+	k.Group, k.Version, k.Kind = readVersioned(in, "kind")
+}
+
+func (r *reviewResource) read(in *jsontree.Reader) {
+	r.Group, r.Version, r.Resource = readVersioned(in, "resource")
+}
+
+func readVersioned(in *jsontree.Reader, field string) (group, version, value string) {
+	in.Fields(func(name string) {
+		switch name {
+		case "group":
+			group = in.Text()
+		case "version":
+			version = in.Text()
+		case field:
+			value = in.Text()
+		default:
+			in.Value()
+		}
+	})
+	return group, version, value
+}
+
+func (u *User) read(in *jsontree.Reader) {
+	in.Fields(func(name string) {
+		switch name {
+		case "username":
+			u.Username = in.Text()
+		case "uid":
+			u.UID = in.Text()
+		case "groups":
+			u.Groups = in.Strings()
+		case "extra":
+			if u.Extra = (map[string][]string{}); !in.Fields(func(key string) { u.Extra[key] = in.Strings() }) {
+				u.Extra = nil
+			}
+		default:
+			in.Value()
+		}
+	})
+}
