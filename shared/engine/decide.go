@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -37,7 +37,7 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 			if byRule[result.Policy.Name] == nil {
 				byRule[result.Policy.Name] = map[string]string{}
 			}
-			byRule[result.Policy.Name][result.Rule.Name] = result.Message
+			byRule[result.Policy.Name][result.Rule.Name] = strings.ToValidUTF8(result.Message, "\uFFFD")
 		case result.Blocks():
 			sentences = append(sentences, sentence(result))
 			if decision.Reason == "" && result.Detail != nil {

@@ -74,7 +74,7 @@ func (x *index) planFor(s shape, members []member) *plan {
 	}
 	p := newPlan(s, members)
 	if s.Bytes() <= maxShapeBytes && x.size.Add(1) <= maxPlans {
-		x.plans.Store(s, p)
+		x.plans.Store(shape{s.phase, s.Clone()}, p)
 	}
 	return p
 }

@@ -74,7 +74,7 @@ func hardening() []string {
 const hardened = `containers: [{image: "a:1", securityContext: {runAsUser: 1, capabilities: {drop: [ALL]}}}, {image: "b:1", securityContext: {capabilities: {drop: [ALL]}}}]`
 
 func TestAReviewAllocatesLittleWhateverElseIsInTheSet(t *testing.T) {
-	const ceiling = 80
+	const ceiling = 45
 	request, env := rig.Create(t, rig.Pod(hardened)), &policy.Env{}
 	allocations := func(documents []string) float64 {
 		set := rig.Set(t, documents...)

@@ -22,8 +22,9 @@ type Expression struct {
 	// Path is its field in the policy.
 	Path string
 	// label names it in an explanation.
-	label   string
-	program meter.Program
+	label     string
+	program   meter.Program
+	gathering gathering
 	// Kinds are those of the objects that it can give, if it was compiled after TraceKinds.
 	Kinds []policy.Reach
 }

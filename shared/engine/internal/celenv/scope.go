@@ -48,7 +48,12 @@ type Scope struct {
 
 // NewScope starts an evaluation.
 func NewScope(run *eval.Run, variables *Variables, inputs Inputs) *Scope {
-	s := &Scope{run: run, inputs: inputs, variables: variables, request: inputs.Request}
+	return new(Scope).Reset(run, variables, inputs)
+}
+
+// Reset starts another evaluation in the same memory, once no value of the last one is in use.
+func (s *Scope) Reset(run *eval.Run, variables *Variables, inputs Inputs) *Scope {
+	*s = Scope{run: run, inputs: inputs, variables: variables, request: inputs.Request}
 	s.frame.Activation = activation{s}
 	return s
 }
@@ -140,7 +145,7 @@ func (v lazyVariables) Get(name ref.Val) ref.Val {
 	switch v.values[i].(type) {
 	case nil:
 		v.values[i] = pending{}
-		v.values[i] = v.variables.expressions[i].value(v.Scope)
+		v.values[i] = v.variable(v.variables.expressions[i])
 	case pending:
 		// Only dyn(variables) gets round the rule that a variable sees earlier ones.
 		return types.NewErr("variable %s depends on itself", text)

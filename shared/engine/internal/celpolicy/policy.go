@@ -205,7 +205,8 @@ func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 		views := eval.Once(run, newPodViews)
 		s.template, s.inputs.Pod, s.inputs.OldPod = views.template, views.object, views.oldObject
 	}
-	s.scope = celenv.NewScope(run, p.variables, s.inputs)
+	// Results hold plain JSON, so each policy can have the scope of the one before.
+	s.scope = eval.Once(run, func(*eval.Run) *celenv.Scope { return new(celenv.Scope) }).Reset(run, p.variables, s.inputs)
 	switch result := p.conditions.check(s.scope); {
 	case result.Outcome == policy.Pass:
 		return p.body.apply(s)

@@ -2,6 +2,7 @@ package clusterpolicy
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -18,8 +19,10 @@ import (
 
 // shape is a pattern that is compiled now if it can be, and else once its variables are known.
 type shape struct {
-	fixed    *pattern.Pattern
 	template *template.Template
+	fixed    *pattern.Pattern
+	// text is the fixed pattern, for explanations. Decoded, it would be half of a small policy's memory.
+	text []byte
 }
 
 func (c *compiler) shape(written any, path *field.Path) shape {
@@ -32,7 +35,8 @@ func (c *compiler) shape(written any, path *field.Path) shape {
 	if err != nil {
 		c.Refuse(eval.Invalid(path, err))
 	}
-	return shape{fixed: fixed, template: t}
+	text, _ := json.Marshal(value) // It came from JSON.
+	return shape{fixed: fixed, text: text}
 }
 
 func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
@@ -40,7 +44,7 @@ func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
 	if in.element == nil {
 		value, prefix = jsonvalue.Get(s.object, s.template...), s.template
 	}
-	written, err := p.template.Resolve(s)
+	written, err := p.written(s)
 	if err != nil {
 		return pattern.Verdict{}, err
 	}
@@ -57,6 +61,18 @@ func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
 		s.run.Note("found at "+verdict.Path, found)
 	}
 	return verdict, nil
+}
+
+// written returns the pattern as JSON, where that is needed.
+func (p shape) written(s *scope) (any, error) {
+	switch {
+	case p.fixed == nil:
+		return p.template.Resolve(s)
+	case s.run.Env.Explain:
+		return jsonvalue.Decode(p.text)
+	default:
+		return nil, nil
+	}
 }
 
 func (p shape) matchValue(s *scope, written, value any) (pattern.Verdict, error) {

@@ -68,7 +68,9 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	r.context = c.context(w.Context, path.Child("context"))
 	r.preconditions = condition.Compile(c, w.Preconditions.Value(), path.Child("preconditions"))
 	r.extractors = c.extractors(w.ImageExtractors, path.Child("imageExtractors"))
-	r.properties = map[string]*template.Template{}
+	if len(w.ReportProperties) > 0 {
+		r.properties = map[string]*template.Template{}
+	}
 	for key, value := range w.ReportProperties {
 		r.properties[key] = c.Template(value, path.Child("reportProperties").Key(key))
 	}
@@ -137,7 +139,9 @@ func (r *rule) Evaluate(run *eval.Run) {
 		r.report(run, failed("failed to match the request", err))
 	case applies:
 		request := run.Request
-		s := r.newScope(run, request.Operation, request.Object, request.OldObject)
+		// Results hold plain JSON, so each rule can have the memory of the one before.
+		root := eval.Once(run, func(*eval.Run) *rootScope { return new(rootScope) })
+		s := r.scopeIn(root, run, request.Operation, request.Object, request.OldObject)
 		if result := r.judge(s); result.Outcome != "" {
 			r.report(run, r.withProperties(s, result))
 		} else if result.Message != "" {

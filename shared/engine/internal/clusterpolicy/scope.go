@@ -41,6 +41,9 @@ func (s *scope) define(entries []contextEntry) *scope {
 // Lookup is for expressions between braces.
 func (s *scope) Lookup(name string) (any, bool, error) { return s.lookup(name, true) }
 
+// Field is a short cut to a part of request.
+func (s *scope) Field(name, field string) (any, bool) { return s.field(name, field, true) }
+
 // All returns every variable, for an expression such as keys(@).
 func (s *scope) All() (map[string]any, error) { return s.all(true) }
 
@@ -49,6 +52,7 @@ func (s *scope) All() (map[string]any, error) { return s.all(true) }
 type bare struct{ scope *scope }
 
 func (b bare) Lookup(name string) (any, bool, error) { return b.scope.lookup(name, false) }
+func (b bare) Field(name, field string) (any, bool)  { return b.scope.field(name, field, false) }
 func (b bare) All() (map[string]any, error)          { return b.scope.all(false) }
 
 func (s *scope) lookup(name string, braces bool) (any, bool, error) {
@@ -67,6 +71,21 @@ func (s *scope) lookup(name string, braces bool) (any, bool, error) {
 		}
 	}
 	return s.builtIn(name, braces)
+}
+
+func (s *scope) field(name, field string, braces bool) (any, bool) {
+	// An explanation goes the long way, which gives tests something to compare with.
+	if name != "request" || s.run.Env.Explain {
+		return nil, false
+	}
+	links := 0
+	for ; s.parent != nil; s = s.parent {
+		if links++; s.name == name {
+			return nil, false
+		}
+	}
+	value, known := s.requestField(field, braces)
+	return value, known && s.run.Budget.Step(links) == nil
 }
 
 func (s *scope) load() {

@@ -32,12 +32,15 @@ type subject struct {
 	images  map[string]any
 }
 
-// newScope returns the rule's variables for the given objects.
-func (r *rule) newScope(run *eval.Run, operation policy.Operation, object, oldObject map[string]any) *scope {
-	root := &struct {
-		scope
-		subject subject
-	}{subject: subject{run: run, rule: r, object: object, oldObject: oldObject, operation: operation, template: r.template, withRoles: r.usesRoles}}
+// rootScope is the memory for the first link of a scope.
+type rootScope struct {
+	scope
+	subject subject
+}
+
+// scopeIn returns the rule's variables for the given objects. It overwrites root.
+func (r *rule) scopeIn(root *rootScope, run *eval.Run, operation policy.Operation, object, oldObject map[string]any) *scope {
+	*root = rootScope{subject: subject{run: run, rule: r, object: object, oldObject: oldObject, operation: operation, template: r.template, withRoles: r.usesRoles}}
 	root.scope.subject = &root.subject
 	s := &root.scope
 	if run.Env.Values != nil {
@@ -96,6 +99,20 @@ func (s *subject) builtIn(name string, braces bool) (any, bool, error) {
 	default:
 		return nil, false, nil
 	}
+}
+
+// requestField gives the fields of request that most rules read, without building the rest.
+func (s *subject) requestField(field string, braces bool) (any, bool) {
+	switch {
+	case s.withRoles: // A failed lookup of roles fails every read of request.
+	case field == "operation":
+		return string(s.operation), true
+	case field == "oldObject", field == "object" && braces && s.operation == policy.Delete:
+		return jsonvalue.OrNull(s.oldObject), true
+	case field == "object":
+		return jsonvalue.OrNull(s.object), true
+	}
+	return nil, false
 }
 
 // sharedRequest is the request variable of the rules that need no version of their own.

@@ -83,7 +83,7 @@ func (v *validation) failedBefore(s *scope, exceptions []*exception) bool {
 	if excluded, err := r.exclude.selects(&c, false); err != nil || excluded {
 		return false
 	}
-	old := r.newScope(run, policy.Create, s.oldObject, nil)
+	old := r.scopeIn(new(rootScope), run, policy.Create, s.oldObject, nil)
 	return v.check.check(old, input{exceptions: exceptions}).Outcome == policy.Fail
 }
 

@@ -45,6 +45,15 @@ func (s *Shape) Bytes() int {
 	return len(s.Resource.Group) + len(s.Resource.Version) + len(s.Resource.Resource) + len(s.Subresource) + len(s.Kind)
 }
 
+// Clone returns a shape that holds on to nothing of the request's text.
+func (s *Shape) Clone() Shape {
+	c := *s
+	for _, name := range []*string{&c.Resource.Group, &c.Resource.Version, &c.Resource.Resource, &c.Subresource, &c.Kind, (*string)(&c.Operation)} {
+		*name = strings.Clone(*name)
+	}
+	return c
+}
+
 // FitsRule reports whether the shape is in one of the rule's targets.
 func (s *Shape) FitsRule(rule *policy.Rule) bool {
 	if s.Payload || rule.Payload {

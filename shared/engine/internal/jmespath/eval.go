@@ -90,6 +90,11 @@ func (n path) evalScope(scope Scope) (any, error) {
 	if n[0].key == nil {
 		return nil, nil
 	}
+	if len(n) > 1 && n[1].key != nil {
+		if value, known := scope.Field(n[0].key.Key, n[1].key.Key); known {
+			return n[2:].follow(value)
+		}
+	}
 	value, found, err := scope.Lookup(n[0].key.Key)
 	if err != nil {
 		return nil, scopeError{err}

@@ -32,6 +32,8 @@ type Runtime struct {
 // Scope is a root object whose keys are loaded on first use.
 type Scope interface {
 	Lookup(name string) (value any, found bool, err error)
+	// Field may give one field of an object that Lookup would have to build. If not, Lookup is called.
+	Field(name, field string) (value any, known bool)
 	// All is called only by an expression that uses the root as a whole, such as keys(@).
 	All() (map[string]any, error)
 }

@@ -142,6 +142,8 @@ type recordingScope struct {
 	loaded  []string
 }
 
+func (*recordingScope) Field(string, string) (any, bool) { return nil, false }
+
 func (s *recordingScope) Lookup(name string) (any, bool, error) {
 	s.loaded = append(s.loaded, name)
 	if name == "broken" {
