@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -36,6 +37,8 @@ type Spec struct {
 	Name    string               // without the plimsoll- prefix, such as "store"
 	Summary string               // one sentence for --help
 	Flags   func(*pflag.FlagSet) // optional; adds the service's own flags
+	// GCPercent, if set, is the default of GOGC. A service that mostly waits can spend CPU on a small heap.
+	GCPercent int
 	// Run does the service's work, and returns nil when ctx has ended and the work has drained.
 	Run func(ctx context.Context, rt *Runtime) error
 }
@@ -89,6 +92,9 @@ func execute(spec Spec, args []string, signals <-chan os.Signal, stdin io.Reader
 func run(spec Spec, rt *Runtime, signals <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	if spec.GCPercent != 0 && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(spec.GCPercent)
+	}
 	limit, err := memlimit.Set(memlimit.WithRefreshInterval(ctx, memoryLimitRefresh))
 	if err != nil {
 		rt.Log.Debug("the Go memory limit does not follow a cgroup", "error", err)

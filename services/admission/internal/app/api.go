@@ -10,8 +10,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/api"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
@@ -53,7 +51,7 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 		Policies: a.keeper, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
 		// The guard verifies client certificates, at each call.
 		TLS:  &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
-		Gate: gate.New(load.Busy, func() {}), Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,
+		Gate: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,
 	})
 	a.rt.Log.Info("serving the gRPC API", "addr", listener.Addr().String())
 	ctx, cancel := context.WithCancel(ctx)

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -48,6 +49,7 @@ type admission struct {
 	modules    *regopolicy.Follower
 	guard      *access.Guard
 	places     *gate.Gate
+	apiPlaces  *gate.Gate
 	secure     *tls.Config // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue
@@ -60,8 +62,8 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	a := &admission{options: o, rt: rt, exceptions: o.inForce.Exceptions(rt.Log), places: newGate(rt.Metrics)}
-	paceGC(ctx, a.places.Besieged)
+	a := &admission{options: o, rt: rt, exceptions: o.inForce.Exceptions(rt.Log)}
+	a.places, a.apiPlaces = newGate(rt.Metrics), gate.New(load.Busy, func() {})
 	a.authorizer.Namespace = rt.Namespace
 	if len(o.storeAddrs) == 0 {
 		return a.relay(ctx)

@@ -6,33 +6,46 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 )
 
-// gcHeadroom is what a small heap may grow by between collections, which on a heap of a few MiB take
-// a fifth of a review's CPU. A large one grows by half: Go's default would double what connections
-// and cached data hold.
-const gcHeadroom = 8 << 20
+const (
+	// gcHeadroom is what a small heap may grow by between collections, which keeps them to a tenth of a review's CPU.
+	// A large one grows by half: Go's default would double what connections and cached data hold.
+	gcHeadroom = 6 << 20
+	// Each collection marks every policy. Spacing them out by as much keeps policies for other kinds from slowing a review.
+	headroomPerPolicy = 6 << 10
+	maxPolicyHeadroom = 8 << 20
+	// goMinHeap is what Go takes a smaller heap to be.
+	goMinHeap = 4 << 20
 
-// siegeGCPercent spends CPU to hold the peak while the gate turns over hundreds of stalled connections a second.
-const siegeGCPercent = 15
+	// siegeGCPercent spends CPU to hold the peak while a gate turns over hundreds of stalled connections a second.
+	siegeGCPercent = 15
+)
 
 // gcPercent takes stacks out of the headroom: they are large only under a crowd of connections, which sets the peak.
-func gcPercent(liveBytes, stackBytes uint64) int {
-	return max(50, int(100*(gcHeadroom-min(stackBytes, gcHeadroom))/max(liveBytes, gcHeadroom/2)))
+func gcPercent(liveBytes, stackBytes, policies int) int {
+	headroom := gcHeadroom + min(policies*headroomPerPolicy, maxPolicyHeadroom) - stackBytes
+	return max(50, 100*headroom/max(liveBytes, goMinHeap))
 }
 
 // paceGC sets the garbage collector's target after each collection until ctx ends, unless GOGC is set.
-func paceGC(ctx context.Context, besieged func() bool) {
+func (a *admission) paceGC(ctx context.Context, current func() *snapshot.Snapshot) {
 	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(live)
-	percent := gcPercent(live[0].Value.Uint64(), live[1].Value.Uint64())
-	if besieged() {
+	policies := 0
+	if s := current(); s != nil {
+		policies = len(s.Entries)
+	}
+	percent := gcPercent(int(live[0].Value.Uint64()), int(live[1].Value.Uint64()), policies)
+	if a.places.Besieged() || a.apiPlaces.Besieged() {
 		percent = siegeGCPercent
 	}
 	debug.SetGCPercent(percent)
 	// The next collection finds this unreachable.
-	runtime.AddCleanup(&live[0], func(ctx context.Context) { paceGC(ctx, besieged) }, ctx)
+	runtime.AddCleanup(&live[0], func(ctx context.Context) { a.paceGC(ctx, current) }, ctx)
 }

@@ -2,18 +2,18 @@ package app
 
 import "testing"
 
-func TestOnlyASmallHeapIsCollectedLessOften(t *testing.T) {
-	for live, want := range map[uint64]int{0: 200, 4 << 20: 200, 8 << 20: 100, 1 << 30: 50} {
-		if got := gcPercent(live, 0); got != want {
-			t.Errorf("with %d live bytes: got %d, want %d", live, got, want)
-		}
-	}
-}
-
-func TestStacksComeOutOfTheHeadroom(t *testing.T) {
-	for stacks, want := range map[uint64]int{2 << 20: 75, 1 << 30: 50} {
-		if got := gcPercent(8<<20, stacks); got != want {
-			t.Errorf("with %d bytes of stacks: got %d, want %d", stacks, got, want)
+func TestGCPercent(t *testing.T) {
+	for name, c := range map[string]struct{ live, stacks, policies, want int }{
+		"a tiny heap counts as Go's least":  {0, 0, 0, 150},
+		"a small heap has a fixed headroom": {6 << 20, 0, 0, 100},
+		"a large heap grows by half":        {1 << 30, 0, 0, 50},
+		"stacks come out of the headroom":   {4 << 20, 2 << 20, 0, 100},
+		"but not all of it":                 {4 << 20, 1 << 30, 0, 50},
+		"policies add to it":                {6 << 20, 0, 1024, 200},
+		"up to a limit":                     {14 << 20, 0, 100_000, 100},
+	} {
+		if got := gcPercent(c.live, c.stacks, c.policies); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}
 }

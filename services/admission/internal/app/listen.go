@@ -54,6 +54,7 @@ func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapsho
 			return nil, err
 		}
 	}
+	a.paceGC(ctx, current)
 	handler := a.handler(current)
 	servers := map[net.Listener]*http.Server{}
 	for _, addr := range a.addrs {

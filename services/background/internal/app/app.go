@@ -27,10 +27,11 @@ const component = "plimsoll-background"
 func Spec() service.Spec {
 	o := &options{}
 	return service.Spec{
-		Name:    "background",
-		Summary: "Applies policies to the objects that a cluster already has.",
-		Flags:   o.register,
-		Run:     o.run,
+		Name:      "background",
+		Summary:   "Applies policies to the objects that a cluster already has.",
+		Flags:     o.register,
+		Run:       o.run,
+		GCPercent: 40,
 	}
 }
 

@@ -29,10 +29,11 @@ const (
 func Spec() service.Spec {
 	o := &options{}
 	return service.Spec{
-		Name:    name,
-		Summary: "Injects CA bundles as cert-manager's cainjector does, and issues and rotates Plimsoll's own certificates.",
-		Flags:   o.register,
-		Run:     o.run,
+		Name:      name,
+		Summary:   "Injects CA bundles as cert-manager's cainjector does, and issues and rotates Plimsoll's own certificates.",
+		Flags:     o.register,
+		Run:       o.run,
+		GCPercent: 25,
 	}
 }
 

@@ -6,8 +6,6 @@ package app
 
 import (
 	"context"
-	"os"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -29,18 +27,17 @@ import (
 const (
 	component = "plimsoll-cleanup"
 	readyPoll = 20 * time.Millisecond
-	// A sweep waits on the API server, so it can spend CPU on keeping its heap small.
-	gcPercent = 25
 )
 
 // Spec describes the service.
 func Spec() service.Spec {
 	o := &options{}
 	return service.Spec{
-		Name:    "cleanup",
-		Summary: "Deletes objects on the schedules of cleanup and deleting policies, and when their TTL label is over.",
-		Flags:   o.register,
-		Run:     o.run,
+		Name:      "cleanup",
+		Summary:   "Deletes objects on the schedules of cleanup and deleting policies, and when their TTL label is over.",
+		Flags:     o.register,
+		Run:       o.run,
+		GCPercent: 25,
 	}
 }
 
@@ -58,9 +55,6 @@ type cleanup struct {
 func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
 	}
 	c := &cleanup{options: o, rt: rt}
 	if err := c.connect(); err != nil {

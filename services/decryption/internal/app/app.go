@@ -3,8 +3,6 @@ package app
 
 import (
 	"context"
-	"os"
-	"runtime/debug"
 	"sync"
 
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
@@ -17,29 +15,23 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-const (
-	component = "plimsoll-decryption"
-	// gcPercent trades CPU for memory, which is cheap here: private-key operations dwarf the collector.
-	gcPercent = 40
-)
+const component = "plimsoll-decryption"
 
 // Spec describes the service.
 func Spec() service.Spec {
 	o := &options{}
 	return service.Spec{
-		Name:    "decryption",
-		Summary: "Decrypts EncryptedResources and keeps the objects in them applied.",
-		Flags:   o.register,
-		Run:     o.run,
+		Name:      "decryption",
+		Summary:   "Decrypts EncryptedResources and keeps the objects in them applied.",
+		Flags:     o.register,
+		Run:       o.run,
+		GCPercent: 25,
 	}
 }
 
 func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
 	}
 	signers, err := o.signers()
 	if err != nil {

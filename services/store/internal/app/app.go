@@ -42,7 +42,7 @@ func Spec() service.Spec {
 	o := &options{limits: server.DefaultLimits()}
 	return service.Spec{
 		Name: "store", Summary: "Watches the API server, or a folder, and streams what the other services ask for.",
-		Flags: o.register, Run: o.run,
+		Flags: o.register, Run: o.run, GCPercent: 40,
 	}
 }
 
