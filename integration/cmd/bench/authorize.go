@@ -53,13 +53,19 @@ func (b *bench) authorize(t harness.T) {
 	start := func(name string, flags ...string) *authorizer {
 		return &authorizer{name: name, Service: b.env.StartAdmission(t, b.cluster, stores, append(flags, "--profile", "--webhook-url=")...)}
 	}
-	all := []*authorizer{start("authorize", "--rego-namespaces="+namespace), start("authorize with OPA", b.env.StartOPA(t, modules...).Flags...)}
+	all := []*authorizer{start("authorize", "--rego-namespaces="+namespace)}
+	if !b.baseline {
+		all = append(all, start("authorize with OPA", b.env.StartOPA(t, modules...).Flags...))
+	}
 	for _, a := range all {
 		b.report.printf("\n%s\n", a.name)
 		b.abandon(t, a, warmUpReviews, false)
 		a.before = footprintOf(t, a.Service)
 		b.abandon(t, a, 2*b.requests, true)
 		b.report.atMost(a.name+": admission peak", peakMiB(t, a.Pid()), admissionMiB, "MiB")
+		if b.baseline {
+			return
+		}
 		b.slowClients(t, a)
 		b.report.atMost(a.name+": peak with slow clients", peakMiB(t, a.Pid()), admissionMiB, "MiB")
 		b.overload(t, a)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,7 +48,7 @@ func (b *bench) sweep(t harness.T) {
 	const name = "sweep"
 	count := b.countPods(t)
 	b.report.printf("\n%s: a cleanup policy and a deleting policy delete %d Pods\n", name, count)
-	t.Cleanup(func() { b.restorePods(t, count) })
+	t.Cleanup(func() { b.restorePods(t) })
 	b.cluster.Apply(t, sweepRights)
 	store := b.env.StartStore(t, b.cluster)
 	cleanup := b.env.LaunchCleanup(t, b.cluster, store)
@@ -100,13 +99,13 @@ func (b *bench) countPods(t harness.T) (count int) {
 	return count
 }
 
-func (b *bench) restorePods(t harness.T, count int) {
-	group, ctx := errgroup.WithContext(context.Background())
-	group.SetLimit(crowdWriters)
-	for i := range count {
-		group.Go(func() error {
-			return b.cluster.Client.Create(ctx, coreRef("pods", b.namespaceOf(i), ""), []byte(podJSON(i, "", false)), nil)
-		})
-	}
-	harness.Check(t, group.Wait())
+// restorePods puts back those of the crowd's Pods that are gone.
+func (b *bench) restorePods(t harness.T) {
+	inParallel(t, crowdWriters, b.report.Pods, func(ctx context.Context, i int) error {
+		err := b.cluster.Client.Create(ctx, coreRef("pods", b.namespaceOf(i), ""), []byte(podJSON(i, "", false)), nil)
+		if apierrors.IsAlreadyExists(err) {
+			return nil
+		}
+		return err
+	})
 }

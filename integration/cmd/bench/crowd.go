@@ -17,6 +17,7 @@ import (
 
 const (
 	crowdNamespaces = 1000
+	crowdPods       = 10000
 	crowdWriters    = 16
 )
 
@@ -32,7 +33,7 @@ func crowd() []population {
 		{"", "namespaces", crowdNamespaces, func(i int) string {
 			return fmt.Sprintf(`{"metadata": {"name": "team-%d", "labels": {"tier": "tenant", "team": "t%[1]d"}}}`, i)
 		}},
-		{"", "pods", 10000, func(i int) string { return podJSON(i, "", false) }},
+		{"", "pods", crowdPods, func(i int) string { return podJSON(i, "", false) }},
 		{"", "secrets", 5000, func(i int) string {
 			return fmt.Sprintf(`{"metadata": {"name": "secret-%d"}, "data": {"blob": %q}}`, i, randomBase64(20<<10))
 		}},
@@ -63,24 +64,32 @@ func (o options) namespaceOf(i int) string {
 // createCrowd fills the cluster from one share of the crowd to another. All the Namespaces come with the first.
 func (b *bench) createCrowd(t harness.T, from, to float64) {
 	began := time.Now()
+	b.report.Pods = int(to * float64(b.scaled(crowdPods)))
 	b.report.printf("Crowd at scale %g:", b.scale)
 	for _, p := range crowd() {
-		group, ctx := errgroup.WithContext(context.Background())
-		group.SetLimit(crowdWriters)
 		count := b.scaled(p.count)
 		first, end := int(from*float64(count)), int(to*float64(count))
 		if p.resource == "namespaces" {
 			first, end = int(math.Ceil(from))*count, count
 		}
-		for i := first; i < end; i++ {
+		inParallel(t, crowdWriters, end-first, func(ctx context.Context, n int) error {
+			i := first + n
 			ref := kube.Ref{Resource: schema.GroupVersionResource{Group: p.group, Version: "v1", Resource: p.resource}}
 			if p.resource != "namespaces" {
 				ref.Namespace = b.namespaceOf(i)
 			}
-			group.Go(func() error { return b.cluster.Client.Create(ctx, ref, []byte(p.object(i)), nil) })
-		}
-		harness.Check(t, group.Wait())
+			return b.cluster.Client.Create(ctx, ref, []byte(p.object(i)), nil)
+		})
 		b.report.printf(" %d %s,", end, p.resource)
 	}
 	b.report.printf(" created in %s\n", time.Since(began).Round(time.Second))
+}
+
+func inParallel(t harness.T, workers, count int, do func(ctx context.Context, i int) error) {
+	group, ctx := errgroup.WithContext(context.Background())
+	group.SetLimit(workers)
+	for i := range count {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	harness.Check(t, group.Wait())
 }

@@ -19,6 +19,8 @@ const (
 	decodeFloor  = "decode"
 )
 
+func floorName(mode string) string { return "floor: " + mode }
+
 func (b *bench) startFloor(t harness.T, mode string) server {
 	self, err := os.Executable()
 	harness.Check(t, err)
@@ -28,7 +30,7 @@ func (b *bench) startFloor(t harness.T, mode string) server {
 		_, err := harness.Get(client, "https://"+addr+"/readyz")
 		return err
 	})
-	return server{name: "floor: " + mode, url: "https://" + addr + "/validate", pid: process.Pid()}
+	return server{name: floorName(mode), url: "https://" + addr + "/validate", ca: b.env.CA(t).PEM(), pid: process.Pid()}
 }
 
 // serveFloor is the least that a webhook on net/http can do: read the body and, in decodeFloor, decode it.

@@ -11,23 +11,28 @@ const (
 	growthPercent = 10
 )
 
-// measureGrowth runs the workloads beside a tenth of the crowd and then beside all of it, and compares each peak.
-func (b *bench) measureGrowth(t harness.T, chosen []workload) {
+// measureBaseline runs the workloads beside a tenth of the crowd, for their peaks.
+func (b *bench) measureBaseline(t harness.T, chosen []workload) figures {
 	small := *b
 	small.report, small.baseline = &report{out: b.report.out}, true
 	small.createCrowd(t, 0, baselineShare)
 	small.runAll(t, chosen)
-
 	b.report.printf("\n")
-	b.createCrowd(t, baselineShare, 1)
-	b.runAll(t, chosen)
+	small.report.Targets = nil // They hold for the whole crowd.
+	return small.report.figures
+}
 
-	b.report.printf("\nPeaks beside a tenth of the crowd, and beside all of it\n")
-	for _, before := range small.report.peaks {
-		if i := slices.IndexFunc(b.report.peaks, func(p peak) bool { return p.name == before.name }); i >= 0 {
-			after := b.report.peaks[i]
-			b.report.printf("  %-55s %6.1f %6.1f MiB\n", before.name, before.mib, after.mib)
-			b.report.atMost(before.name+", growth", 100*(after.mib/before.mib-1), growthPercent, "%")
+// compareGrowth sets each peak beside the baseline's. Only Plimsoll's have a target.
+func (r *report) compareGrowth(baseline figures) {
+	r.printf("\nPeaks beside a tenth of the crowd, and beside all of it\n")
+	for _, before := range baseline.Peaks {
+		i := slices.IndexFunc(r.Peaks, func(p peak) bool { return p.Name == before.Name })
+		if i < 0 {
+			continue
+		}
+		r.printf("  %-55s %6.1f %6.1f MiB\n", before.Name, before.MiB, r.Peaks[i].MiB)
+		if slices.ContainsFunc(r.Targets, func(t target) bool { return t.Name == before.Name }) {
+			r.atMost(before.Name+", growth", 100*(r.Peaks[i].MiB/before.MiB-1), growthPercent, "%")
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,8 +17,9 @@ import (
 )
 
 const (
-	injectorMiB  = 28
-	followMillis = 1000
+	injectionName = "CA injection"
+	injectorMiB   = 28
+	followMillis  = 1000
 
 	largeCRDs     = 300
 	largeCRDBytes = 300_000
@@ -52,7 +52,7 @@ func largeCRD(i int, source string) []byte {
 
 // injection has cert-injector issue Plimsoll's certificates, inject into every large CRD, and follow a changing CA.
 func (b *bench) injection(t harness.T) {
-	const name = "CA injection"
+	const name = injectionName
 	count := b.scaled(largeCRDs)
 	b.report.printf("\n%s: %d CRDs of %d KB, each with a CA from one of %d Secrets\n", name, count, largeCRDBytes/1000, crdSources)
 	b.createLargeCRDs(t, count)
@@ -71,15 +71,7 @@ func (b *bench) injection(t harness.T) {
 	b.report.printf("  all were injected %s after the start, with %.0f writes and %.0f reads of Secrets\n", time.Since(began).Round(time.Second),
 		injector.Metric(t, "plimsoll_cert_injector_writes_total"), injector.Metric(t, "plimsoll_cert_injector_source_reads_total"))
 	for _, i := range []int{0, count - 1} {
-		var crd struct {
-			Spec struct {
-				Conversion struct {
-					Webhook hook `json:"webhook"`
-				} `json:"conversion"`
-			} `json:"spec"`
-		}
-		harness.Check(t, b.cluster.Client.Get(context.Background(), crdRef(i), &crd))
-		if !bytes.Equal(crd.Spec.Conversion.Webhook.ClientConfig.CABundle, b.env.CA(t).PEM()) {
+		if !bytes.Equal(b.bundleOf(t, i), b.env.CA(t).PEM()) {
 			t.Fatalf("%s does not hold its CA", crdRef(i).Name)
 		}
 	}
@@ -87,27 +79,35 @@ func (b *bench) injection(t harness.T) {
 	b.report.atMost(name+": changed CA followed, slowest", milliseconds(b.caChange(t)), followMillis, "ms")
 	b.report.atMost(name+": store peak", peakMiB(t, store.Pid()), storeMiB, "MiB")
 	b.report.atMost(name+": cert-injector peak", peakMiB(t, injector.Pid()), injectorMiB, "MiB")
+	if b.peers != "" {
+		injector.Stop(t)
+		b.peerInjection(t, count)
+	}
+}
+
+func (b *bench) bundleOf(t harness.T, i int) []byte {
+	var crd struct {
+		Spec struct {
+			Conversion struct {
+				Webhook hook `json:"webhook"`
+			} `json:"conversion"`
+		} `json:"spec"`
+	}
+	harness.Check(t, b.cluster.Client.Get(context.Background(), crdRef(i), &crd))
+	return crd.Spec.Conversion.Webhook.ClientConfig.CABundle
 }
 
 func (b *bench) createLargeCRDs(t harness.T, count int) {
 	for i := range crdSources {
 		b.cluster.Apply(t, caSecret(b.namespaceOf(i), fmt.Sprint("ca-", i), b.env.CA(t).PEM()))
 	}
-	each := func(do func(i int) error) {
-		var group errgroup.Group
-		group.SetLimit(crdWriters)
-		for i := range count {
-			group.Go(func() error { return do(i) })
-		}
-		harness.Check(t, group.Wait())
-	}
-	each(func(i int) error {
+	inParallel(t, crdWriters, count, func(ctx context.Context, i int) error {
 		source := fmt.Sprintf("%s/ca-%d", b.namespaceOf(i%crdSources), i%crdSources)
-		return b.cluster.Client.Create(context.Background(), crdRef(i), largeCRD(i, source), nil)
+		return b.cluster.Client.Create(ctx, crdRef(i), largeCRD(i, source), nil)
 	})
 	t.Cleanup(func() {
-		each(func(i int) error {
-			return b.cluster.Client.Delete(context.Background(), crdRef(i), metav1.DeleteOptions{})
+		inParallel(t, crdWriters, count, func(ctx context.Context, i int) error {
+			return b.cluster.Client.Delete(ctx, crdRef(i), metav1.DeleteOptions{})
 		})
 	})
 }

@@ -27,21 +27,19 @@ const (
 type server struct {
 	name    string
 	url     string
+	ca      []byte
 	pid     int
 	decides bool // a floor gives no verdict
 }
 
-type measurement struct {
-	cpu       time.Duration // the server's, per request
-	p50, p99  time.Duration
-	perSecond float64
-}
+// fewerRequests is for reviews that are slow, and for rounds that are many.
+func (o options) fewerRequests() int { return max(minRequests, o.requests/10) }
 
 // load posts reviews over one kept-alive connection for each client, and checks every verdict.
-func (b *bench) load(t harness.T, s server, clients int, privileged bool) measurement {
+func load(t harness.T, s server, clients, requests int, next func(i int) review) measurement {
 	connections := make([]*http.Client, clients)
 	for i := range connections {
-		connections[i] = b.env.HTTPClient(t)
+		connections[i] = harness.Trusting(t, s.ca)
 		defer connections[i].CloseIdleConnections()
 	}
 	var serial atomic.Int64
@@ -50,7 +48,7 @@ func (b *bench) load(t harness.T, s server, clients int, privileged bool) measur
 		for first, client := range connections {
 			group.Go(func() error {
 				for i := first; i < len(latencies); i += clients {
-					r := b.review(int(serial.Add(1)), privileged)
+					r := next(int(serial.Add(1)))
 					began := time.Now()
 					reply, err := s.post(ctx, client, r)
 					latencies[i] = time.Since(began)
@@ -67,15 +65,15 @@ func (b *bench) load(t harness.T, s server, clients int, privileged bool) measur
 		harness.Check(t, group.Wait())
 	}
 
-	send(make([]time.Duration, max(clients, b.requests/warmUpShare)))
-	latencies := make([]time.Duration, b.requests)
+	send(make([]time.Duration, max(clients, requests/warmUpShare)))
+	latencies := make([]time.Duration, requests)
 	cpu, began := cpuTime(t, s.pid), time.Now()
 	send(latencies)
 	m := measurement{
-		cpu:       (cpuTime(t, s.pid) - cpu) / time.Duration(b.requests),
-		perSecond: float64(b.requests) / time.Since(began).Seconds(),
+		CPU:       (cpuTime(t, s.pid) - cpu) / time.Duration(requests),
+		PerSecond: float64(requests) / time.Since(began).Seconds(),
 	}
-	m.p50, m.p99 = percentiles(latencies)
+	m.P50, m.P99 = percentiles(latencies)
 	return m
 }
 
@@ -102,20 +100,24 @@ func (s server) post(ctx context.Context, client *http.Client, r review) ([]byte
 	return reply, err
 }
 
+// answer is the response in an AdmissionReview.
+type answer struct {
+	UID     string
+	Allowed bool
+	Status  struct{ Message string }
+}
+
+func decodeAnswer(reply []byte) (answer, error) {
+	var decoded struct{ Response answer }
+	err := json.Unmarshal(reply, &decoded)
+	return decoded.Response, err
+}
+
 func (r review) check(reply []byte) error {
-	var answer struct {
-		Response struct {
-			UID     string `json:"uid"`
-			Allowed bool   `json:"allowed"`
-			Status  struct {
-				Message string `json:"message"`
-			} `json:"status"`
-		} `json:"response"`
-	}
-	if err := json.Unmarshal(reply, &answer); err != nil {
+	got, err := decodeAnswer(reply)
+	if err != nil {
 		return err
 	}
-	got := answer.Response
 	if got.UID != r.uid || got.Allowed != (r.denial == "") || !strings.Contains(strings.ToLower(got.Status.Message), r.denial) {
 		return fmt.Errorf("wrong verdict for review %s, which should be allowed=%t %s: %s", r.uid, r.denial == "", r.denial, reply)
 	}

@@ -3,8 +3,7 @@
 // The crowd is created first. Each workload then starts fresh processes, so that a peak is its own. A wrong verdict
 // or a failed request ends the run with an error; a missed target is only reported.
 //
-// To add a workload, add a function to workloads. To measure another program under the same reviews, start it with
-// harness.StartProcess and pass its URL and pid to load as a server, as floor.go does.
+// To add a workload, add a function to workloads. What the peers do in its place is in the files named peer_*.
 package main
 
 import (
@@ -16,6 +15,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 )
@@ -27,6 +27,9 @@ type options struct {
 	only     string
 	parents  int
 	growth   bool
+	peers    string
+	charts   string
+	redraw   bool
 }
 
 // bench is what a workload is given.
@@ -38,6 +41,8 @@ type bench struct {
 	report  *report
 	// baseline is set while only the peaks are wanted, to measure growth from.
 	baseline bool
+	// verdicts holds Plimsoll's by workload, for the peers' to be compared with.
+	verdicts map[string]verdicts
 }
 
 type workload struct {
@@ -49,7 +54,7 @@ func workloads() []workload {
 	return []workload{
 		{"pattern", (*bench).patternReviews},
 		{"cel", (*bench).celReviews},
-		{"lookups", (*bench).lookupReviews},
+		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
 		{"scan", (*bench).scan},
 		{"authorize", (*bench).authorize},
@@ -70,6 +75,9 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "run only this `workload`")
 	flag.IntVar(&o.parents, "parents", 1000, "EncryptedResources in the secrets workload")
 	flag.BoolVar(&o.growth, "growth", false, "first run beside a tenth of the crowd, and compare the peaks")
+	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder`: "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
+	flag.StringVar(&o.charts, "charts", "", "write "+resultsFile+" and SVG charts into this `folder`")
+	flag.BoolVar(&o.redraw, "redraw", false, "measure nothing, and draw the charts from the "+resultsFile+" in the folder of -charts")
 	flag.Parse()
 	if err := run(o); err != nil {
 		fail(err)
@@ -82,34 +90,79 @@ func fail(err error) {
 }
 
 func run(o options) error {
+	if o.redraw {
+		return redraw(o.charts)
+	}
 	chosen, err := o.validate()
 	if err != nil {
 		return err
 	}
-	b := &bench{options: o, env: harness.NewEnv(), report: &report{out: os.Stdout}}
+	all := results{Machine: fmt.Sprintf("%s/%s, %d cores, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())}
+	if o.charts != "" {
+		if err := os.MkdirAll(o.charts, 0o750); err != nil {
+			return fmt.Errorf("-charts: %w", err)
+		}
+	}
+	b := &bench{options: o, env: harness.NewEnv(), report: &report{out: os.Stdout}, verdicts: map[string]verdicts{}}
 	err = scoped(func(t harness.T) {
 		b.env.BinDir = harness.Path(t, "bin")
-		b.report.printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+		b.report.printf("%s\n", all.Machine)
 		if o.corpus == "" {
 			b.report.printf("NOTICE: CORPUS is not set, so the example policies stand in for the pattern and CEL sets.\n" +
 				"They are far smaller: these figures cannot be compared with the published ones.\n")
 		}
 		b.cluster = b.env.NewCluster(t, harness.ClusterOptions{NoAudit: true})
+		from := 0.0
 		if o.growth {
-			b.measureGrowth(t, chosen)
-			return
+			all.Sizes, from = []figures{b.measureBaseline(t, chosen)}, baselineShare
 		}
-		b.createCrowd(t, 0, 1)
+		b.createCrowd(t, from, 1)
 		b.runAll(t, chosen)
 	})
-	b.report.printTargets()
-	return err
+	for _, baseline := range all.Sizes {
+		b.report.compareGrowth(baseline)
+	}
+	b.report.conclude()
+	if o.charts == "" {
+		return err
+	}
+	all.Sizes = append(all.Sizes, b.report.figures)
+	if err != nil {
+		all.Failure = err.Error()
+		return errors.Join(err, all.save(o.charts))
+	}
+	return errors.Join(all.save(o.charts), all.draw(o.charts))
+}
+
+func redraw(dir string) error {
+	if dir == "" {
+		return errors.New("-redraw needs -charts")
+	}
+	saved, err := loadResults(dir)
+	if err != nil {
+		return err
+	}
+	return saved.draw(dir)
 }
 
 func (b *bench) runAll(t harness.T, chosen []workload) {
-	for _, w := range chosen {
-		harness.Check(t, scoped(func(t harness.T) { w.run(b, t) }))
+	b.runEach(t, chosen)
+	if b.peers != "" {
+		b.runKyverno(t)
 	}
+}
+
+func (b *bench) runEach(t harness.T, chosen []workload) {
+	for _, w := range chosen {
+		began := time.Now()
+		harness.Check(t, scoped(func(t harness.T) { w.run(b, t) }))
+		b.report.printf("  (%s took %s)\n", w.name, time.Since(began).Round(time.Second))
+	}
+}
+
+// among keeps the workloads that -only allows.
+func (o options) among(all []workload) []workload {
+	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && w.name != o.only })
 }
 
 func (o options) validate() ([]workload, error) {
@@ -118,6 +171,8 @@ func (o options) validate() ([]workload, error) {
 		return nil, errors.New("peak memory is read from /proc, so this runs only on Linux")
 	case !(o.scale > 0) || math.IsInf(o.scale, 0):
 		return nil, errors.New("-scale must be a positive number")
+	case o.peers != "" && o.corpus == "":
+		return nil, errors.New("-peers needs -corpus, whose policies both sides run")
 	case o.parents < 1:
 		return nil, errors.New("-parents must be positive")
 	case o.requests < minRequests:
@@ -128,6 +183,11 @@ func (o options) validate() ([]workload, error) {
 			return nil, fmt.Errorf("-corpus: %w", err)
 		}
 	}
+	if o.peers != "" {
+		if err := checkPeers(o.peers); err != nil {
+			return nil, fmt.Errorf("-peers: %w", err)
+		}
+	}
 	var names []string
 	for _, w := range workloads() {
 		names = append(names, w.name)
@@ -135,7 +195,7 @@ func (o options) validate() ([]workload, error) {
 	if o.only != "" && !slices.Contains(names, o.only) {
 		return nil, fmt.Errorf("-only must be one of %s", strings.Join(names, ", "))
 	}
-	return slices.DeleteFunc(workloads(), func(w workload) bool { return o.only != "" && w.name != o.only }), nil
+	return o.among(workloads()), nil
 }
 
 // scoped runs f, and then stops whatever it started.

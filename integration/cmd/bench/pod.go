@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // podJSON is a two-container Pod, as the API server has defaulted it, that meets the restricted Pod Security
 // Standard unless it is privileged. Names and values follow i, so that no cache of results can help.
@@ -37,15 +41,30 @@ type review struct {
 }
 
 func (o options) review(i int, privileged bool) review {
-	const kind, resource = `{"group":"","version":"v1","kind":"Pod"}`, `{"group":"","version":"v1","resource":"pods"}`
-	r, namespace := review{uid: fmt.Sprintf("00000000-0000-4000-8000-%012x", i)}, o.namespaceOf(i)
+	r := o.podCreation(i, o.namespaceOf(i), podJSON(i, o.namespaceOf(i), privileged))
 	if privileged {
 		r.denial = "privileged"
 	}
+	return r
+}
+
+// pods is a source of reviews for load.
+func (o options) pods(privileged bool) func(i int) review {
+	return func(i int) review { return o.review(i, privileged) }
+}
+
+func (o options) podCreation(i int, namespace, pod string) review {
+	return o.creation(i, metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, "pods", namespace, pod)
+}
+
+func (o options) creation(i int, of metav1.GroupVersionKind, plural, namespace, object string) review {
+	version := `{"group":"` + of.Group + `","version":"` + of.Version + `",`
+	kind, resource := version+`"kind":"`+of.Kind+`"}`, version+`"resource":"`+plural+`"}`
+	r := review{uid: fmt.Sprintf("00000000-0000-4000-8000-%012x", i)}
 	r.body = fmt.Sprintf(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":%[1]q,`+
 		`"kind":%[2]s,"resource":%[3]s,"requestKind":%[2]s,"requestResource":%[3]s,"name":"web-%[4]d","namespace":%[5]q,"operation":"CREATE",`+
 		`"userInfo":{"username":"user-%[6]d","groups":["developers","system:authenticated"]},"object":%[7]s,"oldObject":null,"dryRun":false,`+
 		`"options":{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1"}}}`,
-		r.uid, kind, resource, i, namespace, i%o.scaled(crowdNamespaces), podJSON(i, namespace, privileged))
+		r.uid, kind, resource, i, namespace, i%o.scaled(crowdNamespaces), object)
 	return r
 }

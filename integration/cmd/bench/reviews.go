@@ -25,26 +25,45 @@ const (
 	targetClients = 8
 )
 
-const policyChanges = 100
+const (
+	plimsoll       = "plimsoll"
+	patternSetName = "pattern set"
+	celSetName     = "CEL set"
+	policyChanges  = 100
+	mostClients    = 64
+)
+
+func clientCounts() []int { return []int{1, targetClients, mostClients} }
 
 func (b *bench) patternReviews(t harness.T) {
-	const name = "pattern set"
-	s := b.startSuite(t, name, b.patternSet(t))
-	b.report.atMost(name+": CPU per review, 8 clients", b.compare(t, s), patternFloors, "x decoding floor")
-	b.report.atMost(name+": policy change in force, p99", milliseconds(b.policyChange(t, s)), changeMillis, "ms")
-	b.reportPeaks(t, name, s)
+	s := b.reviewSet(t, patternSetName, b.patternSet(t), patternFloors)
+	b.report.atMost(s.name+": policy change in force, p99", milliseconds(b.policyChange(t, s)), changeMillis, "ms")
+	b.reportPeaks(t, s)
 }
 
 func (b *bench) celReviews(t harness.T) {
-	const name = "CEL set"
-	s := b.startSuite(t, name, b.celSet(t))
-	b.report.atMost(name+": CPU per review, 8 clients", b.compare(t, s), celFloors, "x decoding floor")
-	b.reportPeaks(t, name, s)
+	b.reportPeaks(t, b.reviewSet(t, celSetName, b.celSet(t), celFloors))
+}
+
+// reviewSet measures reviews by a set of policies, and keeps the verdicts that a peer will have to match.
+func (b *bench) reviewSet(t harness.T, name string, policies []string, floors float64) suite {
+	s := b.startSuite(t, name, policies)
+	b.report.atMost(name+": CPU per review, 8 clients", b.compare(t, s), floors, "x decoding floor")
+	var err error
+	b.verdicts[name], err = b.reviewVaried(s.webhook, b.env.HTTPClient(t), namesOf(t, policies))
+	harness.Check(t, err)
+	return s
+}
+
+func (b *bench) lookups(t harness.T) {
+	harness.Check(t, scoped(b.lookupReviews))
+	if !b.baseline {
+		b.crossObject(t)
+	}
 }
 
 func (b *bench) lookupReviews(t harness.T) {
-	const name = "pattern set with lookups"
-	s := b.startSuite(t, name, append(b.patternSet(t), lookupPolicy))
+	s := b.startSuite(t, "pattern set with lookups", append(b.patternSet(t), lookupPolicy))
 	b.compare(t, s)
 
 	// An allowed Pod does not show that the lookups happen. A denial by their data does.
@@ -54,11 +73,12 @@ func (b *bench) lookupReviews(t harness.T) {
 	setMode("closed")
 	b.awaitDenial(t, b.env.HTTPClient(t), s.webhook, "closed")
 	setMode("open")
-	b.reportPeaks(t, name, s)
+	b.reportPeaks(t, s)
 }
 
 // suite is a store and an admission, with default flags.
 type suite struct {
+	name             string
 	store, admission *harness.Service
 	webhook          server
 	deniesPrivileged bool
@@ -73,13 +93,17 @@ func (b *bench) startSuite(t harness.T, name string, policies []string) suite {
 	b.cluster.Apply(t, manifests)
 
 	// The library's sets must deny a privileged Pod. An example need not be about that.
-	s := suite{deniesPrivileged: b.corpus != "" || strings.Contains(manifests, "privileged")}
+	s := suite{name: name, deniesPrivileged: b.corpus != "" || strings.Contains(manifests, "privileged")}
 	s.store = b.env.LaunchStore(t, b.cluster)
 	b.reportReady(t, name+": store", s.store)
 	s.admission = b.env.LaunchAdmission(t, b.cluster, []*harness.Service{s.store})
 	b.reportReady(t, name+": admission", s.admission)
-	s.webhook = server{name: "plimsoll", url: s.admission.URL() + "/validate", pid: s.admission.Pid(), decides: true}
+	s.webhook = b.webhookOf(t, s.admission)
 	return s
+}
+
+func (b *bench) webhookOf(t harness.T, admission *harness.Service) server {
+	return server{name: plimsoll, url: admission.URL() + "/validate", ca: b.env.CA(t).PEM(), pid: admission.Pid(), decides: true}
 }
 
 func (b *bench) reportReady(t harness.T, name string, justLaunched *harness.Service) {
@@ -88,29 +112,46 @@ func (b *bench) reportReady(t harness.T, name string, justLaunched *harness.Serv
 	b.report.atMost(name+" start until ready", time.Since(began).Seconds(), readySeconds, "s")
 }
 
-func (b *bench) reportPeaks(t harness.T, name string, s suite) {
-	b.report.atMost(name+": store peak", peakMiB(t, s.store.Pid()), storeMiB, "MiB")
-	b.report.atMost(name+": admission peak", peakMiB(t, s.admission.Pid()), admissionMiB, "MiB")
+func (b *bench) reportPeaks(t harness.T, s suite) {
+	b.report.atMost(s.name+": store peak", peakMiB(t, s.store.Pid()), storeMiB, "MiB")
+	b.report.atMost(s.name+": admission peak", peakMiB(t, s.admission.Pid()), admissionMiB, "MiB")
 }
 
 // compare prints the table of reviews, and returns admission's CPU at targetClients as a multiple of the floor's.
 func (b *bench) compare(t harness.T, s suite) (ratio float64) {
+	if b.baseline {
+		b.loadForPeak(t, s.webhook, clientCounts(), b.requests, s.deniesPrivileged)
+		return 0
+	}
 	read, decode := b.startFloor(t, readFloor), b.startFloor(t, decodeFloor)
 	b.report.printHeader()
-	for _, clients := range []int{1, targetClients, 64} {
-		floor := b.load(t, decode, clients, false)
-		b.report.printRow(read.name, clients, b.load(t, read, clients, false), floor)
-		b.report.printRow(decode.name, clients, floor, floor)
-		allowed := b.load(t, s.webhook, clients, false)
-		b.report.printRow(s.webhook.name+": allowed", clients, allowed, floor)
+	for _, clients := range clientCounts() {
+		measure := func(on server, privileged bool) row {
+			return row{s.name, on.name, clients, privileged, load(t, on, clients, b.requests, b.pods(privileged))}
+		}
+		floor := measure(decode, false)
+		b.report.addRow(measure(read, false), floor.measurement)
+		b.report.addRow(floor, floor.measurement)
+		ours := measure(s.webhook, false)
+		b.report.addRow(ours, floor.measurement)
 		if s.deniesPrivileged {
-			b.report.printRow(s.webhook.name+": denied", clients, b.load(t, s.webhook, clients, true), floor)
+			b.report.addRow(measure(s.webhook, true), floor.measurement)
 		}
 		if clients == targetClients {
-			ratio = float64(allowed.cpu) / float64(floor.cpu)
+			ratio = float64(ours.CPU) / float64(floor.CPU)
 		}
 	}
 	return ratio
+}
+
+// loadForPeak gives a server the reviews of a table, without the floors and the table.
+func (b *bench) loadForPeak(t harness.T, s server, clientCounts []int, requests int, deniesPrivileged bool) {
+	for _, clients := range clientCounts {
+		load(t, s, clients, requests, b.pods(false))
+		if deniesPrivileged {
+			load(t, s, clients, requests, b.pods(true))
+		}
+	}
 }
 
 // policyChange times edits of a policy, from the API server's answer until a review is decided by them.

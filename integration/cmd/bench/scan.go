@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 )
 
 const (
+	scanName      = "scan"
 	backgroundMiB = 64
 	podMillis     = 3
 	// floodFactor makes 100,000 reviews of the default -requests.
@@ -23,7 +26,7 @@ const (
 )
 
 func (b *bench) scan(t harness.T) {
-	const name = "scan"
+	const name = scanName
 	policies := b.patternSet(t)
 	b.report.printf("\n%s: %d policies\n", name, len(policies))
 	b.cluster.Apply(t, strings.Join(policies, "\n"))
@@ -31,26 +34,46 @@ func (b *bench) scan(t harness.T) {
 
 	began, background := time.Now(), b.env.StartBackground(t, b.cluster, store)
 	pods := b.awaitScan(t, background)
-	cpu := milliseconds(cpuTime(t, background.Pid())) / pods
+	cpu := cpuTime(t, background.Pid()) / time.Duration(pods)
 	b.report.printf("  first scan: %.0f reports in %s\n", pods, time.Since(began).Round(time.Second))
+	b.report.Scans = append(b.report.Scans, scan{plimsoll, int(pods), cpu})
 	b.report.atMost(name+": background peak", peakMiB(t, background.Pid()), backgroundMiB, "MiB")
 	b.report.atMost(name+": store peak", peakMiB(t, store.Pid()), storeMiB, "MiB")
-	if b.baseline {
-		background.Stop(t)
-		b.deleteReports(t)
-		return
-	}
-	b.report.atMost(name+": CPU per Pod, report included", cpu, podMillis, "ms")
+	b.report.atMost(name+": CPU per Pod, report included", milliseconds(cpu), podMillis, "ms")
 	b.checkReports(t, len(policies))
+	if b.baseline {
+		t.Cleanup(func() {
+			background.Stop(t)
+			b.deleteReports(t)
+		})
+	} else {
+		b.rescan(t, background)
+		harness.Check(t, scoped(func(t harness.T) { b.flood(t, store) }))
+	}
+	if b.peers != "" {
+		b.createVariedPods(t)
+		b.awaitScan(t, background)
+		b.verdicts[name] = b.reported(t)
+	}
+}
 
+func (b *bench) rescan(t harness.T, background *harness.Service) {
 	background.Stop(t)
-	began = time.Now()
+	began := time.Now()
 	background.Start(t)
 	background.WaitReady(t)
-	b.awaitScan(t, background)
+	pods := b.awaitScan(t, background)
 	b.report.printf("  second scan, by a new process: %s and %.2f ms of CPU per Pod\n", time.Since(began).Round(time.Second), milliseconds(cpuTime(t, background.Pid()))/pods)
-	b.report.atMost(name+": a second scan", background.Metric(t, "plimsoll_background_report_writes_total"), 0, "writes")
-	b.flood(t, store)
+	b.report.atMost(scanName+": a second scan", background.Metric(t, "plimsoll_background_report_writes_total"), 0, "writes")
+}
+
+// createVariedPods gives a scan something to find.
+func (b *bench) createVariedPods(t harness.T) {
+	b.cluster.Apply(t, strings.Join(slices.Collect(maps.Values(variedPods(b.namespaceOf(0)))), "\n"))
+}
+
+func policyReports() kube.Ref {
+	return kube.Ref{Resource: schema.GroupVersionResource{Group: "wgpolicyk8s.io", Version: "v1alpha2", Resource: "policyreports"}}
 }
 
 // awaitScan returns the number of reports once every Pod has one and nothing is left to do.
@@ -71,8 +94,7 @@ func (b *bench) awaitScan(t harness.T, background *harness.Service) (reports flo
 
 // checkReports requires of the crowd's compliant Pods a result from each policy, and no failure.
 func (b *bench) checkReports(t harness.T, policies int) {
-	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "wgpolicyk8s.io", Version: "v1alpha2", Resource: "policyreports"}}
-	harness.Check(t, b.cluster.Client.List(context.Background(), ref, metav1.ListOptions{}, func(item []byte) error {
+	harness.Check(t, b.cluster.Client.List(context.Background(), policyReports(), metav1.ListOptions{}, func(item []byte) error {
 		var report struct{ Summary map[string]int }
 		err := json.Unmarshal(item, &report)
 		if s := report.Summary; s["pass"]+s["skip"] < policies || s["fail"]+s["error"] > 0 {
@@ -89,14 +111,13 @@ func (b *bench) flood(t harness.T, store *harness.Service) {
 		_, err := b.cluster.Kubectl("", "get", "validatingwebhookconfiguration/plimsoll")
 		return err
 	})
-	half, before, began := *b, b.cluster.StoredKeys(t), time.Now()
-	half.requests *= floodFactor / 2
-	webhook := server{name: "plimsoll", url: admission.URL() + "/validate", pid: admission.Pid(), decides: true}
-	half.load(t, webhook, targetClients, false)
-	half.load(t, webhook, targetClients, true)
+	half, before, began := b.requests*floodFactor/2, b.cluster.StoredKeys(t), time.Now()
+	for _, privileged := range []bool{false, true} {
+		load(t, b.webhookOf(t, admission), targetClients, half, b.pods(privileged))
+	}
 	admission.Stop(t)
 	events, others := b.cluster.CreatedSince(t, before)
-	b.report.printf("  %d reviews in %s created %d Events, and %v\n", 2*half.requests, time.Since(began).Round(time.Second), events, others[:min(len(others), 10)])
+	b.report.printf("  %d reviews in %s created %d Events, and %v\n", 2*half, time.Since(began).Round(time.Second), events, others[:min(len(others), 10)])
 	b.report.atMost("scan: reviews create, beside Events", float64(len(others)), 0, "objects")
 }
 

@@ -16,24 +16,49 @@ import (
 const (
 	unrelatedPolicies = 1000
 	unrelatedPercent  = 5
-	unrelatedRounds   = 5
+	unrelatedRounds   = 50
 )
 
-// unrelated measures what policies for other kinds add to a Pod's review.
+// unrelated measures what policies for other kinds add to a Pod's review. A machine's speed drifts by more than
+// that within a minute, so an admission that has them takes turns with one that never learns of them.
 func (b *bench) unrelated(t harness.T) {
 	if b.baseline {
 		return
 	}
 	const name = "1,000 more policies"
-	s := b.startSuite(t, name, b.patternSet(t))
-	before := b.leastCPU(t, s.webhook)
+	policies := b.patternSet(t)
+	s := b.startSuite(t, name, policies)
+	controlStore := b.env.StartStore(t, b.cluster)
+	control := b.env.StartAdmission(t, b.cluster, []*harness.Service{controlStore}, "--webhook-url=")
+	controlStore.Stop(t)
 
-	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "kyverno.io", Version: "v1", Resource: "clusterpolicies"}}
 	t.Cleanup(func() {
 		s.admission.Stop(t)
+		control.Stop(t)
 		_, err := b.cluster.Client.Raw(context.Background(), http.MethodDelete, "/apis/kyverno.io/v1/clusterpolicies", nil, 64<<20)
 		harness.Check(t, err)
 	})
+	b.createUnrelatedPolicies(t)
+	awaitPolicies(t, s.admission, len(policies)+unrelatedPolicies)
+	awaitPolicies(t, control, len(policies))
+	awaitIdle(t, s.admission.Pid())
+	s.store.Stop(t) // Now both pay for trying to reach one.
+
+	servers, cpu := [2]server{b.webhookOf(t, control), s.webhook}, [2][]float64{}
+	for round := range unrelatedRounds {
+		for _, i := range []int{round % 2, 1 - round%2} {
+			m := load(t, servers[i], targetClients, b.fewerRequests(), b.pods(false))
+			cpu[i] = append(cpu[i], 1000*milliseconds(m.CPU))
+		}
+	}
+	percent, margin := increase(cpu[0], cpu[1])
+	b.report.printf("  a review took %.0f µs of CPU without them and %.0f µs with them: %+.1f%% ± %.1f; admission peaked at %.1f MiB\n",
+		mean(cpu[0]), mean(cpu[1]), percent, margin, peakMiB(t, s.admission.Pid()))
+	b.report.atMost(fmt.Sprintf("%s: more CPU per review, ± %.1f", name, margin), percent, unrelatedPercent, "%")
+}
+
+func (b *bench) createUnrelatedPolicies(t harness.T) {
+	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "kyverno.io", Version: "v1", Resource: "clusterpolicies"}}
 	kinds := []string{"Service", "Ingress", "NetworkPolicy", "PersistentVolumeClaim", "ResourceQuota"}
 	for i := range unrelatedPolicies {
 		harness.Check(t, b.cluster.Client.Create(context.Background(), ref, fmt.Appendf(nil,
@@ -41,19 +66,34 @@ func (b *bench) unrelated(t harness.T) {
 			"match": {"any": [{"resources": {"kinds": [%q]}}]},
 			"validate": {"failureAction": "Enforce", "pattern": {"metadata": {"labels": {"label-%[1]d": "?*"}}}}}]}}`, i, kinds[i%len(kinds)]), nil))
 	}
-	awaitIdle(t, s.admission.Pid())
-	after := b.leastCPU(t, s.webhook)
-	b.report.printf("  a review took %s of CPU before and %s after; admission peaked at %.1f MiB\n", before, after, peakMiB(t, s.admission.Pid()))
-	b.report.atMost(name+": more CPU per review", 100*(float64(after)/float64(before)-1), unrelatedPercent, "%")
 }
 
-// leastCPU takes the best of some rounds, since noise only adds and is as large as the difference that is sought.
-func (b *bench) leastCPU(t harness.T, s server) time.Duration {
-	least := time.Duration(math.MaxInt64)
-	for range unrelatedRounds {
-		least = min(least, b.load(t, s, targetClients, false).cpu)
+// increase compares the means of paired rounds, in percent, with a margin of two standard errors. A median would
+// leave out the rounds in which a collection of garbage fell.
+func increase(before, after []float64) (percent, margin float64) {
+	ratio, squares := mean(after)/mean(before), 0.0
+	for i := range before {
+		residue := after[i] - ratio*before[i]
+		squares += residue * residue
 	}
-	return least
+	n := float64(len(before))
+	return 100 * (ratio - 1), 100 * 2 * math.Sqrt(squares/(n-1)/n) / mean(before)
+}
+
+func mean(samples []float64) (sum float64) {
+	for _, sample := range samples {
+		sum += sample
+	}
+	return sum / float64(len(samples))
+}
+
+func awaitPolicies(t harness.T, admission *harness.Service, want int) {
+	admission.Await(t, "admission's policies", func() error {
+		if got := admission.Metric(t, "plimsoll_admission_policies", `state="valid"`); got != float64(want) {
+			return fmt.Errorf("it has %.0f, not %d", got, want)
+		}
+		return nil
+	})
 }
 
 // awaitIdle waits out the writing of status.
