@@ -53,7 +53,7 @@ func hasPairs(b *budget.Budget, pairs map[string]any, wanted map[string]string) 
 wanted:
 	for wantKey, wantValue := range wanted {
 		for key, value := range pairs {
-			if text, _ := value.(string); matches(b, wantKey, key) && matches(b, wantValue, text) {
+			if text, _ := value.(string); wildcard.MatchWithin(b, wantKey, key) && wildcard.MatchWithin(b, wantValue, text) {
 				continue wanted
 			}
 		}
@@ -62,13 +62,9 @@ wanted:
 	return true
 }
 
-func matches(b *budget.Budget, pattern, s string) bool {
-	return b.Step(wildcard.Cost(pattern, s)) == nil && wildcard.Match(pattern, s)
-}
-
 func matchesAny(b *budget.Budget, patterns []string, s string) bool {
 	for _, pattern := range patterns {
-		if matches(b, pattern, s) {
+		if wildcard.MatchWithin(b, pattern, s) {
 			return true
 		}
 	}

@@ -47,11 +47,7 @@ func equalsText(b *budget.Budget, key string, value any) bool {
 		other, ok := jsonvalue.Quantity(text)
 		return ok && quantity.Cmp(other) == 0
 	}
-	return matches(b, text, key)
-}
-
-func matches(b *budget.Budget, pattern, s string) bool {
-	return b.Step(wildcard.Cost(pattern, s)) == nil && wildcard.Match(pattern, s)
+	return wildcard.MatchWithin(b, text, key)
 }
 
 func ordered(allows func(order int) bool) operator {

@@ -75,7 +75,7 @@ func contains(b *budget.Budget, value any, key string) (found, valid bool) {
 	case []any:
 		return listHas(b, v, key), true
 	case string:
-		if matches(b, v, key) {
+		if wildcard.MatchWithin(b, v, key) {
 			return true, true
 		}
 		if r, isRange := pattern.ParseRange(v); isRange {
@@ -135,7 +135,7 @@ func countRange(b *budget.Budget, keys []any, r *pattern.Range) count {
 // listHas lets either side hold the wildcards.
 func listHas(b *budget.Budget, items []any, key string) bool {
 	for _, item := range items {
-		if text := textOf(b, item); matches(b, text, key) || matches(b, key, text) {
+		if text := textOf(b, item); wildcard.MatchWithin(b, text, key) || wildcard.MatchWithin(b, key, text) {
 			return true
 		}
 		if b.Err() != nil {
@@ -212,7 +212,7 @@ func countExactly(b *budget.Budget, key, value any) count {
 		if keyIsList && len(keys) == 1 && keys[0] == any(text) {
 			return countOne(true, true)
 		}
-		if !json.Valid([]byte(text)) && (keyIsList || !matches(b, text, textOf(b, key))) {
+		if !json.Valid([]byte(text)) && (keyIsList || !wildcard.MatchWithin(b, text, textOf(b, key))) {
 			return count{}
 		}
 		if keyIsList {

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/regex"
 )
 
 // maxUnboundedRepeat is the most that *, + and {n,} repeat.
@@ -20,7 +21,7 @@ func random(rt *Runtime, args arguments) (any, error) {
 	if args.text(0) == "" {
 		return nil, errors.New("no pattern provided")
 	}
-	tree, err := parseRegexp(rt.Budget, args.text(0))
+	tree, err := regex.Parse(rt.Budget, args.text(0))
 	if err != nil {
 		return nil, err
 	}

@@ -1,100 +1,48 @@
 package jmespath
 
 import (
-	"cmp"
-	"regexp"
-	"regexp/syntax"
 	"strings"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/regex"
 )
 
-// Sizes of regular expressions are in instructions, which is about one per character once
-// counted repeats are written out.
-const (
-	// maxKeptRegexpSize is how much one Expression keeps compiled. The rest is compiled on each use.
-	maxKeptRegexpSize = 20_000
-	instructionBytes  = 128
-	// instructionsPerStep is for the worst case, in which each one runs on each byte.
-	instructionsPerStep = 8
-)
-
-type sizedRegexp struct {
-	*regexp.Regexp
-	size int
-}
+// maxKeptRegexpSize is how many instructions one Expression keeps compiled. The rest is compiled on each use.
+const maxKeptRegexpSize = 20_000
 
 // precompileRegexp compiles a literal. One that is invalid fails only if it is used, as in Kyverno.
 func (c *compiler) precompileRegexp(arg node) node {
 	l, _ := arg.(literal)
 	source, ok := l.value.(string)
-	if !ok || parsingSize(source) > c.regexpRoom {
+	if !ok {
 		return arg
 	}
-	tree, err := syntax.Parse(source, syntax.Perl)
+	re, err := regex.CompileIf(source, func(size int) error {
+		if size > c.regexpRoom {
+			return budget.ErrExceeded
+		}
+		c.regexpRoom -= size
+		return nil
+	})
 	if err != nil {
 		return arg
 	}
-	size := regexpSize(tree)
-	if c.regexpRoom -= size + parsingSize(source); c.regexpRoom < 0 {
-		return arg
-	}
-	compiled, err := regexp.Compile(source)
-	if err != nil {
-		return arg
-	}
-	return literal{&sizedRegexp{compiled, size}}
-}
-
-// parsingSize is what the parser alone may spend. A Unicode class brings a table of its own.
-func parsingSize(source string) int {
-	const tableSize = 100
-	return len(source) + tableSize*(strings.Count(source, `\p`)+strings.Count(source, `\P`))
-}
-
-func regexpSize(tree *syntax.Regexp) int {
-	size := 1
-	if tree.Op == syntax.OpLiteral {
-		size = len(tree.Rune)
-	}
-	for _, sub := range tree.Sub {
-		size += regexpSize(sub)
-	}
-	if tree.Op == syntax.OpRepeat {
-		size *= max(tree.Min, tree.Max, 1)
-	}
-	return size
-}
-
-func parseRegexp(b *budget.Budget, source string) (*syntax.Regexp, error) {
-	size := parsingSize(source)
-	if err := cmp.Or(b.Step(4*size), b.Alloc(size*instructionBytes)); err != nil {
-		return nil, err
-	}
-	return syntax.Parse(source, syntax.Perl)
+	return literal{re}
 }
 
 // regexpFor gives the first argument compiled, having paid for one pass over s.
-func regexpFor(b *budget.Budget, args arguments, s string) (*sizedRegexp, error) {
-	re, ok := args[0].(*sizedRegexp)
+func regexpFor(b *budget.Budget, args arguments, s string) (re regex.Pattern, err error) {
+	re, ok := args[0].(regex.Pattern)
 	if !ok {
 		if !kindString.has(args[0]) {
-			return nil, wrongType(0, kindString, args[0])
+			return re, wrongType(0, kindString, args[0])
 		}
-		tree, err := parseRegexp(b, args.text(0))
-		if err != nil {
-			return nil, err
-		}
-		re = &sizedRegexp{size: regexpSize(tree)}
-		if err := cmp.Or(b.Step(4*re.size), b.Alloc(re.size*instructionBytes)); err != nil {
-			return nil, err
-		}
-		if re.Regexp, err = regexp.Compile(args.text(0)); err != nil {
-			return nil, err
+		if re, err = regex.Compile(b, args.text(0)); err != nil {
+			return re, err
 		}
 	}
-	return re, b.Step(4 + re.size*len(s)/instructionsPerStep)
+	return re, b.Step(4 + re.ScanSteps(s))
 }
 
 func regexMatch(rt *Runtime, args arguments) (any, error) {
@@ -114,7 +62,7 @@ func regexReplace(expand bool) implementation {
 		if err != nil {
 			return nil, err
 		}
-		matches, err := re.findAll(rt.Budget, s)
+		matches, err := findAll(rt.Budget, re, s)
 		if err != nil || len(matches) == 0 {
 			return s, err
 		}
@@ -146,11 +94,11 @@ func regexReplace(expand bool) implementation {
 // findAll asks for twice as many matches each round. Finding them all is quadratic for a few
 // expressions, such as a*b|a, and the library neither counts its work nor can be stopped, so
 // rounds after the first are charged by the time that they take.
-func (re *sizedRegexp) findAll(b *budget.Budget, s string) ([][]int, error) {
-	const firstRound, timePerStep = 8, 200 * time.Nanosecond
+func findAll(b *budget.Budget, re regex.Pattern, s string) ([][]int, error) {
+	const firstRound = 8
 	matchBytes := listBytes + 16*(re.NumSubexp()+1)
 	// Each thread of the matcher carries a copy of every group.
-	if err := b.Step(re.size * len(s) / instructionsPerStep * (re.NumSubexp() / 16)); err != nil {
+	if err := b.Step(re.ScanSteps(s) * (re.NumSubexp() / 16)); err != nil {
 		return nil, err
 	}
 	matches := re.FindAllStringSubmatchIndex(s, firstRound)
@@ -161,7 +109,7 @@ func (re *sizedRegexp) findAll(b *budget.Budget, s string) ([][]int, error) {
 		limit *= 2
 		start := time.Now()
 		matches = re.FindAllStringSubmatchIndex(s, limit)
-		if err := b.Step(int(time.Since(start) / timePerStep)); err != nil {
+		if err := b.Step(int(time.Since(start) / regex.TimePerStep)); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 )
 
 // Operation is one step of a JSON patch: add, remove or replace.
@@ -71,7 +73,7 @@ func (d *differ) values(token string, before, after any) {
 }
 
 func (d *differ) objects(before, after map[string]any) {
-	if sameObject(before, after) {
+	if jsonvalue.Same(before, after) {
 		return
 	}
 	keys := make([]string, 0, 8)

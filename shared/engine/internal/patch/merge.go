@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 )
 
 const directiveKey = "$patch"
@@ -119,7 +120,7 @@ func (m merger) object(current, patch map[string]any, s *schema) (map[string]any
 		if present == (value != nil) && same(old, value) {
 			continue
 		}
-		if sameObject(merged, current) {
+		if jsonvalue.Same(merged, current) {
 			if merged, err = cloneObject(m.budget, current); err != nil {
 				return nil, err
 			}

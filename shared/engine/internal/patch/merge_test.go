@@ -92,7 +92,7 @@ func TestStrategicMergeOnPodSpec(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if tt.want == unchanged && !sameObject(got, before) {
+			if tt.want == unchanged && !jsonvalue.Same(got, before) {
 				t.Fatalf("got %s, want the object itself", encode(t, got))
 			}
 			if tt.want != unchanged && !Equal(got, pod(t, tt.want)) {
@@ -101,7 +101,7 @@ func TestStrategicMergeOnPodSpec(t *testing.T) {
 			if !Equal(before, pod(t, tt.spec)) || !Equal(overlay["spec"], parse(t, tt.patch)) {
 				t.Error("an argument was modified")
 			}
-			if again, err := StrategicMerge(fullBudget(), got, overlay); err != nil || !sameObject(again, got) {
+			if again, err := StrategicMerge(fullBudget(), got, overlay); err != nil || !jsonvalue.Same(again, got) {
 				t.Errorf("a second pass gave %s, %v", encode(t, again), err)
 			}
 		})

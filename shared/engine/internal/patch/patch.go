@@ -12,10 +12,10 @@ package patch
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 )
 
 // What Go spends on values, roughly.
@@ -30,7 +30,7 @@ func Equal(a, b any) bool {
 	switch x := a.(type) {
 	case map[string]any:
 		y, ok := b.(map[string]any)
-		return ok && (sameObject(x, y) || maps.EqualFunc(x, y, Equal))
+		return ok && (jsonvalue.Same(x, y) || maps.EqualFunc(x, y, Equal))
 	case []any:
 		y, ok := b.([]any)
 		return ok && (sameList(x, y) || slices.EqualFunc(x, y, Equal))
@@ -52,10 +52,6 @@ func Equal(a, b any) bool {
 	return a == nil && b == nil
 }
 
-func sameObject(a, b map[string]any) bool {
-	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
-}
-
 func sameList(a, b []any) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
 // same is Equal without looking inside objects and lists, for a value that may have been rebuilt.
@@ -63,7 +59,7 @@ func same(a, b any) bool {
 	switch x := a.(type) {
 	case map[string]any:
 		y, ok := b.(map[string]any)
-		return ok && sameObject(x, y)
+		return ok && jsonvalue.Same(x, y)
 	case []any:
 		y, ok := b.([]any)
 		return ok && sameList(x, y)

@@ -173,6 +173,6 @@ func (e edit) allows(value any) bool {
 
 func (e edit) matches(patterns []string, s string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return e.budget.Step(wildcard.Cost(pattern, s)) == nil && wildcard.Match(pattern, s)
+		return wildcard.MatchWithin(e.budget, pattern, s)
 	})
 }

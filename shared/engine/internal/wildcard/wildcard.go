@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 )
 
 // Has reports whether pattern can match anything other than itself.
@@ -24,6 +26,11 @@ func Cost(pattern, s string) int {
 		return 1 + len(pattern)/comparisonsPerStep
 	}
 	return 1 + (star+(len(pattern)-star)*len(s))/comparisonsPerStep
+}
+
+// MatchWithin pays for a Match. Once the budget is spent, nothing matches.
+func MatchWithin(b *budget.Budget, pattern, s string) bool {
+	return b.Step(Cost(pattern, s)) == nil && Match(pattern, s)
 }
 
 // Match reports whether pattern matches the whole of s. It backtracks only to the latest
