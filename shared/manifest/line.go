@@ -8,10 +8,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxLocatedBytes bounds the text that is parsed again for each problem, at up to sixty times its size.
+const maxLocatedBytes = 512 << 10
+
 // LineOf returns the file line of a field such as spec.rules[0].validate.pattern, or that of its
 // nearest existing parent. A key that has dots in it may be written plainly, as [key] or as ["key"].
-// LineOf uses only Line and Source, which it parses on each call.
+// LineOf uses only Line and Source, which it parses on each call. Past 512 KiB it returns Line.
 func (d Document) LineOf(fieldPath string) int {
+	if len(d.Source) > maxLocatedBytes {
+		return d.Line
+	}
 	return span{d.Source, d.Line}.lineOf(fieldPath)
 }
 

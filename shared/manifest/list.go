@@ -34,23 +34,31 @@ func (p *parser) addItems(s span, list map[string]any, depth int) {
 	if spans == nil {
 		spans = yamlItemSpans(s)
 	}
-	itemKind := strings.TrimSuffix(stringAt(list, "kind"), "List")
 	for i, item := range items {
-		// The API server leaves the type out of the items of a typed List.
-		object, ok := item.(map[string]any)
-		if ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
-			object["apiVersion"], object["kind"] = list["apiVersion"], itemKind
-			if p.room -= len(itemKind) + len(stringAt(list, "apiVersion")); p.room < 0 {
-				p.fail(s.line, errExpands)
-				return
-			}
-		}
 		itemSpan := span{line: s.line}
 		if len(spans) == len(items) {
 			itemSpan = spans[i]
 		}
-		p.add(itemSpan, item, depth+1)
+		if !p.addItem(s, list, itemSpan, item, depth) {
+			return
+		}
 	}
+}
+
+// addItem returns false once the file has no room left.
+func (p *parser) addItem(listSpan span, list map[string]any, itemSpan span, item any, depth int) bool {
+	// The API server leaves the type out of the items of a typed List.
+	itemKind := strings.TrimSuffix(stringAt(list, "kind"), "List")
+	object, ok := item.(map[string]any)
+	if ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
+		object["apiVersion"], object["kind"] = list["apiVersion"], itemKind
+		if p.room -= len(itemKind) + len(stringAt(list, "apiVersion")); p.room < 0 {
+			p.fail(listSpan.line, errExpands)
+			return false
+		}
+	}
+	p.add(itemSpan, item, depth+1)
+	return true
 }
 
 // jsonItemSpans finds the text of each item, or returns nil if the List is not JSON.

@@ -74,6 +74,9 @@ func Parse(file string, data []byte) ([]Document, error) {
 	}
 	p := parser{file: file, room: expansionFactor*len(text) + expansionAllowance}
 	for s := range split(text) {
+		if len(s.text) >= largeListBytes && p.parseItemwise(s) {
+			continue
+		}
 		if p.parse(s); p.room < 0 {
 			break
 		}
