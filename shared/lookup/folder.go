@@ -38,13 +38,13 @@ func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string
 		return nil, errors.New("the store serves no secret content, and there is no cluster to read it from")
 	}
 	items := []any{}
-	var size int64
+	var grown growth
 	for _, item := range found {
 		// A name without a namespace is of a cluster-scoped object, not of one in any namespace.
 		if query.Name != "" && item.Namespace != query.Namespace {
 			continue
 		}
-		object, err := decodeObject(item.Value)
+		object, err := decodeAnswer(ctx, item.Value)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", item.Key, err)
 		}
@@ -52,8 +52,8 @@ func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string
 		if query.Name != "" {
 			return object, nil
 		}
-		items, size = append(items, object), size+sizeOf(object)
-		if err := checkSize(size, f.limit); err != nil {
+		items = append(items, object)
+		if err := grown.add(ctx, object, f.limit); err != nil {
 			return nil, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/plimsoll-io/plimsoll/internal/headroom"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -92,7 +93,7 @@ func (l *liveReader) get(ctx context.Context, query policy.Query) (map[string]an
 	if err != nil {
 		return nil, err
 	}
-	object, err := decodeAsCached(query, data)
+	object, err := decodeAsCached(ctx, query, data)
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +101,8 @@ func (l *liveReader) get(ctx context.Context, query policy.Query) (map[string]an
 }
 
 // decodeAsCached keeps an answer the same whether or not its subscription was fresh.
-func decodeAsCached(query policy.Query, data []byte) (map[string]any, error) {
-	object, err := decodeObject(data)
+func decodeAsCached(ctx context.Context, query policy.Query, data []byte) (map[string]any, error) {
+	object, err := decodeAnswer(ctx, data)
 	if err == nil && !query.Live && !slices.ContainsFunc(query.Fields, isBookkeeping) {
 		dropBookkeeping(object)
 	}
@@ -110,7 +111,7 @@ func decodeAsCached(query policy.Query, data []byte) (map[string]any, error) {
 
 func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]any, error) {
 	items, keep := []any{}, newProjection(query.Fields)
-	var size int64
+	var grown growth
 	var isLarge bool
 	defer func() {
 		if isLarge {
@@ -118,21 +119,24 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 		}
 	}()
 	last, err := l.pages(ctx, query, func(from *page, item []byte) error {
-		object, err := decodeAsCached(query, item)
+		object, err := decodeAsCached(ctx, query, item)
 		if err != nil {
 			return err
 		}
 		// The API server leaves these out of built-in kinds' items. The store does not.
 		object["apiVersion"], object["kind"] = from.APIVersion, cmp.Or(text(object, "kind"), from.itemKind())
 		kept := keep.apply(object)
-		items, size = append(items, kept), size+sizeOf(kept)
-		if size > largeListBytes && !isLarge {
+		items = append(items, kept)
+		if err := grown.add(ctx, kept, l.limit); err != nil {
+			return err
+		}
+		if grown.size > largeListBytes && !isLarge {
 			if err := l.large.take(ctx); err != nil {
 				return err
 			}
 			isLarge = true
 		}
-		return checkSize(size, l.limit)
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -233,10 +237,12 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 		if err != nil {
 			return err
 		}
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(reply, &answer); err != nil {
-			return fmt.Errorf("the answer is not JSON: %w", err)
-		}
-		return checkSize(sizeOf(answer), l.limit)
+		return headroom.For(ctx, headroom.Decoded(reply), func() error {
+			if err := kjson.UnmarshalCaseSensitivePreserveInts(reply, &answer); err != nil {
+				return fmt.Errorf("the answer is not JSON: %w", err)
+			}
+			return checkSize(sizeOf(answer), l.limit)
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s %.200s: %w", method, uri, err)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/lru"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/plimsoll-io/plimsoll/internal/headroom"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -110,10 +111,13 @@ func (c *Caller) send(request *http.Request, bundle string) (answer policy.HTTPA
 		return answer, fmt.Errorf("the answer is over the limit of %d bytes", maxBodyBytes)
 	}
 	answer.Status = response.StatusCode
-	if kjson.UnmarshalCaseSensitivePreserveInts(body, &answer.Body) != nil {
-		answer.Body = nil
-	}
-	return answer, nil
+	err = headroom.For(request.Context(), headroom.Decoded(body), func() error {
+		if kjson.UnmarshalCaseSensitivePreserveInts(body, &answer.Body) != nil {
+			answer.Body = nil
+		}
+		return nil
+	})
+	return answer, err
 }
 
 // clientFor need not close a client that it drops: idle connections time out.

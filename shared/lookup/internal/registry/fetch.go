@@ -14,6 +14,8 @@ import (
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/plimsoll-io/plimsoll/internal/headroom"
 )
 
 const maxDocumentBytes = 2 << 20
@@ -36,7 +38,7 @@ func (i *image) fetch(ctx context.Context, client remote.Client, named reference
 	if err != nil {
 		return err
 	}
-	top, err := i.read("manifest", root, body)
+	top, err := i.read(ctx, "manifest", root, body)
 	if err != nil {
 		return err
 	}
@@ -94,11 +96,11 @@ func (i *image) follow(ctx context.Context, key string, from content.Fetcher, ta
 	if err != nil {
 		return links{}, fmt.Errorf("its %s: %w", key, err)
 	}
-	return i.read(key, *target, body)
+	return i.read(ctx, key, *target, body)
 }
 
 // read checks a document against its digest and keeps it under key.
-func (i *image) read(key string, descriptor ocispec.Descriptor, body io.ReadCloser) (next links, err error) {
+func (i *image) read(ctx context.Context, key string, descriptor ocispec.Descriptor, body io.ReadCloser) (next links, err error) {
 	defer body.Close()
 	if descriptor.Size > maxDocumentBytes {
 		return next, fmt.Errorf("its %s is over the limit of %d bytes", key, maxDocumentBytes)
@@ -106,7 +108,7 @@ func (i *image) read(key string, descriptor ocispec.Descriptor, body io.ReadClos
 	data, err := content.ReadAll(body, descriptor)
 	var document map[string]any
 	if err == nil {
-		err = kjson.UnmarshalCaseSensitivePreserveInts(data, &document)
+		err = headroom.For(ctx, headroom.Decoded(data), func() error { return kjson.UnmarshalCaseSensitivePreserveInts(data, &document) })
 	}
 	if err == nil && key == "manifest" {
 		err = json.Unmarshal(data, &next)
