@@ -4,7 +4,7 @@
 package pattern
 
 import (
-	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -99,7 +99,7 @@ type compiler struct {
 func (c compiler) compile(pattern any, key string) (node, error) {
 	const nodeBytes = 64
 	if c.depth++; c.depth > maxDepth {
-		return nil, errors.New("the pattern is nested too deeply")
+		return nil, fmt.Errorf("the pattern is nested more than %d deep", maxDepth)
 	}
 	if err := c.budget.Alloc(nodeBytes); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package template
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -126,7 +125,7 @@ func (t *text) resolve(r Resolver) (any, error) {
 			return unescape(s), nil
 		}
 	}
-	return nil, errors.New("variables are nested too deeply, or substitute to themselves")
+	return nil, fmt.Errorf("variables take more than %d rounds: they are nested too deeply, or substitute to themselves", maxRounds)
 }
 
 // fill substitutes once. If lenient, a variable that fails stays as it was written.
