@@ -7,8 +7,11 @@ import (
 	"io"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/plimsoll-io/plimsoll/internal/headroom"
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -34,7 +37,15 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	if err != nil {
 		return nil, err
 	}
-	request, err := requestOf(wire, callerOf(ctx), discovery{current.APIs, s.config.Folder})
+	// The webhooks share the process's memory, and come first.
+	var request *policy.Request
+	err = headroom.For(ctx, decodedSize(wire), func() error {
+		request, err = requestOf(wire, callerOf(ctx), discovery{current.APIs, s.config.Folder})
+		return err
+	})
+	if errors.Is(err, headroom.ErrNoRoom) {
+		return nil, status.Error(codes.ResourceExhausted, err.Error())
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func TestBadInputIsNamed(t *testing.T) {
 			"give a change or a review_json":       {},
 			"give an object_json":                  change(&policyv1.Change{}),
 			"is not one JSON object":               create("kind: Pod"),
-			"exceeded max depth":                   create(`{"a":` + strings.Repeat("[", 20000)),
+			"limit of 10000 deep":                  create(`{"a":` + strings.Repeat("[", 20000)),
 			"needs a valid apiVersion and kind":    create("null"),
 			"needs metadata":                       create(`{"apiVersion": "v1", "kind": "Pod"}`),
 			"is a list":                            create(`{"apiVersion": "v1", "kind": "List", "items": []}`),
@@ -59,6 +59,11 @@ func TestBadInputIsNamed(t *testing.T) {
 		}
 		_, err := r.Evaluate(r.as("ann"), create(strings.Repeat(" ", maxRequestBytes)))
 		wantCode(t, err, codes.ResourceExhausted, "larger than max")
+		dense := `{"a":[` + strings.Repeat(`{"":0},`, 300_000) + "0]}"
+		_, err = r.Evaluate(r.as("ann"), create(dense))
+		wantCode(t, err, codes.ResourceExhausted, "change.object_json is too large to decode")
+		_, err = r.Evaluate(r.as("ann"), &policyv1.EvaluateRequest{Input: &policyv1.EvaluateRequest_ReviewJson{ReviewJson: dense}})
+		wantCode(t, err, codes.ResourceExhausted, "review_json is too large to decode")
 	})
 }
 

@@ -2,14 +2,18 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/json"
 
 	"github.com/plimsoll-io/plimsoll/internal/apikind"
+	"github.com/plimsoll-io/plimsoll/internal/headroom"
+	"github.com/plimsoll-io/plimsoll/internal/jsontree"
 	"github.com/plimsoll-io/plimsoll/internal/served"
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -20,7 +24,9 @@ func requestOf(wire *policyv1.EvaluateRequest, caller policy.User, known discove
 	case *policyv1.EvaluateRequest_Change:
 		request, err = changeOf(input.Change, caller, known)
 	case *policyv1.EvaluateRequest_ReviewJson:
-		if request, err = policy.DecodeReview([]byte(input.ReviewJson)); err != nil {
+		if request, err = policy.DecodeReview([]byte(input.ReviewJson)); errors.Is(err, jsontree.ErrTooLarge) {
+			err = tooDense("review_json")
+		} else if err != nil {
 			err = invalid("review_json: %v", err)
 		}
 	default:
@@ -30,6 +36,18 @@ func requestOf(wire *policyv1.EvaluateRequest, caller policy.User, known discove
 		return nil, err
 	}
 	return request, checkNamespace("the namespace", namespaceOf(request))
+}
+
+func tooDense(field string) error {
+	return status.Errorf(codes.ResourceExhausted, "%s is too large to decode: %v", field, jsontree.ErrTooLarge)
+}
+
+// decodedSize estimates the memory that requestOf takes.
+func decodedSize(wire *policyv1.EvaluateRequest) (size int64) {
+	for _, text := range []string{wire.GetReviewJson(), wire.GetChange().GetObjectJson(), wire.GetChange().GetOldObjectJson()} {
+		size += min(headroom.Decoded(text), jsontree.MaxBytes)
+	}
+	return size
 }
 
 func namespaceOf(request *policy.Request) string {
@@ -98,7 +116,11 @@ func objectOf(field, text, defaultNamespace string, known discovery) (o object, 
 	if text == "" {
 		return object{}, nil
 	}
-	if err := json.UnmarshalCaseSensitivePreserveInts([]byte(text), &o.content); err != nil {
+	reader := jsontree.NewReader([]byte(text))
+	o.content = reader.Object()
+	if err := reader.End(); errors.Is(err, jsontree.ErrTooLarge) {
+		return object{}, tooDense(field)
+	} else if err != nil {
 		return object{}, invalid("%s is not one JSON object: %v", field, err)
 	}
 	apiVersion, _ := o.content["apiVersion"].(string)

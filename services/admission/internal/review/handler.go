@@ -7,6 +7,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"mime"
@@ -23,6 +24,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/internal/jsontree"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
@@ -202,6 +204,9 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 
 	request, err := policy.DecodeReview(body.Bytes())
+	if errors.Is(err, jsontree.ErrTooLarge) {
+		return nil, &refusal{http.StatusRequestEntityTooLarge, "too_large", "the body is too large to decode: " + jsontree.ErrTooLarge.Error()}
+	}
 	if err != nil {
 		return nil, &refusal{http.StatusBadRequest, "malformed", err.Error()}
 	}

@@ -39,6 +39,8 @@ func TestBadRequests(t *testing.T) {
 	expectRefusal(t, r, post("/validate", reviewOf("CREATE", "Pod", "null")), 400, "request.object is missing from a CREATE")
 	expectRefusal(t, r, post("/validate", huge), 413, "the body is larger than the limit of 8 MiB")
 	expectRefusal(t, r, chunked(post("/validate", huge)), 413, "the body is larger than the limit of 8 MiB")
+	expectRefusal(t, r, post("/validate", reviewOf("CREATE", "Pod", `{"a":[`+strings.Repeat(`{"":0},`, 300_000)+"0]}")), 413,
+		"the body is too large to decode: it has so many values that they would take more than the limit of 96 MiB")
 	if !r.limits.inFlight.TryAcquire(maxBytesInFlight) || r.limits.active > 0 {
 		t.Error("a refused request kept its share of a limit")
 	}
