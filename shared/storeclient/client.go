@@ -21,7 +21,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
-	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 )
 
 const (
@@ -51,19 +51,14 @@ type Config struct {
 
 // Client holds one connection to each store, shared by all views. It is safe for concurrent use.
 type Client struct {
-	stores []store
+	stores []*store
 	log    *slog.Logger
+	cutOff wakeup.Signal // a stream has run out of patience, and there is no other address
 
 	closed  context.Context
 	close   context.CancelFunc
 	mu      sync.Mutex // orders running.Go against Close
 	running sync.WaitGroup
-}
-
-type store struct {
-	address string
-	conn    *grpc.ClientConn
-	api     storev1.StoreServiceClient
 }
 
 // New returns a client without waiting for a store.
@@ -74,7 +69,7 @@ func New(config Config) (*Client, error) {
 	if config.TLS == nil {
 		return nil, errors.New("the store needs mutual TLS, but no TLS configuration is given")
 	}
-	c := &Client{log: config.Logger}
+	c := &Client{log: config.Logger, cutOff: wakeup.New()}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
 	}
@@ -84,7 +79,12 @@ func New(config Config) (*Client, error) {
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("store address %q: %w", address, err), c.Close())
 		}
-		c.stores = append(c.stores, store{address, conn, storev1.NewStoreServiceClient(conn)})
+		s := &store{address: address}
+		s.conn.Store(conn)
+		c.stores = append(c.stores, s)
+	}
+	if len(c.stores) == 1 {
+		c.running.Go(func() { c.relocate(c.closed, c.stores[0], dialOptions(config)) })
 	}
 	return c, nil
 }
@@ -114,7 +114,7 @@ func (c *Client) Close() error {
 	c.running.Wait()
 	var errs []error
 	for _, s := range c.stores {
-		errs = append(errs, s.conn.Close())
+		errs = append(errs, s.conn.Load().Close())
 	}
 	return errors.Join(errs...)
 }

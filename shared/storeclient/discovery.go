@@ -53,9 +53,9 @@ func (c *Client) WatchDiscovery(ctx context.Context, notify func(Discovery)) {
 		}
 		return message.GetError() != ""
 	}
-	attempt := func(ctx context.Context, s store) error {
+	attempt := func(ctx context.Context, s *store) error {
 		return receive(ctx, c, func(ctx context.Context) (grpc.ServerStreamingClient[storev1.WatchDiscoveryResponse], error) {
-			return s.api.WatchDiscovery(ctx, &storev1.WatchDiscoveryRequest{Resuming: last != nil})
+			return s.api().WatchDiscovery(ctx, &storev1.WatchDiscoveryRequest{Resuming: last != nil})
 		}, handle)
 	}
 	c.start(ctx, func(ctx context.Context) { c.failOver(ctx, attempt) })
@@ -107,7 +107,7 @@ func (c *Client) MergeSchema(ctx context.Context, group, version, kind string) (
 	request := &storev1.GetMergeSchemaRequest{Group: group, Version: version, Kind: kind}
 	var errs []error
 	for _, s := range c.stores {
-		response, err := s.api.GetMergeSchema(ctx, request)
+		response, err := s.api().GetMergeSchema(ctx, request)
 		if err == nil {
 			return response.GetSchemas(), nil
 		}

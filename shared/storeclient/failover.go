@@ -26,7 +26,7 @@ var (
 )
 
 // failOver runs attempt against one store after another until ctx ends.
-func (c *Client) failOver(ctx context.Context, attempt func(context.Context, store) error) {
+func (c *Client) failOver(ctx context.Context, attempt func(context.Context, *store) error) {
 	delay := firstRetry
 	for i := 0; ctx.Err() == nil; i++ {
 		began := time.Now()
@@ -64,10 +64,14 @@ func receive[M any](ctx context.Context, c *Client, open func(context.Context) (
 			break
 		}
 		silence.Stop() // A slow handler is not the store's fault.
-		if !handle(message) {
+		switch {
+		case !handle(message):
 			lastGood = time.Now()
-		} else if len(c.stores) > 1 && time.Since(lastGood) > patience {
+		case time.Since(lastGood) <= patience:
+		case len(c.stores) > 1:
 			return errCutOff
+		default:
+			c.cutOff.Raise()
 		}
 		silence.Reset(silenceLimit)
 	}

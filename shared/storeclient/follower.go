@@ -56,10 +56,10 @@ func (f *follower[T]) run(ctx context.Context) {
 	f.view.status.State, f.view.status.Message = Disconnected, "the view is closed"
 }
 
-func (f *follower[T]) follow(ctx context.Context, s store) error {
+func (f *follower[T]) follow(ctx context.Context, s *store) error {
 	f.request.MinRevision = f.view.status.Revision
 	open := func(ctx context.Context) (grpc.ServerStreamingClient[storev1.SubscribeResponse], error) {
-		stream, err := s.api.Subscribe(ctx, f.request)
+		stream, err := s.api().Subscribe(ctx, f.request)
 		f.clock = streamClock{opened: time.Now()}
 		return stream, err
 	}
@@ -192,10 +192,10 @@ func (f *follower[T]) publish(change func(*Update[T])) {
 	f.view.mu.Unlock()
 
 	now := f.view.status
-	update.Status = now
+	update.Status, update.Rewound = now, now.Revision < before.Revision
 	f.logState(now)
 	moved := now.State != before.State || now.Message != before.Message || now.Synced != before.Synced
-	if f.handler.Notify != nil && (moved || update.Reset || len(update.Changed)+len(update.Deleted) > 0) {
+	if f.handler.Notify != nil && (moved || update.Reset || update.Rewound || len(update.Changed)+len(update.Deleted) > 0) {
 		f.handler.Notify(update)
 	}
 	if now.Synced {

@@ -105,6 +105,9 @@ type Update[T any] struct {
 	// Reset means that Changed is the whole set and anything else is gone. It marks the first snapshot, and the
 	// first after [OverBudget], which empties the view without reporting deletions.
 	Reset bool
+	// Rewound means that Status.Revision has gone back, as when etcd is restored from a backup. The view is right, but
+	// a resourceVersion that the consumer remembers can no longer be compared with those to come.
+	Rewound bool
 	// Changed holds new objects and those whose content differs.
 	Changed []Item[T]
 	Deleted []Key

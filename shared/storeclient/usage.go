@@ -20,7 +20,7 @@ func (c *Client) Usage(ctx context.Context) []Usage {
 	var asking sync.WaitGroup
 	for i, s := range c.stores {
 		asking.Go(func() {
-			answer, err := s.api.GetUsage(ctx, &storev1.GetUsageRequest{})
+			answer, err := s.api().GetUsage(ctx, &storev1.GetUsageRequest{})
 			all[i] = Usage{s.address, answer, err}
 		})
 	}

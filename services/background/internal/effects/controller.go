@@ -62,6 +62,9 @@ type Config struct {
 	Resync time.Duration
 }
 
+// errRewound ends a session, so that the next starts from the ledger that was restored with the objects.
+var errRewound = errors.New("the cluster's revisions have gone back, as when etcd is restored")
+
 // Controller runs one term at a time.
 type Controller struct {
 	Config
@@ -207,6 +210,11 @@ func (s *session) step(ctx context.Context) (busy bool) {
 
 // settle records progress and reports it.
 func (s *session) settle(ctx context.Context) error {
+	for _, f := range s.feeds {
+		if f.Rewound {
+			return errRewound
+		}
+	}
 	pending := 0
 	for _, r := range s.rules {
 		s.unsaved = r.advance(false) || s.unsaved

@@ -1,6 +1,7 @@
 package effects
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/downstream"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -92,6 +94,16 @@ func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
 	q.add(trigger{uid: "u"}, updated)
 	if j := q.next(); j == nil || j.done["target"] {
 		t.Errorf("the next job is %+v", j)
+	}
+}
+
+func TestNoProgressIsRecordedOnceRevisionsHaveGoneBack(t *testing.T) {
+	s, f := offline(Config{}), &feed.Feed{}
+	s.feeds[f.Spec] = f
+	check(t, s.settle(t.Context()))
+	f.Rewound = true
+	if err := s.settle(t.Context()); !errors.Is(err, errRewound) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -83,10 +83,14 @@ type Feed struct {
 	Objects  map[storeclient.Key]*Stamp
 	Synced   bool
 	Revision uint64
+	// Rewound is set once revisions have gone back. No earlier stamp, or mark made from one, holds after that.
+	Rewound bool
 
 	view *storeclient.View[*Stamp]
 	// unconfirmed holds when the caller created each object that the store has yet to show.
 	unconfirmed map[storeclient.Key]time.Time
+	// ahead holds the objects whose stamps are from a write of the caller's, not from the store.
+	ahead map[storeclient.Key]struct{}
 
 	mu    sync.Mutex // guards the rest
 	inbox batch
@@ -94,14 +98,18 @@ type Feed struct {
 
 // batch is what has arrived since the last Drain. A nil stamp is a deletion.
 type batch struct {
-	stamps   map[storeclient.Key]*Stamp
-	reset    bool
-	revision uint64
+	stamps         map[storeclient.Key]*Stamp
+	reset, rewound bool
+	revision       uint64
+}
+
+func newFeed(spec Spec) *Feed {
+	return &Feed{Spec: spec, Objects: map[storeclient.Key]*Stamp{}, unconfirmed: map[storeclient.Key]time.Time{}, ahead: map[storeclient.Key]struct{}{}}
 }
 
 // Open subscribes until ctx ends or the feed is closed.
 func Open(ctx context.Context, store *storeclient.Client, spec Spec, wake wakeup.Signal) *Feed {
-	f := &Feed{Spec: spec, Objects: map[storeclient.Key]*Stamp{}, unconfirmed: map[storeclient.Key]time.Time{}}
+	f := newFeed(spec)
 	subscription := storeclient.Subscription{
 		Group: spec.Resource.Group, Version: spec.Resource.Version, Resource: spec.Resource.Resource, Namespace: spec.Namespace,
 		Unkept: true, Reason: "generate",
@@ -141,6 +149,7 @@ func (f *Feed) receive(update storeclient.Update[*Stamp]) {
 		f.inbox.stamps = make(map[storeclient.Key]*Stamp, len(update.Changed))
 	}
 	f.inbox.reset, f.inbox.revision = f.inbox.reset || update.Reset, update.Status.Revision
+	f.inbox.rewound = f.inbox.rewound || update.Rewound
 	for _, item := range update.Changed {
 		f.inbox.stamps[item.Key] = item.Value
 	}
@@ -162,7 +171,7 @@ func (f *Feed) Drain(each func(Change)) {
 	f.inbox = batch{}
 	f.mu.Unlock()
 
-	f.Revision = max(f.Revision, arrived.revision)
+	f.Revision, f.Rewound = max(f.Revision, arrived.revision), f.Rewound || arrived.rewound
 	if arrived.reset && !f.Synced {
 		maps.DeleteFunc(arrived.stamps, func(_ storeclient.Key, stamp *Stamp) bool { return stamp == nil })
 		f.Objects, f.Synced = arrived.stamps, true
@@ -182,7 +191,7 @@ func (f *Feed) Drain(each func(Change)) {
 		known := f.Objects[key]
 		_, isNew := f.unconfirmed[key]
 		// The stream may still be behind the caller's own write.
-		if stamp == nil && isNew || stamp != nil && known != nil && stamp.Revision < known.Revision {
+		if _, isAhead := f.ahead[key]; stamp == nil && isNew || stamp != nil && isAhead && stamp.Revision < known.Revision {
 			continue
 		}
 		delete(f.unconfirmed, key)
@@ -198,6 +207,11 @@ func (f *Feed) Drain(each func(Change)) {
 }
 
 func (f *Feed) set(change Change, each func(Change)) {
+	if !change.Own {
+		delete(f.ahead, change.Key)
+	} else if change.Before == nil || change.Before.Revision != change.After.Revision {
+		f.ahead[change.Key] = struct{}{}
+	}
 	if f.Objects[change.Key] = change.After; change.After == nil {
 		delete(f.Objects, change.Key)
 	}

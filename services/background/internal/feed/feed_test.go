@@ -18,7 +18,7 @@ func stampAt(revision int, generation int64) *Stamp {
 
 func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
 	key := storeclient.Key{Name: "a"}
-	f := &Feed{Objects: map[storeclient.Key]*Stamp{}}
+	f := newFeed(Spec{})
 	var heard []string
 	hear := func(c Change) {
 		heard = append(heard, fmt.Sprintf("initial=%t own=%t gone=%t", c.Initial, c.Own, c.After == nil))
@@ -43,6 +43,7 @@ func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
 		{"the stream catching up", func() { stream(false, stampAt(4, 2)) }, ""},
 		{"our write over one not seen yet", func() { f.Wrote(key, stampAt(5, 3), stampAt(6, 4), hear) }, ""},
 		{"the stream showing both as one", func() { stream(false, stampAt(6, 4)) }, "initial=false own=false gone=false"},
+		{"an older one, from a restored etcd", func() { stream(true, stampAt(2, 1)) }, "initial=false own=false gone=false"},
 		{"a new snapshot without it", func() { stream(true) }, "initial=false own=false gone=true"},
 	} {
 		heard = nil
@@ -83,6 +84,17 @@ func TestLabelsSelectAsTheirMapDoes(t *testing.T) {
 		}
 		if got := selector.Matches(labelsOf(set)); got != selector.Matches(set) {
 			t.Errorf("%s: got %t", text, got)
+		}
+	}
+}
+
+func TestARewindIsNotHiddenByLaterUpdates(t *testing.T) {
+	f := newFeed(Spec{})
+	f.receive(storeclient.Update[*Stamp]{Reset: true, Rewound: true})
+	f.receive(storeclient.Update[*Stamp]{Reset: true})
+	for range 2 {
+		if f.Drain(func(Change) {}); !f.Rewound {
+			t.Error("the rewind is forgotten")
 		}
 	}
 }

@@ -53,8 +53,8 @@ type Mark struct {
 	feed *feed
 	key  storeclient.Key
 	// seen is the version that the pass ended with, and latest the newest that the store reported meanwhile.
-	seen, latest        uint64
-	vanished, unwatched bool
+	seen, latest                 uint64
+	vanished, rewound, unwatched bool
 }
 
 // Pass collects the marks of one pass.
@@ -186,7 +186,7 @@ func (p *Pass) End() (watched bool) {
 	return watched
 }
 
-func (m *Mark) outdated() bool { return m.latest > m.seen || m.vanished && m.seen > 0 }
+func (m *Mark) outdated() bool { return m.latest > m.seen || m.vanished && m.seen > 0 || m.rewound }
 
 // notice takes an update from a subscription to the given names, or to children if there are none.
 func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint64]) {
@@ -195,6 +195,7 @@ func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint
 	tell := func(key storeclient.Key, version uint64, vanished bool) {
 		for _, m := range f.marks[key] {
 			m.latest, m.vanished = max(m.latest, version), m.vanished || vanished
+			m.rewound = m.rewound || update.Rewound
 			if m.pass.phase == waiting && m.outdated() {
 				t.wake(m.pass.parent)
 			}
@@ -205,6 +206,11 @@ func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint
 	}
 	for _, key := range update.Deleted {
 		tell(key, 0, true)
+	}
+	if update.Rewound {
+		for key := range f.marks {
+			tell(key, 0, false)
+		}
 	}
 	if !update.Reset {
 		return

@@ -14,6 +14,8 @@ func TestWakesOnlyForWhatAPassHasNotSeen(t *testing.T) {
 		"begin saw end v5":                        false, // its own write, reported late
 		"begin v5 saw end":                        false, // or early
 		"begin saw end v4":                        false,
+		"begin saw end v4 rewound":                true,
+		"begin saw rewound end":                   true,
 		"begin saw end v6":                        true,
 		"begin v6 saw end":                        true,
 		"begin saw deleted end":                   true,
@@ -45,6 +47,8 @@ func TestWakesOnlyForWhatAPassHasNotSeen(t *testing.T) {
 				}
 			case "deleted":
 				tracker.notice(mark.feed, nil, storeclient.Update[uint64]{Deleted: []storeclient.Key{key}})
+			case "rewound":
+				tracker.notice(mark.feed, nil, storeclient.Update[uint64]{Rewound: true})
 			case "emptySnapshot":
 				tracker.notice(mark.feed, []string{"db"}, storeclient.Update[uint64]{Reset: true})
 			case "otherSnapshot":

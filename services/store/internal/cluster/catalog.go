@@ -18,6 +18,8 @@ const (
 	acceptDiscovery = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList," +
 		"application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList," + acceptJSON
 	discoveryTimeout = 5 * time.Second
+	// shortestOutage is less than it takes to restore etcd and start an API server on it.
+	shortestOutage = 10 * time.Second
 )
 
 var errNotAggregated = errors.New("the API server has no aggregated discovery, which needs Kubernetes 1.27 or later")
@@ -28,6 +30,8 @@ type catalog struct {
 	log    *slog.Logger
 	latest discovery.Latest
 	heard  atomic.Pointer[time.Time]
+	// regained is when the last outage ended. It is set before heard.
+	regained atomic.Pointer[time.Time]
 
 	turn         chan struct{} // a lock on what follows
 	core, groups document
@@ -69,9 +73,26 @@ func (c *catalog) refresh(ctx context.Context) error {
 		c.log.Info("the API server answers again")
 	}
 	if c.began, c.err = began, err; err == nil {
+		if c.inOutage() {
+			c.regained.Store(new(time.Now()))
+		}
 		c.heard.Store(&began)
 	}
 	return err
+}
+
+func (c *catalog) inOutage() bool {
+	heard := c.heard.Load()
+	return heard != nil && time.Since(*heard) > shortestOutage
+}
+
+// steadySince reports whether the API server has been heard all the time since a moment.
+func (c *catalog) steadySince(moment time.Time) bool {
+	if c.inOutage() {
+		return false
+	}
+	regained := c.regained.Load()
+	return regained == nil || regained.Before(moment)
 }
 
 func (c *catalog) fetch(ctx context.Context) error {

@@ -22,7 +22,7 @@ const (
 	longestListRest = time.Minute
 )
 
-var errListAgain = errors.New("a new subscriber needs a list")
+var errListAgain = errors.New("a new list is needed")
 
 // watcher keeps one feed current.
 type watcher struct {
@@ -214,10 +214,16 @@ func (w *watcher) reopen(ctx context.Context, last *stream) (*stream, error) {
 	if !slow.Stop() {
 		<-reported
 	}
-	if err == nil {
-		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_READY})
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	// Had etcd been restored meanwhile, the API server would silently wait for our revision to come round again.
+	if !w.source.catalog.steadySince(last.opened) {
+		s.close()
+		return nil, errListAgain
+	}
+	w.feed.SetHealth(feed.Health{State: storev1.State_STATE_READY})
+	return s, nil
 }
 
 // fillLate lists for views that arrive while the watch is open, so that the others are not disturbed.

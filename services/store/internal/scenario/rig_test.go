@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -244,9 +245,20 @@ func (r *rig) clientAs(service string) *storeclient.Client {
 		stores[fmt.Sprint("store", i)] = s
 		config.Addresses = append(config.Addresses, fmt.Sprint("passthrough:///store", i))
 	}
-	config.DialOptions = []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, name string) (net.Conn, error) {
-		return stores[name].dial(ctx)
-	})}
+	return r.connect(config, func(ctx context.Context, name string) (net.Conn, error) { return stores[name].dial(ctx) })
+}
+
+// clientOfService has one address, which gives each connection to the next store.
+func (r *rig) clientOfService() *storeclient.Client {
+	var dials atomic.Int32
+	config := storeclient.Config{Addresses: []string{"passthrough:///service"}, TLS: r.identity("admission").ClientConfig("store"), Logger: r.log}
+	return r.connect(config, func(ctx context.Context, _ string) (net.Conn, error) {
+		return r.stores[int(dials.Add(1)-1)%len(r.stores)].dial(ctx)
+	})
+}
+
+func (r *rig) connect(config storeclient.Config, dial func(context.Context, string) (net.Conn, error)) *storeclient.Client {
+	config.DialOptions = []grpc.DialOption{grpc.WithContextDialer(dial)}
 	client := must(storeclient.New(config))
 	r.t.Cleanup(func() { check(r.t, client.Close()) })
 	return client

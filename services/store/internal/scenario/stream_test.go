@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -373,5 +374,62 @@ func TestRestoredEtcdIsFollowed(t *testing.T) {
 		if revision := c.Status().Revision; revision != 2 {
 			t.Errorf("revision = %d", revision)
 		}
+	})
+}
+
+func TestAWatchIsNotResumedAcrossAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, quirks{}, "x")
+		c := w.follow(configMaps())
+		c.take()
+		// The API server vanishes without closing its connections, and the store learns of it once it is back.
+		w.api.behave(func(q *quirks) { q.mute = true })
+		pass(30 * time.Second)
+		w.restore()
+		w.set("y", "1")
+		w.api.behave(func(q *quirks) { q.mute = false })
+		pass(10 * time.Second)
+		w.api.endWatches()
+		pass(time.Second)
+		c.want(storeclient.Ready, "a/y")
+		updates, _ := c.take()
+		if rewinds := slices.DeleteFunc(updates, func(u storeclient.Update[storeclient.Object]) bool { return !u.Rewound }); len(rewinds) != 1 {
+			t.Errorf("%d updates say that the revision went back", len(rewinds))
+		}
+	})
+}
+
+func TestFailoverBehindOneAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, db := newRig(t), newEtcd()
+		first, second := newEndpoint(t, db, quirks{widgets: "Stale"}), newEndpoint(t, db, quirks{widgets: "Stale"})
+		r.clusterStore(first)
+		r.clusterStore(second)
+		client := r.clientOfService()
+		c, ofDeadAPI := r.subscribe(client, configMaps()), r.subscribe(client, widgets())
+		stays := func(state storeclient.State, keys ...string) {
+			t.Helper()
+			pass(time.Second)
+			c.take()
+			pass(time.Minute)
+			c.want(state, keys...)
+			if updates, _ := c.take(); slices.ContainsFunc(updates, func(u storeclient.Update[storeclient.Object]) bool { return u.Status.State != state }) {
+				t.Errorf("the subscription was moved for nothing: %+v", updates)
+			}
+		}
+		cutOff := func(api *endpoint) {
+			api.behave(func(q *quirks) { q.down = true })
+			api.cut()
+		}
+		stays(storeclient.Ready)
+		ofDeadAPI.want(storeclient.Unavailable)
+
+		cutOff(first)
+		db.set("x", "1")
+		pass(8 * time.Second)
+		c.want(storeclient.Ready, "a/x")
+
+		cutOff(second)
+		stays(storeclient.Unavailable, "a/x")
 	})
 }
