@@ -9,10 +9,12 @@ import (
 	"crypto/tls"
 	"net"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
@@ -27,6 +29,9 @@ const (
 	// maxMessageBytes is above all that admission's own queue holds.
 	maxMessageBytes = 5 << 20
 	maxStreams      = 2
+	// gRPC looks a name up again only when a connection ends. Were none to end, admission would never learn of a replica
+	// that has come since, and may lead by now.
+	connectionAge = 10 * time.Second
 )
 
 // Inbox holds the requests that the controller has not taken yet.
@@ -48,7 +53,8 @@ func New(leading func() bool) *Inbox {
 
 // Serve answers admission until ctx ends.
 func (in *Inbox) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
-	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams))
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: connectionAge}))
 	backgroundv1.RegisterBackgroundServiceServer(server, in)
 	defer context.AfterFunc(ctx, server.Stop)()
 	return server.Serve(listener)
