@@ -190,7 +190,7 @@ func read(ctx context.Context, request *rest.Request, maxBytes int64) ([]byte, e
 		return nil, fmt.Errorf("read the reply from %s: %w", request.URL().Path, err)
 	}
 	if int64(len(reply)) > maxBytes {
-		return nil, fmt.Errorf("the reply from %s is %w of %d bytes", request.URL().Path, errOverLimit, maxBytes)
+		return nil, fmt.Errorf("the reply from %s is %w of %d bytes", request.URL().Path, ErrOverLimit, maxBytes)
 	}
 	return reply, nil
 }

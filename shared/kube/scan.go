@@ -20,7 +20,8 @@ const (
 	scanPageBytes = 4 << 20
 )
 
-var errOverLimit = errors.New("over the limit")
+// ErrOverLimit is wrapped by the error for a reply that is too large to read.
+var ErrOverLimit = errors.New("over the limit")
 
 // Scan is List for a caller that may be slow, or may meet large objects. It outlasts its continue token by
 // carrying on from the same key in a newer snapshot, and takes shorter pages where they grow past a few MiB.
@@ -36,7 +37,7 @@ func (c *Client) Scan(ctx context.Context, ref Ref, options metav1.ListOptions, 
 			options.Continue = token
 			continue
 		}
-		if errors.Is(err, errOverLimit) && options.Limit > 1 {
+		if errors.Is(err, ErrOverLimit) && options.Limit > 1 {
 			options.Limit = max(1, options.Limit/4)
 			continue
 		}

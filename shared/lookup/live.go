@@ -9,11 +9,9 @@ import (
 	"net/url"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
 
 	"github.com/plimsoll-io/plimsoll/internal/headroom"
@@ -30,8 +28,6 @@ const (
 	concurrentLargeLists = 2
 	largeListBytes       = 2 << 20
 
-	pageSize         = "250"
-	maxResponseBytes = 32 << 20
 	// maxCallBytes is for answers that cannot be paged, and so are decoded before they can be measured.
 	maxCallBytes = 8 << 20
 )
@@ -89,7 +85,7 @@ func (l *liveReader) Read(ctx context.Context, query policy.Query) (answer map[s
 }
 
 func (l *liveReader) get(ctx context.Context, query policy.Query) (map[string]any, error) {
-	data, err := l.send(ctx, http.MethodGet, uriOf(query, nil), nil, maxCallBytes)
+	data, err := l.send(ctx, http.MethodGet, uriOf(query, nil), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -167,45 +163,6 @@ func (l *liveReader) each(ctx context.Context, query policy.Query, visit func([]
 	})
 }
 
-type page struct {
-	APIVersion string            `json:"apiVersion"`
-	Kind       string            `json:"kind"`
-	Metadata   metav1.ListMeta   `json:"metadata"`
-	Items      []json.RawMessage `json:"items"`
-}
-
-func (p *page) itemKind() string { return strings.TrimSuffix(p.Kind, "List") }
-
-// pages visits a list's items, holding one page at a time, and returns the last page.
-func (l *liveReader) pages(ctx context.Context, query policy.Query, visit func(from *page, item []byte) error) (*page, error) {
-	parameters := url.Values{"limit": {pageSize}}
-	if query.LabelSelector != "" {
-		parameters.Set("labelSelector", query.LabelSelector)
-	}
-	for {
-		data, err := l.send(ctx, http.MethodGet, uriOf(query, parameters), nil, maxResponseBytes)
-		if err != nil {
-			return nil, err
-		}
-		var p page
-		if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &p); err != nil {
-			return nil, fmt.Errorf("the answer is not a list: %w", err)
-		}
-		if p.Items == nil && !strings.HasSuffix(p.Kind, "List") {
-			return nil, fmt.Errorf("the answer is of kind %q, not a list", p.Kind)
-		}
-		for _, item := range p.Items {
-			if err := visit(&p, item); err != nil {
-				return nil, err
-			}
-		}
-		if p.Metadata.Continue == "" {
-			return &p, nil
-		}
-		parameters.Set("continue", p.Metadata.Continue)
-	}
-}
-
 // uriOf relies on the engine, which refuses names that are not one path segment.
 func uriOf(query policy.Query, parameters url.Values) string {
 	root, scope := "/apis", ""
@@ -233,7 +190,7 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 	}
 	l.reads.add(alwaysLive)
 	err = l.lists.within(ctx, func(ctx context.Context) error {
-		reply, err := l.send(ctx, method, uri, data, maxCallBytes)
+		reply, err := l.send(ctx, method, uri, data)
 		if err != nil {
 			return err
 		}
@@ -250,13 +207,18 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 	return answer, nil
 }
 
-func (l *liveReader) send(ctx context.Context, method, uri string, body []byte, maxBytes int64) ([]byte, error) {
-	data, err := l.cluster.Raw(ctx, method, uri, body, maxBytes)
-	if apierrors.IsNotFound(err) {
-		return nil, policy.ErrNotFound
-	}
+func (l *liveReader) send(ctx context.Context, method, uri string, body []byte) ([]byte, error) {
+	data, err := l.cluster.Raw(ctx, method, uri, body, maxCallBytes)
 	if err != nil {
-		l.reads.failures.Add(1)
+		return nil, l.failed(err)
 	}
-	return data, err
+	return data, nil
+}
+
+func (l *liveReader) failed(err error) error {
+	if apierrors.IsNotFound(err) {
+		return policy.ErrNotFound
+	}
+	l.reads.failures.Add(1)
+	return err
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -29,6 +31,26 @@ func TestLiveListIsPagedSortedAndProjected(t *testing.T) {
 	const item = `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p","namespace":%q},"spec":{"ports":[{"port":80},{}]}}`
 	expect(t, "the list", asJSON(t, r.read(policy.Query{Resource: core("pods"), Fields: [][]string{{"spec", "ports", "port"}}})),
 		fmt.Sprintf(`{"apiVersion":"v1","items":[`+item+`,`+item+`],"kind":"PodList","metadata":{"resourceVersion":"9"}}`, "a", "a-b"))
+}
+
+func TestLargeObjectsComeInShorterPages(t *testing.T) {
+	const objects, objectBytes = 10, 1 << 20
+	r := newRig(t, withCluster)
+	r.api.handle = func(w http.ResponseWriter, request *http.Request) {
+		from, _ := strconv.Atoi(request.URL.Query().Get("continue"))
+		size, _ := strconv.Atoi(request.URL.Query().Get("limit"))
+		next := strconv.Itoa(from + size)
+		if from+size >= objects {
+			size, next = objects-from, ""
+		}
+		if size*objectBytes > maxPageBytes {
+			size = maxUnpagedBytes / objectBytes // Too large for any page.
+		}
+		item := `{"data":"` + strings.Repeat("x", objectBytes) + `"}`
+		fmt.Fprintf(w, `{"metadata":{"continue":%q},"items":[%s]}`, next, strings.Join(slices.Repeat([]string{item}, size), ","))
+	}
+	items, _ := r.read(configMaps("a", ""))["items"].([]any)
+	expect(t, "the items", len(items), objects)
 }
 
 func TestBookkeepingIsSeenOnlyOnRequest(t *testing.T) {
