@@ -37,13 +37,13 @@ test: ## Run all tests, those with a real API server included (RACE=0 if there i
 
 # -count=1, because Go's test cache does not know that these tests depend on the binaries' source.
 integration: ## Run only the tests of the real binaries and API server (TESTFLAGS='-run Name')
-	$(GOTEST) -count=1 -p 1 -parallel 3 -skip '^Test(E2E|Soak|Chaos)' $(TESTFLAGS) ./integration/...
+	$(GOTEST) -count=1 -p 1 -parallel 3 -skip '^Test(E2E|Soak)' $(TESTFLAGS) ./integration/...
 
 e2e: ## Run the tests that need Prometheus or an OpenTelemetry Collector, and those of the released files
 	$(GOTEST) -count=1 -run '^TestE2E' $(TESTFLAGS) ./integration
 
-chaos: ## Run all services under load and faults (SEED=1 ROUNDS=3)
-	$(GOTEST) -count=1 -v -run '^TestChaos$$' ./integration -args -seed=$(or $(SEED),1) -rounds=$(or $(ROUNDS),3)
+chaos: ## Run all services under load and faults (SEED=1 ROUNDS=3 FAULTS=kill,cut)
+	$(GOTEST) -count=1 -v -run '^TestChaos$$' ./integration -args -seed=$(or $(SEED),1) -rounds=$(or $(ROUNDS),3) -faults=$(FAULTS)
 
 # Without the race detector, whose own memory grows.
 soak: ## Run all services under churn, and fail if one grows (LENGTH=20m)

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -14,124 +15,180 @@ import (
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 )
 
-// A fault takes effect, and returns what it hit and how to end it. One that takes the API server away ends by itself,
-// because other faults need the API server.
-type fault func(t *testing.T, r *suiteRig, random *rand.Rand) (what string, heal func())
+const (
+	// pastLease is long enough for a standby to take over, and for a snapshot to turn stale.
+	pastLease = 22 * time.Second
+	// lostRevisions is more than the load makes up for in one round.
+	lostRevisions = 2000
+	// shortestRestore is what a store that was frozen throughout needs, to tell a restore from a dropped connection.
+	shortestRestore = 10 * time.Second
+)
 
-func faults() []fault {
-	return []fault{killReplica, killService, freezeReplica, restartAPIServer, freezeControlPlane, compactEtcd, cutStreams, stallStreams, rotateCA, revokeRights}
+// schedule gives faults in an order that depends only on its seed.
+type schedule struct {
+	*suiteRig
+
+	t      *testing.T
+	random *rand.Rand
+	round  int
 }
 
-// pastLease is long enough for a standby to take over, and for a snapshot to turn stale.
-const pastLease = 22 * time.Second
+// A fault takes effect, and returns what it hit and how to end it. One that takes the API server away ends by itself,
+// because other faults need the API server.
+type fault func(*schedule) (what string, heal func())
 
-// runFaults gives each kind of fault once in each round. Each begins before the one before it has ended.
-func runFaults(t *testing.T, r *suiteRig, random *rand.Rand, rounds int) {
+// faultsNamed returns all for no names.
+func faultsNamed(t *testing.T, names []string) (kinds []fault) {
 	t.Helper()
+	all := map[string]fault{
+		"kill": (*schedule).killReplicas, "kill-both": (*schedule).killService, "freeze": (*schedule).freezeReplicas,
+		"restart-api": (*schedule).restartControlPlane, "freeze-api": (*schedule).freezeControlPlane,
+		"compact": (*schedule).compactEtcd, "restore": (*schedule).restoreEtcd,
+		"cut": (*schedule).cutStreams, "stall": (*schedule).stallStreams, "rotate": (*schedule).rotateCA, "revoke": (*schedule).revokeRights,
+	}
+	known := slices.Sorted(maps.Keys(all))
+	if len(names) == 0 {
+		names = known
+	}
+	for _, name := range names {
+		if kinds = append(kinds, all[name]); all[name] == nil {
+			t.Fatalf("%q is no fault: choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	return kinds
+}
+
+// run gives each kind of fault once in each round. Each begins before the one before it has ended.
+func (s *schedule) run(kinds []fault, rounds int) {
+	time.Sleep(2 * time.Second) // Each kind of work has to succeed once.
 	healLast := func() {}
-	for range rounds {
-		kinds := faults()
-		for _, i := range random.Perm(len(kinds)) {
-			what, heal := kinds[i](t, r, random)
-			t.Logf("%s %s", time.Now().Format(time.StampMilli), what)
-			time.Sleep(time.Second)
+	for s.round = range rounds {
+		for _, i := range s.random.Perm(len(kinds)) {
+			what, heal := kinds[i](s)
+			s.t.Logf("%s %s", time.Now().Format(time.StampMilli), what)
+			time.Sleep(500 * time.Millisecond)
 			healLast()
 			healLast = heal
-			time.Sleep(faultLength(random))
+			time.Sleep(s.length())
 		}
 	}
 	healLast()
 }
 
-func faultLength(random *rand.Rand) time.Duration {
-	if random.IntN(10) == 0 {
+// length is short in the first round, which is all that `make test` runs.
+func (s *schedule) length() time.Duration {
+	if s.round > 0 && s.random.IntN(5) == 0 {
 		return pastLease
 	}
-	return time.Duration(1+random.IntN(4)) * time.Second
+	return time.Duration(1+s.random.IntN(min(2+2*s.round, 4))) * time.Second
 }
 
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
-func kill(t *testing.T, victims ...replica) (heal func()) {
-	for _, victim := range victims {
-		victim.Kill(t)
+func (s *schedule) services() [][]replica {
+	return slices.Collect(slices.Chunk(s.replicas, replicaCount))
+}
+
+// node is one replica each of half the services.
+func (s *schedule) node() (victims []replica) {
+	services := s.services()
+	for _, i := range s.random.Perm(len(services))[:len(services)/2] {
+		victims = append(victims, pick(s.random, services[i]))
 	}
-	return func() {
+	return victims
+}
+
+func (s *schedule) kill(victims []replica) (string, func()) {
+	for _, victim := range victims {
+		victim.Kill(s.t)
+	}
+	return fmt.Sprint("killed ", victims), func() {
 		for _, victim := range victims {
 			if !victim.Running() {
-				victim.Start(t)
+				victim.Start(s.t)
 			}
 		}
 	}
 }
 
-func killReplica(t *testing.T, r *suiteRig, random *rand.Rand) (string, func()) {
-	victim := pick(random, r.replicas)
-	return "killed " + victim.name, kill(t, victim)
-}
+func (s *schedule) killReplicas() (string, func()) { return s.kill(s.node()) }
 
-func killService(t *testing.T, r *suiteRig, random *rand.Rand) (string, func()) {
-	both := pick(random, slices.Collect(slices.Chunk(r.replicas, 2)))
-	return "killed " + both[0].name + " and " + both[1].name, kill(t, both...)
-}
+func (s *schedule) killService() (string, func()) { return s.kill(pick(s.random, s.services())) }
 
-func freezeReplica(t *testing.T, r *suiteRig, random *rand.Rand) (string, func()) {
-	victim := pick(random, r.replicas)
-	victim.Signal(t, syscall.SIGSTOP)
-	return "froze " + victim.name, func() { victim.Signal(t, syscall.SIGCONT) }
-}
-
-func restartAPIServer(t *testing.T, r *suiteRig, _ *rand.Rand) (string, func()) {
-	r.APIServer.Kill(t)
-	r.APIServer.Start(t)
-	r.WaitReady(t)
-	return "restarted the API server", func() {}
-}
-
-func freezeControlPlane(t *testing.T, r *suiteRig, random *rand.Rand) (string, func()) {
-	name, length := pick(random, []string{"the API server", "etcd"}), faultLength(random)
-	victim := r.APIServer
-	if name == "etcd" {
-		victim = r.Etcd
+func (s *schedule) freezeReplicas() (string, func()) {
+	victims := s.node()
+	send := func(signal syscall.Signal) {
+		for _, victim := range victims {
+			victim.Signal(s.t, signal)
+		}
 	}
-	victim.Signal(t, syscall.SIGSTOP)
+	send(syscall.SIGSTOP)
+	return fmt.Sprint("froze ", victims), func() { send(syscall.SIGCONT) }
+}
+
+func (s *schedule) restartControlPlane() (string, func()) {
+	what := "restarted the API server"
+	if s.APIServer.Kill(s.t); s.random.IntN(2) == 0 {
+		what += " and etcd"
+		s.Etcd.Kill(s.t)
+		s.Etcd.Start(s.t)
+	}
+	s.Resume(s.t)
+	return what, func() {}
+}
+
+func (s *schedule) freezeControlPlane() (string, func()) {
+	name, length := pick(s.random, []string{"the API server", "etcd"}), s.length()
+	victim := s.APIServer
+	if name == "etcd" {
+		victim = s.Etcd
+	}
+	victim.Signal(s.t, syscall.SIGSTOP)
 	time.Sleep(length)
-	victim.Signal(t, syscall.SIGCONT)
-	r.WaitReady(t)
+	victim.Signal(s.t, syscall.SIGCONT)
+	s.WaitReady(s.t)
 	return fmt.Sprintf("froze %s for %s", name, length), func() {}
 }
 
-func compactEtcd(t *testing.T, r *suiteRig, _ *rand.Rand) (string, func()) {
-	r.Compact(t)
+func (s *schedule) compactEtcd() (string, func()) {
+	s.Compact(s.t)
 	return "compacted etcd", func() {}
 }
 
-// cutStreams has every service, and the herd, reconnect at once.
-func cutStreams(_ *testing.T, r *suiteRig, _ *rand.Rand) (string, func()) {
-	r.stores.Cut()
+func (s *schedule) restoreEtcd() (string, func()) {
+	over := time.After(shortestRestore)
+	restore := s.BackUp(s.t, lostRevisions)
+	time.Sleep(2 * time.Second) // The services see changes that the backup lacks.
+	restore()
+	<-over
+	return "restored etcd from a backup", func() {}
+}
+
+// cutStreams has every service, and the herd, reconnect at once. The subscribers that do not read stay.
+func (s *schedule) cutStreams() (string, func()) {
+	s.stores.Cut()
 	return "cut the streams", func() {}
 }
 
-func stallStreams(_ *testing.T, r *suiteRig, _ *rand.Rand) (string, func()) {
-	return "stalled the streams", r.stores.Stall()
+func (s *schedule) stallStreams() (string, func()) { return "stalled the streams", s.stores.Stall() }
+
+func (s *schedule) insist(name string, kind types.PatchType, patch string) {
+	s.t.Helper()
+	harness.Eventually(s.t, "a patch of "+name, func() error { return s.Client.Patch(s.t.Context(), at(name), kind, []byte(patch), nil) })
 }
 
-func (r *suiteRig) insist(t *testing.T, name string, kind types.PatchType, patch string) {
-	t.Helper()
-	harness.Eventually(t, "a patch of "+name, func() error { return r.Client.Patch(t.Context(), at(name), kind, []byte(patch), nil) })
-}
-
-func rotateCA(t *testing.T, r *suiteRig, _ *rand.Rand) (string, func()) {
-	r.insist(t, "Secret "+harness.Namespace+"/"+pkiCA, types.MergePatchType, `{"metadata": {"annotations": {"plimsoll.io/rotate": "true"}}}`)
+func (s *schedule) rotateCA() (string, func()) {
+	s.insist("Secret "+harness.Namespace+"/"+pkiCA, types.MergePatchType, `{"metadata": {"annotations": {"plimsoll.io/rotate": "true"}}}`)
+	s.replacedCA = s.firstCA
 	return "began a rotation of the CA", func() {}
 }
 
 // revokeRights points a binding at the same account in another namespace.
-func revokeRights(t *testing.T, r *suiteRig, random *rand.Rand) (string, func()) {
-	binding := pick(random, strings.Fields(`deletes-configmaps plimsoll-store plimsoll-store-lookups plimsoll-store-decryption plimsoll-admission
+func (s *schedule) revokeRights() (string, func()) {
+	binding := pick(s.random, strings.Fields(`deletes-configmaps plimsoll-store plimsoll-store-lookups plimsoll-store-decryption plimsoll-admission
 		plimsoll-admission-lookups plimsoll-background plimsoll-background-generate plimsoll-cleanup plimsoll-decryption plimsoll-cert-injector-sources`))
 	move := func(namespace string) {
-		r.insist(t, "ClusterRoleBinding "+binding, types.JSONPatchType, fmt.Sprintf(`[{"op": "replace", "path": "/subjects/0/namespace", "value": %q}]`, namespace))
+		s.insist("ClusterRoleBinding "+binding, types.JSONPatchType, fmt.Sprintf(`[{"op": "replace", "path": "/subjects/0/namespace", "value": %q}]`, namespace))
 	}
 	move("elsewhere")
 	return "revoked " + binding, func() { move(harness.Namespace) }

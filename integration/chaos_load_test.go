@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
-// The load deletes each Pod and Namespace after it has made this many more.
+// The load deletes each Pod, ServiceAccount and Namespace after it has made this many more.
 const loadPopulation = 10
 
 // load is what users do meanwhile. Any request may fail under a fault, or take effect although it seemed to fail,
@@ -27,12 +28,16 @@ type load struct {
 
 	t                *testing.T
 	caSecret, target kube.Ref
+
+	mu      sync.Mutex // guards retired while the load runs
+	retired map[string]time.Time
 }
 
 // newLoad installs the policies and the objects that outlast a run.
 func newLoad(t *testing.T, r *suiteRig) *load {
 	t.Helper()
 	r.MustKubectl(t, "", "apply", "--filename=testdata/chaos-objects.yaml")
+	r.startSubscribers(t)
 	policies, err := os.ReadFile("testdata/chaos-policies.yaml")
 	harness.Check(t, err)
 	harness.Eventually(t, "the policies to be accepted", func() error {
@@ -41,9 +46,10 @@ func newLoad(t *testing.T, r *suiteRig) *load {
 	})
 	r.enforce(t, admissionNoHostPID("edited", "Enforce")+"---\n"+admissionNoHostIPC)
 	r.awaitCondition(t, "clusterpolicy/by-lookup", "", "True", "")
-	l := &load{suiteRig: r, t: t, caSecret: r.injection.secret(t, "ca", injectAllowed, injectorCA(t, time.Hour))}
+	l := &load{suiteRig: r, t: t, retired: map[string]time.Time{}, caSecret: r.injection.secret(t, "ca", injectAllowed, injectorCA(t, time.Hour))}
 	l.target = r.injection.target(t, injectValidating, "shop", injectFromSecret, "/ca", nil)
 	r.decryption.holds(t, "parent", "Applied", decryptionYAML("child", ""))
+	r.decryption.holds(t, "unchanged", "Applied", decryptionYAML("vandalized", "intact"))
 	return l
 }
 
@@ -61,6 +67,8 @@ func (l *load) start() (stop func()) {
 		"settings":   {time.Second, l.editSettings},
 		"litter":     {time.Second, l.litter},
 		"ciphertext": {time.Second, l.editParent},
+		"accounts":   {time.Second, l.account},
+		"vandalism":  {time.Second, l.vandalize},
 		"CAs":        {5 * time.Second, l.changeCA},
 	} {
 		tries, done := 0, 0
@@ -90,7 +98,11 @@ func (l *load) create(ctx context.Context, name, format string, args ...any) err
 }
 
 func (l *load) retire(ctx context.Context, prefix string, n int) {
-	_ = l.Client.Delete(ctx, at(prefix+strconv.Itoa(n-loadPopulation)), metav1.DeleteOptions{}) // It may never have been made.
+	ref := at(prefix + strconv.Itoa(n-loadPopulation))
+	l.mu.Lock()
+	l.retired[ref.Name] = time.Now()
+	l.mu.Unlock()
+	_ = l.Client.Delete(ctx, ref, metav1.DeleteOptions{}) // It may never have been made.
 }
 
 const loadPod = `{"metadata": {"name": "%s-%d"}, "spec": {%s "containers": [{"name": "app", "image": %q}]}}`
@@ -138,8 +150,7 @@ func (l *load) editSettings(ctx context.Context, n int) error {
 
 func (l *load) litter(ctx context.Context, n int) error {
 	label := []string{`"cleanup.kyverno.io/ttl": "2s"`, `"sweep": "candidate"`}[n%2]
-	// The padding soon fills the window of the subscriber that never reads.
-	return l.create(ctx, "ConfigMap shop/", `{"metadata": {"name": "litter-%d", "labels": {%s}}, "data": {"owner": "gone", "padding": "%8192s"}}`, n, label, "")
+	return l.create(ctx, "ConfigMap shop/", `{"metadata": {"name": "litter-%d", "labels": {%s}}, "data": {"owner": "gone"}}`, n, label)
 }
 
 // editParent notes in an annotation what the child is to hold.
@@ -148,6 +159,19 @@ func (l *load) editParent(ctx context.Context, n int) error {
 	parent := decryptionParent("parent", decryptionSpec(l.decryption.seal(l.t, decryptionYAML("child", value))))
 	parent.Metadata.Annotations = map[string]string{"value": value}
 	return l.Client.Patch(ctx, l.decryption.ref(encrypted.Plural, "parent"), types.MergePatchType, parent, nil)
+}
+
+func (l *load) account(ctx context.Context, n int) error {
+	l.retire(ctx, "ServiceAccount lasting/user-", n)
+	return l.create(ctx, "ServiceAccount lasting/", `{"metadata": {"name": "user-%d"}}`, n)
+}
+
+// vandalize harms a child whose parent never changes, so that only a repair brings it back.
+func (l *load) vandalize(ctx context.Context, n int) error {
+	if n%2 == 0 {
+		return l.Client.Delete(ctx, at("Secret shop/vandalized"), metav1.DeleteOptions{})
+	}
+	return l.Client.Patch(ctx, at("Secret shop/vandalized"), types.MergePatchType, []byte(`{"stringData": {"value": "defaced"}}`), nil)
 }
 
 // changeCA gives short lives, or the merged bundle would only grow.

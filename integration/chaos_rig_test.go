@@ -2,8 +2,8 @@ package integration
 
 import (
 	"fmt"
-	"log/slog"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,7 +14,7 @@ import (
 
 const (
 	chaosNamespace = "shop"
-	herdSize       = 50
+	replicaCount   = 2
 )
 
 // suiteRig is every service with two replicas, on certificates that cert-injector issues.
@@ -25,8 +25,13 @@ type suiteRig struct {
 	stores     *harness.Proxy
 	injection  injectorRig
 	decryption decryptionRig
-	// herd are further subscribers, each with a connection of its own, to the ConfigMaps in chaosNamespace.
-	herd []*storeclient.View[[]byte]
+	// replacedCA is set to firstCA once a rotation has been asked for.
+	firstCA, replacedCA []byte
+
+	// herd are further subscribers, each with a connection of its own, to the versions of the ConfigMaps in chaosNamespace.
+	herd []*storeclient.View[string]
+	// deafStores counts the stores that have a subscriber that does not read.
+	deafStores atomic.Int32
 }
 
 type replica struct {
@@ -35,15 +40,17 @@ type replica struct {
 	name string
 }
 
+func (r replica) String() string { return r.name }
+
 func startSuiteRig(t *testing.T) *suiteRig {
 	t.Helper()
 	cluster := env.NewCluster(t, harness.ClusterOptions{ControllerManager: true})
 	cluster.MustKubectl(t, "", "create", "namespace", chaosNamespace)
 	r := &suiteRig{admissionRig: admissionRig{Cluster: cluster, namespace: chaosNamespace}, stores: env.StartProxy(t)}
 	r.injection = injectorRig{cluster, chaosNamespace}
-	store, webhooks, inbox := &harness.Service{Addr: r.stores.Addr}, env.StartProxy(t), env.StartProxy(t)
+	store, webhooks, inbox := &harness.Service{Addr: r.stores.Addr}, env.StartProxy(t), env.StartHeadless(t)
 	two := func(name string, front *harness.Proxy, launch func() *harness.Service) (last *harness.Service) {
-		for i := range 2 {
+		for i := range replicaCount {
 			last = launch()
 			r.replicas = append(r.replicas, replica{last, fmt.Sprintf("%s-%d", name, i)})
 			if front != nil {
@@ -63,37 +70,19 @@ func startSuiteRig(t *testing.T) *suiteRig {
 		dir := mount(pkiWebhook)
 		return env.LaunchAdmission(t, cluster, []*harness.Service{store}, identity("admission"), "--webhook-url=https://"+webhooks.Addr,
 			"--tls-cert-file="+filepath.Join(dir, pki.CertFile), "--tls-private-key-file="+filepath.Join(dir, pki.KeyFile),
-			"--webhook-ca-file="+filepath.Join(dir, pki.CAFile), "--background-addr="+inbox.Addr, "--cleanup-service-account=plimsoll-cleanup")
+			"--webhook-ca-file="+filepath.Join(dir, pki.CAFile), "--background-addr="+inbox.Target, "--cleanup-service-account=plimsoll-cleanup")
 	})
-	two("background", inbox, func() *harness.Service { return env.StartBackground(t, cluster, store, identity("background")) })
+	two("background", nil, func() *harness.Service {
+		return inbox.Add(func(addr string) *harness.Service {
+			return env.StartBackground(t, cluster, store, identity("background"), "--addr="+addr)
+		})
+	})
 	two("cleanup", nil, func() *harness.Service { return env.LaunchCleanup(t, cluster, store, identity("cleanup")) })
 	service := two("decryption", nil, func() *harness.Service { return env.LaunchDecryption(t, cluster, store, nil, identity("decryption")) })
 	for _, replica := range r.replicas {
 		replica.WaitReady(t)
 	}
 	r.decryption = decryptionRig{Cluster: cluster, service: service}.in(t, chaosNamespace)
-	r.startHerd(t, mount(pkiAdmission))
+	r.firstCA = pkiRig{cluster, harness.Namespace}.awaitSettled(t, nil)
 	return r
-}
-
-// startHerd also adds a subscriber that never reads.
-func (r *suiteRig) startHerd(t *testing.T, identityDir string) {
-	t.Helper()
-	identity, err := pki.LoadIdentity(identityDir, slog.New(slog.DiscardHandler))
-	harness.Check(t, err)
-	subscribe := func(notify func(storeclient.Update[[]byte])) *storeclient.View[[]byte] {
-		client, err := storeclient.New(storeclient.Config{Addresses: []string{r.stores.Addr}, TLS: identity.ClientConfig("store")})
-		harness.Check(t, err)
-		t.Cleanup(func() { harness.Check(t, client.Close()) })
-		return storeclient.Subscribe(t.Context(), client, storeclient.Subscription{Version: "v1", Resource: "configmaps", Namespace: chaosNamespace},
-			storeclient.Handler[[]byte]{Decode: storeclient.JSON, Notify: notify})
-	}
-	for range herdSize {
-		r.herd = append(r.herd, subscribe(nil))
-	}
-	subscribe(func(update storeclient.Update[[]byte]) {
-		if update.Status.Synced {
-			<-t.Context().Done()
-		}
-	})
 }

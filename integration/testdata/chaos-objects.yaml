@@ -26,3 +26,8 @@ kind: ClusterRoleBinding
 metadata: {name: deletes-configmaps}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: deletes-configmaps}
 subjects: [{kind: ServiceAccount, name: plimsoll-cleanup, namespace: plimsoll}]
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: lasting, namespace: shop}
+spec: {containers: [{name: app, image: "app:1"}]}

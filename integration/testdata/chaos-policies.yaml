@@ -40,3 +40,19 @@ spec:
   match: {any: [{resources: {kinds: [ConfigMap], selector: {matchLabels: {sweep: candidate}}}}]}
   context: [{name: owner, apiCall: {urlPath: /api/v1/namespaces/shop/configmaps/settings, jmesPath: data.owner, default: nobody}}]
   conditions: {all: [{key: "{{ target.data.owner }}", operator: NotEquals, value: "{{ owner }}"}]}
+---
+# Only admission knows who asked, so it has to forward each request to the leader of background.
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: forwarded}
+spec:
+  rules:
+    - name: creator
+      match: {any: [{resources: {kinds: [ServiceAccount], namespaces: [lasting], operations: [CREATE]}}]}
+      generate:
+        synchronize: true
+        apiVersion: v1
+        kind: ConfigMap
+        name: "{{ request.object.metadata.name }}"
+        namespace: lasting
+        data: {data: {by: "{{ request.userInfo.username }}"}}

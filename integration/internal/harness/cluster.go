@@ -46,6 +46,8 @@ type Cluster struct {
 	kubectl  string
 	dir      string
 	auditLog string
+	// controllers is the one of ClusterOptions.ControllerManager.
+	controllers *Process
 }
 
 // NewCluster starts a cluster for one test. Prefer [Env.Cluster].
@@ -80,7 +82,7 @@ func (e *Env) NewCluster(t T, options ClusterOptions) *Cluster {
 		c.InstallCRDs(t)
 	}
 	if options.ControllerManager {
-		c.StartControllerManager(t)
+		c.controllers = c.StartControllerManager(t)
 	}
 	return c
 }
@@ -98,7 +100,7 @@ func (c *Cluster) StartControllerManager(t T, controllers ...string) *Process {
 func (c *Cluster) startEtcd(t T) (url string) {
 	t.Helper()
 	url, peer := "http://"+c.env.Addr(t), "http://"+c.env.Addr(t)
-	c.Etcd = StartProcess(t, c.env.etcd(t), "--data-dir="+filepath.Join(c.dir, "etcd"), "--unsafe-no-fsync", "--log-level=error",
+	c.Etcd = StartProcess(t, c.env.etcd(t), "--data-dir="+c.etcdDir(), "--unsafe-no-fsync", "--log-level=error",
 		"--listen-client-urls="+url, "--advertise-client-urls="+url,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	c.Etcd.Await(t, "etcd to be ready", func() error {
@@ -137,6 +139,18 @@ func (c *Cluster) WaitReady(t T) {
 			return err
 		})
 	}
+}
+
+// Resume starts an API server that was killed. It restarts the cluster's controller manager too, which backs off for
+// long and cannot follow a restored etcd.
+func (c *Cluster) Resume(t T) {
+	t.Helper()
+	if c.controllers != nil {
+		c.controllers.Kill(t)
+		defer c.controllers.Start(t)
+	}
+	c.APIServer.Start(t)
+	c.WaitReady(t)
 }
 
 // ServiceKubeconfig returns a kubeconfig for the ServiceAccount plimsoll-<service>, with the chart's roles.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // StoredKeys returns the key of every object in etcd, such as /registry/pods/shop/web, in order.
@@ -43,6 +46,30 @@ func (c *Cluster) Compact(t T) {
 	var reply struct{ Header struct{ Revision string } }
 	c.askEtcd(t, "range", map[string]any{"key": []byte("/")}, &reply)
 	c.askEtcd(t, "compaction", map[string]any{"revision": reply.Header.Revision}, &reply)
+}
+
+func (c *Cluster) etcdDir() string { return filepath.Join(c.dir, "etcd") }
+
+// BackUp copies etcd's data, and then moves its revision on as if the backup were much older. The function that it
+// returns restarts the control plane from the copy, so that objects and revisions go back.
+func (c *Cluster) BackUp(t T, revisions int) (restore func()) {
+	t.Helper()
+	backup := filepath.Join(t.TempDir(), "etcd")
+	c.Etcd.Signal(t, syscall.SIGSTOP)
+	err := os.CopyFS(backup, os.DirFS(c.etcdDir()))
+	c.Etcd.Signal(t, syscall.SIGCONT)
+	Check(t, err)
+	for range revisions {
+		c.askEtcd(t, "put", map[string]any{"key": []byte("/elsewhere")}, &struct{}{})
+	}
+	return func() {
+		c.APIServer.Kill(t)
+		c.Etcd.Kill(t)
+		Check(t, os.RemoveAll(c.etcdDir()))
+		Check(t, os.Rename(backup, c.etcdDir()))
+		c.Etcd.Start(t)
+		c.Resume(t)
+	}
 }
 
 func (c *Cluster) askEtcd(t T, method string, query map[string]any, reply any) {

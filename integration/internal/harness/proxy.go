@@ -4,9 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
-	"net/http"
 	"sync"
-	"time"
 )
 
 // Proxy stands in for a Kubernetes Service: it gives each connection to the next replica that is ready.
@@ -97,10 +95,9 @@ func (p *Proxy) dial() net.Conn {
 	p.next++
 	replicas, first := p.replicas, p.next
 	p.mu.Unlock()
-	probe := &http.Client{Timeout: time.Second}
 	for i := range replicas {
 		replica := replicas[(first+i)%len(replicas)]
-		if _, err := Get(probe, "http://"+replica.OpsAddr+"/readyz"); err != nil {
+		if !replica.passesProbe() {
 			continue
 		}
 		if conn, err := new(net.Dialer).DialContext(context.Background(), "tcp", replica.Addr); err == nil {
