@@ -146,3 +146,16 @@ func TestTooManyValuesAreRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTheBoundMayBePassedAtAnyByte(t *testing.T) {
+	text := []byte(`{"a":["b","\n",1,-2.5,true,null,[],{},{"c":["d"]}],"\t":{` + strings.Repeat(`"e":"f",`, 20) + `"g":0}}`)
+	whole := NewReader(text)
+	whole.Value()
+	for room := range whole.spent {
+		r := NewReader(text)
+		r.spent = MaxBytes - room
+		if r.Value(); !errors.Is(r.End(), ErrTooLarge) {
+			t.Fatalf("with room for %d of %d bytes: %v", room, whole.spent, r.End())
+		}
+	}
+}

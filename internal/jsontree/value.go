@@ -17,7 +17,9 @@ const (
 func (r *Reader) Value() any {
 	switch r.peek() {
 	case '"':
-		r.spend(scalarBytes)
+		if !r.spend(scalarBytes) {
+			return nil
+		}
 		return r.text()
 	case '{':
 		return r.object()
