@@ -144,7 +144,10 @@ func (s *session) run(term context.Context) error {
 	go s.sparing.follow(ctx, s.Policies)
 	var settled time.Time
 	for ctx.Err() == nil {
-		busy := s.step(ctx)
+		busy, err := s.step(ctx)
+		if err != nil {
+			return err
+		}
 		if !busy || time.Since(settled) > tick {
 			if err := s.settle(ctx); err != nil {
 				return err
@@ -185,16 +188,18 @@ func (s *session) mayWrite() error {
 }
 
 // step runs one job of each rule, so that none waits for another's sweep, and reports whether there was any.
-func (s *session) step(ctx context.Context) (busy bool) {
+func (s *session) step(ctx context.Context) (busy bool, err error) {
 	if s.mayWrite() != nil {
-		return false
+		return false, nil //nolint:nilerr // A pause is no failure.
 	}
 	s.follow(ctx)
 	s.receive()
-	s.drain()
+	if err := s.drain(); err != nil {
+		return false, err
+	}
 	for _, r := range s.rules {
 		if s.snapshot != s.Policies.Current() {
-			return true
+			return true, nil
 		}
 		if !s.prepare(ctx, r) {
 			continue
@@ -205,16 +210,11 @@ func (s *session) step(ctx context.Context) (busy bool) {
 		}
 	}
 	s.retireLeftovers(ctx)
-	return busy
+	return busy, nil
 }
 
 // settle records progress and reports it.
 func (s *session) settle(ctx context.Context) error {
-	for _, f := range s.feeds {
-		if f.Rewound {
-			return errRewound
-		}
-	}
 	pending := 0
 	for _, r := range s.rules {
 		s.unsaved = r.advance(false) || s.unsaved

@@ -97,12 +97,12 @@ func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
 	}
 }
 
-func TestNoProgressIsRecordedOnceRevisionsHaveGoneBack(t *testing.T) {
+func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
 	s, f := offline(Config{}), &feed.Feed{}
 	s.feeds[f.Spec] = f
-	check(t, s.settle(t.Context()))
+	check(t, s.drain())
 	f.Rewound = true
-	if err := s.settle(t.Context()); !errors.Is(err, errRewound) {
+	if err := s.drain(); !errors.Is(err, errRewound) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -109,10 +109,12 @@ func (s *session) closeIdleFeeds() {
 	}
 }
 
-func (s *session) drain() {
+func (s *session) drain() error {
 	for _, f := range s.feeds {
 		wasSynced := f.Synced
-		f.Drain(func(change feed.Change) { s.dispatch(f, change) })
+		if f.Drain(func(change feed.Change) { s.dispatch(f, change) }); f.Rewound {
+			return errRewound
+		}
 		for _, r := range s.rules {
 			if f.Synced && !wasSynced && r.sources[f] {
 				// A source may have changed between its reading and the snapshot.
@@ -120,6 +122,7 @@ func (s *session) drain() {
 			}
 		}
 	}
+	return nil
 }
 
 // wrote takes note of a write of our own. Before is nil for a creation.

@@ -53,7 +53,9 @@ type Mark struct {
 	feed *feed
 	key  storeclient.Key
 	// seen is the version that the pass ended with, and latest the newest that the store reported meanwhile.
-	seen, latest                 uint64
+	seen, latest uint64
+	// reported is the store's last version. A lower one means that etcd was restored, even if its revision was raised.
+	reported                     uint64
 	vanished, rewound, unwatched bool
 }
 
@@ -112,6 +114,9 @@ func (p *Pass) mark(ref kube.Ref, byName bool) *Mark {
 		t.signal()
 	}
 	m := &Mark{pass: p, feed: f, key: storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}}
+	if f.view != nil {
+		m.reported, _, _ = f.view.Get(m.key)
+	}
 	f.marks[m.key] = append(f.marks[m.key], m)
 	p.marks = append(p.marks, m)
 	return m
@@ -195,7 +200,7 @@ func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint
 	tell := func(key storeclient.Key, version uint64, vanished bool) {
 		for _, m := range f.marks[key] {
 			m.latest, m.vanished = max(m.latest, version), m.vanished || vanished
-			m.rewound = m.rewound || update.Rewound
+			m.rewound, m.reported = m.rewound || update.Rewound || version != 0 && version < m.reported, version
 			if m.pass.phase == waiting && m.outdated() {
 				t.wake(m.pass.parent)
 			}

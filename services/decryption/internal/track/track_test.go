@@ -15,6 +15,8 @@ func TestWakesOnlyForWhatAPassHasNotSeen(t *testing.T) {
 		"begin v5 saw end":                        false, // or early
 		"begin saw end v4":                        false,
 		"begin saw end v4 rewound":                true,
+		"begin saw end v4 v5":                     false,
+		"begin saw end v5 v4":                     true, // restored under a raised revision
 		"begin saw rewound end":                   true,
 		"begin saw end v6":                        true,
 		"begin v6 saw end":                        true,
