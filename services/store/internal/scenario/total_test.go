@@ -48,3 +48,28 @@ func TestAFullStoreShedsLookupsFirstAndThenTheLargest(t *testing.T) {
 		late.want(storeclient.Ready, "a/late")
 	})
 }
+
+func TestASubscriptionThatNeverFitsSeldomDisplacesALookup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, db := newRig(t), newEtcd()
+		r.limits.Feed.TotalBytes = 200_000
+		r.clusterStore(newEndpoint(t, db, quirks{}))
+		db.set("small", "x")
+		db.set("large", strings.Repeat("x", 150_000))
+		client, small, large := r.client(), configMaps(), configMaps()
+		small.Names, small.ByteBudget, large.Names = []string{"small"}, 1<<20, []string{"large"}
+		lookup := storeclient.Subscribe(t.Context(), client, small, storeclient.Handler[int]{Decode: func(storeclient.Object) int { return 0 }})
+		synctest.Wait()
+		r.subscribe(client, large)
+		const samples = 360
+		fresh := 0
+		for range samples {
+			if pass(10 * time.Second); lookup.Status().Fresh() {
+				fresh++
+			}
+		}
+		if fresh < samples*85/100 {
+			t.Errorf("the lookup was fresh in %d of %d samples", fresh, samples)
+		}
+	})
+}

@@ -75,6 +75,9 @@ func (s *subscription) run(ctx context.Context) error {
 		case errors.Is(err, errRevoked):
 			continue
 		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
+			if s.state.Current() {
+				budgetRetry = limits.BudgetRetry // Or it would retry in step with what displaced it.
+			}
 			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.excess(err)}
 			wait, budgetRetry = budgetRetry, min(2*budgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
 		case err != nil:
