@@ -99,6 +99,22 @@ func TestShortCutsChangeNoVerdict(t *testing.T) {
 	}
 }
 
+func TestASharedVariableCostsWhatItWouldAlone(t *testing.T) {
+	request := rig.Create(t, rig.Pod("hostname: "+strings.Repeat("x", 30<<10)))
+	// Each variable builds 60 KiB, and a policy may build 32 MiB.
+	for count, want := range map[int]policy.Outcome{500: policy.Pass, 600: policy.Error} {
+		var variables, uses []string
+		for i := range count {
+			variables = append(variables, fmt.Sprintf("{name: v%d, expression: object.spec.hostname + object.spec.hostname}", i))
+			uses = append(uses, fmt.Sprint("variables.v", i))
+		}
+		set := rig.Set(t, validatingPolicy(fmt.Sprintf(`variables: [%s], validations: [{expression: "[%s].size() > 0"}]`, strings.Join(variables, ","), strings.Join(uses, ","))))
+		if results := set.Validate(t.Context(), request, &policy.Env{}); results[0].Outcome != want {
+			t.Errorf("%d variables: %s", count, rig.Verdicts(results))
+		}
+	}
+}
+
 func TestADenialIsWrittenAsKubernetesWritesYAML(t *testing.T) {
 	request := rig.Create(t, rig.Pod(""))
 	words := rapid.SampledFrom([]string{"validation error: ", "rule r failed at path /spec/0/ ", "\n", "'", `"`, "<é>", "#", "true", "1.0", "- ", "\t", "\xff ", "{{"})

@@ -61,6 +61,10 @@ func TestMutations(t *testing.T) {
 			mutating(`[JSONPatch{op: 'add', path: '/spec/priority', value: variables.labels}] + `+addLabel, `Object{spec: Object.spec{hostname: string(variables.labels)}}`) +
 				"variables: [{name: labels, expression: object.metadata.labels.size()}]",
 			pod, `add /metadata/labels/a~1b "c"` + "\n" + `add /spec/hostname "3"` + "\nadd /spec/priority 2", passed},
+		"a shared variable follows the object": {
+			mutating(`variables.labels.size() == 2 ? `+addLabel+` : []`, `Object{spec: Object.spec{priority: variables.labels.size()}}`) +
+				"variables: [{name: labels, expression: object.metadata.labels}]",
+			pod, `add /metadata/labels/a~1b "c"` + "\nadd /spec/priority 3", passed},
 		"all or none": {mutating(addLabel, "object.nope"), pod, "", "error: spec.mutations[1].jsonPatch.expression: no such key: nope"},
 		"condition":   {mutating(addLabel) + "matchConditions: [{name: c, expression: 'false'}]", pod, "", `skip: condition "c" is false`},
 		"merge into a template": {mutating(pullAlways), cronJob,
