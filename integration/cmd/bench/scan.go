@@ -82,7 +82,7 @@ func (b *bench) awaitScan(t harness.T, background *harness.Service) (reports flo
 	harness.Check(t, b.cluster.Client.Scan(context.Background(), kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}},
 		metav1.ListOptions{Limit: 1000}, true, func([]byte) error { pods++; return nil }))
 	for began := time.Now(); ; time.Sleep(time.Second) {
-		judged, reports := background.Metric(t, "plimsoll_background_scanned_objects_total"), background.Metric(t, "plimsoll_background_reports")
+		judged, reports := background.Metric(t, "plimsoll_background_scanned_objects_total"), float64(b.count(t, policyReports()))
 		if judged >= pods && reports == pods && background.Metric(t, "plimsoll_background_pending_scans") == 0 {
 			return reports
 		}
