@@ -18,10 +18,10 @@ func drawJSON(t *rapid.T, typ reflect.Type) string {
 	if rapid.IntRange(0, 40).Draw(t, "odd") == 20 {
 		return rapid.SampledFrom([]string{"null", "null", "null", "1", `"a"`, "true", "[]", "{}"}).Draw(t, "other")
 	}
-	switch kind := typ.Kind(); {
-	case kind == reflect.Pointer:
+	switch typ.Kind() {
+	case reflect.Pointer:
 		return drawJSON(t, typ.Elem())
-	case kind == reflect.Struct:
+	case reflect.Struct:
 		members := []string{`"UID":[{"uid":"other"}]`}
 		for field := range typ.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -29,11 +29,11 @@ func drawJSON(t *rapid.T, typ reflect.Type) string {
 		}
 		members = rapid.Permutation(members).Draw(t, "order")
 		return "{" + strings.Join(members[rapid.IntRange(0, 1).Draw(t, "left out"):], ",") + "}"
-	case kind == reflect.Map:
+	case reflect.Map:
 		return `{"key":` + drawJSON(t, typ.Elem()) + "}"
-	case kind == reflect.Slice:
+	case reflect.Slice:
 		return "[" + strings.Join(slices.Repeat([]string{drawJSON(t, typ.Elem())}, rapid.IntRange(0, 2).Draw(t, "length")), ",") + "]"
-	case kind == reflect.Bool:
+	case reflect.Bool:
 		return rapid.SampledFrom([]string{"true", "false"}).Draw(t, "bool")
 	default:
 		return `"` + rapid.StringMatching(`[a-z]{1,3}(\\n)?`).Draw(t, "text") + `"`

@@ -24,8 +24,8 @@ func someFigures(pods int) figures {
 	for _, program := range peerPrograms() {
 		f.Peaks = append(f.Peaks, peak{"a: " + program + " peak", 240})
 	}
-	costs := func(micros time.Duration) measurement {
-		return measurement{CPU: micros * time.Microsecond, P50: time.Millisecond, P99: 9 * time.Millisecond}
+	costs := func(micros int) measurement {
+		return measurement{CPU: time.Duration(micros) * time.Microsecond, P50: time.Millisecond, P99: 9 * time.Millisecond}
 	}
 	f.Rows = []row{
 		{patternSetName, plimsoll, 1, false, costs(1)},
