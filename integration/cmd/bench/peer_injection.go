@@ -24,7 +24,7 @@ func (b *bench) peerInjection(t harness.T, count int) {
 		}
 	}
 	// Without cert-manager's CRDs it cannot start with their data source.
-	process := harness.StartProcess(t, b.peerPath(t, cainjector), "--kubeconfig="+b.cluster.Kubeconfig,
+	process := harness.StartProcess(t, "env", "KUBECONFIG="+b.cluster.Kubeconfig, b.peerPath(t, cainjector),
 		"--metrics-listen-address="+b.env.Addr(t), "--leader-elect=false", "--enable-certificates-data-source=false")
 	for i, bundle := range ours {
 		process.Await(t, "cainjector to inject Plimsoll's bundle", func() error {

@@ -59,6 +59,9 @@ func (b *bench) runKyverno(t harness.T) {
 
 // replaceCRDs also rids the cluster of the other side's reports.
 func (b *bench) replaceCRDs(t harness.T, old, replacement string) {
+	// A CRD that is deleted while the API server starts its cache can stay for good. A list with a selector waits for the cache.
+	names := b.cluster.MustKubectl(t, old, "get", "--filename=-", `--output=jsonpath={.items[*].metadata.name}`)
+	b.cluster.MustKubectl(t, "", "get", strings.Join(strings.Fields(names), ","), "--all-namespaces", "--selector=absent")
 	b.cluster.MustKubectl(t, old, "delete", "--filename=-")
 	b.cluster.MustKubectl(t, replacement, "create", "--filename=-")
 	b.cluster.AwaitCRDs(t)
@@ -74,6 +77,9 @@ func (b *bench) startKyverno(t harness.T, program string, flags ...string) *harn
 			harness.Check(t, err)
 		}
 	})
+	if program == kyverno || program == backgroundController {
+		flags = append(flags, "--controllerRuntimeMetricsAddress="+b.env.Addr(t))
+	}
 	return harness.StartProcess(t, "env", slices.Concat([]string{
 		"KYVERNO_NAMESPACE=kyverno", "KYVERNO_SERVICEACCOUNT_NAME=" + program, "KYVERNO_DEPLOYMENT=" + program, "KYVERNO_POD_NAME=" + program,
 		"INIT_CONFIG=kyverno", "METRICS_CONFIG=kyverno-metrics",
