@@ -58,7 +58,7 @@ func faultsNamed(t *testing.T, names []string) (kinds []fault) {
 	return kinds
 }
 
-// run gives each kind of fault once in each round. Each begins before the one before it has ended.
+// run gives each kind of fault once in each round. One that needs healing lasts into the next.
 func (s *schedule) run(kinds []fault, rounds int) {
 	time.Sleep(2 * time.Second) // Each kind of work has to succeed once.
 	healLast := func() {}

@@ -113,7 +113,7 @@ func (c *cappedEnv) store(t *testing.T, cluster *harness.Cluster, args ...string
 func (c *cappedEnv) cli(t *testing.T, args ...string) (string, error) {
 	t.Helper()
 	p := harness.StartProcess(t, harness.Path(t, "bin", "plimsoll"), args...)
-	peak := int64(1)
+	peak := min(1, peakOf(os.Getpid())) // A quick run may never be seen, but 0 still fails where none can be.
 	for deadline := time.Now().Add(harness.Patience); p.Running() && time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		peak = max(peak, peakOf(p.Pid()))
 	}
