@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"path"
 	"strings"
 	"sync"
@@ -76,10 +77,11 @@ func (s *subscription) run(ctx context.Context) error {
 			continue
 		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
 			if s.state.Current() {
-				budgetRetry = limits.BudgetRetry // Or it would retry in step with what displaced it.
+				budgetRetry = limits.BudgetRetry // So it is back sooner than what displaced it.
 			}
 			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.excess(err)}
-			wait, budgetRetry = budgetRetry, min(2*budgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
+			wait = budgetRetry - rand.N(1+budgetRetry/10) //nolint:gosec // Jitter parts those that were freed together.
+			budgetRetry = min(2*budgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
 		case err != nil:
 			return err
 		}
