@@ -7,8 +7,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -97,7 +99,19 @@ func TestE2ELimitsUnderACrowd(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, review := startReadingRig(t), filled(crowd.bytes, limitReview("Pod", limitList), crowd.unit)
-			together(t, crowd.clients, "admission is overloaded", func() error { return r.judge(t, review) })
+			// A client that shakes hundreds of hands at once can stall for long enough to lose its place.
+			var lost atomic.Int64
+			together(t, crowd.clients, "admission is overloaded", func() error {
+				for {
+					err := r.judge(t, review)
+					if _, cut := errors.AsType[*url.Error](err); !cut || lost.Add(1) > int64(crowd.clients) {
+						return err
+					}
+				}
+			})
+			if displaced := r.Metric(t, "plimsoll_admission_displaced_connections_total"); float64(lost.Load()) > displaced {
+				t.Errorf("%d connections were lost, but only %v had stalled", lost.Load(), displaced)
+			}
 		})
 	}
 	t.Run("the largest calls", func(t *testing.T) {
@@ -105,8 +119,8 @@ func TestE2ELimitsUnderACrowd(t *testing.T) {
 		together(t, 12, "too many calls", func() error { return evaluate(t, client, request) })
 	})
 	t.Run("the largest answers to calls", func(t *testing.T) {
-		r, url := startCallingRig(t)
-		together(t, 16, "leaves no room", func() error { return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/size/%d"}`, url, 2<<20))) })
+		r, server := startCallingRig(t)
+		together(t, 16, "leaves no room", func() error { return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/size/%d"}`, server, 2<<20))) })
 	})
 }
 
@@ -197,7 +211,7 @@ func limitsOfTheAPI() []limit {
 }
 
 // startCallingRig has a policy that calls the URL in a Pod's spec, and a server for it to call.
-func startCallingRig(t *testing.T) (r limitRig, url string) {
+func startCallingRig(t *testing.T) (limitRig, string) {
 	t.Helper()
 	routes := http.NewServeMux()
 	route := func(pattern string, serve func(http.ResponseWriter, *http.Request, int)) {
@@ -226,8 +240,8 @@ func startCallingRig(t *testing.T) (r limitRig, url string) {
 func limitsOfCalls() []limit {
 	calling := func(route string) func(*testing.T, int) error {
 		return func(t *testing.T, n int) error {
-			r, url := startCallingRig(t)
-			return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/%s/%d"}`, url, route, n)))
+			r, server := startCallingRig(t)
+			return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/%s/%d"}`, server, route, n)))
 		}
 	}
 	return []limit{
