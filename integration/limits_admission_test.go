@@ -120,7 +120,9 @@ func TestE2ELimitsUnderACrowd(t *testing.T) {
 	})
 	t.Run("the largest answers to calls", func(t *testing.T) {
 		r, server := startCallingRig(t)
-		together(t, 16, "leaves no room", func() error { return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/size/%d"}`, server, 2<<20))) })
+		together(t, 16, "leaves no room", func() error {
+			return r.judge(t, limitReview("Pod", fmt.Sprintf(`{"url":"%s/size/%d"}`, server, 2<<20)))
+		})
 	})
 }
 
