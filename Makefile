@@ -49,6 +49,8 @@ chaos: ## Run all services under load and faults (SEED=1 ROUNDS=3 FAULTS=kill,cu
 soak: ## Run all services under churn, and fail if one grows (LENGTH=20m)
 	go test -vet=off -timeout 0 -count=1 -v -run '^TestSoak$$' ./integration -args -soak=$(or $(LENGTH),20m)
 
+# golangci-lint caches findings by absolute path, so a cache that two checkouts share invents some and hides others.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run go vet, golangci-lint and buf lint
 	go vet $(PACKAGES)
 	$(TOOLS)/golangci-lint run ./...
