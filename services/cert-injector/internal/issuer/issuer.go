@@ -1,6 +1,6 @@
 // Package issuer keeps Plimsoll's own CA and certificates in Secrets, and rotates them.
 //
-// Every replica runs it, in one goroutine, and needs only the API server. All state is in the Secrets and each write
+// Every replica runs it, one pass at a time, and needs only the API server. All state is in the Secrets and each write
 // is conditional on what was read, so replicas can race, and die at any point. A Secret that someone else supplies
 // is checked but never written.
 package issuer
@@ -28,6 +28,7 @@ const (
 	// The rate bounds a fight with another writer.
 	passesPerSecond = 5
 	passBurst       = 10
+	callsAtOnce     = 8
 )
 
 // Client is the part of kube.Client that an Issuer needs.
@@ -81,6 +82,7 @@ type Watch interface {
 // Issuer maintains the Secrets.
 type Issuer struct {
 	config    Config
+	overlap   int // how many leaves are read or written at once
 	confirmed confirmation
 	reported  map[string]string // problems by Secret
 	passed    atomic.Bool
@@ -93,7 +95,8 @@ type Issuer struct {
 func New(config Config) *Issuer {
 	factory := promauto.With(config.Metrics)
 	return &Issuer{
-		config: config,
+		config:  config,
+		overlap: callsAtOnce,
 		expiry: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "plimsoll_cert_injector_secret_expiry_timestamp_seconds", Help: "When the certificate in one of Plimsoll's Secrets expires.",
 		}, []string{"secret", "supplied"}),

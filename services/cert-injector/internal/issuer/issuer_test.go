@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -227,6 +228,33 @@ func TestASuppliedCAIssuesAndIsRolledOverWhenItIsReplaced(t *testing.T) {
 			}
 		}
 		c.requireEvents()
+	})
+}
+
+func TestCallsForLeavesOverlapButNotWithTheCAs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, policy := newCluster(t), testPolicy()
+		latency := map[string]time.Duration{"store": 3 * time.Second, "admission": 2 * time.Second, "webhook": time.Second, "ca": time.Second}
+		start, began := time.Now(), map[string]float64{}
+		c.before = func(verb, name string) error {
+			c.locked(func() { began[verb+" "+name] = time.Since(start).Seconds() })
+			if time.Sleep(latency[name]); verb == "write" && name == "admission" {
+				return errors.New("forbidden")
+			}
+			return nil
+		}
+		c.releasedIssuer(policy).reconcile(t.Context()).publish()
+		want := map[string]float64{
+			"get store": 0, "get admission": 0, "get webhook": 0, "get ca": 3,
+			"write ca": 4, "write store": 5, "write admission": 5, "write webhook": 5,
+		}
+		if !maps.Equal(began, want) {
+			t.Errorf("the calls began at %v, want %v", began, want)
+		}
+		c.requireEvents("admission: cannot write the Secret admission: forbidden")
+		c.before = func(string, string) error { return nil }
+		c.settle(c.releasedIssuer(policy))
+		c.requireWorking(policy)
 	})
 }
 

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/bundle"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
@@ -23,6 +26,7 @@ type pass struct {
 	blind     bool               // a leaf could not be read, so nothing is known to have reached it
 	failed    bool               // something is worth another try
 	rotating  bool
+	wrote     atomic.Bool
 }
 
 func (i *Issuer) reconcile(ctx context.Context) *pass {
@@ -37,6 +41,7 @@ func (i *Issuer) reconcile(ctx context.Context) *pass {
 		p.fail(i.config.CASecret, err)
 		return p
 	}
+	p.secrets[i.config.CASecret] = caSecret
 	if len(own) > 0 {
 		p.maintain(ctx, caSecret, own)
 	}
@@ -51,17 +56,41 @@ func (i *Issuer) reconcile(ctx context.Context) *pass {
 			p.problem(h.Secret, fmt.Errorf("this supplied certificate is left as it is: %w", err))
 		}
 	}
+	if p.wrote.Load() {
+		p.next = p.now // The next step is worked out from what is stored.
+	}
 	return p
 }
 
+// together overlaps one call for each leaf, since readiness waits for them and the API server may be busy.
+func (i *Issuer) together(leaves int, call func(n int) error) []error {
+	errs := make([]error, leaves)
+	var calls errgroup.Group
+	calls.SetLimit(i.overlap)
+	for n := range leaves {
+		calls.Go(func() error {
+			errs[n] = call(n)
+			return nil
+		})
+	}
+	_ = calls.Wait() // Each leaf has its own error.
+	return errs
+}
+
 func (p *pass) readLeaves(ctx context.Context) (own, supplied []*held) {
-	for _, leaf := range p.config.Leaves {
-		s, err := p.read(ctx, leaf.Secret)
-		if err != nil {
+	secrets := make([]*secret, len(p.config.Leaves))
+	errs := p.together(len(secrets), func(n int) (err error) {
+		secrets[n], err = p.read(ctx, p.config.Leaves[n].Secret)
+		return err
+	})
+	for n, leaf := range p.config.Leaves {
+		s := secrets[n]
+		if errs[n] != nil {
 			p.blind = true
-			p.fail(leaf.Secret, err)
+			p.fail(leaf.Secret, errs[n])
 			continue
 		}
+		p.secrets[leaf.Secret] = s
 		if h := (&held{Leaf: leaf, secret: s, roots: s.certificates(pki.CAFile)}); s.supplied(p.now) {
 			supplied = append(supplied, h)
 		} else {

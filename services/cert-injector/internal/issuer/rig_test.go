@@ -61,7 +61,14 @@ func (c *cluster) locked(f func()) {
 	f()
 }
 
+// issuer makes one call at a time, so that a seed or a count fixes where a fault strikes.
 func (c *cluster) issuer(policy Policy) *Issuer {
+	i := c.releasedIssuer(policy)
+	i.overlap = 1
+	return i
+}
+
+func (c *cluster) releasedIssuer(policy Policy) *Issuer {
 	return New(Config{
 		Policy: policy, Client: c, Namespace: "ns", Log: slog.New(slog.DiscardHandler),
 		Observe: func(Leaf, []byte, []byte, []byte) {},

@@ -40,8 +40,12 @@ func (r *rotation) run(ctx context.Context, caSecret *secret) {
 		roots = r.current.anchors
 	}
 	r.wakeAfter(roots.Expiry())
-	for _, h := range r.leaves {
-		r.fail(h.Secret, r.store(ctx, h, roots, r.signerFor(h, publishing)))
+	signers := make([]*authority, len(r.leaves))
+	for n, h := range r.leaves {
+		signers[n] = r.signerFor(h, publishing)
+	}
+	for n, err := range r.together(len(r.leaves), func(n int) error { return r.store(ctx, r.leaves[n], roots, signers[n]) }) {
+		r.fail(r.leaves[n].Secret, err)
 	}
 }
 

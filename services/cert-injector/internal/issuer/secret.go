@@ -90,12 +90,11 @@ func (i *Issuer) ref(name string) kube.Ref {
 }
 
 // read returns a Secret that is missing as one that does not exist yet.
-func (p *pass) read(ctx context.Context, name string) (*secret, error) {
-	s := &secret{ObjectMeta: metav1.ObjectMeta{Namespace: p.config.Namespace, Name: name}}
-	if err := p.config.Client.Get(ctx, p.ref(name), s); err != nil && !apierrors.IsNotFound(err) {
+func (i *Issuer) read(ctx context.Context, name string) (*secret, error) {
+	s := &secret{ObjectMeta: metav1.ObjectMeta{Namespace: i.config.Namespace, Name: name}}
+	if err := i.config.Client.Get(ctx, i.ref(name), s); err != nil && !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("cannot read the Secret %s: %w", name, err)
 	}
-	p.secrets[name] = s
 	return s, nil
 }
 
@@ -114,7 +113,6 @@ func (p *pass) write(ctx context.Context, s, draft *secret, change string) error
 	}
 	*s = stored
 	p.config.Log.Info(change, "secret", s.Name)
-	// The next step is worked out from what is stored.
-	p.next = p.now
+	p.wrote.Store(true)
 	return nil
 }
