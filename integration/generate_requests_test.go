@@ -12,6 +12,8 @@ import (
 func testWithAdmission(t *testing.T, r *generateRig) {
 	admission := env.StartAdmission(t, r.Cluster, []*harness.Service{r.store}, "--background-addr="+r.background.Addr)
 	t.Run("requests", func(t *testing.T) { testRequests(t, r, admission) })
+	t.Run("a trigger that the stream leaves out", func(t *testing.T) { testUnstreamedTrigger(t, r) })
+	t.Run("a trigger that is not watched", func(t *testing.T) { testUnwatchedTrigger(t, r) })
 	t.Run("authors", func(t *testing.T) { testAuthors(t, r) })
 }
 
@@ -68,6 +70,55 @@ func testRequests(t *testing.T, r *generateRig, admission *harness.Service) {
 	r.stays(t, "ConfigMap audit/made-denied", absent)
 	r.stays(t, "ConfigMap audit/made-late", "by:admin")
 	r.remove(t, "ClusterPolicy audit")
+}
+
+// followAccounts gives each new ServiceAccount of a new namespace a ConfigMap, by a rule that needs the request.
+func (r *generateRig) followAccounts(t *testing.T, namespace, kind string) {
+	t.Helper()
+	r.make(t, "Namespace "+namespace, "{}")
+	r.make(t, "ClusterPolicy "+namespace, `spec: {rules: [{name: r, match: {resources: {kinds: [%q], namespaces: [%s], operations: [CREATE]}},
+  generate: {apiVersion: v1, kind: ConfigMap, namespace: %[2]s, name: "{{request.name}}", synchronize: true, data: {data: {by: "{{request.userInfo.username}}"}}}}]}`, kind, namespace)
+	t.Cleanup(func() { r.MustKubectl(t, "", "delete", "clusterpolicy", namespace) })
+	tries := 0
+	r.background.Await(t, "a forwarded request", func() error {
+		tries++
+		r.make(t, fmt.Sprintf("ServiceAccount %s/try-%d", namespace, tries), "{}")
+		r.settle(t)
+		return r.holds(t, fmt.Sprintf("ConfigMap %s/try-%d", namespace, tries), "by:admin")
+	})
+}
+
+// comeAndGo makes two triggers, and deletes one once both have their objects.
+func (r *generateRig) comeAndGo(t *testing.T, namespace string) (checkOutcome func()) {
+	t.Helper()
+	for _, name := range []string{"/lasting", "/brief"} {
+		r.make(t, "ServiceAccount "+namespace+name, "{}")
+		r.await(t, "ConfigMap "+namespace+name, "by:admin")
+	}
+	r.remove(t, "ServiceAccount "+namespace+"/brief")
+	return func() {
+		r.await(t, "ConfigMap "+namespace+"/brief", absent)
+		r.stays(t, "ConfigMap "+namespace+"/lasting", "by:admin")
+	}
+}
+
+func testUnstreamedTrigger(t *testing.T, r *generateRig) {
+	r.followAccounts(t, "unstreamed", "ServiceAccount")
+	defer r.streams.Stall()()
+	checkOutcome := r.comeAndGo(t, "unstreamed")
+	r.streams.Cut()
+	checkOutcome()
+}
+
+func testUnwatchedTrigger(t *testing.T, r *generateRig) {
+	r.whileDown(t, func() {
+		eager := *r
+		eager.background = env.StartBackground(t, r.Cluster, r.store, "--backgroundScan=false", "--generate-resync=1s", "--addr="+r.background.Addr)
+		defer r.RemoveBackgroundLease(t)
+		defer eager.background.Kill(t)
+		eager.followAccounts(t, "unwatched", "ServiceAcc*")
+		eager.comeAndGo(t, "unwatched")()
+	})
 }
 
 func testAuthors(t *testing.T, r *generateRig) {

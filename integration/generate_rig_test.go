@@ -22,13 +22,16 @@ import (
 type generateRig struct {
 	*harness.Cluster
 	store, background *harness.Service
+	// streams is between the two.
+	streams *harness.Proxy
 }
 
 func newGenerateRig(t *testing.T) *generateRig {
 	t.Helper()
 	r := &generateRig{Cluster: env.NewCluster(t, harness.ClusterOptions{ControllerManager: true})}
-	r.store = env.StartStore(t, r.Cluster)
-	r.background = env.StartBackground(t, r.Cluster, r.store, "--backgroundScan=false")
+	r.store, r.streams = env.StartStore(t, r.Cluster), env.StartProxy(t)
+	r.streams.Add(r.store)
+	r.background = env.StartBackground(t, r.Cluster, &harness.Service{Addr: r.streams.Addr}, "--backgroundScan=false")
 	return r
 }
 

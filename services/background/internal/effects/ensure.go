@@ -114,7 +114,7 @@ func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *d
 
 func (g *generation) isAlive(trigger *ledger.Object) bool {
 	for f := range g.rule.triggers {
-		if stamp := f.Objects[storeclient.Key{Namespace: trigger.Namespace, Name: trigger.Name}]; stamp != nil && stamp.UID == trigger.UID {
+		if f.Shows(storeclient.Key{Namespace: trigger.Namespace, Name: trigger.Name}, trigger.UID) {
 			return true
 		}
 	}

@@ -41,11 +41,7 @@ func (s *session) open(ctx context.Context, r *rule) error {
 	for _, resource := range stored.Resources {
 		r.generated[s.feed(ctx, feed.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
 	}
-	for owner := range s.owned {
-		if owner.Maker == r.maker && len(s.ownedBy(r, owner.TriggerUID)) > 0 {
-			r.place(owner.TriggerUID, r.sweep)
-		}
-	}
+	s.placeOwners(r, r.sweep)
 	return nil
 }
 

@@ -171,6 +171,9 @@ func (s *session) resync() {
 		} else if !r.synchronizes() {
 			continue
 		}
+		if r.synchronizes() && r.record != nil {
+			s.placeOwners(r, swept)
+		}
 		for f := range r.triggers {
 			for key, stamp := range f.Objects {
 				if r.record != nil && s.mayTrigger(r, f, key, stamp) && (why == existing || s.mayBeBound(r, stamp)) {

@@ -121,6 +121,7 @@ func (s *session) drain() error {
 				r.changed[source{resource: f.Resource.GroupResource()}] |= swept
 			}
 		}
+		f.Missing(func(key storeclient.Key, uid string) { s.noticeMissing(trigger{feed: f, Key: key, uid: uid}) })
 	}
 	return nil
 }
@@ -215,7 +216,7 @@ func (s *session) noticeTrigger(r *rule, f *feed.Feed, change feed.Change) {
 		if delete(r.reads, gone); r.queue.jobs[gone] != nil || r.synchronizes() && len(s.ownedBy(r, before.UID)) > 0 {
 			r.queue.add(gone, updated)
 		}
-		s.requests.release(r, before.UID)
+		s.forgetTrigger(r, before.UID)
 	}
 	if after == nil || !s.mayTrigger(r, f, change.Key, after) {
 		return

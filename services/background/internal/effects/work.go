@@ -52,6 +52,9 @@ func (s *session) work(ctx context.Context, r *rule, j *job) {
 	a := &attempt{session: s, rule: r, job: j}
 	j.again = 0
 	err := a.run(ctx)
+	if a.trigger != nil && a.at.Name != "" && r.synchronizes() {
+		r.expect(a.at, j.uid)
+	}
 	switch {
 	case err == nil && j.again == 0 || j.request != nil && s.giveUp(j, err):
 		s.finishRequest(j, err)
@@ -97,7 +100,9 @@ func (a *attempt) run(ctx context.Context) (err error) {
 		return err
 	}
 	if a.trigger == nil {
-		delete(a.rule.reads, a.job.trigger)
+		if delete(a.rule.reads, a.job.trigger); a.at.Name != "" {
+			a.forgetTrigger(a.rule, a.job.uid)
+		}
 		return a.prune(ctx, nil, func(*generatedObject) bool { return true })
 	}
 	a.rule.progress.saw(touched(a.trigger, false))

@@ -91,6 +91,8 @@ type Feed struct {
 	unconfirmed map[storeclient.Key]time.Time
 	// ahead holds the objects whose stamps are from a write of the caller's, not from the store.
 	ahead map[storeclient.Key]struct{}
+	// expected is in order of time.
+	expected []expectation
 
 	mu    sync.Mutex // guards the rest
 	inbox batch
