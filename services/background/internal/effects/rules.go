@@ -166,17 +166,19 @@ func (s *session) resync() {
 	for _, r := range s.rules {
 		maps.DeleteFunc(r.repairs, func(_ string, b *backOff) bool { return time.Since(b.due) > longestRefusal })
 		why := swept
-		if r.Type == policy.MutateExisting && r.Effect.Existing {
-			why = existing
-		} else if !r.synchronizes() {
+		switch {
+		case r.record == nil:
 			continue
-		}
-		if r.synchronizes() && r.record != nil {
+		case r.Type == policy.MutateExisting && r.Effect.Existing:
+			why = existing
+		case r.synchronizes():
 			s.placeOwners(r, swept)
+		default:
+			continue
 		}
 		for f := range r.triggers {
 			for key, stamp := range f.Objects {
-				if r.record != nil && s.mayTrigger(r, f, key, stamp) && (why == existing || s.mayBeBound(r, stamp)) {
+				if s.mayTrigger(r, f, key, stamp) && (why == existing || s.mayBeBound(r, stamp)) {
 					r.queue.add(trigger{feed: f, Key: key, uid: stamp.UID}, why)
 				}
 			}
