@@ -122,6 +122,36 @@ tests:
             exp_annotations:
               summary: Some objects cannot be scanned. The condition Scanned of a policy says why.
   - interval: 1m
+    input_series: [{series: 'plimsoll_generate_failing_policies', values: 0x10 1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollGenerationFailing, eval_time: 10m}
+      - alertname: PlimsollGenerationFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A policy cannot generate or mutate existing objects. Its condition BackgroundApplied says why.
+  - interval: 1m
+    input_series: [{series: 'plimsoll_generate_requests_total{outcome="failed"}', values: 0x10 1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollGenerationMissed, eval_time: 10m}
+      - alertname: PlimsollGenerationMissed
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A rule did not act on a request that it needs. The policy's Events or admission's log say why.
+  - interval: 1m
+    input_series: [{series: 'plimsoll_admission_forwarded_total{outcome="refused"}', values: 0x10 1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollGenerationMissed, eval_time: 10m}
+      - alertname: PlimsollGenerationMissed
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A rule did not act on a request that it needs. The policy's Events or admission's log say why.
+  - interval: 1m
     input_series: [{series: 'plimsoll_decryption_resources{reason="DecryptionFailed"}', values: 0x10 1x30}]
     alert_rule_test:
       - {alertname: PlimsollDecryptionFailing, eval_time: 10m}

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/plimsoll-io/plimsoll/internal/redial"
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 )
 
@@ -94,6 +95,7 @@ func dialOptions(config Config) []grpc.DialOption {
 		grpc.WithTransportCredentials(credentials.NewTLS(config.TLS)),
 		grpc.WithStatsHandler(otelgrpc.NewClientHandler()),
 		grpc.WithNoProxy(),
+		redial.Promptly(),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepaliveEvery, Timeout: keepaliveTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{

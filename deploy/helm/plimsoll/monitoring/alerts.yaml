@@ -73,6 +73,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some objects cannot be scanned. The condition Scanned of a policy says why.
+      - alert: PlimsollGenerationFailing
+        expr: max(plimsoll_generate_failing_policies) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A policy cannot generate or mutate existing objects. Its condition BackgroundApplied says why.
+      - alert: PlimsollGenerationMissed
+        expr: sum(increase(plimsoll_generate_requests_total{outcome=~"failed|unproven"}[1h])) > 0 or sum(increase(plimsoll_admission_forwarded_total{outcome=~"refused|dropped"}[1h])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A rule did not act on a request that it needs. The policy's Events or admission's log say why.
       - alert: PlimsollDecryptionFailing
         expr: sum by (reason) (plimsoll_decryption_resources{reason!~"Applied|Paused"}) > 0
         for: 15m

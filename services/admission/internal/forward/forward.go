@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/plimsoll-io/plimsoll/internal/redial"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -46,7 +47,7 @@ func Dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
 	retries := backoff.DefaultConfig
 	retries.BaseDelay, retries.MaxDelay = lastRetry/2, 2*lastRetry
 	return grpc.NewClient(address,
-		grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithNoProxy(), grpc.WithDisableServiceConfig(),
+		grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithNoProxy(), grpc.WithDisableServiceConfig(), redial.Promptly(),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retries, MinConnectTimeout: callTimeout}))
 }
@@ -57,6 +58,7 @@ func New(client backgroundv1.BackgroundServiceClient, log *slog.Logger, metrics 
 	q.total = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "plimsoll_admission_forwarded_total", Help: "Requests for the background service, by whether they were delivered or dropped.",
 	}, []string{"outcome"})
+	q.total.WithLabelValues("dropped")
 	metrics.MustRegister(q.total)
 	return q
 }

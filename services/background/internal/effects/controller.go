@@ -105,6 +105,8 @@ func (c *Controller) Run(term context.Context) {
 		conditions.Run(term)
 	}()
 	defer func() { <-written }()
+	// The next leader reports for itself.
+	defer c.metrics.failing.Set(0)
 	var retry backOff
 	for term.Err() == nil {
 		var client ledger.Client = c.Cluster

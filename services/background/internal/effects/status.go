@@ -120,7 +120,11 @@ func (s *session) report() {
 			wanted[entry] = was
 		}
 	}
+	failures := 0
 	for entry, next := range wanted {
+		if next.Status == metav1.ConditionFalse {
+			failures++
+		}
 		if s.reported[entry] == next {
 			continue
 		}
@@ -130,6 +134,7 @@ func (s *session) report() {
 		}
 	}
 	s.reported = wanted
+	s.metrics.failing.Set(float64(failures))
 }
 
 func (s *session) conditionOf(entry *catalog.Entry) (next metav1.Condition, known bool) {
@@ -161,17 +166,20 @@ func failing(p *problem, rule string) metav1.Condition {
 
 // reportAll is for trouble that stops every rule.
 func (c *Controller) reportAll(conditions *condition.Writer, err error) {
+	failures := 0
 	for _, entry := range c.Policies.Current().Entries {
 		if entry.Problem == nil && entry.Policy != nil && Uses(entry.Policy.Info()) {
 			conditions.Set(entry, failing(problemOf(err), ""))
+			failures++
 		}
 	}
+	c.metrics.failing.Set(float64(failures))
 }
 
 type metrics struct {
 	writes, requests *prometheus.CounterVec
 	failures         prometheus.Counter
-	pending          prometheus.Gauge
+	pending, failing prometheus.Gauge
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
@@ -184,7 +192,11 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		}, []string{"outcome"}),
 		failures: prometheus.NewCounter(prometheus.CounterOpts{Name: "plimsoll_generate_failures_total", Help: "Tries of a rule on a trigger that failed."}),
 		pending:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "plimsoll_generate_pending", Help: "Pairs of a rule and a trigger that wait, or wait to be tried again."}),
+		failing:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "plimsoll_generate_failing_policies", Help: "Policies whose condition BackgroundApplied is False."}),
 	}
-	registry.MustRegister(m.writes, m.requests, m.failures, m.pending)
+	// An alert on an increase misses the first sample of a series.
+	m.requests.WithLabelValues("failed")
+	m.requests.WithLabelValues("unproven")
+	registry.MustRegister(m.writes, m.requests, m.failures, m.pending, m.failing)
 	return m
 }
