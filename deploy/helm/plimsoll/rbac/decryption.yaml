@@ -18,6 +18,11 @@ rules:
   - apiGroups: [deploy.razee.io]
     resources: [encryptedresources/status]
     verbs: [patch]
+  # Children stay when their parents go with the CRD.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [encryptedresources.deploy.razee.io]
+    verbs: [get]
   # Keys, children and the cluster lock.
   - apiGroups: [""]
     resources: [secrets, configmaps]

@@ -158,7 +158,13 @@ func (p *pass) converge(ctx context.Context, held bool) error {
 }
 
 func (p *pass) finalize(ctx context.Context) (Outcome, error) {
-	if p.takeOver(ctx); len(p.failures) == 0 {
+	p.takeOver(ctx)
+	switch withCRD, err := p.goesWithCRD(ctx); {
+	case err != nil:
+		p.fail(problem.Of(err).While("Failed to read the CRD, to see whether that is being deleted"))
+	case withCRD:
+		p.Log.WarnContext(ctx, "an EncryptedResource is going with its CRD, so its children stay", "namespace", p.ref.Namespace, "name", p.ref.Name)
+	case len(p.failures) == 0:
 		p.prune(ctx, nil, nil)
 	}
 	if len(p.failures) > 0 {
