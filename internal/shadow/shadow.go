@@ -41,7 +41,8 @@ func New(service, namespace string, log *slog.Logger, metrics prometheus.Registe
 	switch service {
 	case "admission":
 		const webhooks = "/apis/admissionregistration.k8s.io/v1/*webhookconfigurations"
-		own = append(own, ownWrite{create, webhooks}, ownWrite{[]string{http.MethodPut, http.MethodDelete}, webhooks + "/plimsoll"})
+		change := []string{http.MethodPut, http.MethodDelete}
+		own = append(own, ownWrite{create, webhooks}, ownWrite{change, webhooks + "/plimsoll"}, ownWrite{change, webhooks + "/plimsoll-guards"})
 	case "cert-injector":
 		secrets := "/api/v1/namespaces/" + namespace + "/secrets"
 		own = append(own, ownWrite{create, secrets}, ownWrite{update, secrets + "/*"})

@@ -67,7 +67,7 @@ rules:
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    resourceNames: [plimsoll]
+    resourceNames: [plimsoll, plimsoll-guards]
     verbs: [get, list, update, delete]
   # For --webhook-owner.
   - apiGroups: [rbac.authorization.k8s.io]

@@ -88,7 +88,7 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *review.Handler {
 		Forwarder: a.forwarder, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
 	}
 	if a.events != nil {
-		config.Cluster, config.Events = a.cluster, a.events
+		config.Cluster, config.Objects, config.Events = a.cluster, a.cluster, a.events
 	}
 	if a.rt.Tracing {
 		config.Tracer = a.rt.Traces.Tracer(component)

@@ -24,6 +24,13 @@ import (
 const Condition = `request.resource.group != "` + encrypted.Group + `" || !(object.?spec.?clusterAuth.?impersonateUser.orValue("") in ["", "` +
 	encrypted.OwnIdentity + `"])`
 
+const userInSpec = "object.spec.clusterAuth.impersonateUser"
+
+// Allowed is [Author] in CEL, for a match condition on an EncryptedResource that names a user.
+const Allowed = "(" + userInSpec + ".matches('^system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]+$')" +
+	" ? authorizer.group('').resource('serviceaccounts').namespace(" + userInSpec + ".split(':')[2]).name(" + userInSpec + ".split(':')[3])" +
+	" : authorizer.group('').resource('users').name(" + userInSpec + ")).check('impersonate').allowed()"
+
 // Rule is what the webhook must intercept.
 func Rule() registration.RuleWithOperations {
 	return registration.RuleWithOperations{
@@ -41,9 +48,17 @@ func Covers(request *policy.Request) bool {
 
 // Check returns the reason to refuse, or nil. Any change to the spec counts, since it changes what is done as that user.
 func Check(ctx context.Context, cluster rights.Authorizer, request *policy.Request) error {
+	if request.Operation == policy.Update && reflect.DeepEqual(request.Object["spec"], request.OldObject["spec"]) {
+		return nil
+	}
+	return Author(ctx, cluster, request)
+}
+
+// Author returns nil if the author of a request may impersonate the user that its object names, if any.
+func Author(ctx context.Context, cluster rights.Authorizer, request *policy.Request) error {
 	name, _, _ := unstructured.NestedString(request.Object, "spec", "clusterAuth", "impersonateUser")
 	user := encrypted.ClusterAuth{ImpersonateUser: name}.User()
-	if user == "" || request.Operation == policy.Update && reflect.DeepEqual(request.Object["spec"], request.OldObject["spec"]) {
+	if user == "" {
 		return nil
 	}
 	// This is what the API server would ask if the author sent the header.

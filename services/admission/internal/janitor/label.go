@@ -32,12 +32,17 @@ func (c *Checker) Label(ctx context.Context, request *policy.Request) (warnings 
 			return warnings, nil
 		}
 	}
-	ref := kube.Ref{Resource: request.Resource, Namespace: request.Namespace, Name: request.Name}
-	refusal := fmt.Sprintf("%s may not delete this %s, and so may not give it the label %s", request.User.Username, request.Kind.Kind, ttl.Label)
-	if err := rights.Require(ctx, c.Authorizer, rights.Author(request), rights.Need{Verb: "delete", Ref: ref, Refusal: refusal}); err != nil {
+	if err := LabelAuthor(ctx, c.Authorizer, request); err != nil {
 		return nil, err
 	}
 	return append(append(warnings, adviseOn(&object, value)...), c.adviseOnRights(ctx, request)...), nil
+}
+
+// LabelAuthor returns nil if the user who gives an object a TTL may delete it.
+func LabelAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request) error {
+	ref := kube.Ref{Resource: request.Resource, Namespace: request.Namespace, Name: request.Name}
+	refusal := fmt.Sprintf("%s may not delete this %s, and so may not give it the label %s", request.User.Username, request.Kind.Kind, ttl.Label)
+	return rights.Require(ctx, cluster, rights.Author(request), rights.Need{Verb: "delete", Ref: ref, Refusal: refusal})
 }
 
 func adviseOn(object *unstructured.Unstructured, value string) (warnings []string) {

@@ -19,20 +19,17 @@ import (
 
 // Policy judges a compiled policy that deletes. An error is the reason to refuse it.
 func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery sweep.Discovery) (warnings []string, err error) {
-	plan := discovery.Plan(info)
 	switch {
 	case info.Rules[0].Payload:
 		return nil, errors.New("spec.matchConstraints.resourceRules: Required value")
 	case info.Deletion.Schedule.Next(time.Now()).IsZero():
 		return nil, errors.New("spec.schedule: no such time ever comes again")
-	case len(plan.ClusterScoped)+len(plan.Ambiguous) > 0:
-		return nil, errors.New(strings.Join(plan.Warnings(), "; "))
 	}
-	var author, service []rights.Need
-	for _, listing := range slices.Concat(plan.Listings, future(info.Namespace, plan.Unserved)) {
-		refusal := fmt.Sprintf("%s may not delete %s, and so may not write a policy that does", request.User.Username, listing)
-		author = append(author, rights.Need{Verb: "delete", Ref: listing.Ref, Refusal: refusal})
+	if err := PolicyAuthor(ctx, c.Authorizer, request, info, discovery); err != nil {
+		return nil, err
 	}
+	plan := discovery.Plan(info)
+	var service []rights.Need
 	for _, listing := range plan.Listings {
 		for _, verb := range []string{"delete", "list"} {
 			refusal := fmt.Sprintf("cleanup controller has no permission to %s kind %s (%s)", verb, listing.Kind, listing)
@@ -42,11 +39,21 @@ func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *pol
 			warnings = append(warnings, warning)
 		}
 	}
-	warnings = append(warnings, plan.Warnings()...)
-	if err := rights.Require(ctx, c.Authorizer, rights.Author(request), author...); err != nil {
-		return nil, err
+	return append(warnings, plan.Warnings()...), rights.Require(ctx, c.Authorizer, c.Service, service...)
+}
+
+// PolicyAuthor returns nil if the author of a policy may delete all that it can select.
+func PolicyAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request, info *policy.Info, discovery sweep.Discovery) error {
+	plan := discovery.Plan(info)
+	if len(plan.ClusterScoped)+len(plan.Ambiguous) > 0 {
+		return errors.New(strings.Join(plan.Warnings(), "; "))
 	}
-	return warnings, rights.Require(ctx, c.Authorizer, c.Service, service...)
+	var needs []rights.Need
+	for _, listing := range slices.Concat(plan.Listings, future(info.Namespace, plan.Unserved)) {
+		refusal := fmt.Sprintf("%s may not delete %s, and so may not write a policy that does", request.User.Username, listing)
+		needs = append(needs, rights.Need{Verb: "delete", Ref: listing.Ref, Refusal: refusal})
+	}
+	return rights.Require(ctx, cluster, rights.Author(request), needs...)
 }
 
 // future returns what the policy could come to delete when more is served. Its author needs that right now.

@@ -12,29 +12,33 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/review"
 )
 
-const adviceTimeout = 2 * time.Second
+const (
+	adviceTimeout = 2 * time.Second
+	ttlLabel      = "?metadata.?labels[?'" + ttl.Label + "']"
+)
+
+// setsTTL is true, in CEL, of a write that sets a TTL, changes what it does or releases it from a hold.
+func setsTTL() string {
+	propagation := fmt.Sprintf("?metadata.?annotations[?'%s']", ttl.PropagationAnnotation)
+	return fmt.Sprintf("object.%s.hasValue() && (oldObject == null || %s || %s || %s)", ttlLabel, differs(ttlLabel), differs(propagation), releases)
+}
 
 // ttlWebhooks returns the webhook that guards the label, and those that only warn of one in vain. Their
 // conditions let every write that leaves a TTL alone, or takes it off, through while admission is down.
 func ttlWebhooks(protected []string) []layout.Webhook {
-	label := fmt.Sprintf("?metadata.?labels[?'%s']", ttl.Label)
 	misplaced := fmt.Sprintf("?metadata.?annotations[?'%s']", ttl.Label)
-	propagation := fmt.Sprintf("?metadata.?annotations[?'%s']", ttl.PropagationAnnotation)
 	hook := func(name, resources, condition string) layout.Webhook {
 		return layout.Webhook{
 			Name: name + ".plimsoll.svc", Path: review.TTLPath, IgnoreFailure: true, Timeout: adviceTimeout,
 			Conditions: []registration.MatchCondition{{Name: layout.ConditionPrefix + "sets-ttl", Expression: condition}},
-			Rules: []registration.RuleWithOperations{{
-				Operations: []registration.OperationType{registration.Create, registration.Update},
-				Rule:       registration.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{resources}, Scope: new(registration.AllScopes)},
-			}},
+			Rules:      []registration.RuleWithOperations{writesTo("*", resources)},
 		}
 	}
 	namespaces := func(operator metav1.LabelSelectorOperator) []metav1.LabelSelectorRequirement {
 		return []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: operator, Values: protected}}
 	}
 	labelled := []metav1.LabelSelectorRequirement{{Key: ttl.Label, Operator: metav1.LabelSelectorOpExists}}
-	sets := fmt.Sprintf("object.%s.hasValue() && (oldObject == null || %s || %s)", label, differs(label), differs(propagation))
+	sets := setsTTL()
 
 	// Labels can be changed through some subresources, such as pods/status.
 	guard := hook("ttl", "*/*", sets)
@@ -45,6 +49,6 @@ func ttlWebhooks(protected []string) []layout.Webhook {
 	inVain.ObjectTerms, inVain.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpIn)
 	inVain.Rules[0].Scope = new(registration.NamespacedScope)
 
-	annotated := hook("ttl-annotation", "*", fmt.Sprintf("object.%s.hasValue() && !object.%s.hasValue() && (oldObject == null || %s)", misplaced, label, differs(misplaced)))
+	annotated := hook("ttl-annotation", "*", fmt.Sprintf("object.%s.hasValue() && !object.%s.hasValue() && (oldObject == null || %s)", misplaced, ttlLabel, differs(misplaced)))
 	return []layout.Webhook{guard, inVain, annotated}
 }

@@ -36,8 +36,10 @@ const (
 
 func phases() []phase { return []phase{validating, mutating} }
 
-func (p phase) ref() kube.Ref {
-	return kube.Ref{Resource: registration.SchemeGroupVersion.WithResource(strings.ToLower(string(p)) + "s"), Name: configurationName}
+func (p phase) ref() kube.Ref { return p.named(configurationName) }
+
+func (p phase) named(name string) kube.Ref {
+	return kube.Ref{Resource: registration.SchemeGroupVersion.WithResource(strings.ToLower(string(p)) + "s"), Name: name}
 }
 
 // Address is how the API server reaches admission: by URL or by Service.

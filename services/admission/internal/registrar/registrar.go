@@ -66,7 +66,9 @@ type Config struct {
 	CA      func() []byte
 	// CleanupProtected are the namespaces in which the cleanup service deletes nothing, or nil if its checks are off.
 	CleanupProtected []string
-	// Shadow makes every webhook fail open.
+	// Guards is nil if there are to be none.
+	Guards *Guards
+	// Shadow makes every webhook fail open, but for the guards.
 	Shadow bool
 	// Owner is the name of a ClusterRole, or empty.
 	Owner string
@@ -86,9 +88,9 @@ type Registrar struct {
 	limiter *rate.Limiter
 	// last holds what was wanted at the last pass, and the version that it led to. A server that
 	// alters what it stores, as some clouds do, is then not written to again and again.
-	last    map[phase]pass
-	wrote   bool
-	failure string
+	last, lastGuards map[phase]pass
+	wrote            bool
+	failure          string
 }
 
 type pass struct {
@@ -98,7 +100,7 @@ type pass struct {
 
 // New returns a Registrar for one term of leadership.
 func New(config Config) *Registrar {
-	return &Registrar{config: config, edited: wakeup.New(), limiter: rate.NewLimiter(writesPerSecond, writeBurst), last: map[phase]pass{}}
+	return &Registrar{config: config, edited: wakeup.New(), limiter: rate.NewLimiter(writesPerSecond, writeBurst), last: map[phase]pass{}, lastGuards: map[phase]pass{}}
 }
 
 // Follow makes Run notice at once when a configuration is edited or deleted, until ctx ends.
@@ -107,7 +109,7 @@ func (r *Registrar) Follow(ctx context.Context, store *storeclient.Client) {
 		resource := p.ref().Resource
 		storeclient.Subscribe(ctx, store, storeclient.Subscription{
 			Group: resource.Group, Version: resource.Version, Resource: resource.Resource,
-			Names: []string{configurationName}, MetadataOnly: true, Reason: "admission webhooks",
+			Names: []string{configurationName, guardsName}, MetadataOnly: true, Reason: "admission webhooks",
 		}, storeclient.Handler[struct{}]{
 			Decode: func(storeclient.Object) struct{} { return struct{}{} },
 			Notify: func(storeclient.Update[struct{}]) { r.edited.Raise() },
@@ -193,14 +195,17 @@ func (r *Registrar) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh b
 	}
 	if r.config.Owner != "" {
 		var err error
-		if w.owner, err = r.owner(ctx); err != nil {
+		switch w.owner, err = r.owner(ctx); {
+		case w.owner == nil:
 			return err
+		case err != nil: // The guards stay on break-glass.
+			return errors.Join(err, r.ensureGuards(ctx, w))
 		}
 	}
-	return errors.Join(r.ensure(ctx, validating, w, fresh), r.ensure(ctx, mutating, w, fresh))
+	return errors.Join(r.ensureGuards(ctx, w), r.ensure(ctx, validating, w, fresh), r.ensure(ctx, mutating, w, fresh))
 }
 
-// owner fails if the configurations must not be written: during an uninstall, or on break-glass.
+// owner fails if the configurations must not be written: during an uninstall, or on break-glass, when it also returns the owner.
 func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 	roles := schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "clusterroles"}
 	var role metav1.PartialObjectMetadata
@@ -209,11 +214,13 @@ func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 		return nil, fmt.Errorf("%w: their owner, the ClusterRole %s, is gone", ErrNoWebhooks, r.config.Owner)
 	case err != nil:
 		return nil, fmt.Errorf("reading the webhooks' owner: %w", err)
-	case role.Annotations[breakGlassAnnotation] == "true":
-		reason := fmt.Errorf("%w: the ClusterRole %s has the annotation %s", ErrNoWebhooks, r.config.Owner, breakGlassAnnotation)
-		return nil, errors.Join(reason, r.remove(ctx, func(*configuration) bool { return true }))
 	}
-	return &metav1.OwnerReference{APIVersion: roles.GroupVersion().String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}, nil
+	owner := &metav1.OwnerReference{APIVersion: roles.GroupVersion().String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}
+	if role.Annotations[breakGlassAnnotation] == "true" {
+		reason := fmt.Errorf("%w: the ClusterRole %s has the annotation %s", ErrNoWebhooks, r.config.Owner, breakGlassAnnotation)
+		return owner, errors.Join(reason, r.remove(ctx, configurationName, func(*configuration) bool { return true }))
+	}
+	return owner, nil
 }
 
 func (r *Registrar) ensure(ctx context.Context, p phase, w wish, fresh bool) error {
@@ -263,11 +270,11 @@ func (r *Registrar) write(ctx context.Context, p phase, live, next *configuratio
 		send = r.config.Client.Create
 	}
 	var stored metav1.PartialObjectMetadata
-	if err := send(ctx, p.ref(), next, &stored); err != nil {
+	if err := send(ctx, p.named(next.Name), next, &stored); err != nil {
 		return "", fmt.Errorf("writing the %s: %w", p, err)
 	}
 	r.wrote = true
-	r.config.Log.Info("wrote a webhook configuration", "kind", string(p), "webhooks", len(next.Webhooks))
+	r.config.Log.Info("wrote a webhook configuration", "kind", string(p), "name", next.Name, "webhooks", len(next.Webhooks))
 	return stored.ResourceVersion, nil
 }
 
@@ -275,24 +282,25 @@ func (r *Registrar) write(ctx context.Context, p phase, live, next *configuratio
 // It must not be called while Run runs.
 func (r *Registrar) Remove(ctx context.Context) error {
 	own := r.config.Address.Service
-	return r.remove(ctx, func(c *configuration) bool {
+	ours := func(c *configuration) bool {
 		for _, hook := range c.Webhooks {
 			if other := hook.ClientConfig.Service; other != nil && (own == nil || other.Namespace != own.Namespace || other.Name != own.Name) {
 				return false
 			}
 		}
 		return true
-	})
+	}
+	return errors.Join(r.remove(ctx, configurationName, ours), r.remove(ctx, guardsName, ours))
 }
 
-func (r *Registrar) remove(ctx context.Context, ours func(*configuration) bool) error {
+func (r *Registrar) remove(ctx context.Context, name string, ours func(*configuration) bool) error {
 	var problems []error
 	for _, p := range phases() {
 		live := &configuration{}
-		err := r.config.Client.Get(ctx, p.ref(), live)
+		err := r.config.Client.Get(ctx, p.named(name), live)
 		if err == nil && ours(live) {
-			if err = r.config.Client.Delete(ctx, p.ref(), *metav1.NewPreconditionDeleteOptions(string(live.UID))); err == nil {
-				r.config.Log.Info("removed a webhook configuration", "kind", string(p))
+			if err = r.config.Client.Delete(ctx, p.named(name), *metav1.NewPreconditionDeleteOptions(string(live.UID))); err == nil {
+				r.config.Log.Info("removed a webhook configuration", "kind", string(p), "name", name)
 			}
 		}
 		if err != nil && !apierrors.IsNotFound(err) {

@@ -55,8 +55,10 @@ type Config struct {
 	// Cluster and Events are nil without a cluster.
 	Cluster rights.Authorizer
 	Events  Recorder
+	// Objects, which is nil without a cluster, tells whether a CRD has any.
+	Objects Scanner
 	Metrics prometheus.Registerer
-	// Shadow allows everything, unchanged.
+	// Shadow allows everything, unchanged, on every route but that of the guards.
 	Shadow bool
 	// Tracer is nil when traces are off.
 	Tracer     trace.Tracer
@@ -70,7 +72,7 @@ type Handler struct {
 	reporter *reporter
 	refused  *prometheus.CounterVec
 
-	validating, mutating, checking, labelling route
+	validating, mutating, checking, labelling, guarding route
 	// These two take other bodies, and have no judge.
 	authorizing, admitting route
 
@@ -115,6 +117,7 @@ func NewHandler(config Config) *Handler {
 	h.mutating = route{"mutate", h.mutate, m.of("mutate")}
 	h.checking = route{"check", h.check, m.of("check")}
 	h.labelling = route{"ttl", h.checkTTL, m.of("ttl")}
+	h.guarding = route{"guard", h.guard, m.of("guard")}
 	h.authorizing = route{"authorize", nil, m.of("authorize")}
 	h.admitting = route{"admit", nil, m.of("admit")}
 	h.logged = rate.NewLimiter(linesPerSecond, lineBurst)
@@ -130,6 +133,8 @@ func (h *Handler) routeOf(path string) *route {
 		return &h.mutating
 	case path == TTLPath:
 		return &h.labelling
+	case strings.HasPrefix(path, guardPath):
+		return &h.guarding
 	case path == authorizePath:
 		return &h.authorizing
 	case path == admitPath:
@@ -165,7 +170,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, problem)
 		return
 	}
-	if h.config.Shadow {
+	if h.config.Shadow && route != &h.guarding {
 		verdict.harmless().write(w)
 	} else {
 		verdict.write(w)
@@ -213,7 +218,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	verdict := route.judge(ctx, call{request, current, r.URL.Path, arrived})
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)
-	if h.config.Shadow {
+	if h.config.Shadow && route != &h.guarding {
 		h.logShadowed(ctx, request, verdict)
 	}
 	return verdict, nil

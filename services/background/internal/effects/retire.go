@@ -31,8 +31,8 @@ func (s *session) retireLeftovers(ctx context.Context) {
 		if at >= 0 {
 			entry = s.snapshot.Entries[at]
 		}
-		if entry != nil && (entry.Problem != nil || entry.Policy == nil) {
-			// What a broken policy means is not known. The next snapshot brings it up again.
+		if entry != nil && (entry.Problem != nil || entry.Policy == nil || held(entry) != nil) {
+			// What a broken or held policy means is not known. The next snapshot brings it up again.
 			delete(s.leftovers, key)
 			continue
 		}

@@ -85,7 +85,7 @@ func (s *session) follow(ctx context.Context) {
 	s.snapshot, s.rules, s.byMaker = current, map[string]*rule{}, map[downstream.Maker][]*rule{}
 	var policies []*engine.Policy
 	for _, entry := range current.Entries {
-		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || Uses(entry.Policy.Info())) {
+		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || Uses(entry.Policy.Info()) && held(entry) == nil) {
 			policies = append(policies, entry.Policy)
 			s.addRules(ctx, entry, before)
 		}

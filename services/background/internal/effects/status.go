@@ -141,6 +141,9 @@ func (s *session) conditionOf(entry *catalog.Entry) (next metav1.Condition, know
 	if entry.Problem != nil || entry.Policy == nil || !Uses(entry.Policy.Info()) {
 		return next, false
 	}
+	if p := held(entry); p != nil {
+		return failing(p, ""), true
+	}
 	info := entry.Policy.Info()
 	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Succeeded", Message: "Every trigger has been dealt with."}, true
 	for _, written := range info.Rules {

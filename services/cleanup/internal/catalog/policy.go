@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -35,10 +36,21 @@ func NewPolicy(kind engine.Kind, object storeclient.Object) *Policy {
 	if p.Problem = json.Unmarshal(object.JSON, p); p.Problem != nil {
 		return p
 	}
+	if p.Problem = hold.Check(p.Metadata.Annotations); p.Problem != nil {
+		return p
+	}
 	if p.Compiled, p.Problem = engine.Compile(object.JSON); p.Problem == nil && p.Compiled.Info().Rules[0].Payload {
 		p.Compiled, p.Problem = nil, errors.New("spec.matchConstraints: Required value")
 	}
 	return p
+}
+
+// ProblemReason is the reason of the conditions of a policy that has a Problem.
+func (p *Policy) ProblemReason() string {
+	if hold.Check(p.Metadata.Annotations) != nil {
+		return hold.Reason
+	}
+	return "Invalid"
 }
 
 // IsCEL tells deleting policies from cleanup policies.
@@ -66,5 +78,5 @@ func (p *Policy) Is(stored *metav1.ObjectMeta) bool {
 		return stored.Annotations[key] == p.Metadata.Annotations[key] && stored.Labels[key] == p.Metadata.Labels[key]
 	}
 	return stored.UID == p.Metadata.UID && stored.Generation == p.Metadata.Generation && stored.DeletionTimestamp == nil &&
-		same(policy.DryRunAnnotation) && same(policy.MaxDeletionsAnnotation)
+		same(policy.DryRunAnnotation) && same(policy.MaxDeletionsAnnotation) && same(hold.Annotation)
 }

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/internal/ttl"
@@ -70,6 +71,10 @@ func (c *controller) try(ctx context.Context, t task, entry Entry) (again time.T
 	}
 	if time.Now().Before(deadline) {
 		return deadline, nil
+	}
+	if err := hold.Check(object.GetAnnotations()); err != nil {
+		c.warn(object, hold.Reason, "the object is kept, because its TTL is "+err.Error())
+		return again, nil
 	}
 	propagation, err := ttl.Propagation(object.GetAnnotations())
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -43,7 +44,10 @@ func (c *controller) open(ctx context.Context, listing sweep.Listing) *watch {
 	w.view = c.Subscribe(ctx, storeclient.Subscription{
 		Group: listing.Resource.Group, Version: listing.Resource.Version, Resource: listing.Resource.Resource,
 		LabelSelector: ttl.Label, Reason: "cleanup TTL",
-		Fields: [][]string{{"metadata", "uid"}, {"metadata", "creationTimestamp"}, {"metadata", "deletionTimestamp"}, {"metadata", "labels", ttl.Label}},
+		Fields: [][]string{
+			{"metadata", "uid"}, {"metadata", "creationTimestamp"}, {"metadata", "deletionTimestamp"}, {"metadata", "labels", ttl.Label},
+			{"metadata", "annotations", hold.Annotation}, // so that a release is a change
+		},
 	}, storeclient.Handler[Entry]{
 		Decode: c.decode,
 		Notify: func(update storeclient.Update[Entry]) {

@@ -62,7 +62,7 @@ func readiness(plan sweep.Plan) metav1.Condition {
 func (w *worker) scheduled(due time.Time) metav1.Condition {
 	switch {
 	case w.policy.Problem != nil:
-		return condition(scheduledType, false, "Invalid", "the policy does not run")
+		return condition(scheduledType, false, w.policy.ProblemReason(), "the policy does not run")
 	case due.IsZero():
 		return condition(scheduledType, false, "Ended", "the schedule has no time left")
 	}

@@ -124,7 +124,7 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 		return next, err
 	}
 	if w.policy.Problem != nil {
-		return next, w.report(ctx, stored, notReady("Invalid", w.policy.Problem), next)
+		return next, w.report(ctx, stored, notReady(w.policy.ProblemReason(), w.policy.Problem), next)
 	}
 	if last := stored.Status.LastExecutionTime; last != nil && (w.finished == nil || w.finished.Before(last)) {
 		// Another leader has run it since.

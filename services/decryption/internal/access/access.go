@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/transport"
 
 	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
@@ -30,11 +31,13 @@ type Scope struct {
 	trusted bool
 }
 
-// ScopeOf refuses a parent that may not impersonate. The Scope beside a refusal is that of an ordinary parent.
+// ScopeOf refuses a parent that is held, or may not impersonate. The Scope beside a refusal is that of an ordinary parent.
 func ScopeOf(parent *encrypted.Resource, trusted []string) (Scope, *problem.Error) {
 	confined := Scope{Namespace: parent.Metadata.Namespace}
 	user := parent.Spec.ClusterAuth.User()
-	switch {
+	switch held := hold.Check(parent.Metadata.Annotations); {
+	case held != nil:
+		return confined, problem.New(problem.Held, "It is %v", held)
 	case user != strings.TrimSpace(user) || strings.ContainsFunc(user, unicode.IsControl):
 		// HTTP would trim the name to one that the author was not checked for, or to none.
 		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser has control characters, or spaces around it")

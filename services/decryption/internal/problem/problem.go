@@ -16,6 +16,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 )
 
 // Reason is that of the Ready condition.
@@ -27,6 +29,7 @@ const (
 	Paused           Reason = "Paused"
 	ClusterLocked    Reason = "ClusterLocked"
 	NotAllowed       Reason = "NotAllowed"
+	Held             Reason = hold.Reason
 	KeyNotFound      Reason = "KeyNotFound"
 	KeyInvalid       Reason = "KeyInvalid"
 	WrongPassphrase  Reason = "WrongPassphrase"
@@ -42,7 +45,7 @@ const (
 
 // Passing reports whether a failure can end without a change to anything that is watched.
 func (r Reason) Passing() bool {
-	return r == UnknownKind || r == NotOwned || r == Rejected || r == Unavailable
+	return r == Held || r == UnknownKind || r == NotOwned || r == Rejected || r == Unavailable
 }
 
 // Error is a failure that is safe to publish.

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -55,7 +56,7 @@ func restrain(d *policy.Deletion, key, value string) (fault string) {
 		if d.MaxDeletions = &limit; err != nil || limit < 0 {
 			return "must be a whole number from 0 up"
 		}
-	case policy.LiveReadsAnnotation:
+	case policy.LiveReadsAnnotation, hold.Annotation:
 	default:
 		if strings.HasPrefix(strings.ToLower(key), "plimsoll") {
 			return "unknown annotation; expected " + policy.DryRunAnnotation + " or " + policy.MaxDeletionsAnnotation

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/internal/hold"
 	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -79,6 +80,9 @@ func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlo
 		return o.failed(fmt.Errorf("the policy is invalid, and does not run: %w", p.Problems[0].Err()))
 	}
 	info := p.Compiled.Info()
+	if err := hold.Check(info.Annotations); err != nil {
+		return o.failed(fmt.Errorf("the policy is %w", err))
+	}
 	if info.Rules[0].Payload {
 		return o.failed(errors.New("the policy has no matchConstraints, and does not run"))
 	}
@@ -160,10 +164,13 @@ func (w *World) TTL(ctx context.Context, now time.Time) Outlook {
 		if invalid == nil {
 			_, invalid = ttl.Propagation(c.GetAnnotations())
 		}
+		held := hold.Check(c.GetAnnotations())
 		switch reason := w.Protection.Reason(c.Request()); {
 		case c.GetDeletionTimestamp() != nil:
 		case reason != "":
 			o.add(c, Protected, time.Time{}, reason)
+		case held != nil:
+			o.add(c, Protected, time.Time{}, "its TTL is "+held.Error())
 		case invalid != nil:
 			o.add(c, Error, time.Time{}, invalid.Error())
 		default:
