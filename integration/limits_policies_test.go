@@ -125,9 +125,8 @@ func limitsOfPolicies() []limit {
 			}),
 		},
 		{
-			name: "rounds of substitution", stated: "policies.md: 16; «16»; 1,000; 64", refusal: "more than 16 rounds",
+			name: "nested variables", stated: "policies.md: 16; «16»; 1,000; 64", refusal: "variables are nested more than 16 deep",
 			try: compiling(func(n int) string {
-				// Each round but the last makes the next variable whole.
 				return limitPolicy(limitMatch, limitDenyIf(nested(n-1, "request.object.spec.{{", "'ok'", "}} && 'ok'")+" && `true`"))
 			}),
 		},

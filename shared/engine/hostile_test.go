@@ -27,7 +27,7 @@ func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
 		loops = "foreach: [{list: request.object.spec.items, " + loops + "}]"
 	}
 	const tree = `jmesPath: "[PREVIOUS, PREVIOUS]"`
-	pod := rig.Pod(`again: "a{{ request.object.spec.again }}", long: ` + strings.Repeat("a", 200_000) + `, items: [` + strings.Repeat("1,", 30) + `]`)
+	pod := rig.Pod(`long: ` + strings.Repeat("a", 200_000) + `, items: [` + strings.Repeat("1,", 30) + `]`)
 	for name, fields := range map[string]string{
 		"a string that doubles":  doubling(`value: "{{ PREVIOUS }}{{ PREVIOUS }}"`) + `validate: {pattern: {a: "{{ v60 }}"}}`,
 		"a tree as a pattern":    doubling(tree) + `validate: {pattern: {a: "{{ v60 }}"}}`,
@@ -37,7 +37,6 @@ func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
 		"a tree merged":          doubling(tree) + `mutate: {patchStrategicMerge: {a: "{{ v60 }}"}}`,
 		"a tree patched in":      doubling(tree) + `mutate: {patchesJson6902: "[{op: add, path: /a, value: {{ v60 }} }]"}`,
 		"nested loops":           "validate: {" + loops + "}",
-		"text that never ends":   `validate: {pattern: {a: "-{{ request.object.spec.again }}"}}`,
 		"a wildcard that crawls": `validate: {pattern: {spec: {long: "*{{ request.object.spec.long }}b"}}}`,
 	} {
 		set := rig.Set(t, rig.PodRule(fields), rig.PodRule(`validate: {pattern: {kind: Pod}}`))

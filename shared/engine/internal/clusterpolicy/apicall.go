@@ -48,12 +48,12 @@ func (c *compiler) apiCall(w *kyverno.APICall, path *field.Path) *apiCall {
 		call.body = c.Template(body, path.Child("data"))
 	}
 	if !call.service {
-		call.url = c.Template(strings.TrimSpace(w.URLPath), path.Child("urlPath"))
+		call.url = c.Template(strings.TrimSpace(w.URLPath), path.Child("urlPath")).Guard(inAPIPath)
 		call.outline = c.outline(call, path.Child("urlPath"))
 		return call
 	}
 	at := path.Child("service")
-	call.url, call.caBundle = c.requiredText(w.Service.URL, at.Child("url")), w.Service.CABundle
+	call.url, call.caBundle = c.requiredText(w.Service.URL, at.Child("url")).Guard(inServiceURL), w.Service.CABundle
 	call.headers = map[string]*template.Template{}
 	for i, header := range w.Service.Headers {
 		call.headers[header.Key] = c.Template(header.Value, at.Child("headers").Index(i).Child("value"))

@@ -138,10 +138,14 @@ func (c *compiler) requiredText(text string, path *field.Path) *template.Templat
 
 // expression compiles JMESPath that is written without braces. It is nil for an empty source.
 func (c *compiler) expression(source string, path *field.Path) *template.Expression {
+	return c.expressionOn(false, source, path)
+}
+
+func (c *compiler) expressionOn(onVariables bool, source string, path *field.Path) *template.Expression {
 	if strings.TrimSpace(source) == "" {
 		return nil
 	}
-	compiled, err := template.CompileExpression(source)
+	compiled, err := template.CompileExpression(source, onVariables)
 	if err != nil {
 		c.Refuse(eval.Invalid(path, err))
 		return nil
@@ -166,7 +170,7 @@ func (c *compiler) fixedExpression(source string, path *field.Path) *jmespath.Ex
 
 // rootExpression is an expression that is applied to the rule's variables.
 func (c *compiler) rootExpression(source string, path *field.Path) *template.Expression {
-	compiled := c.expression(source, path)
+	compiled := c.expressionOn(true, source, path)
 	if compiled == nil {
 		return nil
 	}

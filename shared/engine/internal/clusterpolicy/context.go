@@ -22,6 +22,8 @@ type contextEntry struct {
 	// external marks data from outside the request, which an offline run may supply or leave out.
 	external bool
 	source   source
+	// recipe is set for a variable.
+	recipe *recipe
 }
 
 // source loads an entry. The scope holds the entries before it.
@@ -51,7 +53,7 @@ func asLookupError(err error) error {
 // data, which some parts of the language pass over.
 func isUnanswered(err error) bool {
 	_, isLookup := errors.AsType[lookupError](err)
-	return isLookup || errors.Is(err, budget.ErrExceeded)
+	return isLookup || errors.Is(err, budget.ErrExceeded) || errors.Is(err, template.ErrNotText)
 }
 
 func (c *compiler) context(written []kyverno.ContextEntry, path *field.Path) []contextEntry {
@@ -86,7 +88,7 @@ func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) conte
 	case "apiCall":
 		entry.source = c.contextCall(w.APICall, at)
 	case "variable":
-		entry.source = c.variable(w.Variable, at)
+		entry.source, entry.recipe = c.variable(w.Variable, at)
 	case "globalReference":
 		entry.source = c.globalReference(w.GlobalReference, at)
 	case "imageRegistry":
@@ -95,7 +97,7 @@ func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) conte
 	return entry
 }
 
-func (c *compiler) variable(w *kyverno.Variable, path *field.Path) source {
+func (c *compiler) variable(w *kyverno.Variable, path *field.Path) (source, *recipe) {
 	value, fallback := c.Template(w.Value.Value(), path.Child("value")), c.Template(w.Default.Value(), path.Child("default"))
 	hasValue, hasDefault := w.Value.IsSet(), w.Default.IsSet()
 	compile := c.rootExpression
@@ -129,7 +131,7 @@ func (c *compiler) variable(w *kyverno.Variable, path *field.Path) source {
 			return nil, errors.New("it is null, and has no default")
 		}
 		return result, err
-	}
+	}, &recipe{templates: []*template.Template{value, fallback}, expression: expression, onVariables: !hasValue}
 }
 
 func (c *compiler) configMap(w *kyverno.ConfigMapReference, path *field.Path) source {

@@ -66,6 +66,9 @@ func (c *compiler) naming(w kyverno.ObjectName, path *field.Path) naming {
 		apiVersion: c.Template(w.APIVersion, path.Child("apiVersion")), kind: c.Template(w.Kind, path.Child("kind")),
 		namespace: c.Template(w.Namespace, path.Child("namespace")), name: c.Template(w.Name, path.Child("name")),
 	}
+	for _, part := range []*template.Template{n.apiVersion, n.kind, n.namespace, n.name} {
+		part.Guard(inName)
+	}
 	c.refuseForeign(exactText(n.namespace), path.Child("namespace"))
 	return n
 }

@@ -176,6 +176,8 @@ type noVariables struct{ budget *budget.Budget }
 
 func (n noVariables) Budget() *budget.Budget { return n.budget }
 
+func (noVariables) Origin(template.Variable) template.Origin { return template.Origin{} }
+
 func (noVariables) Value(variable template.Variable) (any, error) {
 	return nil, fmt.Errorf("a GlobalContextEntry has no variables, but uses %q", variable.Source)
 }

@@ -61,8 +61,8 @@ func (l *loop) enter(s *scope, index int, element any) (*scope, bool, error) {
 		return nil, false, err
 	}
 	links := &[4]scope{
-		{name: l.elementName, value: element}, {name: l.indexName, value: int64(index)},
-		{name: "elementIndex", value: int64(index)}, {name: "element", value: element},
+		{name: l.elementName, value: element, loop: l}, {name: l.indexName, value: int64(index)},
+		{name: "elementIndex", value: int64(index)}, {name: "element", value: element, loop: l},
 	}
 	for i := range links {
 		links[i].subject, links[i].parent, links[i].loaded, links[i].found = s.subject, s, true, true

@@ -29,7 +29,7 @@ func (c *compiler) shape(written any, path *field.Path) shape {
 	t := c.Template(written, path)
 	value, isFixed := t.Constant()
 	if !isFixed {
-		return shape{template: t}
+		return shape{template: t.Guard(inPattern)}
 	}
 	fixed, err := pattern.Compile(budget.New(context.Background()), value)
 	if err != nil {
@@ -57,7 +57,7 @@ func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
 	}
 	if s.run.Env.Explain {
 		wanted, found := verdict.Sides(written, value)
-		s.run.Note("wanted at "+verdict.Path, wanted)
+		s.run.Note("wanted at "+verdict.Path, pattern.Readable(wanted))
 		s.run.Note("found at "+verdict.Path, found)
 	}
 	return verdict, nil

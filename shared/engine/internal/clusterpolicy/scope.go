@@ -19,6 +19,8 @@ type scope struct {
 
 	name  string
 	entry *contextEntry
+	// loop is set for the element of a foreach.
+	loop *loop
 	// loaded is set once value, found and err are known.
 	loaded bool
 	found  bool

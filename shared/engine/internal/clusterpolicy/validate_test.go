@@ -93,7 +93,7 @@ func TestValidationMessages(t *testing.T) {
 		`validate: {message: m, anyPattern: [{a: 1}, {(kind): Job}, {b: 1}]}`:                             "fail: validation error: m. rule r[0] failed at path /a/ rule r[2] failed at path /b/",
 		`validate: {anyPattern: [{a: 1}, {kind: Pod}]}`:                                                   "pass: validation rule 'r' anyPattern[1] passed.",
 
-		`validate: {message: '{{ request.object.spec.note }}, {{- request.object.spec.note }}, \{{ a }}', deny: {}}`: "fail: web, {{ request.name }}, {{ a }}",
+		`validate: {message: '{{ request.object.spec.note }}, {{- request.object.spec.note }}, \{{ a }}', deny: {}}`: "fail: {{ request.name }}, {{ request.name }}, {{ a }}",
 		`validate: {message: '{{ request.name }} {{ request.lost }} $(HOME)', deny: {}}`:                             "fail: web {{ request.lost }} $(HOME)",
 		`validate: {message: "is {{ request.object.metadata.{{ to_lower('LABELS') }} }}", deny: {}}`:                 `fail: is {"app":"web"}`,
 		`validate: {message: "{{ to_upper('{{ request.object.spec.quote }}') }}", deny: {}}`:                         "fail: IT'S",

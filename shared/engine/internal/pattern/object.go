@@ -32,6 +32,9 @@ func (c compiler) compileObject(pattern map[string]any, wildcardKeys bool) (node
 			anchor, key = None, written
 		}
 		next := member{anchor: anchor, key: key, wildcard: wildcardKeys && wildcard.Has(key)}
+		if !next.wildcard {
+			next.key = restore(key)
+		}
 		next.anything = anchor == None && pattern[written] == "*"
 		var err error
 		if anchor == Existence {
@@ -109,12 +112,12 @@ func (f *member) matchEvery(m *matcher, fields map[string]any) Outcome {
 		if m.spent(wildcard.Cost(f.key, key)) {
 			return Failed
 		}
-		if wildcard.Match(f.key, key) {
+		if matchWildcard(f.key, key) {
 			keys = append(keys, key)
 		}
 	}
 	if len(keys) == 0 {
-		return f.matchKey(m, fields, f.key)
+		return f.matchKey(m, fields, restore(f.key))
 	}
 	slices.Sort(keys)
 	var seen tally

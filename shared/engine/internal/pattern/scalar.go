@@ -21,6 +21,9 @@ func (c compiler) compileScalar(pattern any) (node, error) {
 	if !ok {
 		return s, nil
 	}
+	if hasLiterals(text) {
+		s.written = restore(text)
+	}
 	if err := c.budget.Alloc(termBytes * (1 + strings.Count(text, "|") + strings.Count(text, "&"))); err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (b *bound) holds(m *matcher, value any) bool {
 	if !ok || m.spent(wildcard.Cost(b.text, text)) {
 		return false
 	}
-	return wildcard.Match(b.text, text) == (b.operator == "")
+	return matchWildcard(b.text, text) == (b.operator == "")
 }
 
 func (b *bound) compare(value any) (order int, ordered bool) {

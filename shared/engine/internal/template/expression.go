@@ -11,17 +11,20 @@ const Placeholder = "plimsollplaceholder"
 type Expression struct {
 	// Template is the source.
 	*Template
-	fixed Variable
+	// Either fixed or text is set.
+	fixed         Variable
+	text          *text
+	startsWithKey bool
 }
 
-// CompileExpression prepares source. Its error is an *Error.
-func CompileExpression(source string) (*Expression, error) {
-	t, err := parse(source, nil, true)
+// CompileExpression prepares source, which is applied to all variables or to one value. Its error is an *Error.
+func CompileExpression(source string, onVariables bool) (*Expression, error) {
+	t, err := parse(source, nil)
 	if err != nil {
 		return nil, &Error{Err: err}
 	}
 	if len(t.slots) > 0 {
-		return &Expression{Template: &Template{root: t, variables: t.variables()}}, nil
+		return &Expression{Template: &Template{root: t, variables: t.variables()}, text: t, startsWithKey: !onVariables}, nil
 	}
 	fixed, err := compileVariable(unescape(source))
 	if err != nil {
@@ -38,14 +41,15 @@ func (e *Expression) Complete(r Resolver) (Variable, error) {
 	if e.fixed.Expression != nil {
 		return e.fixed, nil
 	}
-	source, err := e.String(r)
-	if err != nil {
-		return Variable{}, err
+	return e.text.complete(r, e.startsWithKey)
+}
+
+// AsVariable returns the expression in the form in which its origin is traced.
+func (e *Expression) AsVariable() Variable {
+	if e.fixed.Expression != nil {
+		return e.fixed
 	}
-	if err := r.Budget().Step(len(source) * stepsPerByteParsed); err != nil {
-		return Variable{}, err
-	}
-	return compileVariable(source)
+	return Variable{madeOf: e.text}
 }
 
 // Sketch returns an expression that reads what Complete's will, with Placeholder for any key
@@ -54,15 +58,22 @@ func (e *Expression) Sketch() *jmespath.Expression {
 	if e.fixed.Expression != nil {
 		return e.fixed.Expression
 	}
-	t, ok := e.root.(*text)
-	if !ok {
-		return nil
-	}
-	sketch, _ := jmespath.Compile(t.outline(func(i int) string {
-		if t.slots[i].quote == '`' {
-			return "0"
-		}
-		return Placeholder
-	}))
+	sketch, _ := jmespath.Compile(e.text.sketch())
 	return sketch
+}
+
+// sketch is the source of an expression with Placeholder for each variable. It is empty if a quote stays open.
+func (t *text) sketch() string {
+	var w sourceWriter
+	for i := range t.slots {
+		w.syntax(t.literals[i])
+		if w.wantsJSON() {
+			w.syntax("0")
+		} else {
+			w.syntax(Placeholder)
+		}
+	}
+	w.syntax(t.literals[len(t.slots)])
+	source, _ := w.source()
+	return source
 }

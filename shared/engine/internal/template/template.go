@@ -1,5 +1,8 @@
 // Package template substitutes {{ expressions }} and $(references) in a JSON value.
 //
+// Only the policy's own text is searched for variables, once, when it is compiled. A value stays text:
+// it is never searched, and inside an outer variable it cannot add to the expression.
+//
 // A Template is immutable. Resolving it shares every part that holds no variable.
 package template
 
@@ -16,6 +19,8 @@ import (
 // Resolver gives variables their values.
 type Resolver interface {
 	Value(variable Variable) (any, error)
+	// Origin says what the value of a variable can be made of.
+	Origin(variable Variable) Origin
 	Budget() *budget.Budget
 }
 

@@ -19,6 +19,8 @@ type Variable struct {
 	Expression *jmespath.Expression
 	// InPlace marks {{@}}, which reads from request.object the field that it stands in.
 	InPlace bool
+	// madeOf is set if the expression was put together during a request.
+	madeOf *text
 	// moved holds the results of InTemplate by path. It is nil if there is nothing to move.
 	moved *sync.Map
 }

@@ -18,7 +18,7 @@ const markerPrefix = "plimsoll_variable_"
 
 var markerSyntax = regexp.MustCompile(markerPrefix + `(\d+)_`)
 
-// CompileYAML prepares YAML text that holds variables, such as a JSON patch.
+// CompileYAML prepares a JSON patch that is written as YAML text with variables.
 //
 // The text is parsed before anything is substituted, so a value from a request cannot add to
 // its structure. Quoting still counts as it would in text: a quoted variable gives a string,
@@ -42,6 +42,9 @@ func CompileYAML(source string) (*Template, error) {
 		if err != nil || isConstant(n) {
 			return n, err
 		}
+		if t, ok := n.(*text); ok && len(at) == 2 && (at[1].Key == "path" || at[1].Key == "from") {
+			t.guard = inPointer
+		}
 		return scalar{text: n, bare: bare[s]}, nil
 	}
 	root, err := c.compile(document, nil)
@@ -49,6 +52,17 @@ func CompileYAML(source string) (*Template, error) {
 		return nil, err
 	}
 	return &Template{root: root, variables: c.variables, nested: c.nested}, nil
+}
+
+// inPointer keeps a value one key of a JSON pointer. A tilde stays, since policies escape keys themselves.
+func inPointer(v Value) (string, error) {
+	if v.Before == "" || !strings.Contains(v.Text, "/") {
+		return v.Text, nil
+	}
+	if origin := v.Origin(); origin.Wrote(v.Text) || origin.Adds("/") {
+		return v.Text, nil
+	}
+	return strings.ReplaceAll(v.Text, "/", "~1"), nil
 }
 
 // markVariables replaces each outermost variable by a word that YAML reads as plain text.
