@@ -1,11 +1,9 @@
 package service
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -159,32 +157,4 @@ func (rt *Runtime) exportExpiry(name string, notAfter func() time.Time) error {
 		Help:        "When the certificate in use expires.",
 		ConstLabels: prometheus.Labels{"certificate": name},
 	}, func() float64 { return float64(notAfter().Unix()) }))
-}
-
-// Serve runs a server, with TLS if it has a TLSConfig, until ctx ends and its requests in flight are answered.
-// Requests do not inherit ctx. The server's time limits are the caller's to set.
-func (rt *Runtime) Serve(ctx context.Context, server *http.Server, listener net.Listener) error {
-	if server.ErrorLog == nil {
-		server.ErrorLog = slog.NewLogLogger(rt.Log.Handler(), slog.LevelWarn)
-	}
-	failed := make(chan error, 1)
-	go func() {
-		if server.TLSConfig != nil {
-			failed <- server.ServeTLS(listener, "", "")
-		} else {
-			failed <- server.Serve(listener)
-		}
-	}()
-	select {
-	case err := <-failed:
-		return fmt.Errorf("serve %s: %w", listener.Addr(), err)
-	case <-ctx.Done():
-	}
-	// The process as a whole is bounded by --shutdown-timeout only after a signal, not after a sibling's failure.
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), rt.options.shutdownTimeout)
-	defer cancel()
-	if err := server.Shutdown(drain); err != nil {
-		return errors.Join(fmt.Errorf("drain %s: %w", listener.Addr(), err), server.Close())
-	}
-	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -145,32 +144,5 @@ func TestShutdownGoesUnreadyAndThenDrains(t *testing.T) {
 			}
 			time.Sleep(test.drain)
 		})
-	}
-}
-
-func TestServeAnswersARequestInFlight(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	draining, served := make(chan struct{}), make(chan error, 1)
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		cancel()
-		<-draining
-		w.WriteHeader(http.StatusAccepted)
-	})}
-	server.RegisterOnShutdown(func() { close(draining) })
-	go func() { served <- testRuntime(options{shutdownTimeout: time.Minute}).Serve(ctx, server, listener) }()
-
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+listener.Addr().String(), http.NoBody)
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if err := <-served; err != nil || response.StatusCode != http.StatusAccepted {
-		t.Errorf("got %s and %v", response.Status, err)
 	}
 }

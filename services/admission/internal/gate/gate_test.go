@@ -67,6 +67,13 @@ func newRig(t *testing.T) *rig {
 		time.Sleep(map[string]time.Duration{"/busy": 3 * time.Second, "/large": 20 * time.Millisecond}[request.URL.Path])
 	})}
 	Attach(server)
+	gated := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.URL.Path == "/stopping" {
+			w.Header().Set("Connection", "close")
+		}
+		gated.ServeHTTP(w, request)
+	})
 	go func() { _ = server.Serve(r.gate.Listen(r)) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return r
@@ -285,4 +292,13 @@ func TestCallersAreNotBlamedForOurOwnDelay(t *testing.T) {
 	if _, err := accepted.Read(make([]byte, 1)); err != nil || c.hasStalled(time.Now(), patience, true) {
 		t.Errorf("a caller has stalled though we have not read what it sent: %v", err)
 	}
+}
+
+func TestAConnectionThatTheServerClosesIsNotKeptAlive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		if r.get(r.dial(), "/stopping") {
+			t.Error("the answer lost its Connection: close")
+		}
+	})
 }

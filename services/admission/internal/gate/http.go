@@ -10,6 +10,7 @@ import (
 type connKey struct{}
 
 // visit is an HTTP connection, with the header of its first answer. There is a second only if it is kept alive.
+// The header is nil if the server itself has asked to close the connection.
 type visit struct {
 	*conn
 	header http.Header
@@ -20,7 +21,8 @@ func Attach(server *http.Server) {
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Closing an idle connection instead could fail the review that the API server is just sending on it.
-		if v, ok := r.Context().Value(connKey{}).(*visit); ok && v.header == nil {
+		closing := w.Header().Get("Connection") == "close"
+		if v, ok := r.Context().Value(connKey{}).(*visit); ok && v.header == nil && !closing {
 			v.header = w.Header()
 			v.header.Set("Connection", "close")
 		}
@@ -73,7 +75,7 @@ func Hold(ctx context.Context) (release func()) {
 		return func() {}
 	}
 	v.enterPhase(held)
-	if v.keep() {
+	if v.header != nil && v.keep() {
 		v.header.Del("Connection")
 	}
 	return func() { v.enterPhase(answering) }
