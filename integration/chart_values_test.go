@@ -49,7 +49,15 @@ func TestChartValuesReachTheManifests(t *testing.T) {
 		{
 			values: `{admission: {flags: {authorization-exempt-groups: ['CN=ops,O="a"', b]}}, pod: {env: {GOMEMLIMIT: 134217728, KEY: a$$b$(c)}}}`,
 			want:   []string{`"--authorization-exempt-groups=\"CN=ops,O=\"\"a\"\"\",b"`, `value: "134217728"`, `value: "a$$$$b$$(c)"`},
-			absent: []string{"ResourceQuota", "podAntiAffinity", "aggregate-to-admin"},
+			absent: []string{"ResourceQuota", "aggregate-to-admin"},
+		},
+		{
+			values: `{}`,
+			want:   []string{"replicas: 2", "kind: PodDisruptionBudget\nmetadata:\n  name: plimsoll-admission", "terminationGracePeriodSeconds: 60"},
+		},
+		{
+			values: `admission: {replicas: 1}`,
+			absent: []string{"PodDisruptionBudget", "podAntiAffinity"},
 		},
 		{
 			values: `{store: {replicas: 2}, pod: {affinity: {nodeAffinity: {}}}, policies: {namespaceAdmins: true, lookups: [{apiGroups: [a], resources: [b]}]}}`,

@@ -6,4 +6,5 @@ home: https://github.com/plimsoll-io/plimsoll
 # `make dist` replaces both.
 version: 0.0.0-dev
 appVersion: dev
-kubeVersion: ">=1.28.0-0"
+# The webhooks' matchConditions use CEL's optional fields.
+kubeVersion: ">=1.29.0-0"

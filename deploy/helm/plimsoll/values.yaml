@@ -39,6 +39,8 @@ pod:
   tolerations: []
   affinity: {}
   priorityClassName: ""
+  # Keep it above the flags shutdown-delay and shutdown-timeout together, which are 50 s for admission.
+  terminationGracePeriodSeconds: 60
   volumes: []
   volumeMounts: []
 
@@ -69,7 +71,8 @@ store:
 
 admission:
   enabled: true
-  replicas: 1
+  # With one, a drained node or a crash would leave requests refused or, under failurePolicy Ignore, unchecked.
+  replicas: 2
   port: 9443
   # The gRPC policy API.
   apiPort: 9444

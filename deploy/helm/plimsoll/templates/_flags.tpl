@@ -23,6 +23,8 @@ tls-private-key-file: /var/run/plimsoll/tls/tls.key
 webhook-ca-file: /var/run/plimsoll/tls/ca.crt
 webhook-service: plimsoll-admission:{{ .Values.admission.port }}
 webhook-owner: plimsoll-admission
+# Up to 10 s for endpoints that are late, and 30 s for the slowest review that a webhook allows.
+shutdown-timeout: 45s
 exclude-namespaces: {{ toJson .Values.admission.excludeNamespaces }}
 {{- if .Values.background.enabled }}
 background-addr: plimsoll-background.{{ .Release.Namespace }}.svc:{{ .Values.background.port }}

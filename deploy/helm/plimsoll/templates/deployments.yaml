@@ -50,7 +50,7 @@ spec:
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds" }}
       {{- with get $pod $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
