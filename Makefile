@@ -14,10 +14,10 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 RACE     ?= 1
 GOTEST   := CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -timeout 60m
 
-.PHONY: help build run test integration e2e chaos soak lint generate tidy verify breaking corpus bench images dist clean
+.PHONY: help build run test integration e2e node node-test node-files chaos soak lint generate tidy verify breaking corpus bench images dist clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # grpcnotrace drops gRPC's debug pages, whose templates keep the linker from removing unused methods.
 GOBUILD  := GOWORK=off go build -tags grpcnotrace -ldflags '-s -w -X $(MODULE)/shared/version.release=$(VERSION)'
@@ -37,10 +37,39 @@ test: ## Run all tests, those with a real API server included (RACE=0 if there i
 
 # -count=1, because Go's test cache does not know that these tests depend on the binaries' source.
 integration: ## Run only the tests of the real binaries and API server (TESTFLAGS='-run Name')
-	$(GOTEST) -count=1 -p 1 -parallel 3 -skip '^Test(E2E|Soak)' $(TESTFLAGS) ./integration/...
+	$(GOTEST) -count=1 -p 1 -parallel 3 -skip '^Test(E2E|Soak|Node)' $(TESTFLAGS) ./integration/...
 
 e2e: ## Run the tests that need Prometheus or an OpenTelemetry Collector, and those of the released files and their limits
 	$(GOTEST) -count=1 -run '^TestE2E' $(TESTFLAGS) ./integration
+
+# The last release, from which node-test upgrades.
+RELEASED := 0e7eadc
+NODE     := .cache/node
+NATIVE   := linux_$(shell go env GOARCH)
+ON_NODE  := $(CURDIR)/$(NODE)/node -images $(CURDIR)/$(NODE)
+
+node: node-files ## Keep a real Kubernetes node up, with this checkout's images loaded (needs root)
+	@$(ON_NODE)
+
+node-test: node-files $(NODE)/$(RELEASED) ## Install, restart, upgrade and uninstall the chart on a real node (needs root)
+	go test -vet=off -timeout 30m -count=1 -v -exec '$(ON_NODE)' $(TESTFLAGS) ./integration/node -args -released='$(CURDIR)/$(NODE)/$(RELEASED)'
+
+# The version is the chart's default tag.
+node-files:
+	go build -ldflags '-s -w' -o $(NODE)/node ./integration/cmd/node
+	@$(NODE)/node -check
+	go build -ldflags '-s -w' -o $(NODE)/$(NATIVE)/pause ./integration/cmd/pause
+	GOWORK=off go -C tools/images run . -registry node.test -version test -out '$(CURDIR)/$(NODE)' '$(CURDIR)/$(NODE)/$(NATIVE)'
+	@$(MAKE) --no-print-directory images PLATFORMS=$(NATIVE) VERSION=dev DIST=$(NODE) REGISTRY=ghcr.io/plimsoll-io PUSH=0
+	cp .cache/release/$(NATIVE)/plimsoll $(NODE)/
+
+# The release's images, CLI and chart, built by its own Makefile.
+$(NODE)/$(RELEASED):
+	@git cat-file -e '$(RELEASED)^{commit}' || { echo 'The upgrade test needs commit $(RELEASED): run git fetch --unshallow.' >&2; exit 1; }
+	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; git archive $(RELEASED) | tar -x -C "$$source"; \
+		$(MAKE) -C "$$source" images PLATFORMS=$(NATIVE) VERSION=$(RELEASED) DIST=dist REGISTRY=ghcr.io/plimsoll-io PUSH=0; \
+		rm -rf $@.part; mkdir -p $@.part; mv "$$source"/dist/*.tar $@.part/images.tar; mv "$$source/$(CHART)" $@.part/chart; \
+		mv "$$source/.cache/release/$(NATIVE)/plimsoll" $@.part/; mv $@.part $@
 
 chaos: ## Run all services under load and faults (SEED=1 ROUNDS=3 FAULTS=kill,cut)
 	$(GOTEST) -count=1 -v -run '^TestChaos$$' ./integration -args -seed=$(or $(SEED),1) -rounds=$(or $(ROUNDS),3) -faults=$(FAULTS)
@@ -137,3 +166,4 @@ $(eval $(call $(LARGE),grpcurl,grpcurl,github.com/fullstorydev/grpcurl/cmd/grpcu
 $(eval $(call $(LARGE),opa,opa,github.com/open-policy-agent/opa,opa=1.17.0))
 $(eval $(call $(LARGE),buf,proto,github.com/bufbuild/buf/cmd/buf,buf=1.66.0))
 $(eval $(call $(LARGE),golangci-lint,lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,golangci-lint=2.12.2))
+$(eval $(call packaged,coredns,,,coredns=1.8.4))

@@ -30,6 +30,8 @@ type ClusterOptions struct {
 	AuthorizationConfig string // a file, in place of RBAC alone
 	// ControllerManager runs one for as long as the cluster. See [Cluster.StartControllerManager].
 	ControllerManager bool
+	// ServiceAccounts gives Pods their tokens. Every Pod then needs a ServiceAccount, which only a controller makes.
+	ServiceAccounts bool
 }
 
 // Cluster is an API server with RBAC, and its etcd.
@@ -62,6 +64,9 @@ func (e *Env) NewCluster(t T, options ClusterOptions) *Cluster {
 	} else {
 		flags = append(flags, "--authorization-mode=RBAC")
 	}
+	if !options.ServiceAccounts {
+		flags = append(flags, "--disable-admission-plugins=ServiceAccount")
+	}
 	if !options.NoAudit {
 		c.auditLog = filepath.Join(c.dir, "audit.log")
 		flags = append(flags, "--audit-log-path="+c.auditLog, "--audit-log-maxsize=0",
@@ -69,13 +74,8 @@ func (e *Env) NewCluster(t T, options ClusterOptions) *Cluster {
 	}
 	c.APIServer = StartProcess(t, e.kubernetesBinary(t, "kube-apiserver"), slices.Concat(flags, options.APIServerFlags)...)
 
-	var err error
 	c.Kubeconfig = c.writeKubeconfig(t, token)
-	c.Config, err = kube.Config(c.Kubeconfig, "test")
-	Check(t, err)
-	c.Config.QPS = -1
-	c.Client, err = kube.New(c.Config)
-	Check(t, err)
+	c.connect(t)
 	c.WaitReady(t)
 	if !options.Bare {
 		c.InstallRoles(t)
@@ -85,6 +85,16 @@ func (e *Env) NewCluster(t T, options ClusterOptions) *Cluster {
 		c.controllers = c.StartControllerManager(t)
 	}
 	return c
+}
+
+func (c *Cluster) connect(t T) {
+	t.Helper()
+	var err error
+	c.Config, err = kube.Config(c.Kubeconfig, "test")
+	Check(t, err)
+	c.Config.QPS = -1
+	c.Client, err = kube.New(c.Config)
+	Check(t, err)
 }
 
 // StartControllerManager runs the garbage collector, Namespace deletion, the aggregation of ClusterRoles and any
@@ -125,8 +135,6 @@ func (c *Cluster) apiServerFlags(t T, addr, etcdURL, adminToken string) []string
 		"--service-account-issuer=" + c.url,
 		"--token-auth-file=" + WriteFile(t, "tokens.csv", adminToken+",admin,admin,system:masters\n"),
 		"--allow-privileged",
-		// No controller makes the default ServiceAccount that this plugin demands of every Pod.
-		"--disable-admission-plugins=ServiceAccount",
 	}
 }
 
