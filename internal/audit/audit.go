@@ -113,8 +113,8 @@ func (a *Auditor) validate(ctx context.Context, request *policy.Request, env *po
 // nobody stands for the user, since no one is making a request.
 type nobody struct{}
 
-func (nobody) RolesOf(context.Context, policy.User) (roles, clusterRoles []string, err error) {
-	return nil, nil, nil
+func (nobody) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{}, nil
 }
 
 // withNewRules counts once a rule that matches several versions.

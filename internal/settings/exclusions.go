@@ -58,9 +58,24 @@ func (s *Settings) Ignores(ctx context.Context, request *policy.Request, binding
 	if bindings == nil {
 		return false
 	}
-	roles, clusterRoles, err := bindings.RolesOf(ctx, user)
-	if err != nil || anyMatch(s.roles.in, roles...) || anyMatch(s.clusterRoles.in, clusterRoles...) {
+	bound, err := bindings.RolesOf(ctx, user)
+	if err != nil || anyMatch(s.roles.in, bound.Roles...) || anyMatch(s.clusterRoles.in, bound.ClusterRolesAnywhere()...) {
 		return false
 	}
-	return excluded || anyMatch(s.roles.out, roles...) || anyMatch(s.clusterRoles.out, clusterRoles...)
+	return excluded || s.excludesRole(bound.Roles, request.Namespace) || anyMatch(s.clusterRoles.out, bound.ClusterRolesIn(request.Namespace)...)
+}
+
+// excludesRole counts a Role of another namespace than the request's only if a pattern spells that namespace out.
+// Otherwise the admin of any namespace could meet *:admin by making a Role of that name.
+func (s *Settings) excludesRole(roles []string, requestNamespace string) bool {
+	for _, role := range roles {
+		namespace, _, _ := strings.Cut(role, ":")
+		for _, pattern := range s.roles.out {
+			counts := namespace == requestNamespace || strings.HasPrefix(pattern, namespace+":")
+			if counts && engine.MatchWildcard(pattern, role) {
+				return true
+			}
+		}
+	}
+	return false
 }

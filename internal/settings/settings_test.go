@@ -59,12 +59,15 @@ func TestResourceFilters(t *testing.T) {
 
 type bindings struct{ err error }
 
-func (b bindings) RolesOf(context.Context, policy.User) (roles, clusterRoles []string, err error) {
-	return []string{"shop:editor"}, []string{"view"}, b.err
+func (b bindings) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{
+		Roles: []string{"shop:editor", "bank:teller"}, ClusterRoles: []string{"view"},
+		ByNamespace: map[string][]string{"shop": {"admin"}, "bank": {"edit"}},
+	}, b.err
 }
 
 func TestExcludedUsers(t *testing.T) {
-	request := &policy.Request{User: policy.User{Username: "https://id.example/ann", Groups: []string{"dev", "ops"}}}
+	request := &policy.Request{Namespace: "bank", User: policy.User{Username: "https://id.example/ann", Groups: []string{"dev", "ops"}}}
 	for _, test := range []struct {
 		data map[string]string
 		err  error
@@ -78,6 +81,10 @@ func TestExcludedUsers(t *testing.T) {
 		{data: map[string]string{"excludeRoles": "shop:*"}, want: true},
 		{data: map[string]string{"excludeClusterRoles": "view"}, want: true},
 		{data: map[string]string{"excludeClusterRoles": "admin"}},
+		{data: map[string]string{"excludeClusterRoles": "edit"}, want: true},
+		{data: map[string]string{"excludeRoles": "*:editor"}},
+		{data: map[string]string{"excludeRoles": "*:teller"}, want: true},
+		{data: map[string]string{"excludeGroups": "dev", "excludeClusterRoles": "!admin"}},
 		{data: map[string]string{"excludeGroups": "dev", "excludeClusterRoles": "!view"}},
 		{data: map[string]string{"excludeClusterRoles": "view"}, err: errors.New("down")},
 	} {

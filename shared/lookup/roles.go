@@ -22,6 +22,8 @@ const (
 	groupMark       = "g"
 	roleMark        = "r"
 	clusterRoleMark = "c"
+	// localMark is for a ClusterRole that a RoleBinding grants. Like a Role, it is written namespace:name.
+	localMark = "l"
 
 	// grantBytes is a grant and its place in the index.
 	grantBytes = 40
@@ -54,10 +56,11 @@ func decodeGrants(data []byte) ([]grant, error) {
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &binding); err != nil {
 		return nil, err
 	}
-	// As in Kyverno, a ClusterRole counts even when a RoleBinding grants it in one namespace only.
 	role := clusterRoleMark + binding.RoleRef.Name
-	if binding.RoleRef.Kind == "Role" {
-		role = roleMark + binding.Metadata.Namespace + ":" + binding.RoleRef.Name
+	if namespace := binding.Metadata.Namespace; binding.RoleRef.Kind == "Role" {
+		role = roleMark + namespace + ":" + binding.RoleRef.Name
+	} else if namespace != "" {
+		role = localMark + namespace + ":" + binding.RoleRef.Name
 	}
 	grants := make([]grant, 0, len(binding.Subjects))
 	for _, subject := range binding.Subjects {
@@ -124,7 +127,7 @@ func (b *bindingIndex) sorted(entries mirror.Entries[[]grant]) []*grant {
 // roles implements policy.Roles.
 type roles struct{ *Sources }
 
-func (r roles) RolesOf(ctx context.Context, user policy.User) (namespaced, clusterWide []string, err error) {
+func (r roles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRoles, err error) {
 	ctx, span := spans.Child(ctx, "lookup roles")
 	defer func() { spans.End(span, err != nil) }()
 	subjects := []string{userMark + user.Username}
@@ -143,18 +146,29 @@ func (r roles) RolesOf(ctx context.Context, user policy.User) (namespaced, clust
 			continue
 		}
 		if granted, err = r.appendLive(ctx, granted, query, subjects); err != nil {
-			return nil, nil, fmt.Errorf("reading %s: %w", describe(query), err)
+			return policy.BoundRoles{}, fmt.Errorf("reading %s: %w", describe(query), err)
 		}
 	}
+	return boundRoles(granted), nil
+}
+
+func boundRoles(granted []string) (bound policy.BoundRoles) {
 	slices.Sort(granted)
 	for _, role := range slices.Compact(granted) {
-		if name, found := strings.CutPrefix(role, roleMark); found {
-			namespaced = append(namespaced, name)
-		} else {
-			clusterWide = append(clusterWide, strings.TrimPrefix(role, clusterRoleMark))
+		switch mark, name := role[:1], role[1:]; mark {
+		case roleMark:
+			bound.Roles = append(bound.Roles, name)
+		case clusterRoleMark:
+			bound.ClusterRoles = append(bound.ClusterRoles, name)
+		case localMark:
+			if bound.ByNamespace == nil {
+				bound.ByNamespace = map[string][]string{}
+			}
+			namespace, clusterRole, _ := strings.Cut(name, ":")
+			bound.ByNamespace[namespace] = append(bound.ByNamespace[namespace], clusterRole)
 		}
 	}
-	return namespaced, clusterWide, nil
+	return bound
 }
 
 func (r roles) appendCached(granted []string, index *bindingIndex, subjects []string) ([]string, readSource) {

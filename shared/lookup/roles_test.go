@@ -19,11 +19,11 @@ func binding(namespace, name, roleKind, role, subjects string) *storev1.Object {
 
 func (r *rig) rolesOf(user string, groups ...string) string {
 	r.t.Helper()
-	roles, clusterRoles, err := r.Env().Roles.RolesOf(r.t.Context(), policy.User{Username: user, Groups: groups})
+	bound, err := r.Env().Roles.RolesOf(r.t.Context(), policy.User{Username: user, Groups: groups})
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	return fmt.Sprint(roles, clusterRoles)
+	return fmt.Sprint(bound.Roles, bound.ClusterRoles, bound.ByNamespace)
 }
 
 func TestRolesAreTheSameFromEverySource(t *testing.T) {
@@ -53,10 +53,10 @@ func TestRolesAreTheSameFromEverySource(t *testing.T) {
 				}
 				r.want(&policy.Info{UsesRoles: test.subscribed})
 
-				expect(t, "a user in a group", r.rolesOf("ann", "dev"), "[bank:audit shop:deploy] [view]")
-				expect(t, "a user named like a group", r.rolesOf("dev", "ann"), "[] []")
-				expect(t, "a ServiceAccount of the binding's namespace", r.rolesOf("system:serviceaccount:shop:ci"), "[shop:deploy] []")
-				expect(t, "one of another", r.rolesOf("system:serviceaccount:tools:ci"), "[] [edit]")
+				expect(t, "a user in a group", r.rolesOf("ann", "dev"), "[bank:audit shop:deploy] [view] map[]")
+				expect(t, "a user named like a group", r.rolesOf("dev", "ann"), "[] [] map[]")
+				expect(t, "a ServiceAccount of the binding's namespace", r.rolesOf("system:serviceaccount:shop:ci"), "[shop:deploy] [] map[]")
+				expect(t, "one of another", r.rolesOf("system:serviceaccount:tools:ci"), "[] [] map[shop:[edit]]")
 				expect(t, "the API server was asked", len(r.api.sent()) > 0, name == "live")
 			})
 		})
@@ -68,12 +68,12 @@ func TestRolesFollowChangesAndAreNotGuessed(t *testing.T) {
 		r := newRig(t, withCluster)
 		r.fake.hold("rolebindings", binding("shop", "a", "Role", "deploy", `{"kind":"User","name":"ann"}`))
 		r.want(&policy.Info{UsesRoles: true})
-		expect(t, "before", r.rolesOf("ann"), "[shop:deploy] []")
+		expect(t, "before", r.rolesOf("ann"), "[shop:deploy] [] map[]")
 		r.fake.push("rolebindings", &storev1.SubscribeResponse{Deleted: []*storev1.Key{{Namespace: "shop", Name: "a"}}})
-		expect(t, "after", r.rolesOf("ann"), "[] []")
+		expect(t, "after", r.rolesOf("ann"), "[] [] map[]")
 
 		r.fake.push("rolebindings", &storev1.SubscribeResponse{Status: &storev1.Status{State: storev1.State_STATE_UNAVAILABLE}})
-		_, _, err := r.Env().Roles.RolesOf(t.Context(), policy.User{Username: "ann"})
+		_, err := r.Env().Roles.RolesOf(t.Context(), policy.User{Username: "ann"})
 		expectError(t, err, "reading rolebindings.rbac.authorization.k8s.io")
 	})
 }

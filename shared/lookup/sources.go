@@ -35,6 +35,8 @@ type Config struct {
 	Store *storeclient.Client
 	// Cluster is nil when the store serves a folder.
 	Cluster *kube.Client
+	// Shadow keeps policies' calls from changing anything.
+	Shadow bool
 	// Log and Metrics are optional.
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
@@ -84,7 +86,7 @@ func New(config Config) (*Sources, error) {
 		s.log = slog.New(slog.DiscardHandler)
 	}
 	s.current.Store(&subscriptions{})
-	s.env = policy.Env{Objects: objects{s}, Kinds: s.kinds, Roles: roles{s}, Schemas: s.schemas}
+	s.env = policy.Env{Objects: objects{s}, Kinds: s.kinds, Roles: roles{s}, Schemas: s.schemas, DryRun: config.Shadow}
 	if folder {
 		s.origin = newFolderReader(config.Store, s.kinds, int64(flags.liveLimit))
 		s.env.Schemas = new(mergeschema.BuiltIn)

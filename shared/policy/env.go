@@ -54,6 +54,8 @@ type Env struct {
 	// Permit, if set, is asked before a policy uses an answer that does not come through a source above, such as
 	// one fetched for an earlier request. The target is a path on the API server, or else a URL.
 	Permit func(ctx context.Context, method, target string) error
+	// DryRun keeps policies' calls from changing anything, as if every request were a dry run. Policies cannot see it.
+	DryRun bool
 	// Explain adds a NoMatch result for each rule that did not apply, and fills Result.Values.
 	Explain bool
 }
@@ -89,12 +91,6 @@ type API interface {
 // Kinds answers from API discovery.
 type Kinds interface {
 	ResourceFor(kind schema.GroupVersionKind) (resource string, namespaced bool, err error)
-}
-
-// Roles finds what is bound to a user.
-type Roles interface {
-	// RolesOf returns Roles as namespace:name, and ClusterRoles by name.
-	RolesOf(ctx context.Context, user User) (roles, clusterRoles []string, err error)
 }
 
 // Schemas supplies the merge schemas that ApplyConfiguration patches need.

@@ -10,6 +10,9 @@ import (
 // server on every request instead of from the store.
 const LiveReadsAnnotation = "plimsoll.io/live-reads"
 
+// ReadOnlyPostsAnnotation set to "true" says that a policy's POSTs to services change nothing, so a dry run may send them.
+const ReadOnlyPostsAnnotation = "plimsoll.io/read-only-posts"
+
 // Info is what the compiler found out about a policy. It does not change after compilation.
 type Info struct {
 	Kind        schema.GroupVersionKind

@@ -2,8 +2,11 @@ package policy
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/internal/apikind"
 )
 
 // Query names cluster data. When it is asked, a Name makes it a get and none a list.
@@ -19,6 +22,34 @@ type Query struct {
 	Fields [][]string
 	// Live forbids an answer from a cache.
 	Live bool
+	// AsOf, if set, asks for an answer that reflects every write that finished before that moment.
+	AsOf time.Time
+}
+
+// For returns the query as a policy asks it for one request. A policy that reads the resource that it admits, as to keep
+// a value unique, must see the object that it admitted a moment ago.
+func (q Query) For(request *Request, info *Info) Query {
+	if request.Arrived.IsZero() {
+		return q
+	}
+	resource := q.Resource.GroupResource()
+	if resource == request.Resource.GroupResource() || q.Name == "" && info.admits(resource) {
+		q.AsOf = request.Arrived
+	}
+	return q
+}
+
+// admits reports whether one of the policy's rules names a resource without a wildcard.
+func (i *Info) admits(resource schema.GroupResource) bool {
+	names := func(target Target) bool {
+		if target.Group != "*" && target.Group != resource.Group {
+			return false
+		}
+		return target.Resource == resource.Resource || target.Kind != "" && apikind.Plural(target.Kind) == resource.Resource
+	}
+	return slices.ContainsFunc(i.Rules, func(rule Rule) bool {
+		return !rule.Autogen && (rule.Type == Validate || rule.Type == Mutate) && slices.ContainsFunc(rule.Targets, names)
+	})
 }
 
 // Covers reports whether the data that q names is enough to answer other.

@@ -1,6 +1,10 @@
 package policy
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
 
 // Operation is what a request does to its object.
 type Operation string
@@ -48,6 +52,8 @@ type Request struct {
 	Object    map[string]any
 	OldObject map[string]any
 	Options   map[string]any
+	// Arrived is when admission received the request. It is zero for a file or a scan.
+	Arrived time.Time
 
 	// Payload is a JSON document that is no Kubernetes object. When it is set the other
 	// fields are ignored, and only policies in JSON mode apply.

@@ -61,7 +61,7 @@ func (q *inquiry) env(explain bool) policy.Env {
 	from := q.sources
 	env := policy.Env{
 		Kinds: from.Kinds, Schemas: from.Schemas, Now: from.Now, DefaultRegistry: from.DefaultRegistry, KeepImageNames: from.KeepImageNames,
-		Permit: q.permit, Explain: explain,
+		Permit: q.permit, Explain: explain, DryRun: true,
 	}
 	if from.Objects != nil {
 		env.Objects = q
@@ -176,11 +176,11 @@ func rightTo(method, path string) (access.Right, error) {
 }
 
 // RolesOf implements policy.Roles. Callers may know their own.
-func (q *inquiry) RolesOf(ctx context.Context, user policy.User) (roles, clusterRoles []string, err error) {
+func (q *inquiry) RolesOf(ctx context.Context, user policy.User) (policy.BoundRoles, error) {
 	if !q.isCaller(user) {
 		for _, bindings := range []string{"rolebindings", "clusterrolebindings"} {
 			if err := q.require(ctx, access.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings}); err != nil {
-				return nil, nil, err
+				return policy.BoundRoles{}, err
 			}
 		}
 	}

@@ -44,9 +44,9 @@ func (w *world) Send(ctx context.Context, _ policy.HTTPCall) (policy.HTTPAnswer,
 	return policy.HTTPAnswer{Status: 200, Body: body}, err
 }
 
-func (w *world) RolesOf(ctx context.Context, _ policy.User) (roles, clusterRoles []string, err error) {
-	_, err = w.answer(ctx)
-	return nil, nil, err
+func (w *world) RolesOf(ctx context.Context, _ policy.User) (policy.BoundRoles, error) {
+	_, err := w.answer(ctx)
+	return policy.BoundRoles{}, err
 }
 
 func (w *world) env() policy.Env { return policy.Env{Objects: w, API: w, Roles: w, HTTP: w, Images: w} }

@@ -110,7 +110,7 @@ func (a *admission) connect() error {
 	if err != nil {
 		return err
 	}
-	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Log: a.rt.Log, Metrics: a.rt.Metrics})
+	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
 	if err != nil {
 		return errors.Join(err, a.store.Close())
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -102,13 +103,24 @@ func (p *Policies) find(kind string) (resource schema.GroupVersionResource, name
 	return resource, false, false
 }
 
-func (p *Policies) ask(ctx context.Context, question rego.Question, env *policy.Env) ([]rego.Violation, error) {
+func (p *Policies) ask(ctx context.Context, question rego.Question, env *policy.Env, objects policy.Objects) ([]rego.Violation, error) {
 	if p.config.Server != nil {
 		if err := env.Permitted(ctx, http.MethodPost, p.config.ServerURL); err != nil {
 			return nil, err
 		}
 	}
-	return p.evaluator.Ask(ctx, question, rego.Cluster{Objects: env.Objects, Find: p.find})
+	return p.evaluator.Ask(ctx, question, rego.Cluster{Objects: objects, Find: p.find})
+}
+
+// requestObjects reads cluster data for one admission request.
+type requestObjects struct {
+	source  policy.Objects
+	request *policy.Request
+	info    *policy.Info
+}
+
+func (o requestObjects) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
+	return o.source.Read(ctx, query.For(o.request, o.info))
 }
 
 // Admit says what the package admission makes of a request. A denial needs no more than one
@@ -117,7 +129,11 @@ func (p *Policies) Admit(ctx context.Context, request *policy.Request, env *poli
 	if p == nil {
 		return rego.Remedy{}, nil
 	}
-	violations, err := p.ask(ctx, rego.Admit(request), env)
+	timed := *request
+	if timed.Arrived.IsZero() {
+		timed.Arrived = time.Now()
+	}
+	violations, err := p.ask(ctx, rego.Admit(request), env, requestObjects{env.Objects, &timed, p.Entry.Policy.Info()})
 	// Rego that fails must not keep its own repair out.
 	if remedy := rego.Resolve(violations); err == nil || len(remedy.Denials) > 0 || p.Holds(request) {
 		return remedy, nil
@@ -146,7 +162,7 @@ func (p *Policies) Authorize(ctx context.Context, access *authorizationv1.Subjec
 	var violations []rego.Violation
 	question, err := rego.Authorize(access)
 	if err == nil {
-		violations, err = p.ask(ctx, question, env)
+		violations, err = p.ask(ctx, question, env, env.Objects)
 	}
 	info := p.Entry.Policy.Info()
 	for _, violation := range violations {

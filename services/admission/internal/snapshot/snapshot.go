@@ -155,6 +155,7 @@ func (s *Snapshot) Readers() []*policy.Info {
 
 // Prepare completes a request, and reports whether policies apply to it.
 func (s *Snapshot) Prepare(ctx context.Context, request *policy.Request) bool {
+	request.Arrived = time.Now()
 	if request.Subresource != "" {
 		if parent := s.APIs.Find(request.Resource); parent != nil {
 			request.ParentKind = parent.Kind

@@ -108,7 +108,7 @@ func (b *background) connect() error {
 	if err != nil {
 		return err
 	}
-	b.sources, err = lookup.New(lookup.Config{Flags: b.lookups, Store: b.store, Cluster: b.cluster, Log: b.rt.Log, Metrics: b.rt.Metrics})
+	b.sources, err = lookup.New(lookup.Config{Flags: b.lookups, Store: b.store, Cluster: b.cluster, Shadow: b.rt.Shadow, Log: b.rt.Log, Metrics: b.rt.Metrics})
 	if err != nil {
 		return errors.Join(err, b.store.Close())
 	}

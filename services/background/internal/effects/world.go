@@ -92,9 +92,9 @@ func (w *world) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnsw
 }
 
 // RolesOf counts as incomplete, since the roles that a user has now may not be those of the request.
-func (w *world) RolesOf(ctx context.Context, user policy.User) (roles, clusterRoles []string, err error) {
+func (w *world) RolesOf(ctx context.Context, user policy.User) (policy.BoundRoles, error) {
 	if user.Username == "" {
-		return nil, nil, nil
+		return policy.BoundRoles{}, nil
 	}
 	w.incomplete = true
 	return w.base.Roles.RolesOf(ctx, user)

@@ -109,6 +109,7 @@ func (c *cleanup) leaderWork() (func(context.Context) error, error) {
 	if err != nil {
 		return nil, err
 	}
+	env.DryRun = c.rt.Shadow
 	protection := c.scope.Protection(c.rt.Namespace)
 	guarded := &deleter.Deleter{Client: c.cluster, Limiter: rate.NewLimiter(rate.Limit(c.deletesPerSecond), c.deleteBurst), Leading: c.elector.Leading}
 	policies := scheduler.Config{

@@ -179,7 +179,8 @@ func (call *apiCall) reach() []policy.Reach {
 }
 
 func mayDefault(err error) bool {
-	return !errors.Is(err, eval.ErrConfined) && !errors.Is(err, budget.ErrExceeded) && !errors.Is(err, policy.ErrNotLoaded)
+	return !errors.Is(err, eval.ErrConfined) && !errors.Is(err, eval.ErrDryRun) &&
+		!errors.Is(err, budget.ErrExceeded) && !errors.Is(err, policy.ErrNotLoaded)
 }
 
 // fieldsFor returns the paths in each object that an expression reads of the answer; none for all.

@@ -30,6 +30,16 @@ type filter struct {
 type requester struct {
 	usernames, groups   []string
 	roles, clusterRoles []string
+	// anywhere lets a RoleBinding in another namespace than the request's meet clusterRoles.
+	anywhere bool
+}
+
+// clusterRolesOf returns the user's ClusterRoles that count for this request.
+func (r *requester) clusterRolesOf(bound policy.BoundRoles, request *policy.Request) []string {
+	if r.anywhere {
+		return bound.ClusterRolesAnywhere()
+	}
+	return bound.ClusterRolesIn(request.Namespace)
 }
 
 func (r *requester) isSet() bool {
@@ -188,16 +198,16 @@ func (r *requester) mismatch(run *eval.Run) (string, error) {
 	if len(r.roles)+len(r.clusterRoles) == 0 {
 		return "", nil
 	}
-	roles, clusterRoles, err := run.Roles()
+	bound, err := run.Roles()
 	holds := func(wanted, held []string) bool {
 		return len(wanted) == 0 || slices.ContainsFunc(held, func(role string) bool { return slices.Contains(wanted, role) })
 	}
 	switch {
 	case err != nil:
 		return "", err
-	case !holds(r.roles, roles):
+	case !holds(r.roles, bound.Roles):
 		return "roles", nil
-	case !holds(r.clusterRoles, clusterRoles):
+	case !holds(r.clusterRoles, r.clusterRolesOf(bound, run.Request)):
 		return "clusterRoles", nil
 	default:
 		return "", nil
@@ -209,6 +219,6 @@ func hasNoUser(run *eval.Run) bool {
 	if user := run.Request.User; user.Username != "" || len(user.Groups) > 0 {
 		return false
 	}
-	roles, clusterRoles, _ := run.Roles()
-	return len(roles)+len(clusterRoles) == 0
+	bound, _ := run.Roles()
+	return bound.IsEmpty()
 }

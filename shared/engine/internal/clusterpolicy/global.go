@@ -77,6 +77,10 @@ func compileGlobal(source eval.Source) field.ErrorList {
 
 func (c *compiler) globalCall(g *global, w *kyverno.GlobalAPICall, path *field.Path) {
 	g.call, g.refresh, g.tries = c.apiCall(&w.APICall, path), defaultRefresh, max(1, cmp.Or(w.RetryLimit, defaultTries))
+	if outline := g.call.outline; outline != nil && outline.Name == "" && constantText(g.call.url) != "" {
+		// The cache serves the policies that cannot wait for a refresh.
+		c.reads(*outline)
+	}
 	if w.RefreshInterval != "" {
 		var err error
 		if g.refresh, err = time.ParseDuration(w.RefreshInterval); err != nil || g.refresh <= 0 {
@@ -96,9 +100,12 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 		list map[string]any
 		err  error
 	)
-	if g.query != nil {
+	switch {
+	case g.query != nil:
 		list, err = run.Read(*g.query)
-	} else if run.Env.Permit != nil {
+	case g.mustBeCurrent(run):
+		list, err = run.Read(*g.call.outline)
+	case run.Env.Permit != nil:
 		err = g.permit(run)
 	}
 	if err != nil {
@@ -126,6 +133,12 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 	return g.projected[projection], nil
 }
 
+// mustBeCurrent reports whether the call reads a resource that the policy admits, so that an earlier answer will not do.
+func (g *global) mustBeCurrent(run *eval.Run) bool {
+	outline := g.call.outline
+	return outline != nil && constantText(g.call.url) != "" && !outline.For(run.Request, &run.Policy.Info).AsOf.IsZero()
+}
+
 func (g *global) permit(run *eval.Run) error {
 	r, err := g.call.prepare(noVariables{run.Budget})
 	if err != nil {
@@ -141,6 +154,12 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 		}
 		return nil
 	}
+	if list != nil {
+		if !g.holds(list) {
+			g.data, g.fetched, g.projected = list, run.Now(), map[string]any{}
+		}
+		return nil
+	}
 	recent := g.projected != nil && run.Now().Sub(g.fetched) < g.refresh
 	// Minutes-old data may lack the owner of an object that is up for deletion.
 	if recent && run.Policy.Deletion == nil {
@@ -151,7 +170,7 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 		return err
 	}
 	for try := 1; ; try++ {
-		data, err := r.send(run, nil)
+		data, err := run.Refresh(func() (any, error) { return r.send(run, nil) })
 		if err == nil {
 			if !recent || !g.holds(data) {
 				g.data, g.fetched, g.projected = data, run.Now(), map[string]any{}

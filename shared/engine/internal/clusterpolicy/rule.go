@@ -101,6 +101,10 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 func (c *compiler) selection(r *rule, w *kyverno.Rule, path *field.Path) {
 	before := len(c.problems)
 	r.match, r.exclude = c.match(&w.Match, path.Child("match")), c.match(&w.Exclude, path.Child("exclude"))
+	for i := range r.match.filters {
+		// Being matched by a validation can only get a request refused, unless it keeps a later rule from running.
+		r.match.filters[i].anywhere = isSet(w.Validate) && !c.program.ApplyOne
+	}
 	switch {
 	case len(c.problems) > before:
 	case len(r.match.filters) == 0:

@@ -139,11 +139,11 @@ func (s *subject) requestValue() (map[string]any, error) {
 	request["operation"] = string(s.operation)
 	request["object"], request["oldObject"] = jsonvalue.OrNull(s.object), jsonvalue.OrNull(s.oldObject)
 	if s.withRoles {
-		roles, clusterRoles, err := s.run.Roles()
+		bound, err := s.run.Roles()
 		if err != nil && !hasNoUser(s.run) {
 			return nil, lookupError{err}
 		}
-		request["roles"], request["clusterRoles"] = jsonvalue.Strings(roles), jsonvalue.Strings(clusterRoles)
+		request["roles"], request["clusterRoles"] = jsonvalue.Strings(bound.Roles), jsonvalue.Strings(bound.ClusterRolesIn(s.run.Request.Namespace))
 	}
 	s.request = request
 	return request, nil

@@ -107,11 +107,11 @@ func (c *candidate) actual(part string) string {
 	case "subjects":
 		return describeUsers(slices.DeleteFunc([]string{request.User.Username}, func(name string) bool { return name == "" }), request.User.Groups)
 	case "roles":
-		roles, _, _ := c.run.Roles()
-		return listed(roles)
+		bound, _ := c.run.Roles()
+		return listed(bound.Roles)
 	default:
-		_, clusterRoles, _ := c.run.Roles()
-		return listed(clusterRoles)
+		bound, _ := c.run.Roles()
+		return listed(bound.ClusterRolesIn(request.Namespace))
 	}
 }
 

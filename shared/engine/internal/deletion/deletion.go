@@ -56,7 +56,7 @@ func restrain(d *policy.Deletion, key, value string) (fault string) {
 		if d.MaxDeletions = &limit; err != nil || limit < 0 {
 			return "must be a whole number from 0 up"
 		}
-	case policy.LiveReadsAnnotation, hold.Annotation:
+	case policy.LiveReadsAnnotation, policy.ReadOnlyPostsAnnotation, hold.Annotation:
 	default:
 		if strings.HasPrefix(strings.ToLower(key), "plimsoll") {
 			return "unknown annotation; expected " + policy.DryRunAnnotation + " or " + policy.MaxDeletionsAnnotation

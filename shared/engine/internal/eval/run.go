@@ -44,11 +44,16 @@ type Run struct {
 	roles *boundRoles
 	// namespace holds the labels of the request's Namespace, once read.
 	namespace *namespaceLabels
+	// unchecked is the last rule whose POST a dry run did not send.
+	unchecked *policy.Rule
+	// refreshing is set during a GlobalContextEntry's own call.
+	refreshing bool
 }
 
 // Report records a result for the current rule, filling in Policy and Rule.
 func (r *Run) Report(result policy.Result) {
 	result.Policy, result.Rule = &r.Policy.Info, r.Rule
+	r.excuse(&result)
 	if len(r.notes) > 0 {
 		detail := policy.Detail{}
 		if result.Detail != nil {

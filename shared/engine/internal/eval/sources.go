@@ -43,7 +43,7 @@ func (r *Run) read(query policy.Query) (map[string]any, error) {
 		return nil, err
 	}
 	query.Live = query.Live || r.Policy.ReadsLive()
-	return r.Env.Objects.Read(r.Context, query)
+	return r.Env.Objects.Read(r.Context, query.For(r.Request, &r.Policy.Info))
 }
 
 // ReadsLive reports whether the policy has opted out of cached data.
@@ -68,10 +68,16 @@ func (r *Run) Call(method, path string, body any, fields [][]string) (_ any, err
 	if r.Env.API == nil {
 		return nil, errNoCluster
 	}
+	target := parsed.Clean
+	if method != "GET" {
+		if target, err = r.postPath(parsed); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.chargeCall(body); err != nil {
 		return nil, err
 	}
-	return r.Env.API.Call(r.Context, method, parsed.Clean, body)
+	return r.Env.API.Call(r.Context, method, target, body)
 }
 
 // Send makes an outbound HTTP call.
@@ -82,6 +88,11 @@ func (r *Run) Send(call policy.HTTPCall) (_ policy.HTTPAnswer, err error) {
 	}
 	if r.Env.HTTP == nil {
 		return policy.HTTPAnswer{}, errors.New("outbound HTTP calls are not enabled")
+	}
+	if call.Method != "GET" {
+		if err := r.checkServicePost(); err != nil {
+			return policy.HTTPAnswer{}, err
+		}
 	}
 	if err := r.chargeCall(call.Body); err != nil {
 		return policy.HTTPAnswer{}, err
@@ -153,20 +164,20 @@ func (r *Run) chargeCall(body any) error {
 }
 
 type boundRoles struct {
-	roles, clusterRoles []string
-	err                 error
+	bound policy.BoundRoles
+	err   error
 }
 
-// Roles returns the user's roles and cluster roles.
-func (r *Run) Roles() (roles, clusterRoles []string, err error) {
+// Roles returns what is bound to the user.
+func (r *Run) Roles() (policy.BoundRoles, error) {
 	if r.roles == nil {
 		r.roles = &boundRoles{err: errNoCluster}
 		if r.Env.Roles != nil {
-			r.roles.roles, r.roles.clusterRoles, r.roles.err = r.Env.Roles.RolesOf(r.Context, r.Request.User)
+			r.roles.bound, r.roles.err = r.Env.Roles.RolesOf(r.Context, r.Request.User)
 		}
 		if r.roles.err != nil {
 			r.roles.err = fmt.Errorf("finding the user's roles: %w", r.roles.err)
 		}
 	}
-	return r.roles.roles, r.roles.clusterRoles, r.roles.err
+	return r.roles.bound, r.roles.err
 }

@@ -136,6 +136,8 @@ type Cluster struct {
 	// Err, if set, is the answer to everything.
 	Err                 error
 	Bound, ClusterBound []string
+	// BoundIn has the ClusterRoles that RoleBindings grant, by namespace.
+	BoundIn map[string][]string
 	// Answer is the body of every call that is not a read.
 	Answer  any
 	Queries []policy.Query
@@ -207,6 +209,6 @@ func (c *Cluster) ResourceFor(kind schema.GroupVersionKind) (string, bool, error
 }
 
 // RolesOf implements policy.Roles.
-func (c *Cluster) RolesOf(context.Context, policy.User) (roles, clusterRoles []string, err error) {
-	return c.Bound, c.ClusterBound, c.Err
+func (c *Cluster) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{Roles: c.Bound, ClusterRoles: c.ClusterBound, ByNamespace: c.BoundIn}, c.Err
 }

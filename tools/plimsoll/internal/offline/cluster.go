@@ -113,8 +113,8 @@ func (c *Cluster) notLoaded(what string) error {
 }
 
 // RolesOf implements policy.Roles.
-func (c *Cluster) RolesOf(context.Context, policy.User) (roles, clusterRoles []string, err error) {
-	return c.data.User.Roles, c.data.User.ClusterRoles, nil
+func (c *Cluster) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{Roles: c.data.User.Roles, ClusterRoles: c.data.User.ClusterRoles}, nil
 }
 
 func (c *Cluster) namespace(name string) map[string]any {
