@@ -63,10 +63,13 @@ func (m *listMemo) put(key listKey, list map[string]any, slots, objects int) map
 
 // forget drops the lists that may hold objects of these namespaces, or all lists for nil.
 func (m *listMemo) forget(namespaces map[string]bool) {
+	if namespaces != nil && len(namespaces) == 0 {
+		return
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.lists, func(key listKey, kept keptList) bool {
-		changed := namespaces == nil || namespaces[key.namespace] || key.namespace == "" && len(namespaces) > 0
+		changed := namespaces == nil || namespaces[key.namespace] || key.namespace == ""
 		if changed {
 			m.bytes -= kept.bytes
 		}

@@ -37,14 +37,16 @@ func whileUnusable(status mirror.Status) readSource {
 type readCounts struct {
 	bySource [readSources]atomic.Uint64
 	failures atomic.Uint64
+	// These count the requests that show a cache to be current.
+	revisionChecks, metadataChecks atomic.Uint64
 }
 
 func (r *readCounts) add(source readSource) { r.bySource[source].Add(1) }
 
 // collector reads everything at scrape time, so that a series goes when its subscription does.
 type collector struct {
-	sources                                        *Sources
-	reads, failures, subscriptions, objects, bytes *prometheus.Desc
+	sources                                                *Sources
+	reads, checks, failures, subscriptions, objects, bytes *prometheus.Desc
 }
 
 func newCollector(sources *Sources) *collector {
@@ -54,6 +56,7 @@ func newCollector(sources *Sources) *collector {
 	return &collector{
 		sources:       sources,
 		reads:         describe("reads_total", "Reads of cluster data, by whether the cache answered or why not.", "source"),
+		checks:        describe("checks_total", "Requests to the API server that show a cached list to be current, by what they ask for.", "request"),
 		failures:      describe("failed_requests_total", "Requests to the API server that failed, other than as not found."),
 		subscriptions: describe("subscriptions", "Subscriptions that policies have caused.", "resource", "fresh"),
 		objects:       describe("cached_objects", "Objects held for policies.", "resource"),
@@ -62,7 +65,7 @@ func newCollector(sources *Sources) *collector {
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.reads, c.failures, c.subscriptions, c.objects, c.bytes} {
+	for _, desc := range []*prometheus.Desc{c.reads, c.checks, c.failures, c.subscriptions, c.objects, c.bytes} {
 		out <- desc
 	}
 }
@@ -72,6 +75,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for source := range readSources {
 		out <- prometheus.MustNewConstMetric(c.reads, prometheus.CounterValue, float64(counts.bySource[source].Load()), source.String())
 	}
+	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.revisionChecks.Load()), "revision")
+	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.metadataChecks.Load()), "metadata")
 	out <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(counts.failures.Load()))
 	for resource, u := range c.usage() {
 		out <- prometheus.MustNewConstMetric(c.subscriptions, prometheus.GaugeValue, u.fresh, resource, "true")

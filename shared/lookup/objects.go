@@ -18,7 +18,7 @@ type objects struct{ *Sources }
 func (o objects) Read(ctx context.Context, query policy.Query) (answer map[string]any, err error) {
 	ctx, span := spans.Child(ctx, "lookup")
 	query = normalize(query)
-	answer, source := o.fromCache(query)
+	answer, source := o.fromCache(ctx, query)
 	defer func() { endRead(span, query, source, err) }()
 	o.reads.add(source)
 	switch {
@@ -34,8 +34,10 @@ func (o objects) Read(ctx context.Context, query policy.Query) (answer map[strin
 	return answer, nil
 }
 
-func (o objects) fromCache(query policy.Query) (answer map[string]any, source readSource) {
-	if !cacheable(query) {
+func (o objects) fromCache(ctx context.Context, query policy.Query) (answer map[string]any, source readSource) {
+	mustBeCurrent := !query.AsOf.IsZero() && !o.folder
+	// Reading one object costs no more than showing that its copy is current.
+	if !cacheable(query) || mustBeCurrent && query.Name != "" {
 		return nil, alwaysLive
 	}
 	source = notCovered
@@ -43,8 +45,11 @@ func (o objects) fromCache(query policy.Query) (answer map[string]any, source re
 		if !cache.demand.covers(query) {
 			continue
 		}
-		cache.mirror.Read(func(entries mirror.Entries[map[string]any], status mirror.Status) {
-			if o.usable(status) {
+		if mustBeCurrent && cache.mirror.Status().Fresh {
+			return o.currentList(ctx, cache, query)
+		}
+		cache.mirror.Read(func(entries cachedObjects, status mirror.Status) {
+			if o.usable(status) && !mustBeCurrent {
 				answer, source = cache.answer(query, entries, status.Revision, o.kinds)
 			} else {
 				source = whileUnusable(status)
@@ -67,12 +72,14 @@ type objectCache struct {
 	demand *demand
 	mirror *mirror.Mirror[map[string]any]
 	lists  listMemo
+	checks checks
 }
 
 func (s *Sources) startObjectCache(d *demand) *objectCache {
-	cache := &objectCache{demand: d}
+	cache, subscription := &objectCache{demand: d}, d.subscription()
+	subscription.Progress = !d.named && !s.folder
 	cache.mirror = mirror.Start(s.lifetime, mirror.Config[map[string]any]{
-		Store: s.store, Subscription: d.subscription(), Ledger: s.ledger, Log: s.log,
+		Store: s.store, Subscription: subscription, Ledger: s.ledger, Log: s.log,
 		Changed: cache.lists.forget,
 		Decode: func(wire storeclient.Object) (map[string]any, int64, error) {
 			object, err := decodeObject(wire.JSON)
@@ -85,7 +92,7 @@ func (s *Sources) startObjectCache(d *demand) *objectCache {
 	return cache
 }
 
-func (c *objectCache) answer(query policy.Query, entries mirror.Entries[map[string]any], revision uint64, kinds *kinds) (map[string]any, readSource) {
+func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision uint64, kinds *kinds) (map[string]any, readSource) {
 	if query.Name != "" {
 		if object, found := entries.Get(storeclient.Key{Namespace: query.Namespace, Name: query.Name}); found {
 			return object, fromCache

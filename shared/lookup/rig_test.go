@@ -67,8 +67,9 @@ func manyConfigMaps(count int) []*storev1.Object {
 type fakeStore struct {
 	storev1.UnimplementedStoreServiceServer
 	// silent stops snapshots and heartbeats.
-	silent atomic.Bool
-	opened atomic.Int64
+	silent     atomic.Bool
+	opened     atomic.Int64
+	completeTo atomic.Uint64
 
 	mu      sync.Mutex // guards the rest
 	objects map[string][]*storev1.Object
@@ -144,6 +145,7 @@ func (f *fakeStore) Subscribe(request *storev1.SubscribeRequest, stream grpc.Ser
 		if err == nil && next.GetStatus() == nil {
 			err = stream.Send(&storev1.SubscribeResponse{Status: &storev1.Status{
 				State: storev1.State_STATE_READY, StreamAge: durationpb.New(time.Since(opened)), HeardAgo: durationpb.New(0),
+				CompleteTo: f.completeTo.Load(),
 			}})
 		}
 		if err != nil {

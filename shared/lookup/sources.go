@@ -2,7 +2,7 @@
 //
 // Cluster data that the policies are known to read is subscribed to in the store, decoded once, and
 // answered from memory while it is fresh. Everything else is read from the API server, and blocks the
-// caller for at most 10 seconds. A read that fails is an error, never an empty answer. Without a
+// caller for at most 10 seconds. A query with AsOf first has the API server confirm the cache. A read that fails is an error, never an empty answer. Without a
 // cluster, the store's folder takes the API server's place.
 //
 // All methods are safe for concurrent use. Answers are shared between callers and must not be modified.
@@ -51,8 +51,10 @@ type Sources struct {
 	kinds   *kinds
 	schemas *schemas
 	origin  origin
-	folder  bool
-	env     policy.Env
+	// live is the origin too, or nil for a folder.
+	live   *liveReader
+	folder bool
+	env    policy.Env
 
 	// lifetime bounds subscriptions, which may start before Run does.
 	lifetime context.Context
@@ -91,8 +93,8 @@ func New(config Config) (*Sources, error) {
 		s.origin = newFolderReader(config.Store, s.kinds, int64(flags.liveLimit))
 		s.env.Schemas = new(mergeschema.BuiltIn)
 	} else {
-		live := newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
-		s.origin, s.env.API = live, live
+		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
+		s.origin, s.env.API = s.live, s.live
 	}
 	if err := allowOutbound(&s.env, flags); err != nil {
 		return nil, err

@@ -194,7 +194,8 @@ func (f *follower[T]) publish(change func(*Update[T])) {
 	now := f.view.status
 	update.Status, update.Rewound = now, now.Revision < before.Revision
 	f.logState(now)
-	moved := now.State != before.State || now.Message != before.Message || now.Synced != before.Synced
+	moved := now.State != before.State || now.Message != before.Message || now.Synced != before.Synced ||
+		f.request.GetProgress() && now.CompleteTo != before.CompleteTo
 	if f.handler.Notify != nil && (moved || update.Reset || update.Rewound || len(update.Changed)+len(update.Deleted) > 0) {
 		f.handler.Notify(update)
 	}
@@ -272,6 +273,7 @@ func (f *follower[T]) applySnapshot(update *Update[T], message *storev1.Subscrib
 func (f *follower[T]) applyStatus(wire *storev1.Status) {
 	v := f.view
 	v.status.State, v.status.Message = stateOf(wire.GetState()), wire.GetMessage()
+	v.status.CompleteTo = wire.GetCompleteTo()
 	sent := f.clock.sentAt(wire.GetStreamAge().AsDuration(), time.Now())
 	if wire.GetHeardAgo() != nil {
 		v.status.Confirmed = sent.Add(-wire.GetHeardAgo().AsDuration())

@@ -46,6 +46,9 @@ type Status struct {
 	Synced bool
 	// Revision is the newest resourceVersion that the view reflects, or a counter for a folder.
 	Revision uint64
+	// CompleteTo is the revision up to which the view has every change, or zero if the store does not say. It can be
+	// below Revision while changes arrive. Without [Subscription.Progress] it may be a heartbeat late.
+	CompleteTo uint64
 	// Confirmed is when the view was last known to be current. It is zero if it never was.
 	Confirmed time.Time
 	// Objects and Bytes measure the view as it was streamed. Bytes is what counts against the budget.

@@ -34,6 +34,9 @@ type Subscription struct {
 	// arrives, changed or not, and every snapshot is a Reset.
 	Unkept bool
 
+	// Progress has Notify called whenever [Status.CompleteTo] advances, even if nothing that is kept has changed.
+	Progress bool
+
 	// ByteBudget is the size at which the view becomes [OverBudget]. Zero means the store's own limit.
 	ByteBudget uint64
 	// Reason names what caused the subscription, such as a policy, in the store's logs and metrics.
@@ -47,6 +50,7 @@ func (s Subscription) request() *storev1.SubscribeRequest {
 		Group: s.Group, Version: s.Version, Resource: s.Resource,
 		Namespace: s.Namespace, Names: slices.Clone(s.Names), LabelSelector: s.LabelSelector,
 		MetadataOnly: s.MetadataOnly, ChangesOnly: s.ChangesOnly, ByteBudget: s.ByteBudget, Reason: s.Reason, Traced: s.Span != "",
+		Progress: s.Progress,
 	}
 	for _, keys := range s.Fields {
 		request.Fields = append(request.Fields, &storev1.FieldPath{Keys: slices.Clone(keys)})

@@ -118,7 +118,9 @@ type SubscribeRequest struct {
 	// JSON. Snapshots are empty, and mean that changes may have been missed. Excludes metadata_only and fields.
 	ChangesOnly bool `protobuf:"varint,12,opt,name=changes_only,json=changesOnly,proto3" json:"changes_only,omitempty"`
 	// Begin a trace for each object that is added or changed, if the store exports traces.
-	Traced        bool `protobuf:"varint,13,opt,name=traced,proto3" json:"traced,omitempty"`
+	Traced bool `protobuf:"varint,13,opt,name=traced,proto3" json:"traced,omitempty"`
+	// Send a Status whenever complete_to advances, even if nothing that is kept has changed.
+	Progress      bool `protobuf:"varint,14,opt,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +242,13 @@ func (x *SubscribeRequest) GetChangesOnly() bool {
 func (x *SubscribeRequest) GetTraced() bool {
 	if x != nil {
 		return x.Traced
+	}
+	return false
+}
+
+func (x *SubscribeRequest) GetProgress() bool {
+	if x != nil {
+		return x.Progress
 	}
 	return false
 }
@@ -614,7 +623,9 @@ type Status struct {
 	// How long the stream had been open when this was sent, so that the caller can tell a delayed message.
 	StreamAge *durationpb.Duration `protobuf:"bytes,3,opt,name=stream_age,json=streamAge,proto3" json:"stream_age,omitempty"`
 	// How long before that the store last heard from its source. Set when ready or absent.
-	HeardAgo      *durationpb.Duration `protobuf:"bytes,4,opt,name=heard_ago,json=heardAgo,proto3" json:"heard_ago,omitempty"`
+	HeardAgo *durationpb.Duration `protobuf:"bytes,4,opt,name=heard_ago,json=heardAgo,proto3" json:"heard_ago,omitempty"`
+	// Every change up to this revision has been sent. Zero if unknown.
+	CompleteTo    uint64 `protobuf:"varint,5,opt,name=complete_to,json=completeTo,proto3" json:"complete_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -675,6 +686,13 @@ func (x *Status) GetHeardAgo() *durationpb.Duration {
 		return x.HeardAgo
 	}
 	return nil
+}
+
+func (x *Status) GetCompleteTo() uint64 {
+	if x != nil {
+		return x.CompleteTo
+	}
+	return 0
 }
 
 type WatchDiscoveryRequest struct {
@@ -1387,7 +1405,7 @@ var File_plimsoll_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1dplimsoll/store/v1/store.proto\x12\x11plimsoll.store.v1\x1a\x1egoogle/protobuf/duration.proto\"\xab\x03\n" +
+	"\x1dplimsoll/store/v1/store.proto\x12\x11plimsoll.store.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc7\x03\n" +
 	"\x10SubscribeRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1a\n" +
@@ -1403,7 +1421,8 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	" \x01(\tR\x06reason\x12!\n" +
 	"\fmin_revision\x18\v \x01(\x04R\vminRevision\x12!\n" +
 	"\fchanges_only\x18\f \x01(\bR\vchangesOnly\x12\x16\n" +
-	"\x06traced\x18\r \x01(\bR\x06traced\"\x1f\n" +
+	"\x06traced\x18\r \x01(\bR\x06traced\x12\x1a\n" +
+	"\bprogress\x18\x0e \x01(\bR\bprogress\"\x1f\n" +
 	"\tFieldPath\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\tR\x04keys\"\x98\x02\n" +
 	"\x11SubscribeResponse\x12\x1a\n" +
@@ -1427,13 +1446,15 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\x06source\x18\x03 \x01(\fR\x06source\"'\n" +
 	"\x06Synced\x12\x1d\n" +
 	"\n" +
-	"held_files\x18\x01 \x03(\tR\theldFiles\"\xc4\x01\n" +
+	"held_files\x18\x01 \x03(\tR\theldFiles\"\xe5\x01\n" +
 	"\x06Status\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.plimsoll.store.v1.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x128\n" +
 	"\n" +
 	"stream_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstreamAge\x126\n" +
-	"\theard_ago\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bheardAgo\"3\n" +
+	"\theard_ago\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bheardAgo\x12\x1f\n" +
+	"\vcomplete_to\x18\x05 \x01(\x04R\n" +
+	"completeTo\"3\n" +
 	"\x15WatchDiscoveryRequest\x12\x1a\n" +
 	"\bresuming\x18\x01 \x01(\bR\bresuming\"j\n" +
 	"\x16WatchDiscoveryResponse\x12:\n" +

@@ -41,22 +41,24 @@ type Feed struct {
 	stop   context.CancelFunc
 	demand chan struct{}
 
-	mu       sync.Mutex // guards what follows, and every view, Fill and Subscriber of the feed
-	views    map[string]*view
-	byName   map[string][]*view
-	unnamed  []*view
-	wanting  map[*view]struct{} // views that need a list
-	health   Health
-	position uint64 // how far the watch has come
-	fills    uint64 // how many fills have begun
-	trimmer  projection.Trimmer
+	mu      sync.Mutex // guards what follows, and every view, Fill and Subscriber of the feed
+	views   map[string]*view
+	byName  map[string][]*view
+	unnamed []*view
+	wanting map[*view]struct{} // views that need a list
+	// following holds the subscribers that asked for progress.
+	following map[*Subscriber]struct{}
+	health    Health
+	position  uint64 // how far the watch has come
+	fills     uint64 // how many fills have begun
+	trimmer   projection.Trimmer
 }
 
 func newFeed(hub *Hub, target Target, stop context.CancelFunc) *Feed {
 	return &Feed{
 		hub: hub, target: target, stop: stop, demand: make(chan struct{}, 1),
 		views: map[string]*view{}, byName: map[string][]*view{}, wanting: map[*view]struct{}{},
-		health: Health{State: storev1.State_STATE_SYNCING},
+		following: map[*Subscriber]struct{}{}, health: Health{State: storev1.State_STATE_SYNCING},
 	}
 }
 
@@ -97,7 +99,7 @@ func (f *Feed) Put(object *Object) error {
 			}
 		}
 	}
-	f.position = max(f.position, object.Revision)
+	f.advance(object.Revision)
 	return nil
 }
 
@@ -115,14 +117,24 @@ func (f *Feed) Delete(object *Object) {
 			f.hub.charge(v)
 		}
 	}
-	f.position = max(f.position, object.Revision)
+	f.advance(object.Revision)
 }
 
 // Advance applies a bookmark.
 func (f *Feed) Advance(revision uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.position = max(f.position, revision)
+	f.advance(revision)
+}
+
+func (f *Feed) advance(revision uint64) {
+	if revision <= f.position {
+		return
+	}
+	f.position = revision
+	for s := range f.following {
+		signal(s.wake)
+	}
 }
 
 func (f *Feed) put(v *view, key string, object *Object, c *change) error {
@@ -181,6 +193,9 @@ func (f *Feed) attach(viewKey string, request Request) *Subscriber {
 	}
 	s := newSubscriber(f, v, request)
 	v.subscribers[s] = struct{}{}
+	if request.Progress {
+		f.following[s] = struct{}{}
+	}
 	if request.MinRevision > f.completeTo(v) {
 		f.want(v)
 	}

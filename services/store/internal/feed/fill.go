@@ -109,6 +109,9 @@ type Listed struct {
 	Health Health
 	// Held names the files whose objects subscribers should keep although the list lacks them.
 	Held []string
+	// Incomplete, if set, says why the list may lack objects that were in force before the store started. Only a
+	// subscriber that already holds a set gets a snapshot, since any other would take the rest for all there is.
+	Incomplete string
 }
 
 // Commit removes what the list did not have, and lets subscribers take their snapshots.
@@ -143,7 +146,7 @@ func (l *Fill) sweep(v *view, listed Listed) {
 		}
 	}
 	v.synced, v.listed, v.newest, v.filledBy, v.failure = true, listed.Revision, 0, l.number, ""
-	v.fill, v.touched = nil, nil
+	v.fill, v.touched, v.incomplete = nil, nil, listed.Incomplete
 	v.wake()
 }
 

@@ -45,6 +45,8 @@ type Request struct {
 	ChangesOnly bool
 	// Traced asks for a trace of each change.
 	Traced bool
+	// Progress asks for a report whenever the watch advances.
+	Progress bool
 	// Service and Reason only label the subscriber's usage.
 	Service, Reason string
 }

@@ -28,6 +28,8 @@ type Subscriber struct {
 	minRevision uint64
 	arrivedAt   uint64
 
+	// holdsSet means that the subscriber has had a snapshot, from this store or an earlier one.
+	holdsSet      bool
 	needsSnapshot bool
 	dirty         map[string]struct{}
 }
@@ -35,7 +37,7 @@ type Subscriber struct {
 func newSubscriber(f *Feed, v *view, request Request) *Subscriber {
 	return &Subscriber{
 		feed: f, view: v, service: request.Service, reason: request.Reason, wake: make(chan struct{}, 1),
-		minRevision: request.MinRevision, arrivedAt: f.fills, needsSnapshot: true,
+		minRevision: request.MinRevision, arrivedAt: f.fills, holdsSet: request.MinRevision > 0, needsSnapshot: true,
 	}
 }
 
@@ -55,6 +57,7 @@ func (s *Subscriber) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(v.subscribers, s)
+	delete(f.following, s)
 	if len(v.subscribers) > 0 {
 		return
 	}
@@ -86,6 +89,8 @@ type Report struct {
 	Health
 	// Heard is when the source had last been heard.
 	Heard time.Time
+	// CompleteTo is the revision up to which the Flush leaves the subscriber with every change, or zero.
+	CompleteTo uint64
 }
 
 // backlog is what one Flush has to send. It holds keys, not objects, so a stalled reader pins no old versions.
@@ -122,13 +127,17 @@ func (s *Subscriber) takeBacklog() backlog {
 	heard := f.hub.source.Heard()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	b := backlog{report: Report{f.health, heard}}
+	b := backlog{report: Report{Health: f.health, Heard: heard}}
 	switch {
 	case !s.needsSnapshot:
 		b.keys, s.dirty = slices.Collect(maps.Keys(s.dirty)), nil
+		b.report.CompleteTo = f.completeTo(v)
+	case v.incomplete != "" && !s.holdsSet:
+		b.report.Health = Health{storev1.State_STATE_UNAVAILABLE, v.incomplete}
 	case v.synced && v.fill == nil && (f.completeTo(v) >= s.minRevision || v.filledBy > s.arrivedAt):
 		b.keys, b.snapshot, b.held = v.allKeys(), true, v.held
-		s.needsSnapshot, s.minRevision = false, 0
+		s.needsSnapshot, s.minRevision, s.holdsSet = false, 0, true
+		b.report.CompleteTo = f.completeTo(v)
 	case f.health.Current() && v.failure != "":
 		b.report.Health = Health{storev1.State_STATE_UNAVAILABLE, v.failure}
 	case f.health.Current():

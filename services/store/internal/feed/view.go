@@ -30,7 +30,9 @@ type view struct {
 	bytes   int64
 	charged int64 // its part of the hub's total
 	held    []string
-	traces  map[string]string // the traceparent of an entry's last change
+	// incomplete is as in Listed.
+	incomplete string
+	traces     map[string]string // the traceparent of an entry's last change
 
 	synced   bool
 	dropped  bool

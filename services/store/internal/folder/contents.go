@@ -16,10 +16,12 @@ import (
 
 // contents is the folder as of one scan. It is immutable.
 type contents struct {
-	revision  uint64
-	count     int
-	objects   map[groupResource][]*object
-	held      []string
+	revision uint64
+	count    int
+	objects  map[groupResource][]*object
+	held     []string
+	// awaited says what is wrong with each file that new subscribers wait for.
+	awaited   []string
 	discovery *storev1.Discovery
 	problems  []problem
 }
@@ -40,6 +42,9 @@ func collect(files map[string]*file, revision uint64) *contents {
 		f := files[path]
 		if f.held() {
 			c.held = append(c.held, validName(path))
+		}
+		if f.awaited {
+			c.awaited = append(c.awaited, awaitedFile(path, f.problem))
 		}
 		if f.problem != nil {
 			c.problems = append(c.problems, brokenFile(path, f.problem))
@@ -62,6 +67,25 @@ func collect(files map[string]*file, revision uint64) *contents {
 	}
 	c.count, c.discovery = len(first), discover(c.objects)
 	return c
+}
+
+func awaitedFile(path string, problem error) string {
+	if problem == nil {
+		return path + " is still being written"
+	}
+	return problem.Error()
+}
+
+// incomplete says why the contents may lack a policy, or returns "".
+func (c *contents) incomplete() string {
+	if len(c.awaited) == 0 {
+		return ""
+	}
+	text := fmt.Sprintf("a file that may hold policies has not been read since the store started: %.500s", c.awaited[0])
+	if len(c.awaited) > 1 {
+		text += fmt.Sprintf(" (and %d more)", len(c.awaited)-1)
+	}
+	return text
 }
 
 // add returns the object that is in force under o's identity.
@@ -92,6 +116,9 @@ func (c *contents) report(log *slog.Logger, previous *contents) {
 		if !known[p] {
 			log.Error(p.summary, "file", p.file, "line", p.line, "error", p.detail)
 		}
+	}
+	if cause := c.incomplete(); cause != "" && cause != previous.incomplete() {
+		log.Warn("services that have no policies yet must wait", "cause", cause)
 	}
 	log.Info("read the folder", "objects", c.count, "problems", len(c.problems))
 }

@@ -48,6 +48,12 @@ func isForAnotherTool(d manifest.Document) bool {
 		d.Kind == "" && (stem == "kustomization" || stem == "kyverno-test")
 }
 
+// mayBePolicy tells a malformed policy, or ConfigMap of Rego or settings, from a document that enforces nothing.
+func mayBePolicy(d manifest.Document) bool {
+	return strings.Contains(d.APIVersion, "kyverno.io") || strings.Contains(d.APIVersion, "plimsoll.io") ||
+		strings.HasSuffix(d.Kind, "Policy") || d.Kind == "ConfigMap"
+}
+
 func newObject(d manifest.Document) (*object, error) {
 	var head struct {
 		Metadata struct {

@@ -19,12 +19,16 @@ type scanner struct {
 	root   string
 	timing Timing
 	files  map[string]*file
+	// starting is set until no file is awaited. Until then a new file is awaited too, as it may be a renamed one.
+	starting bool
 }
 
 // file is what is known of one path.
 type file struct {
 	objects []*object
 	problem error
+	// awaited marks a file that was there at start-up, and may hold a policy that has not been read since.
+	awaited bool
 	// read is the file as it was when last parsed, or nil.
 	read fs.FileInfo
 	// seen is the file as it has been since seenAt, or nil if it has been missing since then.
@@ -55,7 +59,7 @@ func (s *scanner) scan(now time.Time) (outcome, error) {
 	}
 	for _, path := range paths {
 		if s.files[path] == nil {
-			s.files[path] = &file{seenAt: now}
+			s.files[path] = &file{seenAt: now, awaited: s.starting}
 		}
 		s.visit(path, now, &result)
 	}
@@ -73,7 +77,17 @@ func (s *scanner) scan(now time.Time) (outcome, error) {
 		delete(s.files, path)
 		result.changed = true
 	}
+	s.starting = s.starting && s.awaitsFile()
 	return result, nil
+}
+
+func (s *scanner) awaitsFile() bool {
+	for _, f := range s.files {
+		if f.awaited {
+			return true
+		}
+	}
+	return false
 }
 
 func (f *file) observe(info fs.FileInfo, now time.Time) {
@@ -118,14 +132,19 @@ func (f *file) load(path string, info fs.FileInfo, result *outcome) {
 		info = nil // It could not be read, which may pass with no change to the file.
 	}
 	var objects []*object
+	lacksPolicy := err != nil
 	for _, document := range slices.DeleteFunc(documents, isForAnotherTool) {
 		o, problem := newObject(document)
 		if problem == nil {
 			objects = append(objects, o)
-		} else if err == nil {
+			continue
+		}
+		if err == nil || !lacksPolicy && mayBePolicy(document) {
 			err = problem
 		}
+		lacksPolicy = lacksPolicy || mayBePolicy(document)
 	}
+	f.awaited = f.awaited && lacksPolicy
 	f.update(info, objects, err, result)
 }
 

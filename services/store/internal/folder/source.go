@@ -55,13 +55,13 @@ type Source struct {
 // Open reads the folder, and fails if it cannot be listed.
 func Open(root string, timing Timing, log *slog.Logger, metrics prometheus.Registerer) (*Source, error) {
 	s := &Source{
-		scanner: &scanner{root: root, timing: timing, files: map[string]*file{}},
+		scanner: &scanner{root: root, timing: timing, files: map[string]*file{}, starting: true},
 		timing:  timing, log: log, contents: &contents{}, changed: make(chan struct{}),
 		problems: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "plimsoll_store_folder_problems", Help: "Broken files and duplicate objects in the folder.",
 		}),
 	}
-	// Files that were written a moment ago get the time to settle, since they belong in the first snapshot.
+	// Files that were written a moment ago get some time to settle. Past it, only new subscribers wait for them.
 	for deadline := time.Now().Add(timing.Poll); ; time.Sleep(timing.Settle) {
 		outcome, err := s.scanner.scan(time.Now())
 		if err != nil {
@@ -145,7 +145,10 @@ func (s *Source) Run(ctx context.Context, f *feed.Feed) {
 		contents, failure, changed := s.contents, s.failure, s.changed
 		s.mu.Unlock()
 
-		listed := feed.Listed{Revision: contents.revision, Held: contents.held, Health: feed.Health{State: storev1.State_STATE_READY}}
+		listed := feed.Listed{
+			Revision: contents.revision, Held: contents.held, Incomplete: contents.incomplete(),
+			Health: feed.Health{State: storev1.State_STATE_READY},
+		}
 		if failure != nil {
 			listed.Health = feed.Health{State: storev1.State_STATE_UNAVAILABLE, Message: fmt.Sprint("cannot read the folder: ", failure)}
 		}

@@ -144,7 +144,7 @@ func TestFilesForOtherToolsAreNotBroken(t *testing.T) {
 			"kustomization.yaml":     "resources: [a.yaml]\n",
 			"test/kyverno-test.yaml": "name: older-format\npolicies: [../a.yaml]\n",
 			"test/values.yaml":       "apiVersion: cli.kyverno.io/v1alpha1\nkind: Values\n",
-			"typo.yaml":              strings.Replace(policy("two", "x"), "apiVersion", "apiversion", 1),
+			"typo.yaml":              "apiversion: v1\nkind: Pod\n",
 		})
 		s.want(storeclient.Ready, "one")
 		s.wantLogged("a file is broken")
@@ -246,7 +246,7 @@ func TestBrokenFileKeepsItsObjectsAndTakesNothingDown(t *testing.T) {
 
 func TestSoundDocumentsOfABrokenFileAreServed(t *testing.T) {
 	for message, document := range map[string]string{
-		"apiVersion is missing":          "kind: Policy\n",
+		"apiVersion is missing":          "kind: Pod\n",
 		"kind is missing":                "apiVersion: v1\n",
 		"metadata.name is missing":       "apiVersion: v1\nkind: Pod\n",
 		"labels must map strings":        "apiVersion: v1\nkind: Pod\nmetadata: {name: p, labels: {a: 1}}\n",

@@ -46,7 +46,8 @@ func parseRequest(wire *storev1.SubscribeRequest, largestBudget int64) (feed.Req
 			Namespace: wire.GetNamespace(), Selector: selector, MetadataOnly: kept.MetadataOnly(),
 		},
 		Names: wire.GetNames(), Projection: kept, Budget: budget, MinRevision: wire.GetMinRevision(), ChangesOnly: wire.GetChangesOnly(),
-		Expendable: wire.GetByteBudget() > 0, Traced: wire.GetTraced(), Reason: fmt.Sprintf("%.*s", maxReasonRunes, wire.GetReason()),
+		Expendable: wire.GetByteBudget() > 0, Traced: wire.GetTraced(), Progress: wire.GetProgress(),
+		Reason: fmt.Sprintf("%.*s", maxReasonRunes, wire.GetReason()),
 	}, nil
 }
 

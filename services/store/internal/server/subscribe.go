@@ -224,7 +224,7 @@ func (s *subscription) send(message *storev1.SubscribeResponse, report *feed.Rep
 
 func (s *subscription) statusFor(report feed.Report) *storev1.Status {
 	now := time.Now()
-	wire := &storev1.Status{StreamAge: durationpb.New(now.Sub(s.opened))}
+	wire := &storev1.Status{StreamAge: durationpb.New(now.Sub(s.opened)), CompleteTo: report.CompleteTo}
 	if report.Current() && !report.Heard.IsZero() {
 		wire.HeardAgo = durationpb.New(now.Sub(report.Heard))
 	}

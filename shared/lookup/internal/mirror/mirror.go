@@ -41,9 +41,10 @@ type Status struct {
 	Complete, Fresh bool
 	State           storeclient.State
 	Message         string
-	Revision        uint64
-	Objects         int
-	Bytes           int64
+	// Revision and CompleteTo are as in storeclient.Status.
+	Revision, CompleteTo uint64
+	Objects              int
+	Bytes                int64
 }
 
 // Mirror is a subscription's objects. It is safe for concurrent use.
@@ -54,14 +55,15 @@ type Mirror[T any] struct {
 	mu      sync.RWMutex // guards the rest
 	view    *storeclient.View[*Entry[T]]
 	entries Entries[T]
-	broken  int    // entries that did not decode
-	status  Status // as of the last update; only the view knows whether that is still fresh
+	broken  int           // entries that did not decode
+	status  Status        // as of the last update; only the view knows whether that is still fresh
+	updated chan struct{} // closed and replaced at each update
 }
 
 // Start subscribes until ctx ends or Stop is called. It does not block.
 func Start[T any](ctx context.Context, config Config[T]) *Mirror[T] {
 	ctx, stop := context.WithCancel(ctx) //nolint:gosec // Stop calls it.
-	m := &Mirror[T]{config: config, stop: stop, status: Status{State: storeclient.Syncing}}
+	m := &Mirror[T]{config: config, stop: stop, status: Status{State: storeclient.Syncing}, updated: make(chan struct{})}
 	m.config.Subscription.ByteBudget = uint64(max(config.Ledger.each, 1))
 	go m.run(ctx)
 	return m
@@ -78,6 +80,23 @@ func (m *Mirror[T]) Read(use func(Entries[T], Status)) {
 	// The view runs ahead of the entries while an update is applied, so both must agree.
 	status.Fresh = status.Complete && status.State == storeclient.Ready && m.view != nil && m.view.Status().Fresh()
 	use(m.entries, status)
+}
+
+// Await calls done as Read would, now and after each update, until it returns true. It returns false if ctx ends first.
+func (m *Mirror[T]) Await(ctx context.Context, done func(Entries[T], Status) bool) bool {
+	for {
+		var reached bool
+		var updated <-chan struct{}
+		m.Read(func(entries Entries[T], status Status) { reached, updated = done(entries, status), m.updated })
+		if reached {
+			return true
+		}
+		select {
+		case <-updated:
+		case <-ctx.Done():
+			return false
+		}
+	}
 }
 
 // Status returns the mirror's health and size.
@@ -160,6 +179,12 @@ func (m *Mirror[T]) empty(status Status) {
 	defer m.mu.Unlock()
 	m.entries, m.broken, m.status = nil, 0, status
 	m.config.Changed(nil)
+	m.announce()
+}
+
+func (m *Mirror[T]) announce() {
+	close(m.updated)
+	m.updated = make(chan struct{})
 }
 
 // apply returns the bytes held afterwards.
@@ -179,11 +204,12 @@ func (m *Mirror[T]) apply(update storeclient.Update[*Entry[T]]) int64 {
 		}
 	})
 	m.config.Changed(namespaces)
+	m.announce()
 
 	s := update.Status
 	m.status = Status{
 		Complete: s.Synced, State: s.State, Message: s.Message,
-		Revision: s.Revision, Objects: len(m.entries), Bytes: m.status.Bytes,
+		Revision: s.Revision, CompleteTo: s.CompleteTo, Objects: len(m.entries), Bytes: m.status.Bytes,
 	}
 	if m.broken > 0 {
 		m.status.Complete, m.status.State, m.status.Message = false, storeclient.Invalid, "an object cannot be decoded"
