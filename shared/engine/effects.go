@@ -42,6 +42,20 @@ func (s *Set) Effect(ctx context.Context, rule *policy.Rule, request *policy.Req
 	return complete
 }
 
+// AsksWho reports whether a rule that needs requests covers this one's kind, operation and namespace. The rule may
+// then match a review that differs from this one only in its user.
+func (s *Set) AsksWho(request *policy.Request) bool {
+	if !s.forwards || request.DryRun {
+		return false
+	}
+	for _, step := range s.index.planFor(shapeOf(forwarding, request), s.members).stepsIn(request.Namespace) {
+		if slices.ContainsFunc(step.rules, func(i int) bool { return step.member.program.Rules[i].Effect.NeedsRequest }) {
+			return true
+		}
+	}
+	return false
+}
+
 // Forwards returns the rules that may act on the request and cannot learn of it from the cluster's
 // state. Only Policy and Rule are set in each result. It costs nothing in a Set without such rules.
 func (s *Set) Forwards(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {

@@ -26,12 +26,24 @@ type Effect struct {
 	OnItself bool
 	// NeedsRequest is set if the rule reads what the stored trigger cannot tell, such as the user.
 	NeedsRequest bool
+	// Uses is how much of that goes into what the rule writes. What it only matches on does not count.
+	Uses RequestUse
 	// NamesTTL is set if the policy spells out the TTL label. Only then may a mutation change that label.
 	NamesTTL bool
 
 	// Writes covers all that the rule can create or change. Reads covers its sources and lookups.
 	Writes, Reads []Reach
 }
+
+// RequestUse is a part of a request that the stored object does not tell. Each includes the one before.
+type RequestUse int
+
+// The background service stores these, so the values stay as they are.
+const (
+	UsesNothing RequestUse = iota
+	UsesUsername
+	UsesAnything
+)
 
 // Reach is a set of objects, as far as a policy's text tells.
 type Reach struct {

@@ -48,6 +48,9 @@ type Request struct {
 	Name      string
 	User      User
 	DryRun    bool
+	// UserMatched says that a rule with an Effect has matched this request before, so what its match and its
+	// matchConditions ask is taken as met, though User may be incomplete.
+	UserMatched bool
 	// Object is nil on DELETE. OldObject is set on UPDATE and DELETE.
 	Object    map[string]any
 	OldObject map[string]any

@@ -35,10 +35,12 @@ type Compiler struct {
 	paramItems bool
 	// usesRequest is set once an expression reads what the stored object does not tell.
 	usesRequest bool
-	generates   bool
-	tracer      *kinds.Tracer
-	content     contentUse
-	problems    field.ErrorList
+	// requestReads counts such reads outside match conditions, and usernameReads those of them that are of the username.
+	requestReads, usernameReads int
+	generates                   bool
+	tracer                      *kinds.Tracer
+	content                     contentUse
+	problems                    field.ErrorList
 }
 
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
@@ -160,11 +162,11 @@ func (c *Compiler) notice(e ast.Expr) {
 		case "namespaceObject":
 			c.reads = []policy.Query{eval.NamespaceObjects()}
 		case "oldObject", "authorizer":
-			c.usesRequest = true
+			c.noteRequestRead(true)
 		}
 	case ast.LiteralKind:
 		// This is how request.?userInfo and request['userInfo'] name the field.
-		c.usesRequest = c.usesRequest || e.AsLiteral() == types.String("userInfo") || e.AsLiteral() == types.String("oldObject")
+		c.noteRequestRead(e.AsLiteral() == types.String("userInfo") || e.AsLiteral() == types.String("oldObject"))
 	case ast.CallKind:
 		if name := e.AsCall().FunctionName(); kinds.IsApply(name) && !c.generates {
 			c.Refuse(field.Forbidden(field.NewPath("spec"), name+" can be used only in a GeneratingPolicy"))
@@ -172,11 +174,39 @@ func (c *Compiler) notice(e ast.Expr) {
 	case ast.SelectKind:
 		// The request may have come through a variable, but other objects have a uid and roles too.
 		name := e.AsSelect().FieldName()
-		c.usesRequest = c.usesRequest || name == "userInfo" || name == "oldObject" || e.AsSelect().Operand().AsIdent() == "request" && eval.OnlyInRequest(name)
+		c.noteRequestRead(name == "userInfo" || name == "oldObject" || e.AsSelect().Operand().AsIdent() == "request" && eval.OnlyInRequest(name))
+		if name == "username" && e.AsSelect().Operand().AsSelect().FieldName() == "userInfo" {
+			c.usernameReads++
+		}
 		if e.AsSelect().FieldName() == "items" && e.AsSelect().Operand().AsIdent() == "params" {
 			c.paramItems = true
 		}
 	}
+}
+
+func (c *Compiler) noteRequestRead(reads bool) {
+	if reads {
+		c.usesRequest = true
+		c.requestReads++
+	}
+}
+
+// CompileCondition compiles a match condition, which does not count for RequestUse.
+func (c *Compiler) CompileCondition(path *field.Path, source string) *Expression {
+	requestReads, usernameReads := c.requestReads, c.usernameReads
+	defer func() { c.requestReads, c.usernameReads = requestReads, usernameReads }()
+	return c.Compile(path, source, Bool)
+}
+
+// RequestUse says how much of what the stored object does not tell goes into the results of the expressions so far.
+func (c *Compiler) RequestUse() policy.RequestUse {
+	switch c.requestReads {
+	case 0:
+		return policy.UsesNothing
+	case c.usernameReads:
+		return policy.UsesUsername
+	}
+	return policy.UsesAnything
 }
 
 // UsesRequest reports whether an expression so far reads what the stored object does not tell.

@@ -25,7 +25,7 @@ type condition struct {
 func compileConditions(c *celenv.Compiler, path *field.Path, specs []admissionv1.MatchCondition) conditions {
 	compiled := make(conditions, len(specs))
 	for i, spec := range specs {
-		compiled[i] = condition{spec.Name, c.Compile(path.Index(i).Child("expression"), spec.Expression, celenv.Bool)}
+		compiled[i] = condition{spec.Name, c.CompileCondition(path.Index(i).Child("expression"), spec.Expression)}
 	}
 	return compiled
 }

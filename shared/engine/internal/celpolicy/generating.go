@@ -66,6 +66,7 @@ func (o *outline) compileEffect(c *celenv.Compiler, program *eval.Program, effec
 	p.body = compileBody()
 	variables, reads, problems := c.Finish()
 	p.variables, effect.Reads, effect.NeedsRequest = variables, eval.ReachesOf(reads), c.UsesRequest()
+	effect.Uses = c.RequestUse()
 	if c.ReadsAnyKind() {
 		effect.Reads = append(effect.Reads, policy.AnyKind())
 	}

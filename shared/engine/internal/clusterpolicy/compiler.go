@@ -45,8 +45,8 @@ type compiler struct {
 	targetCells int
 	// usesRoles is set once an expression of the current rule may read the user's roles.
 	usesRoles bool
-	// usesRequest is set once one may read what the stored object does not tell.
-	usesRequest bool
+	// usesRequest is how much they may read of what the stored object does not tell.
+	usesRequest policy.RequestUse
 	// liveReads covers what the current rule's calls can read beyond the program's Reads.
 	liveReads []policy.Reach
 	// readsContent is set once an expression may read more of a cleanup policy's target than its metadata.
@@ -195,7 +195,9 @@ func (c *compiler) checked(compiled *template.Template, err error, path *field.P
 	}
 	c.readsContent = c.readsContent || compiled.Mentions("")
 	c.usesRoles = c.usesRoles || compiled.Mentions("request.roles") || compiled.Mentions("request.clusterRoles")
-	c.usesRequest = c.usesRequest || slices.ContainsFunc([]string{"userInfo", "oldObject", "serviceAccountName"}, compiled.Mentions)
+	if slices.ContainsFunc([]string{"userInfo", "oldObject", "serviceAccountName"}, compiled.Mentions) {
+		c.usesRequest = policy.UsesAnything
+	}
 	return compiled
 }
 
@@ -214,7 +216,7 @@ func pathIn(path *field.Path, err error) *field.Path {
 
 func (c *compiler) noteRoles(variable template.Variable) {
 	for _, path := range variable.Expression.Reads() {
-		c.usesRequest = c.usesRequest || isOfRequest(path)
+		c.usesRequest = max(c.usesRequest, useOf(path))
 		if len(path) > 0 && path[0] == "request" && (len(path) == 1 || path[1] == "roles" || path[1] == "clusterRoles") {
 			c.usesRoles = true
 		}

@@ -26,13 +26,17 @@ func generates(w *kyverno.Rule) bool {
 
 func hasTargets(w *kyverno.Rule) bool { return w.Mutate != nil && len(w.Mutate.Targets) > 0 }
 
-// isOfRequest reports whether a variable's path leads to what the stored object does not tell.
-func isOfRequest(path []string) bool {
-	if len(path) == 0 {
-		return false
+// useOf says what a variable's path leads to that the stored object does not tell.
+func useOf(path []string) policy.RequestUse {
+	switch {
+	case len(path) == 0:
+		return policy.UsesNothing
+	case path[0] == "serviceAccountName", path[0] == "serviceAccountNamespace", slices.Equal(path, []string{"request", "userInfo", "username"}):
+		return policy.UsesUsername
+	case path[0] == "request" && (len(path) == 1 || eval.OnlyInRequest(path[1])):
+		return policy.UsesAnything
 	}
-	return path[0] == "serviceAccountName" || path[0] == "serviceAccountNamespace" ||
-		path[0] == "request" && (len(path) == 1 || eval.OnlyInRequest(path[1]))
+	return policy.UsesNothing
 }
 
 // finishEffect completes a rule that writes other objects. Its lookups are those of the program
@@ -44,7 +48,11 @@ func (c *compiler) finishEffect(r *rule, w *kyverno.Rule, readsBefore int) {
 	}
 	e := r.effect
 	e.SeesOwnWrites = w.SkipBackgroundRequests != nil && !*w.SkipBackgroundRequests
-	e.NeedsRequest = c.usesRequest || c.usesRoles || r.match.asksAboutUser() || r.exclude.asksAboutUser() || r.gate != nil && r.gate.UsesRequest()
+	e.Uses = c.usesRequest
+	if c.usesRoles {
+		e.Uses = policy.UsesAnything
+	}
+	e.NeedsRequest = e.Uses != policy.UsesNothing || r.match.asksAboutUser() || r.exclude.asksAboutUser() || r.gate != nil && r.gate.UsesRequest()
 	e.Reads = slices.Concat(e.Reads, eval.ReachesOf(c.program.Reads[readsBefore:]), c.liveReads)
 	c.program.Reads = c.program.Reads[:readsBefore]
 }

@@ -50,7 +50,7 @@ type body interface {
 }
 
 func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rule {
-	c.defined, c.liveReads, c.usesRoles, c.usesRequest = nil, nil, false, false
+	c.defined, c.liveReads, c.usesRoles, c.usesRequest = nil, nil, false, policy.UsesNothing
 	if hasTargets(w) {
 		c.defined = []string{"target"}
 	}
@@ -157,7 +157,7 @@ func (r *rule) Evaluate(run *eval.Run) {
 func (r *rule) applies(run *eval.Run) (bool, error) {
 	c := candidateOf(run)
 	// Where nobody made the request, what match asks of the user is taken as met.
-	ignoreUser := r.match.asksAboutUser() && hasNoUser(run)
+	ignoreUser := r.match.asksAboutUser() && (run.Request.UserMatched || hasNoUser(run))
 	matched, matchErr := r.match.selects(&c, ignoreUser)
 	if matchErr == nil && !matched {
 		if run.Env.Explain {
@@ -174,7 +174,7 @@ func (r *rule) applies(run *eval.Run) (bool, error) {
 		return false, nil
 	case matchErr != nil:
 		return false, matchErr
-	case err != nil || r.gate == nil || r.effect != nil && r.gate.UsesRequest() && hasNoUser(run):
+	case err != nil || r.gate == nil || r.effect != nil && r.gate.UsesRequest() && (run.Request.UserMatched || hasNoUser(run)):
 		return true, err
 	}
 	switch result := r.gate.Evaluate(run, run.Request.Object, run.Request.OldObject); result.Outcome {
