@@ -31,6 +31,11 @@ type Scope struct {
 	trusted bool
 }
 
+// Trusts reports whether a namespace is among the trusted ones.
+func Trusts(trusted []string, namespace string) bool {
+	return slices.Contains(trusted, namespace) || slices.Contains(trusted, Everywhere)
+}
+
 // ScopeOf refuses a parent that is held, or may not impersonate. The Scope beside a refusal is that of an ordinary parent.
 func ScopeOf(parent *encrypted.Resource, trusted []string) (Scope, *problem.Error) {
 	confined := Scope{Namespace: parent.Metadata.Namespace}
@@ -41,7 +46,7 @@ func ScopeOf(parent *encrypted.Resource, trusted []string) (Scope, *problem.Erro
 	case user != strings.TrimSpace(user) || strings.ContainsFunc(user, unicode.IsControl):
 		// HTTP would trim the name to one that the author was not checked for, or to none.
 		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser has control characters, or spaces around it")
-	case slices.Contains(trusted, confined.Namespace) || slices.Contains(trusted, Everywhere):
+	case Trusts(trusted, confined.Namespace):
 		return Scope{Namespace: confined.Namespace, User: user, trusted: true}, nil
 	case user != "":
 		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser is set, and %s impersonate", remedy)

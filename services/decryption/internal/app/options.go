@@ -19,6 +19,9 @@ import (
 )
 
 const (
+	razeeNamespace = "razeedeploy"
+	razeeLock      = razeeNamespace + "/razeedeploy-config"
+
 	maxWorkers = 64
 	// mostPlaintextBytes is as much as package manifest reads.
 	mostPlaintextBytes = 128 << 20
@@ -28,6 +31,7 @@ type options struct {
 	settings           reconcile.Settings
 	storeAddrs         []string
 	lock               string
+	lockFlag           *pflag.Flag
 	signersFile        string
 	workers            int
 	maxDerivationBytes int64
@@ -36,10 +40,12 @@ type options struct {
 
 func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
-	flags.StringSliceVar(&o.settings.TrustedNamespaces, "trusted-namespaces", []string{"razeedeploy"},
+	flags.StringSliceVar(&o.settings.TrustedNamespaces, "trusted-namespaces", nil,
 		"`namespaces` whose EncryptedResources may use other namespaces and kinds, and impersonate; * for all")
 	flags.BoolVar(&o.settings.Adopt, "adopt-unowned", false, "take over existing objects that have no controller and no other EncryptedResource")
-	flags.StringVar(&o.lock, "lock-configmap", "razeedeploy/razeedeploy-config", "`namespace/name` of the ConfigMap whose lock-cluster stops all work; empty for none")
+	flags.StringVar(&o.lock, "lock-configmap", "",
+		"`namespace/name` of the ConfigMap whose lock-cluster stops all work; empty for none (default "+razeeLock+", if that namespace is trusted)")
+	o.lockFlag = flags.Lookup("lock-configmap")
 	flags.StringVar(&o.signersFile, "trusted-signers", "", "`file` of OpenPGP public keys, one of which must have signed every message")
 	flags.IntVar(&o.workers, "workers", 2, "how many EncryptedResources are worked on at once")
 	flags.IntVar(&o.settings.MaxPlaintextBytes, "max-plaintext-bytes", plaintext.DefaultMaxBytes, "limit on the plaintext of one EncryptedResource")
@@ -55,6 +61,10 @@ func (o *options) check() error {
 		if o.settings.TrustedNamespaces[i] = name; name != access.Everywhere && len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("--trusted-namespaces: %q is neither a namespace name nor *", name)
 		}
+	}
+	// Whoever may create namespaces can make one of that name, and must not be able to stop everyone's work from it.
+	if !o.lockFlag.Changed && access.Trusts(o.settings.TrustedNamespaces, razeeNamespace) {
+		o.lock = razeeLock
 	}
 	namespace, name, _ := strings.Cut(o.lock, "/")
 	o.settings.Lock = kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, Namespace: namespace, Name: name}

@@ -1,10 +1,14 @@
 package app
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
 )
 
 func TestBadFlagsAreRefusedByName(t *testing.T) {
@@ -34,6 +38,27 @@ func TestBadFlagsAreRefusedByName(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestRazeesNamespaceCountsOnlyIfItIsNamed(t *testing.T) {
+	for line, want := range map[string]string{
+		"":                                 "false ",
+		"--trusted-namespaces=shop":        "false ",
+		"--trusted-namespaces=razeedeploy": "true razeedeploy-config",
+		"--trusted-namespaces=*":           "true razeedeploy-config",
+		"--trusted-namespaces=* --lock-configmap=": "true ",
+		"--lock-configmap=razeedeploy/lock":        "false lock",
+	} {
+		var o options
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		o.register(flags)
+		if err := errors.Join(flags.Parse(strings.Fields("--store-addr=store:1 "+line)), o.check()); err != nil {
+			t.Fatal(err)
+		}
+		if got := fmt.Sprintf("%t %s", access.Trusts(o.settings.TrustedNamespaces, "razeedeploy"), o.settings.Lock.Name); got != want {
+			t.Errorf("%q: trusted and lock are %q, want %q", line, got, want)
 		}
 	}
 }
