@@ -171,7 +171,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	}
 	before := secrets()
 	r.MustKubectl(t, "", "annotate", "clusterrole", "plimsoll-admission", "plimsoll.io/break-glass=true")
-	r.awaitNone(t, webhooks)
+	r.awaitNone(t, webhooks, "--field-selector=metadata.name=plimsoll")
 	r.upgrade(t, "--set=decryption.enabled=false", "--set=certInjector.inject=false", "--set=image.tag=next")
 	r.restart(t)
 	r.expectPod(t, "", "hostPID")

@@ -111,6 +111,8 @@ func TestMigrationFromKyverno(t *testing.T) {
 		_, err := r.Kubectl("", "delete", "crds", "policies.kyverno.io", "--dry-run=server")
 		return err
 	})
+	// Without that policy, admission still keeps the CRDs that have objects.
+	r.expectKubectl(t, "it still has objects", "", "delete", "crds", "clusterpolicies.kyverno.io", "--dry-run=server")
 	harness.Check(t, env.Script(t, cluster, harness.Path(t, "deploy", "migration", "release-crds.sh"), "kyverno", kyverno, "--namespace=kyverno"))
 	r.upgrade(t, "--set=shadow=false")
 	r.restart(t)
@@ -141,7 +143,7 @@ func (r *release) checkShadow(t *testing.T, began time.Time) {
 	if hostnames := r.get(t, "pods", "{.items[*].spec.hostname}", "--namespace="+r.namespace); hostnames != "" {
 		t.Errorf("Pods were given the host names %s", hostnames)
 	}
-	if policies := r.get(t, "validatingwebhookconfigurations,mutatingwebhookconfigurations", "{..failurePolicy}"); strings.Contains(policies, "Fail") {
+	if policies := r.get(t, "validatingwebhookconfigurations,mutatingwebhookconfigurations", "{..failurePolicy}", "--field-selector=metadata.name=plimsoll"); strings.Contains(policies, "Fail") {
 		t.Errorf("the webhooks have the failure policies %s", policies)
 	}
 
@@ -174,7 +176,7 @@ func (r *release) checkShadow(t *testing.T, began time.Time) {
 	dryRuns := 0
 	for _, event := range r.Audit(t, began) {
 		object := event.ObjectRef
-		own := object.Resource == "leases" || object.Name == "plimsoll" || strings.HasSuffix(object.Resource, "reviews") ||
+		own := object.Resource == "leases" || object.Name == "plimsoll" || object.Name == "plimsoll-guards" || strings.HasSuffix(object.Resource, "reviews") ||
 			object.Resource == "secrets" && object.Namespace == chartNamespace
 		reads := event.Verb == "get" || event.Verb == "list" || event.Verb == "watch"
 		switch {

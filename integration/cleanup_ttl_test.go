@@ -151,7 +151,13 @@ func (r cleanupRig) labelChecks(t *testing.T) {
 func (r cleanupRig) admissionIsDown(t *testing.T) {
 	r.configMap(t, "labelled", "", cleanupTTL+"=1h")
 	r.admission.Kill(t)
-	r.says(t, `failed calling webhook "ttl.plimsoll.svc"`, "", "label", "configmap/labelled", cleanupTTL+"=2h", "--overwrite", "--namespace="+r.namespace)
+	r.MustKubectl(t, "", "create", "role", "label", "--verb=get,patch", "--resource=configmaps", "--namespace="+r.namespace)
+	r.MustKubectl(t, "", "create", "rolebinding", "label", "--role=label", "--user=bob", "--namespace="+r.namespace)
+	cleanupAwaitRight(t, r.Cluster, "bob", "patch", cleanupRef("configmaps", r.namespace, ""))
+	relabel := []string{"label", "configmap/labelled", cleanupTTL + "=2h", "--overwrite", "--namespace=" + r.namespace}
+	r.says(t, "failed calling webhook", "", append(relabel, "--as=bob")...)
+	// Whoever may delete the object does not depend on admission, so controllers go on creating Pods that have a TTL.
+	r.MustKubectl(t, "", relabel...)
 	r.configMap(t, "unlabelled", "")
 	r.create(t, cleanupRef("configmaps", "kube-system", r.namespace), "", cleanupTTL+"=1h")
 	r.edit(t, "labelled", `{"data": {"state": "edited"}}`)

@@ -47,7 +47,7 @@ func (b *bench) secrets(t harness.T) {
 
 	harness.Check(t, scoped(func(t harness.T) {
 		want := b.createParents(t, recipients)
-		service := b.env.LaunchDecryption(t, b.cluster, store, nil)
+		service := b.env.LaunchDecryption(t, b.cluster, store, nil, "--trusted-namespaces="+parentNamespace)
 		b.reportReady(t, name+": decryption", service)
 		b.awaitChildren(t, "no limits", service, want)
 		b.report.atMost(name+": a deleted child is back", b.repair(t, service).Seconds(), repairSeconds, "s")
@@ -66,7 +66,7 @@ func (b *bench) secrets(t harness.T) {
 		return
 	}
 	want := b.createParents(t, recipients)
-	service := b.env.LaunchDecryption(t, b.cluster, store, wrapper)
+	service := b.env.LaunchDecryption(t, b.cluster, store, wrapper, "--trusted-namespaces="+parentNamespace)
 	service.WaitReady(t)
 	b.awaitChildren(t, limits, service, want)
 	b.report.atMost(name+", limited: a deleted child is back", b.repair(t, service).Seconds(), repairSeconds, "s")

@@ -21,6 +21,8 @@ const removalTimeout = 10 * time.Second
 func (a *admission) registration() (registrar.Config, error) {
 	address, err := a.address(a.rt.Namespace)
 	config := registrar.Config{Address: address, Owner: a.webhookOwner, Shadow: a.rt.Shadow, Log: a.rt.Log}
+	// A TTL is guarded even where cleanup does not run, since it may be turned on later.
+	config.Guards = &registrar.Guards{Protected: a.protectedNamespaces()}
 	if checker := a.cleanupChecks(); checker != nil {
 		config.CleanupProtected = checker.Protected
 	}

@@ -23,8 +23,8 @@ func setsTTL() string {
 	return fmt.Sprintf("object.%s.hasValue() && (oldObject == null || %s || %s || %s)", ttlLabel, differs(ttlLabel), differs(propagation), releases)
 }
 
-// ttlWebhooks returns the webhook that guards the label, and those that only warn of one in vain. Their
-// conditions let every write that leaves a TTL alone, or takes it off, through while admission is down.
+// ttlWebhooks returns the webhook that refuses the label, and those that only warn about it. While admission is
+// down, they stop nothing but a TTL from a user who may not delete the object.
 func ttlWebhooks(protected []string) []layout.Webhook {
 	misplaced := fmt.Sprintf("?metadata.?annotations[?'%s']", ttl.Label)
 	hook := func(name, resources, condition string) layout.Webhook {
@@ -41,14 +41,17 @@ func ttlWebhooks(protected []string) []layout.Webhook {
 	sets := setsTTL()
 
 	// Labels can be changed through some subresources, such as pods/status.
-	guard := hook("ttl", "*/*", sets)
+	guard := hook("ttl", "*/*", sets+" && !"+mayDelete)
 	guard.IgnoreFailure, guard.Timeout = false, layout.DefaultTimeout
 	guard.ObjectTerms, guard.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpNotIn)
+
+	advice := hook("ttl-advice", "*", sets+" && "+mayDelete)
+	advice.ObjectTerms, advice.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpNotIn)
 
 	inVain := hook("ttl-protected", "*", sets)
 	inVain.ObjectTerms, inVain.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpIn)
 	inVain.Rules[0].Scope = new(registration.NamespacedScope)
 
 	annotated := hook("ttl-annotation", "*", fmt.Sprintf("object.%s.hasValue() && !object.%s.hasValue() && (oldObject == null || %s)", misplaced, ttlLabel, differs(misplaced)))
-	return []layout.Webhook{guard, inVain, annotated}
+	return []layout.Webhook{guard, advice, inVain, annotated}
 }

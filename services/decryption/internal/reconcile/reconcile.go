@@ -127,6 +127,10 @@ func (p *pass) run(ctx context.Context) (Outcome, error) {
 	case deleting: // A refusal to impersonate must not keep a parent for ever.
 		return p.finalize(ctx)
 	case refusal != nil:
+		if refusal.Reason == problem.Held {
+			// The store streams no annotation of a parent, so only its version shows a release.
+			p.marks.Input(p.ref).Saw(metadata.ResourceVersion)
+		}
 		p.fail(refusal)
 	default:
 		if err := p.converge(ctx, held); err != nil {
