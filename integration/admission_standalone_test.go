@@ -90,7 +90,7 @@ func TestAdmissionRefusesBadReviews(t *testing.T) {
 		good[:len(good)/2]:         "400 the body is not a valid AdmissionReview",
 		"{}":                       "400 expected kind AdmissionReview of admission.k8s.io/v1",
 		strings.Repeat("[", 1<<20): "400 the body is not a valid AdmissionReview",
-		strings.Repeat(" ", 9<<20): "413 the body is larger than the limit of 8 MiB",
+		strings.Repeat(" ", 41<<20): "413 the body is larger than the limit of 40 MiB",
 	} {
 		status, reply, err := f.post(t, "/validate", body)
 		var refusal struct{ Message string }

@@ -44,7 +44,7 @@ spec:
 		{"op": "replace", "path": "/webhooks/1/failurePolicy", "value": "Ignore"},
 		{"op": "add", "path": "/webhooks/1/namespaceSelector/matchExpressions/-", "value": {"key": "control-plane", "operator": "DoesNotExist"}}]`)
 	r.awaitField(t, admissionWebhooks, rules, want)
-	r.awaitField(t, admissionWebhooks, "{.webhooks[1].namespaceSelector.matchExpressions[*].key}", "kubernetes.io/metadata.name control-plane")
+	r.awaitField(t, admissionWebhooks, "{.webhooks[1].namespaceSelector.matchExpressions[*].key}", "kubernetes.io/metadata.name")
 }
 
 // admissionRequests returns what admission asked of the API server, as "verb resource".
@@ -82,10 +82,18 @@ func TestAdmissionNeverWatchesAndWritesNothingWhenIdle(t *testing.T) {
 	r := startAdmissionRig(t, cluster)
 	r.enforce(t, admissionNoHostPID("no-host-pid", "Enforce")+"---\n"+admissionNoHostIPC+"---\n"+admissionMutations)
 
-	// A new leader finds nothing to write either.
+	// A new leader writes only new secrets into the paths.
+	const paths = "--output=jsonpath={.webhooks[*].clientConfig.url}"
+	before := r.MustKubectl(t, "", "get", "mutatingwebhookconfiguration/plimsoll", paths)
 	r.admission.Stop(t)
-	idle := time.Now()
 	r.admission.Restart(t)
+	harness.Eventually(t, "new paths", func() error {
+		if r.MustKubectl(t, "", "get", "mutatingwebhookconfiguration/plimsoll", paths) == before {
+			return fmt.Errorf("they are still %s", before)
+		}
+		return nil
+	})
+	idle := time.Now()
 	r.expectPod(t, "")
 	r.expectKubectl(t, "Host PID is not allowed", admissionJSON(t, admissionPod("bad", "hostPID")), "create", "--dry-run=server", "--filename=-")
 	admissionExpectNoWrites(t, cluster, idle)
@@ -166,6 +174,9 @@ func TestAdmissionCannotLockTheClusterOut(t *testing.T) {
 	r.MustKubectl(t, "", "delete", "leases", "--all", "--namespace="+harness.Namespace)
 	r.admission.Restart(t)
 	r.awaitCondition(t, "clusterpolicy/everything", "", "False", "plimsoll.io/break-glass")
+	if broken := r.admission.Metric(t, "plimsoll_admission_break_glass"); broken != 1 {
+		t.Errorf("the break-glass metric is %v", broken)
+	}
 	r.awaitPod(t, "")
 	r.admission.Stop(t)
 }

@@ -38,7 +38,7 @@ func startReadingRig(t *testing.T, args ...string) limitRig {
 func limitsOfAdmission() []limit {
 	return []limit{
 		{
-			name: "body", stated: "admission.md: Body | «8 MiB»", refusal: "larger than the limit of 8 MiB",
+			name: "body", stated: "admission.md: Body | «40 MiB»", refusal: "larger than the limit of 40 MiB",
 			try: func(t *testing.T, n int) error {
 				return startReadingRig(t).judge(t, filled(n, limitReview("Pod", limitList), limitVariable))
 			},

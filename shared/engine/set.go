@@ -51,7 +51,7 @@ func NewSet(policies []*Policy) *Set {
 	}
 	for i, m := range set.members {
 		set.forwards = set.forwards || slices.ContainsFunc(m.program.Rules, func(r policy.Rule) bool { return len(r.Forwarded()) > 0 })
-		if m.program.Reinvoke {
+		if m.program.Reinvocation == policy.ReinvokeIfNeeded {
 			set.reinvoked[&m.program.Info] = &set.members[i]
 		}
 	}

@@ -24,6 +24,8 @@ type Info struct {
 	IgnoreErrors bool
 	// Timeout is the webhook timeout that the policy asks for, or zero.
 	Timeout time.Duration
+	// Reinvocation is that of the rules that mutate the request.
+	Reinvocation Reinvocation
 	// Admission and Background say where the policy is meant to run.
 	Admission  bool
 	Background bool

@@ -27,6 +27,10 @@ type Target struct {
 	NamespaceSelector *metav1.LabelSelector
 	ObjectSelector    *metav1.LabelSelector
 
+	// Unless is a CEL expression for the API server, or empty. It never fails, and is true only of requests
+	// that the policy's matchConditions exclude.
+	Unless string
+
 	// Names, if not empty, holds the exact names of the only objects that can match. Only Cleanup rules set it.
 	Names []string
 }

@@ -7,6 +7,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No admission replica is being scraped. Requests that fail-closed policies match are refused.
+      - alert: PlimsollBreakGlass
+        expr: max(plimsoll_admission_break_glass) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Break-glass is on, so no policy is enforced. Remove the annotation from the ClusterRole plimsoll-admission.
       - alert: PlimsollPoliciesStale
         expr: max(plimsoll_admission_policies_age_seconds) > 30
         for: 2m

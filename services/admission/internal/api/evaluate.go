@@ -77,7 +77,7 @@ func (q *inquiry) admit(ctx context.Context, request *policy.Request, includeObj
 	)
 	if applies && request.IsMutable() {
 		mutated.Object, results = set.Mutate(ctx, request, env)
-		mutated.Object = request.KeepPodSpec(mutated.Object)
+		mutated.Object = request.KeepFixedFields(mutated.Object)
 	}
 	decision := engine.Decide(request, results)
 	if !decision.Allowed {

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -53,6 +54,8 @@ type admission struct {
 	secure     *tls.Config // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue
+	// callers is nil if there is no way, or no need, to tell the API server from others by its path.
+	callers *pathsecret.Verifier
 	// These are nil when standalone.
 	cluster *kube.Client
 	events  *kube.Recorder
@@ -125,6 +128,7 @@ func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, regi
 	}}
 	if registers {
 		config.Exemptions = a.exemptions(a.rt.Namespace)
+		a.verifyCallers(ctx, background)
 	}
 	a.keeper = snapshot.NewKeeper(ctx, config)
 	a.rt.Metrics.MustRegister(a.keeper.Collector())

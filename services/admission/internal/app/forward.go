@@ -22,8 +22,8 @@ func (a *admission) forwardRequests(ctx context.Context, running *sync.WaitGroup
 	if err != nil {
 		return fmt.Errorf("--background-addr: %w", err)
 	}
-	if a.clientCAFile == "" {
-		a.rt.Log.Warn("without --client-ca-file, whoever can reach the webhooks can make up a request for the rules that need one")
+	if a.clientCAFile+a.webhookURL+a.webhookService == "" {
+		a.rt.Log.Warn("without --client-ca-file or registered webhooks, whoever can reach the webhooks can make up a request for the rules that need one")
 	}
 	a.forwarder = forward.New(backgroundv1.NewBackgroundServiceClient(conn), a.rt.Log, a.rt.Metrics)
 	running.Go(func() {

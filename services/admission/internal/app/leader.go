@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/status"
@@ -55,11 +56,24 @@ func (a *admission) campaign(ctx context.Context, config registrar.Config) error
 		return 0
 	}))
 
+	breakGlass := promauto.With(a.rt.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "plimsoll_admission_break_glass",
+		Help: "1 on the leader while the break-glass annotation keeps the webhooks away.",
+	})
+	config.BreakGlass = func(broken bool) {
+		value := 0.0
+		if broken {
+			value = 1
+		}
+		breakGlass.Set(value)
+	}
+
 	// A replica that has no policies could only keep the Lease from one that has.
 	var err error
 	select {
 	case <-a.keeper.Loaded():
 		err = elector.Run(ctx, func(term context.Context) error {
+			defer breakGlass.Set(0)
 			a.lead(term, config)
 			return nil
 		})
@@ -76,7 +90,7 @@ func (a *admission) campaign(ctx context.Context, config registrar.Config) error
 func (a *admission) lead(term context.Context, config registrar.Config) {
 	webhooks := registrar.New(config)
 	if config.Address != nil {
-		webhooks.Follow(term, a.store)
+		registrar.Follow(term, a.store, webhooks.Edited)
 	}
 	statuses := status.NewWriter(status.Config{Client: a.cluster, Store: a.store, Cached: a.sources.Cached, Record: a.events.Record, Log: a.rt.Log})
 	var running sync.WaitGroup

@@ -87,6 +87,9 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *review.Handler {
 		Snapshot: current, Exceptions: a.exceptions, Cleanup: a.cleanupChecks(), Authorizer: &a.authorizer, Guard: a.guard,
 		Forwarder: a.forwarder, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
 	}
+	if a.callers != nil {
+		config.Callers, config.AnonymousLookups = a.callers, a.anonymousLookups
+	}
 	if a.events != nil {
 		config.Cluster, config.Objects, config.Events = a.cluster, a.cluster, a.events
 	}

@@ -35,6 +35,7 @@ type options struct {
 	certFile, keyFile string
 	clientCAFile      string
 	clientNames       []string
+	anonymousLookups  bool
 
 	webhookURL, webhookService string
 	webhookCAFile              string
@@ -69,6 +70,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.keyFile, "tls-private-key-file", "", "`file` with its key")
 	flags.StringVar(&o.clientCAFile, "client-ca-file", "", "require a client certificate from a CA in this `file`")
 	flags.StringSliceVar(&o.clientNames, "client-names", nil, "common `names` that a client certificate may have; by default any")
+	flags.BoolVar(&o.anonymousLookups, "anonymous-lookups", false, "give callers other than the API server verdicts that depend on cluster data, which their messages may quote")
 
 	flags.StringVar(&o.webhookURL, "webhook-url", "", "register webhooks at this base `URL`")
 	flags.StringVar(&o.webhookService, "webhook-service", "", "register webhooks at this Service, as `[namespace/]name[:port]`")

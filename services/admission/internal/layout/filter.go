@@ -130,6 +130,22 @@ func (f filter) meets(other filter) bool {
 	return other.only == nil
 }
 
+// covers reports whether f passes whatever other passes.
+func (f filter) covers(other filter) bool {
+	if !sameTerms(f.object, commonTerms(f.object, other.object)) || !sameTerms(f.namespace, commonTerms(f.namespace, other.namespace)) {
+		return false
+	}
+	if other.only == nil {
+		return f.only == nil && other.except.IsSuperset(f.except)
+	}
+	for namespace := range other.only {
+		if !f.admits(namespace) {
+			return false
+		}
+	}
+	return true
+}
+
 // widen makes f pass whatever other passes. It changes f's sets in place.
 func (f *filter) widen(other filter) {
 	f.object = commonTerms(f.object, other.object)

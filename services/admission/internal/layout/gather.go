@@ -26,7 +26,30 @@ type need struct {
 	wildcard bool
 	// pinned are the rules that ask for one version of a resource that has several.
 	pinned ruleSet
+	// exclusions are what the policies' matchConditions take out of the rules.
+	exclusions exclusions
+	// reinvocations and allowances are those of all the policies. They matter only for mutations.
+	reinvocations sets.Set[policy.Reinvocation]
+	allowances    allowances
 }
+
+// allowances are the timeouts of mutations that share a webhook and run one after another.
+type allowances map[policy.Allowance]bool
+
+func (a allowances) sum() (sum time.Duration) {
+	for allowance := range a {
+		sum += allowance.Timeout
+	}
+	return sum
+}
+
+func (a allowances) total() time.Duration { return min(a.sum(), MaxTimeout) }
+
+func (n *need) repeatable() bool {
+	return !n.reinvocations.HasAny(policy.Cumulative, policy.ReinvokeNever)
+}
+
+func (n *need) asksForReinvocation() bool { return n.reinvocations.Has(policy.ReinvokeIfNeeded) }
 
 // tolerance is what policies may differ in and still share a webhook. Each includes those before it.
 type tolerance int
@@ -61,15 +84,17 @@ func (t tolerance) gather(needs []*need, ordered bool) (groups []*need, fits boo
 			groups = append(groups, n.clone())
 		}
 	}
-	return groups, true
+	return groups, !ordered || fitInPaths(groups)
 }
 
 func (t tolerance) home(groups []*need, n *need, ordered bool) *need {
 	for _, group := range slices.Backward(groups) {
-		// Mutations that meet share a webhook where they can: the API server would run an earlier
-		// webhook a second time after a later one has changed the object.
 		meets := ordered && group.meets(n)
-		if t.allowsCall(group, n) && (meets || t.allowsFilter(group.filter, n.filter)) {
+		if meets && group.canJoin(n) {
+			return group
+		}
+		sameMode := !ordered || t >= timeoutsAndKinds || group.repeatable() == n.repeatable()
+		if sameMode && t.allowsCall(group, n) && t.allowsFilter(group.filter, n.filter) {
 			return group
 		}
 		if meets {
@@ -77,6 +102,40 @@ func (t tolerance) home(groups []*need, n *need, ordered bool) *need {
 		}
 	}
 	return nil
+}
+
+// canJoin reports whether mutations can share a webhook with no change in what an outage refuses. That
+// saves calls even if their settings differ, since a webhook that another follows needs a top-up.
+func (n *need) canJoin(other *need) bool {
+	both := maps.Clone(n.allowances)
+	maps.Copy(both, other.allowances)
+	switch {
+	case both.sum() > MaxTimeout, !n.sparesAlike(other), n.missedBeside(other) != "", other.missedBeside(n) != "":
+		return false
+	case n.asksForReinvocation() && !other.repeatable(), other.asksForReinvocation() && !n.repeatable():
+		return false
+	case n.ignoreFailure == other.ignoreFailure && exact.allowsFilter(n.filter, other.filter):
+		return true
+	}
+	return n.covers(other) || other.covers(n)
+}
+
+// covers reports whether n's webhook is called for every request that other's is, and is at least as strict.
+func (n *need) covers(other *need) bool {
+	if n.ignoreFailure && !other.ignoreFailure || !n.filter.covers(other.filter) {
+		return false
+	}
+	for unless, rules := range other.exclusions {
+		if !n.exclusions[""].covers(rules) && !n.exclusions[unless].covers(rules) {
+			return false
+		}
+	}
+	return true
+}
+
+// sparesAlike is false if one would lift the other's exemption of a resource from wildcards.
+func (n *need) sparesAlike(other *need) bool {
+	return !n.wildcard && !other.wildcard || n.named.Equal(other.named)
 }
 
 func (t tolerance) allowsCall(a, b *need) bool {
@@ -92,8 +151,7 @@ func (t tolerance) allowsCall(a, b *need) bool {
 	case t >= timeoutsAndKinds:
 		return true
 	}
-	sameKinds := !a.wildcard && !b.wildcard || a.named.Equal(b.named)
-	return a.timeout == b.timeout && sameKinds
+	return a.timeout == b.timeout && a.sparesAlike(b)
 }
 
 func (t tolerance) allowsFilter(a, b filter) bool {
@@ -141,6 +199,8 @@ func (n *need) clone() *need {
 	c := *n
 	c.policies, c.rules = slices.Clone(n.policies), maps.Clone(n.rules)
 	c.filter, c.named, c.pinned = n.filter.clone(), n.named.Clone(), maps.Clone(n.pinned)
+	c.reinvocations, c.allowances, c.exclusions = n.reinvocations.Clone(), maps.Clone(n.allowances), exclusions{}
+	c.exclusions.addAll(n.exclusions)
 	return &c
 }
 
@@ -155,6 +215,9 @@ func (n *need) add(other *need) {
 	}
 	n.filter.widen(other.filter)
 	maps.Copy(n.named, other.named)
+	maps.Copy(n.reinvocations, other.reinvocations)
+	maps.Copy(n.allowances, other.allowances)
+	n.exclusions.addAll(other.exclusions)
 	for r, operations := range other.pinned {
 		n.pinned[r] |= operations
 	}

@@ -19,12 +19,12 @@ import (
 )
 
 const (
-	// maxWebhooks bounds how often the API server sends one request to us in each phase.
+	// maxWebhooks bounds how often the API server sends one request to us in each phase, apart from top-ups.
 	maxWebhooks = 10
 	// DefaultTimeout is the API server's for a webhook.
-	DefaultTimeout = 10 * time.Second
+	DefaultTimeout = policy.DefaultTimeout
 	// MaxTimeout is the longest that it allows.
-	MaxTimeout = 30 * time.Second
+	MaxTimeout = policy.MaxTimeout
 )
 
 // Layout is the webhooks of both phases.
@@ -47,10 +47,11 @@ type Gaps struct {
 // Webhook is one entry of a webhook configuration.
 type Webhook struct {
 	Name string
-	// Path holds a digest of all the webhooks of the phase. A replica that is called at a path of
-	// its own layout therefore knows that each of its policies is reached by that policy's webhook.
-	Path           string
-	IgnoreFailure  bool
+	// Path lacks the secret that the registrar adds.
+	Path          string
+	IgnoreFailure bool
+	// Reinvoked is reinvocationPolicy: IfNeeded.
+	Reinvoked      bool
 	Timeout        time.Duration
 	Rules          []registration.RuleWithOperations
 	NamespaceTerms []metav1.LabelSelectorRequirement
@@ -64,38 +65,59 @@ type Webhook struct {
 func New(policies []*policy.Info, apis *served.Index, exemptions Exemptions) *Layout {
 	r := newResolver(apis, exemptions)
 	l := &Layout{Gaps: r.gaps}
-	l.Validating = webhooks(policy.Validate, r.groupsOf(policies, policy.Validate), exemptions)
-	l.Mutating = webhooks(policy.Mutate, r.groupsOf(policies, policy.Mutate), exemptions)
+	l.Validating = validatingWebhooks(r.groupsOf(policies, policy.Validate), exemptions)
+	l.Mutating = mutatingWebhooks(r.groupsOf(policies, policy.Mutate), exemptions)
 	return l
 }
 
-func webhooks(phase policy.RuleType, groups []*need, exemptions Exemptions) []Webhook {
+// validatingWebhooks puts a digest of all the webhooks in each path. A replica that is called at a path
+// of its own layout therefore knows that each of its policies is reached by that policy's webhook.
+func validatingWebhooks(groups []*need, exemptions Exemptions) []Webhook {
 	hooks, suffixes := make([]Webhook, len(groups)), make([]string, len(groups))
-	digest := sha256.New()
-	taken := map[string]int{}
+	digest, taken := sha256.New(), names{}
 	for i, group := range groups {
-		suffix := "fail"
-		if group.ignoreFailure {
-			suffix = "ignore"
-		}
-		if taken[suffix]++; taken[suffix] > 1 {
-			suffix = fmt.Sprintf("%s-%d", suffix, taken[suffix])
-		}
-		hook := Webhook{
-			Name:           fmt.Sprintf("%s.plimsoll.svc-%s", phase, suffix),
-			IgnoreFailure:  group.ignoreFailure,
-			Timeout:        group.timeout,
-			Rules:          group.rules.render(),
-			NamespaceTerms: group.filter.namespaceTerms(exemptions.Namespaces),
-			ObjectTerms:    group.filter.object,
-			Conditions:     exemptions.conditions(group),
-		}
+		hook, suffix := group.webhook(exemptions), taken.next(group.failurePolicy())
+		hook.Name = webhookName(policy.Validate, suffix)
 		fmt.Fprintf(digest, "%s %v %v %v %v %v\n", hook.Name, hook.Timeout, describeRules(hook.Rules), hook.NamespaceTerms, hook.ObjectTerms, hook.Conditions)
-		hook.Policies = group.policies
 		hooks[i], suffixes[i] = hook, suffix
 	}
 	for i := range hooks {
-		hooks[i].Path = fmt.Sprintf("/%s/%s/%s", phase, hex.EncodeToString(digest.Sum(nil)[:6]), suffixes[i])
+		hooks[i].Path = fmt.Sprintf("/validate/%s/%s", hex.EncodeToString(digest.Sum(nil)[:6]), suffixes[i])
 	}
 	return hooks
+}
+
+// webhook leaves the name and the path to the caller.
+func (n *need) webhook(exemptions Exemptions) Webhook {
+	return Webhook{
+		IgnoreFailure:  n.ignoreFailure,
+		Timeout:        n.timeout,
+		Rules:          n.rules.render(),
+		NamespaceTerms: n.filter.namespaceTerms(exemptions.Namespaces),
+		ObjectTerms:    n.filter.object,
+		Conditions:     append(exemptions.conditions(n), n.exclusions.condition()...),
+		Policies:       n.policies,
+	}
+}
+
+func (n *need) failurePolicy() string {
+	if n.ignoreFailure {
+		return "ignore"
+	}
+	return "fail"
+}
+
+func webhookName(phase policy.RuleType, suffix string) string {
+	return fmt.Sprintf("%s.plimsoll.svc-%s", phase, suffix)
+}
+
+// names counts the suffixes that webhooks have taken.
+type names map[string]int
+
+func (n names) next(suffix string) string {
+	n[suffix]++
+	if n[suffix] > 1 {
+		return fmt.Sprintf("%s-%d", suffix, n[suffix])
+	}
+	return suffix
 }

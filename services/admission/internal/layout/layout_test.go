@@ -132,9 +132,20 @@ func TestWebhooks(t *testing.T) {
 			[]*policy.Info{mutator("a", kind("Pod", labelled("a", "1"))), mutator("b", kind("Secret", labelled("b", "1"))), mutator("c", kind("Pod"))},
 			[]string{"mutate.plimsoll.svc-fail 10s [a c]; " + pods, "mutate.plimsoll.svc-fail-2 10s [b]; /* [secrets] [CREATE] Namespaced; b In [1]"},
 		},
-		"a mutation does not overtake another": {
-			[]*policy.Info{mutator("a", kind("Pod")), with(mutator("b", kind("Pod")), ignoring), mutator("c", kind("Pod"))},
-			[]string{"mutate.plimsoll.svc-fail 10s [a]; " + pods, "mutate.plimsoll.svc-ignore 10s [b]; " + pods, "mutate.plimsoll.svc-fail-2 10s [c]; " + pods},
+		"mutations of the same requests share a webhook whatever their settings": {
+			[]*policy.Info{mutator("a", kind("Pod")), with(mutator("b", kind("Pod")), ignoring), with(mutator("c", kind("Pod")), func(i *policy.Info) { i.Timeout = 3 * time.Second })},
+			[]string{"mutate.plimsoll.svc-fail 23s [a b c]; " + pods},
+		},
+		"an outage refuses no more for sharing, so the earlier webhook needs a top-up": {
+			[]*policy.Info{mutator("a", kind("Pod", labelled("a", "1"))), with(mutator("b", kind("Pod")), ignoring)},
+			[]string{
+				"mutate.plimsoll.svc-fail-once 10s [a]; " + pods + "; a In [1]", "mutate.plimsoll.svc-ignore 10s [b]; " + pods,
+				"mutate.plimsoll.svc-top-up 10s []; " + pods + "; a In [1]",
+			},
+		},
+		"a mutation that runs once gets no top-up": {
+			[]*policy.Info{with(mutator("a", kind("Pod")), func(i *policy.Info) { i.Reinvocation = policy.ReinvokeNever })},
+			[]string{"mutate.plimsoll.svc-fail-once 10s [a]; " + pods},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -277,5 +288,40 @@ func TestPathsChangeOnlyWithTheWebhooks(t *testing.T) {
 	other := func(name string) *policy.Info { return with(validator("b", kind(name)), ignoring) }
 	if path(first, other("Pod")) == path(first, other("Secret")) {
 		t.Error("a change to another webhook's rules left the path as it was")
+	}
+}
+
+func TestMutationsAreListedOnlyAsFarAsAPathHolds(t *testing.T) {
+	var policies []*policy.Info
+	for i := range 2*maxListed + 2 {
+		policies = append(policies, mutator(fmt.Sprint(i), kind([]string{"Pod", "Secret"}[i%2], labelled("a", fmt.Sprint(i%2)))))
+	}
+	if hooks := New(policies[2:], servedtest.Index(), Exemptions{}).Mutating; len(hooks) != 2 || len(hooks[0].Path) > 15<<10 {
+		t.Errorf("%d webhooks, the first with a path of %d bytes", len(hooks), len(hooks[0].Path))
+	}
+	if hooks := New(policies, servedtest.Index(), Exemptions{}).Mutating; len(hooks) != 1 || hooks[0].Path != "/mutate/repeat" {
+		t.Errorf("%d webhooks, the first at %.80s", len(hooks), hooks[0].Path)
+	}
+}
+
+func TestAWebhookExcludesWhatAllItsPoliciesDo(t *testing.T) {
+	unless := func(expression string) func(*policy.Target) { return func(t *policy.Target) { t.Unless = expression } }
+	const create = `request.operation in ["CREATE"] && request.?subResource.orValue('') == ""`
+	const pods, secrets = `request.resource.resource in ["pods"] && ` + create, `request.resource.resource in ["secrets"] && ` + create
+	for want, targets := range map[string][]policy.Target{
+		"!(a)":                                 {kind("Pod", unless("(a)")), kind("Secret", unless("(a)"))},
+		"":                                     {kind("Pod", unless("(a)")), kind("Pod")},
+		secrets + " || (" + pods + ") && !(a)": {kind("Pod", unless("(a)")), kind("Secret")},
+		pods + " || (" + secrets + ") && !(b)": {kind("Pod", unless(strings.Repeat("a", maxConditionBytes))), kind("Secret", unless("(b)"))},
+		"(" + pods + ") && !(a) || (" + pods + ") && !(b)": {kind("Pod", unless("(a)")), kind("Pod", unless("(b)"))},
+	} {
+		hooks := New([]*policy.Info{validator("a", targets[0]), validator("b", targets[1])}, servedtest.Index(), Exemptions{}).Validating
+		got := ""
+		for _, condition := range hooks[0].Conditions {
+			got += condition.Expression
+		}
+		if len(hooks) != 1 || got != want {
+			t.Errorf("%d webhooks, the first with %s; want %s", len(hooks), got, want)
+		}
 	}
 }

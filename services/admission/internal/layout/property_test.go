@@ -29,6 +29,7 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 
 func randomPolicy(r *rand.Rand, name string) *policy.Info {
 	info := &policy.Info{Name: name, IgnoreErrors: r.IntN(3) == 0, Timeout: pick(r, 0, 0, 0, 5*time.Second), Namespace: pick(r, "", "", "", "a", "b")}
+	info.Reinvocation = pick(r, policy.Idempotent, policy.Idempotent, policy.ReinvokeIfNeeded, policy.Cumulative, policy.ReinvokeNever)
 	for range 1 + r.IntN(3) {
 		target := kind(pick(r, "Pod", "Pod", "Pod/exec", "Pod/*", "*", "*/*", "*/status", "Secret", "Node", "Namespace", "Dep*", "HorizontalPodAutoscaler"))
 		target.Version = pick(r, "*", "*", "v1")
@@ -108,12 +109,15 @@ func TestEveryPolicyRunsOnceAndInOrder(t *testing.T) {
 			t.Fatalf("round %d: the same input gave two layouts", round)
 		}
 		for phase, hooks := range map[policy.RuleType][]Webhook{policy.Validate: l.Validating, policy.Mutate: l.Mutating} {
-			needs := newResolver(servedtest.Index(), Exemptions{}).needsOf(policies, phase)
-			_, fitApart := timeoutsAndKinds.gather(needs, phase == policy.Mutate)
-			checkCalls(t, hooks, phase == policy.Mutate && !fitApart)
+			hooks = slices.DeleteFunc(slices.Clone(hooks), func(hook Webhook) bool { return hook.Path == TopUpPath })
+			checkCalls(t, hooks, phase)
 			requests := rand.New(rand.NewPCG(uint64(round), 3))
 			for range 30 {
-				matched += checkRequest(t, randomRequest(requests), policies, hooks, phase)
+				q := randomRequest(requests)
+				matched += checkRequest(t, q, policies, hooks, phase)
+				if phase == policy.Mutate {
+					checkMutations(t, q, append(slices.Clip(policies), randomPolicy(requests, "new")), l.Mutating)
+				}
 			}
 		}
 	}
@@ -122,13 +126,13 @@ func TestEveryPolicyRunsOnceAndInOrder(t *testing.T) {
 	}
 }
 
-func checkCalls(t *testing.T, hooks []Webhook, crowded bool) {
+func checkCalls(t *testing.T, hooks []Webhook, phase policy.RuleType) {
 	if len(hooks) > maxWebhooks {
 		t.Fatalf("%d webhooks", len(hooks))
 	}
 	for _, hook := range hooks {
 		for _, info := range hook.Policies {
-			stricter := crowded && info.IgnoreErrors
+			stricter := phase == policy.Mutate && info.IgnoreErrors
 			if hook.IgnoreFailure != info.IgnoreErrors && !stricter || hook.Timeout < info.Timeout {
 				t.Fatalf("policy %s is in %s", info.Name, outline(hook))
 			}
@@ -158,4 +162,30 @@ func checkRequest(t *testing.T, q request, policies []*policy.Info, hooks []Webh
 		t.Fatalf("%s of %+v ran %v, want %v", phase, q, ran, want)
 	}
 	return len(ran)
+}
+
+// checkMutations calls the webhooks on a replica that has one more policy than they were made for.
+func checkMutations(t *testing.T, q request, policies []*policy.Info, hooks []Webhook) {
+	hooks = slices.DeleteFunc(slices.Clone(hooks), func(hook Webhook) bool { return !q.reaches(t, hook) })
+	for _, info := range policies {
+		if !q.wants(t, info, policy.Mutate) {
+			continue
+		}
+		applied, reinvoked := 0, false
+		for i, hook := range hooks {
+			part := PartsAt(hook.Path)(info)
+			reinvoked = reinvoked || hook.Reinvoked && part != engine.Omit
+			if part != engine.Apply {
+				continue
+			}
+			applied++
+			followed := slices.ContainsFunc(hooks[i+1:], func(later Webhook) bool { return later.Path != TopUpPath })
+			if hook.Reinvoked && (!info.Reinvocation.Repeatable() || followed && info.Name != "new" && info.Reinvocation != policy.ReinvokeIfNeeded) {
+				t.Fatalf("policy %s can be repeated by %s", info.Name, outline(hook))
+			}
+		}
+		if applied > 1 || info.Name != "new" && (applied == 0 || reinvoked == (info.Reinvocation == policy.ReinvokeNever)) {
+			t.Fatalf("policy %s is applied %d times to %+v; reinvoked is %t", info.Name, applied, q, reinvoked)
+		}
+	}
 }

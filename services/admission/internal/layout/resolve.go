@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -54,10 +53,13 @@ func (r *resolver) needOf(info *policy.Info, phase policy.RuleType) *need {
 	n := &need{
 		policies:      []*policy.Info{info},
 		ignoreFailure: info.IgnoreErrors,
-		timeout:       min(max(cmp.Or(info.Timeout, DefaultTimeout).Round(time.Second), time.Second), MaxTimeout),
+		timeout:       info.Allowance().Timeout,
 		rules:         ruleSet{},
 		named:         sets.New[string](),
 		pinned:        ruleSet{},
+		exclusions:    exclusions{},
+		reinvocations: sets.New(info.Reinvocation),
+		allowances:    allowances{info.Allowance(): true},
 	}
 	var filters, inNamespaces []filter
 	for _, policyRule := range info.Rules {
@@ -122,6 +124,7 @@ func (r *resolver) add(n *need, target policy.Target, phase policy.RuleType) []r
 	rules := slices.DeleteFunc(r.resolve(info, &target), func(next rule) bool { return r.spare(n, next, byName) })
 	for _, next := range rules {
 		n.rules[next] |= wanted
+		n.exclusions.add(target.Unless, next, wanted)
 		r.pin(n, next, wanted)
 	}
 	return rules

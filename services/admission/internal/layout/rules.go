@@ -75,8 +75,20 @@ func (s ruleSet) meets(other ruleSet, scope registration.ScopeType) bool {
 
 // uncovered returns the operations of r that no wider rule has. The API server refuses a list in
 // which one resource covers another.
-func (s ruleSet) uncovered(r rule) operations {
-	left := s[r]
+func (s ruleSet) uncovered(r rule) operations { return s[r] &^ s.widerThan(r) }
+
+// covers reports whether s matches every request that other does.
+func (s ruleSet) covers(other ruleSet) bool {
+	for r, wanted := range other {
+		if wanted&^(s[r]|s.widerThan(r)) != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// widerThan returns the operations of the rules that differ from r only in having more wildcards.
+func (s ruleSet) widerThan(r rule) (found operations) {
 	const fields = 5
 	for mask := 1; mask < 1<<fields; mask++ {
 		wider := r
@@ -86,10 +98,10 @@ func (s ruleSet) uncovered(r rule) operations {
 			}
 		}
 		if wider != r {
-			left &^= s[wider]
+			found |= s[wider]
 		}
 	}
-	return left
+	return found
 }
 
 // heading is what the resources of one rendered rule have in common.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
@@ -18,6 +19,8 @@ const (
 	configurationName = "plimsoll"
 	managedByLabel    = "app.kubernetes.io/managed-by"
 	checkWebhook      = "check.plimsoll.svc"
+	// aksAnnotation keeps AKS from adding selector terms, which we would take out again.
+	aksAnnotation = "admissions.enforcer/disabled"
 )
 
 // The mutating types serve for both kinds: they differ by one optional field.
@@ -48,13 +51,14 @@ type Address struct {
 	Service *registration.ServiceReference
 }
 
-func (a Address) clientConfig(path string, ca []byte) registration.WebhookClientConfig {
-	if a.Service == nil {
-		return registration.WebhookClientConfig{URL: new(a.URL + path), CABundle: ca}
+func (w wish) clientConfig(path string) registration.WebhookClientConfig {
+	path = w.secrets.Insert(path)
+	if w.address.Service == nil {
+		return registration.WebhookClientConfig{URL: new(w.address.URL + path), CABundle: w.ca}
 	}
-	service := *a.Service
+	service := *w.address.Service
 	service.Path = &path
-	return registration.WebhookClientConfig{Service: &service, CABundle: ca}
+	return registration.WebhookClientConfig{Service: &service, CABundle: w.ca}
 }
 
 // wish is everything that our configurations are made from.
@@ -62,11 +66,14 @@ type wish struct {
 	snapshot   *snapshot.Snapshot
 	conditions []registration.MatchCondition
 	address    Address
+	secrets    *pathsecret.Issuer
 	ca         []byte
 	owner      *metav1.OwnerReference
 	failOpen   bool
 	// protected is nil if the cleanup service's checks are off.
 	protected []string
+	// withoutPolicyConditions leaves out what the policies' matchConditions exclude.
+	withoutPolicyConditions bool
 }
 
 // configuration spells out every default, so that it equals what the API server stores.
@@ -74,8 +81,9 @@ func (w wish) configuration(p phase) *configuration {
 	settings := w.snapshot.Settings
 	c := &configuration{
 		TypeMeta:   metav1.TypeMeta{APIVersion: registration.SchemeGroupVersion.String(), Kind: string(p)},
-		ObjectMeta: metav1.ObjectMeta{Name: configurationName, Labels: map[string]string{}, Annotations: maps.Clone(settings.Annotations)},
+		ObjectMeta: metav1.ObjectMeta{Name: configurationName, Labels: map[string]string{}, Annotations: map[string]string{aksAnnotation: "true"}},
 	}
+	maps.Copy(c.Annotations, settings.Annotations)
 	maps.Copy(c.Labels, settings.Labels)
 	c.Labels[managedByLabel] = "plimsoll"
 	if w.owner != nil {
@@ -98,6 +106,9 @@ func (w wish) configuration(p phase) *configuration {
 		hook.NamespaceTerms = slices.Concat(hook.NamespaceTerms, layout.Terms(settings.Selectors.Namespace))
 		hook.ObjectTerms = slices.Concat(hook.ObjectTerms, layout.Terms(settings.Selectors.Object))
 		hook.Conditions = slices.Concat(hook.Conditions, w.conditions)
+		if w.withoutPolicyConditions {
+			hook.Conditions = slices.DeleteFunc(hook.Conditions, func(c registration.MatchCondition) bool { return c.Name == layout.PolicyCondition })
+		}
 		c.Webhooks = append(c.Webhooks, w.webhook(p, hook))
 	}
 	return c
@@ -106,7 +117,7 @@ func (w wish) configuration(p phase) *configuration {
 func (w wish) webhook(p phase, hook layout.Webhook) webhook {
 	out := webhook{
 		Name:                    hook.Name,
-		ClientConfig:            w.address.clientConfig(hook.Path, w.ca),
+		ClientConfig:            w.clientConfig(hook.Path),
 		Rules:                   hook.Rules,
 		FailurePolicy:           new(registration.Fail),
 		MatchPolicy:             new(registration.Equivalent),
@@ -121,6 +132,9 @@ func (w wish) webhook(p phase, hook layout.Webhook) webhook {
 		out.FailurePolicy = new(registration.Ignore)
 	}
 	if p == mutating {
+		out.ReinvocationPolicy = new(registration.NeverReinvocationPolicy)
+	}
+	if hook.Reinvoked {
 		out.ReinvocationPolicy = new(registration.IfNeededReinvocationPolicy)
 	}
 	return out

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // guardsName is that of a second pair of configurations. They fail closed even in shadow mode, and stay on
@@ -45,9 +44,9 @@ func (r *Registrar) ensureGuards(ctx context.Context, w wish) error {
 }
 
 func (r *Registrar) ensureGuard(ctx context.Context, p phase, w wish) error {
-	live := &configuration{}
-	if err := r.config.Client.Get(ctx, p.named(guardsName), live); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("reading the %s %s: %w", p, guardsName, err)
+	live, err := read(ctx, r.config.Client, p, guardsName)
+	if err != nil {
+		return err
 	}
 	desired := w.guardConfiguration(p, r.config.Guards)
 	if last := r.lastGuards[p]; last.resourceVersion == live.ResourceVersion && equality.Semantic.DeepEqual(last.desired, desired) {

@@ -45,7 +45,7 @@ func holdWebhooks(p phase, protected []string) []layout.Webhook {
 	// One expression, not several conditions, so that the authorizer is asked only if the rest holds.
 	hook := func(name, path, needsCheck, hasRights string, rules ...registration.RuleWithOperations) layout.Webhook {
 		return layout.Webhook{
-			Name: prefix + name + ".plimsoll.svc", Path: path, Timeout: layout.DefaultTimeout, Rules: rules,
+			Name: prefix + name + ".plimsoll.svc", Path: path, Timeout: layout.DefaultTimeout, Rules: rules, Reinvoked: p == mutating,
 			Conditions: []registration.MatchCondition{{
 				Name: layout.ConditionPrefix + "author-in-doubt", Expression: fmt.Sprintf("%s(%s) && !(%s)", unheld, needsCheck, hasRights),
 			}},

@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
-	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 const (
@@ -72,7 +72,9 @@ type Config struct {
 	Shadow bool
 	// Owner is the name of a ClusterRole, or empty.
 	Owner string
-	Log   *slog.Logger
+	// BreakGlass, if set, is told whether the owner has the annotation each time that it is read.
+	BreakGlass func(broken bool)
+	Log        *slog.Logger
 }
 
 // Outcome says whether the webhooks for a snapshot are in place.
@@ -86,6 +88,7 @@ type Registrar struct {
 	config  Config
 	edited  wakeup.Signal
 	limiter *rate.Limiter
+	secrets pathsecret.Issuer
 	// last holds what was wanted at the last pass, and the version that it led to. A server that
 	// alters what it stores, as some clouds do, is then not written to again and again.
 	last, lastGuards map[phase]pass
@@ -103,19 +106,8 @@ func New(config Config) *Registrar {
 	return &Registrar{config: config, edited: wakeup.New(), limiter: rate.NewLimiter(writesPerSecond, writeBurst), last: map[phase]pass{}, lastGuards: map[phase]pass{}}
 }
 
-// Follow makes Run notice at once when a configuration is edited or deleted, until ctx ends.
-func (r *Registrar) Follow(ctx context.Context, store *storeclient.Client) {
-	for _, p := range phases() {
-		resource := p.ref().Resource
-		storeclient.Subscribe(ctx, store, storeclient.Subscription{
-			Group: resource.Group, Version: resource.Version, Resource: resource.Resource,
-			Names: []string{configurationName, guardsName}, MetadataOnly: true, Reason: "admission webhooks",
-		}, storeclient.Handler[struct{}]{
-			Decode: func(storeclient.Object) struct{} { return struct{}{} },
-			Notify: func(storeclient.Update[struct{}]) { r.edited.Raise() },
-		})
-	}
-}
+// Edited makes Run look at the configurations at once. It does not block.
+func (r *Registrar) Edited() { r.edited.Raise() }
 
 // Run works until ctx ends, and tells report the outcome of each pass that was made on fresh policies.
 func (r *Registrar) Run(ctx context.Context, report func(Outcome)) {
@@ -189,8 +181,9 @@ func (r *Registrar) logOnce(err error) {
 }
 
 func (r *Registrar) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh bool) error {
+	r.secrets.Renew()
 	w := wish{
-		snapshot: s, conditions: s.Settings.MatchConditions, address: *r.config.Address, ca: r.config.CA(),
+		secrets: &r.secrets, snapshot: s, conditions: s.Settings.MatchConditions, address: *r.config.Address, ca: r.config.CA(),
 		protected: r.config.CleanupProtected, failOpen: r.config.Shadow,
 	}
 	if r.config.Owner != "" {
@@ -216,7 +209,11 @@ func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 		return nil, fmt.Errorf("reading the webhooks' owner: %w", err)
 	}
 	owner := &metav1.OwnerReference{APIVersion: roles.GroupVersion().String(), Kind: "ClusterRole", Name: role.Name, UID: role.UID}
-	if role.Annotations[breakGlassAnnotation] == "true" {
+	broken := role.Annotations[breakGlassAnnotation] == "true"
+	if r.config.BreakGlass != nil {
+		r.config.BreakGlass(broken)
+	}
+	if broken {
 		reason := fmt.Errorf("%w: the ClusterRole %s has the annotation %s", ErrNoWebhooks, r.config.Owner, breakGlassAnnotation)
 		return owner, errors.Join(reason, r.remove(ctx, configurationName, func(*configuration) bool { return true }))
 	}
@@ -224,15 +221,15 @@ func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 }
 
 func (r *Registrar) ensure(ctx context.Context, p phase, w wish, fresh bool) error {
-	live := &configuration{}
-	if err := r.config.Client.Get(ctx, p.ref(), live); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("reading the %s: %w", p, err)
+	live, err := read(ctx, r.config.Client, p, configurationName)
+	if err != nil {
+		return err
 	}
 	if live.ResourceVersion != "" && !fresh {
-		// Old policies must not narrow what newer ones asked for, but certificates keep rotating.
+		// Old policies must not narrow what newer ones asked for, but certificates and secrets keep rotating.
 		next := live.DeepCopy()
-		for i := range next.Webhooks {
-			next.Webhooks[i].ClientConfig.CABundle = w.ca
+		for i, hook := range next.Webhooks {
+			next.Webhooks[i].ClientConfig = w.clientConfig(pathOf(hook.ClientConfig))
 		}
 		_, err := r.write(ctx, p, live, next)
 		return err
@@ -247,6 +244,14 @@ func (r *Registrar) ensure(ctx context.Context, p phase, w wish, fresh bool) err
 		w.conditions = acceptedConditions(live)
 		if version, err = r.write(ctx, p, live, merge(live, w.configuration(p))); err == nil {
 			r.config.Log.Error("refused a setting; its previous value stays", "key", "matchConditions", "error", refused)
+		}
+	}
+	if apierrors.IsInvalid(err) {
+		// Admission applies the policies' conditions itself, so only an outage needs them here.
+		refused := err
+		w.withoutPolicyConditions = true
+		if version, err = r.write(ctx, p, live, merge(live, w.configuration(p))); err == nil {
+			r.config.Log.Error("the API server refuses the policies' matchConditions, so they do not hold while admission is down", "error", refused)
 		}
 	}
 	switch {

@@ -23,6 +23,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/internal/settings"
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
@@ -138,8 +139,6 @@ func (r *rig) Delete(_ context.Context, ref kube.Ref, _ metav1.DeleteOptions) er
 
 func TestWritesOnlyADifference(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.restart()
-		r.expect(0, "")
 		r.load("secrets", nil)
 		r.expect(1, "")
 		r.ca = "second"
@@ -160,7 +159,7 @@ func TestWritesOnlyADifference(t *testing.T) {
 	})
 }
 
-func TestKeepsWhatOthersAdd(t *testing.T) {
+func TestKeepsTheLabelsThatOthersAddButNoSelectorTerm(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.load("pods", map[string]string{"webhooks": `{"namespaceSelector":{"matchLabels":{"tier":"a"}}}`, "webhookLabels": `{"ours":"1"}`})
 		r.expect(2, "")
@@ -170,15 +169,32 @@ func TestKeepsWhatOthersAdd(t *testing.T) {
 				metav1.LabelSelectorRequirement{Key: "control-plane", Operator: metav1.LabelSelectorOpDoesNotExist})
 			r.stored().Labels["theirs"] = "1"
 		})
-		r.expect(0, "")
-		r.expectTerms("!control-plane,kubernetes.io/metadata.name notin (kube-system),tier in (a)")
+		r.expect(1, "")
+		r.expectTerms("kubernetes.io/metadata.name notin (kube-system),tier in (a)")
 
 		r.restart()
 		r.load("pods", nil, "new")
 		r.expect(2, "")
-		r.expectTerms("!control-plane,kubernetes.io/metadata.name notin (kube-system,new)")
+		r.expectTerms("kubernetes.io/metadata.name notin (kube-system,new)")
 		if got := fmt.Sprint(r.stored().Labels); got != "map[app.kubernetes.io/managed-by:plimsoll theirs:1]" {
 			t.Errorf("the labels are %s", got)
+		}
+		if r.stored().Annotations["admissions.enforcer/disabled"] != "true" {
+			t.Errorf("AKS would add its terms again: the annotations are %v", r.stored().Annotations)
+		}
+	})
+}
+
+func TestSecretsChangeWithTheLeaderAndWithTime(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.stale = true
+		for _, event := range []func(){r.restart, func() { time.Sleep(pathsecret.Lifetime) }} {
+			before := pathOf(r.hook().ClientConfig)
+			event()
+			r.expect(1, "")
+			if after := pathOf(r.hook().ClientConfig); after == before || pathsecret.Strip(after) != pathsecret.Strip(before) {
+				t.Errorf("%s became %s", before, after)
+			}
 		}
 	})
 }

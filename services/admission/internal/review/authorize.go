@@ -124,7 +124,8 @@ func (h *Handler) reportAccess(current *snapshot.Snapshot, access *authorization
 			h.config.Log.Info("an authorization rule did not pass", "policy", result.Policy.Name, "rule", result.Rule.Name,
 				"result", result.Outcome, "audit", result.Actions.Has(policy.Audit), "request", asked, "message", result.Message)
 		}
-		if h.config.Events != nil && member.Entry.Object.Kind != "" {
+		// The API server has no registered path here, so only a client certificate tells it from others.
+		if h.config.Events != nil && h.config.Callers == nil && member.Entry.Object.Kind != "" {
 			message := asked + ": " + verdictOf(&policy.Request{}, result)
 			h.config.Events.Record(kube.Event{Object: member.Entry.Object, Warning: true, Reason: reason, Message: message})
 		}

@@ -31,6 +31,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/janitor"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -45,6 +46,10 @@ type Config struct {
 	Snapshot   func() *snapshot.Snapshot
 	Exceptions catalog.Namespaces
 	Authorizer *authorize.Authorizer
+	// Callers is nil if every caller is taken for the API server.
+	Callers Callers
+	// AnonymousLookups lets other callers have verdicts that depend on cluster data.
+	AnonymousLookups bool
 	// Guard decides who may audit.
 	Guard *access.Guard
 	Log   *slog.Logger
@@ -97,8 +102,11 @@ type reply interface {
 type call struct {
 	request  *policy.Request
 	snapshot *snapshot.Snapshot
-	path     string
-	arrived  time.Time
+	// path lacks its secret.
+	path    string
+	arrived time.Time
+	// anonymous is set if anyone could have made the review up. Nothing may then be written or forwarded for it.
+	anonymous bool
 }
 
 // refusal is an HTTP error in place of a verdict.
@@ -129,7 +137,7 @@ func (h *Handler) routeOf(path string) *route {
 	switch {
 	case first == string(policy.Validate):
 		return &h.validating
-	case first == string(policy.Mutate):
+	case first == string(policy.Mutate) || path == layout.TopUpPath:
 		return &h.mutating
 	case path == TTLPath:
 		return &h.labelling
@@ -152,7 +160,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		return
 	}
-	arrived, route := time.Now(), h.routeOf(r.URL.Path)
+	arrived, route := time.Now(), h.routeOf(pathsecret.Strip(r.URL.Path))
 	if route == nil {
 		h.refuse(w, &refusal{http.StatusNotFound, "path", "no such route; POST an AdmissionReview to /validate or /mutate"})
 		return
@@ -199,23 +207,33 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if route == &h.authorizing {
 		return h.authorize(ctx, body.Bytes())
 	}
+	if body.truncated {
+		return h.denyUnreadable(body.Bytes(), tooLarge())
+	}
+	anonymous := h.isAnonymous(ctx, r.URL.Path)
 	current, problem := h.turn(ctx)
 	if problem != nil {
 		return nil, problem
 	}
 	defer h.limits.leave()
+	if anonymous {
+		if current, problem = h.forAnonymous(current, route); problem != nil {
+			return nil, problem
+		}
+	}
 	if route == &h.admitting {
 		return h.admit(ctx, current, body.Bytes())
 	}
 
 	request, err := policy.DecodeReview(body.Bytes())
 	if errors.Is(err, jsontree.ErrTooLarge) {
-		return nil, &refusal{http.StatusRequestEntityTooLarge, "too_large", "the body is too large to decode: " + jsontree.ErrTooLarge.Error()}
+		message := "the body is too large to decode: " + jsontree.ErrTooLarge.Error()
+		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusRequestEntityTooLarge, "too_large", message})
 	}
 	if err != nil {
-		return nil, &refusal{http.StatusBadRequest, "malformed", err.Error()}
+		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusBadRequest, "malformed", err.Error()})
 	}
-	verdict := route.judge(ctx, call{request, current, r.URL.Path, arrived})
+	verdict := route.judge(ctx, call{request, current, pathsecret.Strip(r.URL.Path), arrived, anonymous})
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)
 	if h.config.Shadow && route != &h.guarding {

@@ -37,8 +37,8 @@ func TestBadRequests(t *testing.T) {
 	expectRefusal(t, r, post("/validate?timeout=soon", good), 400, `the timeout parameter is "soon"; expected a duration such as 10s`)
 	expectRefusal(t, r, post("/validate", ""), 400, "the body is empty; expected an AdmissionReview")
 	expectRefusal(t, r, post("/validate", reviewOf("CREATE", "Pod", "null")), 400, "request.object is missing from a CREATE")
-	expectRefusal(t, r, post("/validate", huge), 413, "the body is larger than the limit of 8 MiB")
-	expectRefusal(t, r, chunked(post("/validate", huge)), 413, "the body is larger than the limit of 8 MiB")
+	expectRefusal(t, r, post("/validate", huge), 413, "the body is larger than the limit of 40 MiB")
+	expectRefusal(t, r, chunked(post("/validate", huge)), 413, "the body is larger than the limit of 40 MiB")
 	expectRefusal(t, r, post("/validate", reviewOf("CREATE", "Pod", `{"a":[`+strings.Repeat(`{"":0},`, 300_000)+"0]}")), 413,
 		"the body is too large to decode: it has so many values that they would take more than the limit of 96 MiB")
 	if !r.limits.inFlight.TryAcquire(maxBytesInFlight) || r.limits.active > 0 {
@@ -47,6 +47,25 @@ func TestBadRequests(t *testing.T) {
 
 	r.current = nil
 	expectRefusal(t, r, post("/validate", good), 503, "the policies are not loaded yet")
+}
+
+func TestAReviewPastALimitIsDeniedWhateverTheFailurePolicy(t *testing.T) {
+	const uid = "705ab4f5-6393-11e8-b7cc-42010a800002"
+	r := newRig(t)
+	for object, want := range map[string]string{
+		`{"a":"` + strings.Repeat("a", maxBodyBytes) + `"}`:                       "larger than the limit of 40 MiB",
+		`{"a":[` + strings.Repeat(`{"":0},`, 300_000) + "0]}":                     "the limit of 96 MiB",
+		`{"a":` + strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000) + "}": "the limit of 10000 deep",
+	} {
+		body := `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":"` + uid + `","object":` + object + "}}"
+		for _, request := range []*http.Request{post("/validate?timeout=30s", body), chunked(post("/mutate?timeout=30s", body))} {
+			var reply struct{ Response answer }
+			got := r.send(request)
+			if json.Unmarshal(got.Body.Bytes(), &reply) != nil || reply.Response.UID != uid || reply.Response.Allowed || !strings.Contains(got.Body.String(), want) {
+				t.Errorf("got %d %s, want a denial with %q", got.Code, got.Body, want)
+			}
+		}
+	}
 }
 
 func TestBodiesOfEverySizeAreRead(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 )
 
@@ -18,7 +19,7 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	results := c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, c.request, &c.snapshot.Env)
 	decision := engine.Decide(c.request, results)
 	h.reporter.report(c, results, decision.Allowed)
-	if decision.Allowed {
+	if decision.Allowed && !c.anonymous {
 		h.forward(ctx, c)
 	}
 	return answerOf(decision)
@@ -29,14 +30,14 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 	if !request.IsMutable() || !c.prepare(ctx) {
 		return allow()
 	}
-	object, results := c.snapshot.SetFor(c.path, c.arrived).Mutate(ctx, request, &c.snapshot.Env)
+	object, results := c.snapshot.All().MutateParts(ctx, request, &c.snapshot.Env, layout.PartsAt(c.path))
 	decision := engine.Decide(request, results)
 	h.reporter.report(c, results, decision.Allowed)
 	verdict := answerOf(decision)
 	if !verdict.Allowed {
 		return verdict
 	}
-	patch, err := engine.Patch(request.Object, request.KeepPodSpec(object))
+	patch, err := engine.Patch(request.Object, request.KeepFixedFields(object))
 	if err != nil {
 		return deny(metav1.StatusReasonInternalError, "cannot encode the patch: "+err.Error())
 	}

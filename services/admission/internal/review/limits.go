@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxBodyBytes holds an object and its old version, each of the API server's limit of 3 MiB.
-	maxBodyBytes = 8 << 20
+	// maxBodyBytes holds an object and its old version, each of the API server's limit of 3 MiB,
+	// even if every byte takes six in JSON, as < does.
+	maxBodyBytes = 40 << 20
 	// smallBodyBytes is what a connection may hold without asking, so that large reviews that
 	// arrive slowly never hold up ordinary ones.
 	smallBodyBytes = 32 << 10
@@ -36,6 +37,8 @@ type body struct {
 	bytes.Buffer
 	limited  io.LimitedReader
 	reserved int64
+	// truncated is set if the body was over the limit, and this is its beginning.
+	truncated bool
 }
 
 func newLimits() *limits {
@@ -50,10 +53,11 @@ func tooLarge() *refusal {
 	return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is larger than the limit of %d MiB", maxBodyBytes>>20)}
 }
 
-// read returns the body of a request, which the caller must release. Of an access review that
-// is too large it returns the beginning, for that to be denied.
+// read returns the body of a request, which the caller must release. Of a review that is too
+// large it returns the beginning, for that to be denied.
 func (l *limits) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (*body, *refusal) {
-	if r.ContentLength > maxBodyBytes && r.URL.Path != authorizePath {
+	// The API server always sends a timeout, and an HTTP error would not stop its request.
+	if r.ContentLength > maxBodyBytes && r.URL.Path != authorizePath && r.URL.RawQuery == "" {
 		return nil, tooLarge()
 	}
 	b, pooled := l.small.Get().(*body)
@@ -90,13 +94,13 @@ func (l *limits) readLarge(ctx context.Context, w http.ResponseWriter, r *http.R
 	limit := int64(maxBodyBytes)
 	if r.URL.Path == authorizePath {
 		limit = maxAccessBytes
+	} else if r.ContentLength > limit {
+		limit = smallBodyBytes
 	}
 	if problem := b.fill(r, limit); problem != nil {
 		return problem
 	}
-	if b.Len() > maxBodyBytes {
-		return tooLarge()
-	}
+	b.truncated = int64(b.Len()) > limit
 	// The API server could miss an answer that came while it was still sending.
 	_, _ = io.Copy(io.Discard, r.Body)
 	_ = control.SetReadDeadline(time.Time{})

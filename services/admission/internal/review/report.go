@@ -34,7 +34,7 @@ func newReporter(events Recorder) *reporter {
 
 func (r *reporter) report(c call, results []policy.Result, allowed bool) {
 	// An Event about an Event would be reviewed in its turn, without end.
-	quiet := r.events == nil || c.request.DryRun || c.request.Resource.Resource == "events"
+	quiet := r.events == nil || c.anonymous || c.request.DryRun || c.request.Resource.Resource == "events"
 	for _, result := range results {
 		member := c.snapshot.Member(result.Policy)
 		member.Tally.Add(result.Outcome)

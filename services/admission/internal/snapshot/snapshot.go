@@ -57,11 +57,8 @@ type Member struct {
 	Tally *Tally
 }
 
-// resident is a policy in one phase, across its versions.
-type resident struct {
-	phase     policy.RuleType
-	kind, key string
-}
+// resident is a policy, across its versions.
+type resident struct{ kind, key string }
 
 // New builds a snapshot. The previous one may be nil.
 func New(input Input, previous *Snapshot) *Snapshot {
@@ -102,18 +99,17 @@ func New(input Input, previous *Snapshot) *Snapshot {
 		exemptions := *input.Exemptions
 		exemptions.Namespaces = slices.Concat(exemptions.Namespaces, input.Settings.IgnoredNamespaces())
 		s.Layout = layout.New(policies, input.APIs, exemptions)
-		s.route(policy.Validate, s.Layout.Validating, attachments, previous)
-		s.route(policy.Mutate, s.Layout.Mutating, attachments, previous)
+		s.route(s.Layout.Validating, attachments, previous)
 	}
 	return s
 }
 
-func (s *Snapshot) route(phase policy.RuleType, hooks []layout.Webhook, attachments []*engine.Policy, previous *Snapshot) {
+func (s *Snapshot) route(hooks []layout.Webhook, attachments []*engine.Policy, previous *Snapshot) {
 	for _, hook := range hooks {
 		policies := slices.Clone(attachments)
 		for _, info := range hook.Policies {
 			policies = append(policies, s.members[info].Entry.Policy)
-			who := resident{phase, info.Kind.Kind, info.Key()}
+			who := resident{info.Kind.Kind, info.Key()}
 			s.homes[who] = hook.Path
 			// With the paths unchanged, each of two replicas could take the policy for the other webhook's.
 			if old, found := previous.homes[who]; found && old != hook.Path && previous.byPath[hook.Path] != nil {
@@ -124,7 +120,7 @@ func (s *Snapshot) route(phase policy.RuleType, hooks []layout.Webhook, attachme
 	}
 }
 
-// SetFor returns the policies to run for a URL path. Any path but a current webhook's gets them
+// SetFor returns the policies that validate at a URL path. Any path but a current webhook's gets them
 // all: while the API server and a replica disagree, a policy may run twice but is never left out.
 func (s *Snapshot) SetFor(path string, now time.Time) *engine.Set {
 	if set := s.byPath[path]; set != nil && now.After(s.settled) {

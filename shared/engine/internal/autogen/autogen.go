@@ -43,6 +43,16 @@ func TemplateOf(kind string) ([]string, bool) {
 	return nil, false
 }
 
+// TemplateOfResource returns the path of the Pod template in a resource, or nil.
+func TemplateOfResource(resource string) []string {
+	for _, controller := range Controllers() {
+		if controller.Resource == resource {
+			return controller.Template
+		}
+	}
+	return nil
+}
+
 // View returns object with the spec and metadata of its Pod template. The namespace is the
 // controller's, as it will be for its Pods. Their names are not known yet.
 func View(object map[string]any, template []string) map[string]any {

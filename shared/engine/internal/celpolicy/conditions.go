@@ -7,10 +7,12 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/matchcondition"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -28,6 +30,20 @@ func compileConditions(c *celenv.Compiler, path *field.Path, specs []admissionv1
 		compiled[i] = condition{spec.Name, c.CompileCondition(path.Index(i).Child("expression"), spec.Expression)}
 	}
 	return compiled
+}
+
+// narrow passes match conditions that compile on to the webhooks of the rules.
+func narrow(rules []policy.Rule, specs []admissionv1.MatchCondition) {
+	unless := matchcondition.Unless(specs, matchcondition.View{})
+	for _, rule := range rules {
+		for i, target := range rule.Targets {
+			rule.Targets[i].Unless = unless
+			if rule.Autogen {
+				view := matchcondition.View{Template: autogen.TemplateOfResource(target.Resource), AllMetadata: rule.Type == policy.Validate}
+				rule.Targets[i].Unless = matchcondition.Unless(specs, view)
+			}
+		}
+	}
 }
 
 func compileVariables(c *celenv.Compiler, path *field.Path, specs []admissionv1.Variable) {

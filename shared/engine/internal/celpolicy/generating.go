@@ -77,6 +77,9 @@ func (o *outline) compileEffect(c *celenv.Compiler, program *eval.Program, effec
 		program.Reads, program.Warnings = matcher.reads(), slices.Concat(matcher.warnings(path), o.warnings)
 	}
 	program.AddRule(policy.Rule{Type: o.phase, Targets: matcher.targets(program.Namespace, phase), Effect: effect}, p)
+	if len(problems) == 0 {
+		narrow(program.Rules[len(program.Rules)-1:], o.MatchConditions)
+	}
 	return problems
 }
 

@@ -70,8 +70,12 @@ func hasTargets(spec *policies.MutatingSpec) bool {
 }
 
 func setReinvocation(program *eval.Program, spec admissionv1.ReinvocationPolicyType) field.ErrorList {
-	program.Reinvoke = spec == admissionv1.IfNeededReinvocationPolicy
-	if !program.Reinvoke && spec != "" && spec != admissionv1.NeverReinvocationPolicy {
+	switch spec {
+	case admissionv1.IfNeededReinvocationPolicy:
+		program.Reinvocation = policy.ReinvokeIfNeeded
+	case "", admissionv1.NeverReinvocationPolicy:
+		program.Reinvocation = policy.ReinvokeNever
+	default:
 		return field.ErrorList{field.NotSupported(field.NewPath("spec", "reinvocationPolicy"), spec, []string{"IfNeeded", "Never"})}
 	}
 	return nil

@@ -82,6 +82,9 @@ func (o *outline) compile(program *eval.Program, actions policy.Actions, compile
 	p.body = compileBody(c)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)
+	if len(problems) == 0 {
+		narrow(program.Rules, o.MatchConditions)
+	}
 	return problems
 }
 
@@ -226,12 +229,8 @@ type podViews struct {
 }
 
 func newPodViews(run *eval.Run) *podViews {
-	request, views := run.Request, &podViews{}
-	for _, controller := range autogen.Controllers() {
-		if controller.Resource == request.Resource.Resource {
-			views.template = controller.Template
-		}
-	}
+	request := run.Request
+	views := &podViews{template: autogen.TemplateOfResource(request.Resource.Resource)}
 	views.object = jsonvalue.OrNull(autogen.View(request.Object, views.template))
 	views.oldObject = jsonvalue.OrNull(autogen.View(request.OldObject, views.template))
 	return views

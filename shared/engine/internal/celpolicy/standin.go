@@ -42,6 +42,7 @@ func (o *outline) standIn(program *eval.Program, evaluator eval.Evaluator) {
 		conditions := o.compileConditions(c, variables)
 		if compiled, reads, problems := c.Finish(); len(problems) == 0 {
 			p.variables, p.conditions, program.Reads = compiled, conditions, append(program.Reads, reads...)
+			narrow(program.Rules, o.MatchConditions)
 			return
 		}
 	}

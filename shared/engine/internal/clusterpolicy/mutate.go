@@ -25,7 +25,9 @@ type edit interface {
 func (c *compiler) mutation(r *rule, w *kyverno.Mutation, path *field.Path) {
 	r.kind, r.action = policy.Mutate, failureAction{base: enforce}
 	r.operations = []policy.Operation{policy.Create, policy.Update, policy.Connect}
-	r.body = mutation{c.edit(w.PatchStrategicMerge, w.PatchesJSON6902, w.ForEach, path)}
+	body := mutation{c.edit(w.PatchStrategicMerge, w.PatchesJSON6902, w.ForEach, path)}
+	r.body = body
+	c.program.Reinvocation = max(c.program.Reinvocation, reinvocationOf(body.edit, fmt.Sprint(w.PatchStrategicMerge, w.ForEach)))
 }
 
 func (c *compiler) edit(merge kyverno.JSON, jsonPatch string, loops []kyverno.MutateForEach, path *field.Path) edit {

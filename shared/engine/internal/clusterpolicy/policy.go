@@ -13,6 +13,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/matchcondition"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // maxTimeout is the API server's limit.
@@ -57,6 +59,11 @@ func compilePolicy(source eval.Source) field.ErrorList {
 	for _, r := range slices.Concat(rules, twins) {
 		r.addTo(source.Program)
 	}
+	shared.narrow(source.Program)
+	if source.Program.ApplyOne {
+		// In a second run the first rule would change nothing, and so make way for the next.
+		source.Program.Reinvocation = policy.ReinvokeNever
+	}
 	return nil
 }
 
@@ -67,6 +74,8 @@ type settings struct {
 	warn      bool
 	// gate holds webhookConfiguration.matchConditions.
 	gate *celpolicy.Rule
+	// unless is what the API server can apply of them.
+	unless string
 	// The defaults of rules that generate, or mutate existing objects.
 	generateExisting, mutateExisting, serverSideApply bool
 }
@@ -91,10 +100,23 @@ func (c *compiler) settings(spec *kyverno.PolicySpec, path *field.Path) settings
 		overrides: c.overrides(spec.ValidationFailureActionOverrides, path.Child("validationFailureActionOverrides")),
 		warn:      spec.EmitWarning,
 		gate:      c.gate(webhook, at),
+		unless:    matchcondition.Unless(webhook.MatchConditions, matchcondition.View{}),
 
 		generateExisting: spec.GenerateExisting || spec.GenerateExistingOnPolicyUpdate,
 		mutateExisting:   spec.MutateExistingOnPolicyUpdate,
 		serverSideApply:  spec.UseServerSideApply,
+	}
+}
+
+// narrow passes the match conditions on to the webhooks of the program's rules.
+func (s settings) narrow(program *eval.Program) {
+	if s.gate == nil {
+		return
+	}
+	for _, rule := range program.Rules {
+		for i := range rule.Targets {
+			rule.Targets[i].Unless = s.unless
+		}
 	}
 }
 

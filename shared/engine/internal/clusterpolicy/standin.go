@@ -42,6 +42,7 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 			source.Program.AddRule(policy.Rule{Name: r.name, Type: policy.Validate, Targets: targets}, standInRule{r, evaluator})
 		}
 	}
+	shared.narrow(source.Program)
 }
 
 // standInAction reports whether the rule could have refused or changed a request.

@@ -14,8 +14,6 @@ type Program struct {
 	Evaluators []Evaluator
 	// ApplyOne stops at the first rule that passes or fails.
 	ApplyOne bool
-	// Reinvoke runs a mutating policy once more if the object changes after its turn.
-	Reinvoke bool
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref

@@ -114,7 +114,7 @@ func (c *Chain) mutate(ctx context.Context, stages []stage, v *Verdict, options 
 		v.Results = append(v.Results, results...)
 	}
 	if v.Resource.Review != nil {
-		v.Object = v.Request.KeepPodSpec(v.Object)
+		v.Object = v.Request.KeepFixedFields(v.Object)
 	}
 }
 

@@ -176,6 +176,10 @@ func (p *planner) admissionArgs(addr, identity string) []string {
 	if p.webhookHost != "" {
 		p.webhookURL = httpsURL(p.webhookHost, addr)
 		args = append(args, "--webhook-url="+p.webhookURL, "--webhook-ca-file="+p.dir.caFile(), "--remove-webhooks-on-exit")
+		if listen, _ := webhookHosts(p.webhookHost); listen != "" {
+			// Only this machine can reach it.
+			args = append(args, "--anonymous-lookups")
+		}
 	}
 	return args
 }

@@ -1,0 +1,133 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+const (
+	addsLabel    = `patchStrategicMerge: {metadata: {labels: {tier: a}}}`
+	addsSidecar  = `patchesJson6902: '[{op: add, path: /spec/containers/-, value: {name: sidecar, image: r/sidecar}}]'`
+	extendsLabel = `patchStrategicMerge: {metadata: {labels: {tier: "{{ request.object.metadata.labels.tier }}b"}}}`
+	prefixes     = `foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "p/{{ element.image }}"}]}}}]`
+	setsRegistry = `foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "r/{{ element.name }}"}]}}}]`
+	mirrors      = `foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "r/{{ trim_prefix(element.image, 'r/') }}"}]}}}]`
+)
+
+func mutating(name, mutate string, spec ...string) string {
+	return fmt.Sprintf(`{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: %s}, spec: {
+		rules: [{name: r, match: {resources: {kinds: [Pod]}}, mutate: {%s}}], %s}}`, name, mutate, append(spec, "background: false")[0])
+}
+
+func TestWhatASecondRunCouldDo(t *testing.T) {
+	for mutate, want := range map[string]policy.Reinvocation{
+		addsLabel: policy.Idempotent, setsRegistry: policy.Idempotent,
+		`patchStrategicMerge: {metadata: {labels: {by: "{{ request.userInfo.username }}", copy: "{{ request.object.metadata.labels.app }}"}}}`: policy.Idempotent,
+		`patchesJson6902: '[{op: add, path: /spec/hostPID, value: false}]'`:                                                                    policy.Idempotent,
+
+		addsSidecar: policy.Cumulative, extendsLabel: policy.Cumulative, prefixes: policy.Cumulative, mirrors: policy.Cumulative,
+		`patchStrategicMerge: {metadata: {labels: {tier: "{{ @ }}b"}}}`:                   policy.Cumulative,
+		`patchStrategicMerge: {spec: {containers: [{name: "{{ random('[a-z]{4}') }}"}]}}`: policy.Cumulative,
+
+		`patchesJson6902: '[{op: remove, path: /spec/tolerations/0}]'`: policy.ReinvokeNever,
+	} {
+		if got := rig.Compile(t, mutating("p", mutate)).Info().Reinvocation; got != want {
+			t.Errorf("%s: got %d, want %d", mutate, got, want)
+		}
+	}
+	if got := rig.Compile(t, mutating("p", addsLabel, "applyRules: One")).Info().Reinvocation; got != policy.ReinvokeNever {
+		t.Errorf("applyRules: One: got %d", got)
+	}
+}
+
+func TestATopUpReachesWhatWasAddedAndRepeatsNothing(t *testing.T) {
+	const app, sidecar = `{name: app, image: r/app}`, `{name: sidecar, image: r/sidecar}`
+	pod := func(tier, containers string) string {
+		return `{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, labels: {tier: ` + tier + `}}, spec: {containers: [` + containers + `]}}`
+	}
+	for name, c := range map[string]struct {
+		mutations    []string
+		object, want string
+	}{
+		"an append":                {[]string{addsSidecar}, pod("a", app+","+sidecar), pod("a", app+","+sidecar)},
+		"a prefix":                 {[]string{prefixes}, pod("a", `{name: app, image: p/app}`), pod("a", `{name: app, image: p/app}`)},
+		"what a later rule edited": {[]string{addsLabel, extendsLabel}, pod("ab", app), pod("ab", app)},
+		"an injected container": {
+			[]string{mirrors, addsSidecar},
+			pod("a", app+","+sidecar+`, {name: proxy, image: proxy}`), pod("a", app+","+sidecar+`, {name: proxy, image: r/proxy}`),
+		},
+	} {
+		var documents []string
+		for i, mutate := range c.mutations {
+			documents = append(documents, mutating(fmt.Sprint("p", i), mutate))
+		}
+		got, results := rig.Set(t, documents...).MutateParts(t.Context(), rig.Create(t, c.object), &policy.Env{}, func(*policy.Info) engine.Part { return engine.TopUp })
+		if diff := cmp.Diff(rig.Value(t, c.want), any(got)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+		if c.object == c.want && len(results) > 0 {
+			t.Errorf("%s: reported %s again", name, rig.Outcomes(results))
+		}
+	}
+}
+
+type hungAPI struct{}
+
+func (hungAPI) Call(ctx context.Context, _, _ string, _ any) (any, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestASlowMutationLeavesOthersTheirTime(t *testing.T) {
+	slow := `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: slow}, spec: {failurePolicy: Ignore, webhookTimeoutSeconds: 2,
+		rules: [{name: r, match: {resources: {kinds: [Pod]}}, context: [{name: v, apiCall: {urlPath: /version}}],
+		mutate: {patchStrategicMerge: {metadata: {labels: {v: "{{ v }}"}}}}}]}}`
+	set, request := rig.Set(t, slow, mutating("next", addsLabel)), rig.Create(t, rig.Pod("hostname: a"))
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 11*time.Second)
+		defer cancel()
+		began := time.Now()
+		_, results := set.MutateParts(ctx, request, &policy.Env{API: hungAPI{}}, func(*policy.Info) engine.Part { return engine.Apply })
+		if took := time.Since(began); took != 1800*time.Millisecond || len(results) != 2 || results[1].Outcome != policy.Pass {
+			t.Errorf("took %s, and gave %s", took, rig.Outcomes(results))
+		}
+	})
+}
+
+func TestFieldsThatMutationLeavesAlone(t *testing.T) {
+	const owned = `ownerReferences: [{kind: Deployment, controller: true}]`
+	object := func(kind, metadata, podSpec string) string {
+		group := map[string]string{"Job": "batch"}[kind]
+		if group == "" {
+			group = "apps"
+		}
+		return fmt.Sprintf(`{apiVersion: %s/v1, kind: %s, metadata: {name: web, namespace: shop, %s}, spec: {template: {spec: {%s}}}}`, group, kind, metadata, podSpec)
+	}
+	const mutatedSpec = "hostname: ours, nodeSelector: {pool: ours}"
+	for name, c := range map[string]struct{ kind, metadata, old, sent, want string }{
+		"a Deployment's ReplicaSet":    {"ReplicaSet", owned, "", "hostname: a", "hostname: a"},
+		"a ReplicaSet that is scaled":  {"ReplicaSet", owned, "hostname: a", "hostname: a", "hostname: a"},
+		"a ReplicaSet of its own":      {"ReplicaSet", "labels: {}", "", "hostname: a", mutatedSpec},
+		"a CronJob's new Job":          {"Job", owned, "", "hostname: a", mutatedSpec},
+		"an older Job":                 {"Job", "labels: {}", "hostname: a", "hostname: a", "hostname: a"},
+		"a suspended Job that is sent": {"Job", "labels: {}", "hostname: a", "hostname: a, nodeSelector: {pool: b}", "hostname: a, nodeSelector: {pool: ours}"},
+	} {
+		request := rig.Create(t, object(c.kind, c.metadata, c.sent))
+		if c.old != "" {
+			request = rig.Update(t, object(c.kind, c.metadata, c.old), object(c.kind, c.metadata, c.sent))
+		}
+		mutated, _ := rig.Set(t, mutating("p", "patchStrategicMerge: {spec: {"+mutatedSpec+"}}")).Mutate(t.Context(), request, &policy.Env{})
+		if diff := cmp.Diff(rig.Value(t, object(c.kind, c.metadata, c.want)), any(request.KeepFixedFields(mutated))); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+}
