@@ -14,7 +14,7 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 RACE     ?= 1
 GOTEST   := CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -timeout 60m
 
-.PHONY: help build run test integration e2e node node-test node-files chaos soak lint generate tidy verify breaking corpus bench images dist clean
+.PHONY: help build run test integration e2e node node-test node-files node-release chaos soak lint generate tidy verify breaking corpus bench images dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,7 +51,7 @@ ON_NODE  := $(CURDIR)/$(NODE)/node -images $(CURDIR)/$(NODE)
 node: node-files ## Keep a real Kubernetes node up, with this checkout's images loaded (needs root)
 	@$(ON_NODE)
 
-node-test: node-files $(NODE)/$(RELEASED) ## Install, restart, upgrade and uninstall the chart on a real node (needs root)
+node-test: node-files node-release ## Install, restart, upgrade and uninstall the chart on a real node (needs root)
 	go test -vet=off -timeout 30m -count=1 -v -exec '$(ON_NODE)' $(TESTFLAGS) ./integration/node -args -released='$(CURDIR)/$(NODE)/$(RELEASED)'
 
 # The version is the chart's default tag.
@@ -64,6 +64,7 @@ node-files:
 	cp .cache/release/$(NATIVE)/plimsoll $(NODE)/
 
 # The release's images, CLI and chart, built by its own Makefile.
+node-release: $(NODE)/$(RELEASED)
 $(NODE)/$(RELEASED):
 	@git cat-file -e '$(RELEASED)^{commit}' || { echo 'The upgrade test needs commit $(RELEASED): run git fetch --unshallow.' >&2; exit 1; }
 	set -e; source=$$(mktemp -d); trap 'rm -rf "$$source"' EXIT; git archive $(RELEASED) | tar -x -C "$$source"; \
