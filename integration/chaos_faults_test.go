@@ -26,11 +26,12 @@ const (
 
 // schedule gives faults in an order that depends only on its seed.
 type schedule struct {
-	*suiteRig
+	*load
 
-	t      *testing.T
 	random *rand.Rand
 	round  int
+	// unhealed ends the previous fault, if that still lasts.
+	unhealed func()
 }
 
 // A fault takes effect, and returns what it hit and how to end it. One that takes the API server away ends by itself,
@@ -45,6 +46,7 @@ func faultsNamed(t *testing.T, names []string) (kinds []fault) {
 		"restart-api": (*schedule).restartControlPlane, "freeze-api": (*schedule).freezeControlPlane,
 		"compact": (*schedule).compactEtcd, "restore": (*schedule).restoreEtcd,
 		"cut": (*schedule).cutStreams, "stall": (*schedule).stallStreams, "rotate": (*schedule).rotateCA, "revoke": (*schedule).revokeRights,
+		"roll": (*schedule).rollReplicas,
 	}
 	known := slices.Sorted(maps.Keys(all))
 	if len(names) == 0 {
@@ -61,18 +63,24 @@ func faultsNamed(t *testing.T, names []string) (kinds []fault) {
 // run gives each kind of fault once in each round. One that needs healing lasts into the next.
 func (s *schedule) run(kinds []fault, rounds int) {
 	time.Sleep(2 * time.Second) // Each kind of work has to succeed once.
-	healLast := func() {}
 	for s.round = range rounds {
 		for _, i := range s.random.Perm(len(kinds)) {
 			what, heal := kinds[i](s)
 			s.t.Logf("%s %s", time.Now().Format(time.StampMilli), what)
 			time.Sleep(500 * time.Millisecond)
-			healLast()
-			healLast = heal
+			s.healPrevious()
+			s.unhealed = heal
 			time.Sleep(s.length())
 		}
 	}
-	healLast()
+	s.healPrevious()
+}
+
+func (s *schedule) healPrevious() {
+	if s.unhealed != nil {
+		s.unhealed()
+		s.unhealed = nil
+	}
 }
 
 // length is short in the first round, which is all that `make test` runs.
@@ -114,6 +122,33 @@ func (s *schedule) kill(victims []replica) (string, func()) {
 func (s *schedule) killReplicas() (string, func()) { return s.kill(s.node()) }
 
 func (s *schedule) killService() (string, func()) { return s.kill(pick(s.random, s.services())) }
+
+// rollReplicas restarts every replica gracefully. No request may fail meanwhile, so no other fault may last.
+func (s *schedule) rollReplicas() (string, func()) {
+	s.healPrevious()
+	for _, replica := range s.replicas {
+		replica.WaitReady(s.t)
+	}
+	s.awaitCalm()
+	began := time.Now()
+	for i := range replicaCount {
+		for _, service := range s.services() {
+			service[i].Signal(s.t, syscall.SIGTERM)
+		}
+		for _, service := range s.services() {
+			if code := service[i].Wait(s.t); code != 0 {
+				s.t.Errorf("%s exited with code %d on SIGTERM", service[i], code)
+			}
+			service[i].Start(s.t)
+		}
+		for _, service := range s.services() {
+			service[i].WaitReady(s.t)
+		}
+	}
+	s.awaitCalm() // A request that hangs has to end, too.
+	s.restarts = append(s.restarts, period{began, time.Now()})
+	return "restarted every replica gracefully", func() {}
+}
 
 func (s *schedule) freezeReplicas() (string, func()) {
 	victims := s.node()

@@ -41,6 +41,7 @@ func convergedState() *state {
 		"ConfigMap lasting/probe-2-a":   `"data": {"by": "admin"}`,
 		"ServiceAccount lasting/user-1": ``,
 		"ConfigMap lasting/user-1":      ``,
+		chaosTally:                      `"data": {"marks": "- user-1 user-2"}`,
 		"Pod shop/lasting":              ``,
 		"PolicyReport shop/lasting":     `"scope": {"name": "lasting"}, "summary": {"pass": 2}`,
 		"Parent shop/parent":            `"metadata": {"annotations": {"value": "2"}}`,

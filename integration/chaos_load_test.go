@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -18,8 +20,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
-// The load deletes each Pod, ServiceAccount and Namespace after it has made this many more.
-const loadPopulation = 10
+const (
+	// The load deletes each Pod, ServiceAccount and Namespace after it has made this many more.
+	loadPopulation = 10
+	// calmPeriod is how long no request may fail before the cluster counts as recovered.
+	calmPeriod = 2 * time.Second
+	goodPods   = "good Pods"
+)
 
 // load is what users do meanwhile. Any request may fail under a fault, or take effect although it seemed to fail,
 // so what must hold afterwards is worked out from the stored objects.
@@ -29,8 +36,13 @@ type load struct {
 	t                *testing.T
 	caSecret, target kube.Ref
 
-	mu      sync.Mutex // guards retired while the load runs
-	retired map[string]time.Time
+	// restarts is written by the schedule alone.
+	restarts []period
+
+	mu       sync.Mutex // guards what follows while the load runs
+	retired  map[string]time.Time
+	attempts []attempt
+	marks    map[string][]string
 }
 
 // newLoad installs the policies and the objects that outlast a run.
@@ -45,8 +57,11 @@ func newLoad(t *testing.T, r *suiteRig) *load {
 		return err
 	})
 	r.enforce(t, admissionNoHostPID("edited", "Enforce")+"---\n"+admissionNoHostIPC)
-	r.awaitCondition(t, "clusterpolicy/by-lookup", "", "True", "")
-	l := &load{suiteRig: r, t: t, retired: map[string]time.Time{}, caSecret: r.injection.secret(t, "ca", injectAllowed, injectorCA(t, time.Hour))}
+	for _, policy := range []string{"by-lookup", "append-strict", "append-slow", "append-lenient"} {
+		r.awaitCondition(t, "clusterpolicy/"+policy, "", "True", "")
+	}
+	l := &load{suiteRig: r, t: t, retired: map[string]time.Time{}, marks: map[string][]string{}}
+	l.caSecret = r.injection.secret(t, "ca", injectAllowed, injectorCA(t, time.Hour))
 	l.target = r.injection.target(t, injectValidating, "shop", injectFromSecret, "/ca", nil)
 	r.decryption.holds(t, "parent", "Applied", decryptionYAML("child", ""))
 	r.decryption.holds(t, "unchanged", "Applied", decryptionYAML("vandalized", "intact"))
@@ -60,7 +75,7 @@ func (l *load) start() (stop func()) {
 		pause time.Duration
 		do    func(ctx context.Context, n int) error
 	}{
-		"good Pods":  {250 * time.Millisecond, l.goodPod},
+		goodPods:     {250 * time.Millisecond, l.goodPod},
 		"bad Pods":   {100 * time.Millisecond, l.badPod},
 		"Namespaces": {2 * time.Second, l.namespaceWithBadPod},
 		"policies":   {2 * time.Second, l.editPolicies},
@@ -75,9 +90,14 @@ func (l *load) start() (stop func()) {
 		var last error
 		end := pkiRepeat(work.pause, func() {
 			tries++
-			if last = work.do(context.Background(), tries); last == nil {
+			began := time.Now()
+			last = work.do(context.Background(), tries)
+			if last == nil {
 				done++
 			}
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.attempts = append(l.attempts, attempt{period{began, time.Now()}, name, last})
 		})
 		stops = append(stops, func() {
 			end()
@@ -91,6 +111,26 @@ func (l *load) start() (stop func()) {
 			stop()
 		}
 	}
+}
+
+// awaitCalm waits until good Pods have been admitted for calmPeriod from now, with no failed request of any kind.
+func (l *load) awaitCalm() {
+	called := time.Now()
+	harness.Eventually(l.t, "requests to succeed", func() error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		calmSince, err := called, errors.New("too few have ended")
+		for _, a := range l.attempts {
+			switch {
+			case a.ended.Before(called):
+			case a.failed():
+				calmSince, err = a.ended, a.err
+			case a.work == goodPods && a.began.Sub(calmSince) > calmPeriod:
+				err = nil
+			}
+		}
+		return err
+	})
 }
 
 func (l *load) create(ctx context.Context, name, format string, args ...any) error {
@@ -107,9 +147,25 @@ func (l *load) retire(ctx context.Context, prefix string, n int) {
 
 const loadPod = `{"metadata": {"name": "%s-%d"}, "spec": {%s "containers": [{"name": "app", "image": %q}]}}`
 
+// goodPod records the arguments that mutations have appended. Under a fault, one that ignores failures may be missing.
 func (l *load) goodPod(ctx context.Context, n int) error {
 	l.retire(ctx, "Pod shop/good-", n)
-	return l.create(ctx, "Pod shop/", loadPod, "good", n, "", "app:1")
+	var pod corev1.Pod
+	body := fmt.Appendf(nil, `{"metadata": {"name": "good-%d", "labels": {"marked": "true"}},
+		"spec": {"containers": [{"name": "app", "image": "app:1", "args": ["given"]}]}}`, n)
+	if err := l.Client.Create(ctx, at("Pod shop/"), body, &pod); err != nil {
+		return err
+	}
+	args := pod.Spec.Containers[0].Args
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.marks["Pod shop/"+pod.Name] = args
+	for _, mark := range []string{"strict", "slow", "lenient"} {
+		if !slices.Contains(args, mark) {
+			return fmt.Errorf("append-%s has not mutated %s", mark, pod.Name)
+		}
+	}
+	return nil
 }
 
 // refused succeeds if a policy gave the refusal, and not an outage.
@@ -135,13 +191,17 @@ func (l *load) namespaceWithBadPod(ctx context.Context, n int) error {
 	return l.refused(l.create(ctx, fmt.Sprintf("Pod brief-%d/", n), loadPod, "bad", n, "", "app:1"))
 }
 
-// editPolicies changes a policy that must stay in force, and replaces another with one of a new name.
+// editPolicies changes a policy that must stay in force, and replaces another with one of a new name and
+// timeout, which moves the webhooks.
 func (l *load) editPolicies(ctx context.Context, n int) error {
 	_ = l.Client.Delete(ctx, at(fmt.Sprint("ClusterPolicy passing-", n-1)), metav1.DeleteOptions{}) // It may never have been made.
 	patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/rules/0/validate/message", "value": "Host PID is not allowed, edit %d"}]`, n)
 	return errors.Join(l.Client.Patch(ctx, at("ClusterPolicy edited"), types.JSONPatchType, patch, nil),
 		l.create(ctx, "ClusterPolicy ", `{"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "metadata": {"name": "passing-%d"}, "spec": {"background": false,
-			"rules": [{"name": "named", "match": {"any": [{"resources": {"kinds": ["Pod"]}}]}, "validate": {"pattern": {"metadata": {"name": "?*"}}}}]}}`, n))
+			"webhookConfiguration": {"timeoutSeconds": %d},
+			"rules": [{"name": "named", "match": {"any": [{"resources": {"kinds": ["Pod"]}}]}, "validate": {"pattern": {"metadata": {"name": "?*"}}}},
+				{"name": "noted", "match": {"any": [{"resources": {"kinds": ["Pod"], "operations": ["CREATE"]}}]},
+					"mutate": {"patchStrategicMerge": {"metadata": {"annotations": {"noted": "true"}}}}}]}}`, n, 11+n%3))
 }
 
 func (l *load) editSettings(ctx context.Context, n int) error {

@@ -70,7 +70,8 @@ func startSuiteRig(t *testing.T) *suiteRig {
 		dir := mount(pkiWebhook)
 		return env.LaunchAdmission(t, cluster, []*harness.Service{store}, identity("admission"), "--webhook-url=https://"+webhooks.Addr,
 			"--tls-cert-file="+filepath.Join(dir, pki.CertFile), "--tls-private-key-file="+filepath.Join(dir, pki.KeyFile),
-			"--webhook-ca-file="+filepath.Join(dir, pki.CAFile), "--background-addr="+inbox.Target, "--cleanup-service-account=plimsoll-cleanup")
+			"--webhook-ca-file="+filepath.Join(dir, pki.CAFile), "--background-addr="+inbox.Target, "--cleanup-service-account=plimsoll-cleanup",
+			"--shutdown-delay=1s")
 	})
 	two("background", nil, func() *harness.Service {
 		return inbox.Add(func(addr string) *harness.Service {

@@ -48,7 +48,7 @@ func (g gauge) trend(readings []float64) (first, last float64, flat bool) {
 }
 
 func TestSoak(t *testing.T) {
-	underLoad(t, func(r *suiteRig) {
+	underLoad(t, func(r *load) {
 		readings := map[string][]float64{}
 		for range soakSamples {
 			time.Sleep(*soakLength / soakSamples)

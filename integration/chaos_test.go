@@ -15,17 +15,18 @@ var (
 )
 
 // underLoad runs the whole suite under load for as long as trial takes, and then checks what must always hold.
-func underLoad(t *testing.T, trial func(*suiteRig)) {
+func underLoad(t *testing.T, trial func(*load)) {
 	t.Helper()
 	l := newLoad(t, startSuiteRig(t))
 	past := history{before: l.awaitConvergence(t)}
 	began := time.Now()
 	func() {
 		defer l.start()()
-		trial(l.suiteRig)
+		trial(l)
 	}()
 	defer func() { // The history may explain a failure to converge.
 		past.requests, past.retired = l.Audit(t, began), l.retired
+		past.attempts, past.restarts, past.marks = l.attempts, l.restarts, l.marks
 		for _, wrong := range past.wrongs() {
 			t.Error(wrong)
 		}
@@ -36,7 +37,7 @@ func underLoad(t *testing.T, trial func(*suiteRig)) {
 func TestChaos(t *testing.T) {
 	t.Logf("the seed is %d", *chaosSeed)
 	kinds := faultsNamed(t, strings.FieldsFunc(*chaosFaults, func(r rune) bool { return r == ',' }))
-	underLoad(t, func(r *suiteRig) {
-		(&schedule{suiteRig: r, t: t, random: rand.New(rand.NewPCG(*chaosSeed, 0))}).run(kinds, *chaosRounds)
+	underLoad(t, func(l *load) {
+		(&schedule{load: l, random: rand.New(rand.NewPCG(*chaosSeed, 0))}).run(kinds, *chaosRounds)
 	})
 }

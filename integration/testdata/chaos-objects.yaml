@@ -31,3 +31,8 @@ apiVersion: v1
 kind: Pod
 metadata: {name: lasting, namespace: shop}
 spec: {containers: [{name: app, image: "app:1"}]}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: tally, namespace: lasting}
+data: {marks: "-"}

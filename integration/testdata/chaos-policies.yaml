@@ -56,3 +56,51 @@ spec:
         name: "{{ request.object.metadata.name }}"
         namespace: lasting
         data: {data: {by: "{{ request.userInfo.username }}"}}
+---
+# These append, so that a repeat shows. Their settings differ, so that they may get different webhooks.
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: append-strict}
+spec:
+  background: false
+  webhookConfiguration: {failurePolicy: Fail}
+  rules:
+    - name: append
+      match: {any: [{resources: {kinds: [Pod], operations: [CREATE], selector: {matchLabels: {marked: "true"}}}}]}
+      mutate:
+        patchesJson6902: '[{"op": "add", "path": "/spec/containers/0/args/-", "value": "strict"}]'
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: append-slow}
+spec:
+  background: false
+  webhookConfiguration: {failurePolicy: Fail, timeoutSeconds: 15}
+  rules:
+    - name: append
+      match: {any: [{resources: {kinds: [Pod], operations: [CREATE], selector: {matchLabels: {marked: "true"}}}}]}
+      mutate:
+        patchesJson6902: '[{"op": "add", "path": "/spec/containers/0/args/-", "value": "slow"}]'
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: append-lenient}
+spec:
+  background: false
+  webhookConfiguration: {failurePolicy: Ignore}
+  rules:
+    - name: append
+      match: {any: [{resources: {kinds: [Pod], operations: [CREATE], selector: {matchLabels: {marked: "true"}}}}]}
+      mutate:
+        patchesJson6902: '[{"op": "add", "path": "/spec/containers/0/args/-", "value": "lenient"}]'
+---
+apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: tally}
+spec:
+  rules:
+    - name: append
+      match: {any: [{resources: {kinds: [ServiceAccount], namespaces: [lasting], names: ["user-*"], operations: [CREATE]}}]}
+      mutate:
+        targets: [{apiVersion: v1, kind: ConfigMap, namespace: lasting, name: tally}]
+        patchStrategicMerge: {data: {marks: "{{ target.data.marks }} {{ request.object.metadata.name }}"}}
