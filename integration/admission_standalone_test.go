@@ -86,10 +86,10 @@ func TestAdmissionRefusesBadReviews(t *testing.T) {
 	f := startAdmissionFolder(t, map[string]string{"pid.yaml": admissionNoHostPID("no-host-pid", "Enforce")})
 	good := admissionReview(t)
 	for body, want := range map[string]string{
-		"":                         "400 the body is empty; expected an AdmissionReview",
-		good[:len(good)/2]:         "400 the body is not a valid AdmissionReview",
-		"{}":                       "400 expected kind AdmissionReview of admission.k8s.io/v1",
-		strings.Repeat("[", 1<<20): "400 the body is not a valid AdmissionReview",
+		"":                          "400 the body is empty; expected an AdmissionReview",
+		good[:len(good)/2]:          "400 the body is not a valid AdmissionReview",
+		"{}":                        "400 expected kind AdmissionReview of admission.k8s.io/v1",
+		strings.Repeat("[", 1<<20):  "400 the body is not a valid AdmissionReview",
 		strings.Repeat(" ", 41<<20): "413 the body is larger than the limit of 40 MiB",
 	} {
 		status, reply, err := f.post(t, "/validate", body)
