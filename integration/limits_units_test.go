@@ -10,6 +10,7 @@ func limitsInUnitTests() []limit {
 	)
 	return []limit{
 		{stated: "admission.md: Bodies over «32 KiB», together | «2 MiB»", unit: review + "TestOverloadNeverAllows"},
+		{stated: "admission.md: Bodies of «1 MiB», «32» reviews in progress", unit: review + "TestAnonymousCallersCannotDelayTheAPIServer"},
 		{stated: "admission.md: up to «128» while they wait", unit: review + "TestTurnsFollowTheProcessors"},
 		{stated: "admission.md: Connections | «160»", unit: gate + "TestSlowCallersKeepNobodyOut"},
 		{stated: "admission.md: kept alive | «96», for «2» minutes", unit: gate + "TestAbandonedConnectionsKeepNobodyOut"},

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
@@ -81,6 +82,10 @@ type Handler struct {
 	// These two take other bodies, and have no judge.
 	authorizing, admitting route
 
+	// anonymous and anonymousReviews bound callers other than the API server.
+	anonymous        *limits
+	anonymousReviews *semaphore.Weighted
+
 	logged   *rate.Limiter
 	auditing sync.Mutex // held by the one audit that may run
 }
@@ -128,6 +133,7 @@ func NewHandler(config Config) *Handler {
 	h.guarding = route{"guard", h.guard, m.of("guard")}
 	h.authorizing = route{"authorize", nil, m.of("authorize")}
 	h.admitting = route{"admit", nil, m.of("admit")}
+	h.anonymous, h.anonymousReviews = newAnonymousLimits(), semaphore.NewWeighted(maxAnonymousReviews)
 	h.logged = rate.NewLimiter(linesPerSecond, lineBurst)
 	return h
 }
@@ -198,24 +204,34 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	ctx, cancel := context.WithDeadline(ctx, arrived.Add(timeout-timeout/10))
 	defer cancel()
 
-	body, problem := h.limits.read(ctx, w, r)
+	anonymous, limits := h.isAnonymous(ctx, r.URL.Path), h.limits
+	if anonymous && !h.config.AnonymousLookups {
+		limits = h.anonymous
+	}
+	// The API server has no secret for access reviews, so it must not be turned away with the others.
+	if limits == h.anonymous && route != &h.authorizing {
+		if !h.anonymousReviews.TryAcquire(1) {
+			return nil, overloaded()
+		}
+		defer h.anonymousReviews.Release(1)
+	}
+	body, problem := limits.read(ctx, w, r)
 	if problem != nil {
 		return nil, problem
 	}
-	defer h.limits.release(body)
+	defer limits.release(body)
 	defer gate.Hold(ctx)()
 	if route == &h.authorizing {
 		return h.authorize(ctx, body.Bytes())
 	}
 	if body.truncated {
-		return h.denyUnreadable(body.Bytes(), tooLarge())
+		return h.denyUnreadable(body.Bytes(), limits.tooLarge())
 	}
-	anonymous := h.isAnonymous(ctx, r.URL.Path)
-	current, problem := h.turn(ctx)
+	current, problem := h.turn(ctx, limits)
 	if problem != nil {
 		return nil, problem
 	}
-	defer h.limits.leave()
+	defer limits.leave()
 	if anonymous {
 		if current, problem = h.forAnonymous(current, route); problem != nil {
 			return nil, problem
@@ -243,11 +259,11 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 }
 
 // turn waits until a review may be judged. Unless it is refused, the caller must leave the limits.
-func (h *Handler) turn(ctx context.Context) (*snapshot.Snapshot, *refusal) {
+func (h *Handler) turn(ctx context.Context, limits *limits) (*snapshot.Snapshot, *refusal) {
 	if h.config.Snapshot() == nil {
 		return nil, notReady()
 	}
-	if !h.limits.enter(ctx) {
+	if !limits.enter(ctx) {
 		return nil, overloaded()
 	}
 	return h.config.Snapshot(), nil

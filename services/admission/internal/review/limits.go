@@ -24,6 +24,10 @@ const (
 	// maxBytesInFlight bounds all larger bodies together, since decoded they take about ten times
 	// as much. A body that is larger still goes alone.
 	maxBytesInFlight = 2 << 20
+
+	maxAnonymousBytes = 1 << 20
+	// maxAnonymousReviews leaves most connections to the API server.
+	maxAnonymousReviews = 32
 )
 
 // limits bounds the work in progress. Those who wait are bounded by connections and their deadline.
@@ -31,6 +35,8 @@ type limits struct {
 	*turns
 	inFlight *semaphore.Weighted
 	small    sync.Pool
+	// maxBody is the limit of one body, and room is that of inFlight.
+	maxBody, room int64
 }
 
 type body struct {
@@ -42,23 +48,30 @@ type body struct {
 }
 
 func newLimits() *limits {
-	return &limits{inFlight: semaphore.NewWeighted(maxBytesInFlight), turns: newTurns()}
+	return &limits{inFlight: semaphore.NewWeighted(maxBytesInFlight), turns: newTurns(), maxBody: maxBodyBytes, room: maxBytesInFlight}
+}
+
+// newAnonymousLimits are for callers other than the API server. If they shared its limits, any Pod
+// could make its reviews wait until failurePolicy: Ignore let them through.
+func newAnonymousLimits() *limits {
+	one := &turns{least: 1, limit: 1, busy: func() bool { return true }}
+	return &limits{inFlight: semaphore.NewWeighted(maxAnonymousBytes), turns: one, maxBody: maxAnonymousBytes, room: maxAnonymousBytes}
 }
 
 func overloaded() *refusal {
 	return &refusal{http.StatusServiceUnavailable, "overloaded", "admission is overloaded: the review's turn did not come in time"}
 }
 
-func tooLarge() *refusal {
-	return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is larger than the limit of %d MiB", maxBodyBytes>>20)}
+func (l *limits) tooLarge() *refusal {
+	return &refusal{http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("the body is larger than the limit of %d MiB", l.maxBody>>20)}
 }
 
 // read returns the body of a request, which the caller must release. Of a review that is too
 // large it returns the beginning, for that to be denied.
 func (l *limits) read(ctx context.Context, w http.ResponseWriter, r *http.Request) (*body, *refusal) {
 	// The API server always sends a timeout, and an HTTP error would not stop its request.
-	if r.ContentLength > maxBodyBytes && r.URL.Path != authorizePath && r.URL.RawQuery == "" {
-		return nil, tooLarge()
+	if r.ContentLength > l.maxBody && r.URL.Path != authorizePath && r.URL.RawQuery == "" {
+		return nil, l.tooLarge()
 	}
 	b, pooled := l.small.Get().(*body)
 	if !pooled {
@@ -78,8 +91,8 @@ func (l *limits) read(ctx context.Context, w http.ResponseWriter, r *http.Reques
 
 func (l *limits) readLarge(ctx context.Context, w http.ResponseWriter, r *http.Request, b *body) *refusal {
 	size := r.ContentLength
-	if size < 0 || size > maxBytesInFlight {
-		size = maxBytesInFlight
+	if size < 0 || size > l.room {
+		size = l.room
 	}
 	resume := gate.Queue(ctx)
 	err := l.inFlight.Acquire(ctx, size)
@@ -91,7 +104,7 @@ func (l *limits) readLarge(ctx context.Context, w http.ResponseWriter, r *http.R
 	control := http.NewResponseController(w)
 	deadline, _ := ctx.Deadline()
 	_ = control.SetReadDeadline(deadline)
-	limit := int64(maxBodyBytes)
+	limit := l.maxBody
 	if r.URL.Path == authorizePath {
 		limit = maxAccessBytes
 	} else if r.ContentLength > limit {
