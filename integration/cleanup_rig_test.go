@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -108,12 +109,26 @@ func cleanupPolicy(kind, name, metadata, spec string) string {
 const cleanupUnless = `matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps]}]},
   conditions: [{name: unwanted, expression: "object.data.state != 'keep'"}]`
 
-// runOnce makes a policy overdue for the only run that it will have, so that no later one can hide a loss.
+// runOnce returns when a policy is due for the only run that it will have, so that no later one can hide a loss.
 func (r cleanupRig) runOnce(t *testing.T, object string) {
 	t.Helper()
-	patch := []string{"patch", object, "--namespace=" + r.namespace, "--type=merge"}
-	r.MustKubectl(t, "", append(patch, "--subresource=status", `--patch={"status": {"lastExecutionTime": "2001-01-01T00:00:00Z"}}`)...)
-	r.MustKubectl(t, "", append(patch, `--patch={"spec": {"schedule": "0 0 1 1 * 2002,2099"}}`)...)
+	for margin := 2 * time.Second; ; margin *= 2 {
+		due := time.Now().Add(margin).Truncate(time.Second)
+		if edited := r.reschedule(t, object, due); edited.Before(due) {
+			time.Sleep(time.Until(due))
+			return
+		}
+	}
+}
+
+// reschedule has a policy run at one moment and then not before 2099, and returns when the API server took the edit.
+func (r cleanupRig) reschedule(t *testing.T, object string, at time.Time) time.Time {
+	t.Helper()
+	stamp := r.MustKubectl(t, "", "patch", object, "--namespace="+r.namespace, "--type=merge", "--field-manager=schedule",
+		`--patch={"spec": {"schedule": "`+at.Format("5 4 15 2 1 * 2006")+`,2099"}}`, `--output=jsonpath={.metadata.managedFields[?(@.manager=="schedule")].time}`)
+	edited, err := time.Parse(time.RFC3339, strings.TrimSpace(stamp))
+	harness.Check(t, err)
+	return edited
 }
 
 // create makes an object from fields in JSON, and labels written as key=value.

@@ -19,6 +19,7 @@ func TestCleanup(t *testing.T) {
 	r := startCleanupRig(t)
 	r.run(t, "each kind", cleanupRig.eachKind)
 	r.run(t, "Namespaces and protection", cleanupRig.protection)
+	r.run(t, "no wider than written", cleanupRig.noWiderThanWritten)
 	r.run(t, "propagation", cleanupRig.propagation)
 	r.run(t, "preview, dry run and cap", cleanupRig.rehearsal)
 	r.run(t, "changes and failures in mid-sweep", cleanupRig.changes)
@@ -106,6 +107,30 @@ func (r cleanupRig) protection(t *testing.T) {
 			t.Errorf("%s: deleted at %v (%v), and its ConfigMap: %v", namespace, object.DeletionTimestamp, err, inside)
 		}
 	}
+}
+
+func (r cleanupRig) noWiderThanWritten(t *testing.T) {
+	r.configMap(t, "named", "old", "wide=y")
+	r.configMap(t, "unwanted", "old", "wide=y")
+	r.Apply(t, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: wide, labels: {wide: "y"}},
+  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}}
+---
+{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e, namespace: `+r.namespace+`},
+  spec: {exceptions: [{policyName: wide, ruleNames: ["*"]}], match: {any: [{resources: {kinds: [ConfigMap], names: [named]}}]}}}
+`+cleanupPolicy("DeletingPolicy", "wide", "", `matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps, persistentvolumes]}],
+  objectSelector: {matchLabels: {wide: "y"}}, namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+r.namespace+`}}}`))
+	r.awaitCondition(t, "dpol/wide", "Ready", "True", "PersistentVolume is in no namespace, so selecting by namespace deletes none; the PolicyException "+r.namespace+"/e is not honoured")
+
+	// This schedule had a match between the policy's creation and the edit.
+	missed := time.Now().Add(time.Second).Truncate(time.Second)
+	time.Sleep(time.Until(missed))
+	r.reschedule(t, "dpol/wide", missed)
+	r.awaitCondition(t, "dpol/wide", "Scheduled", "True", missed.AddDate(2099-missed.Year(), 0, 0).UTC().Format(time.RFC3339))
+	harness.Check(t, r.holds(t, "configmaps", "named unwanted"))
+
+	r.runOnce(t, "dpol/wide")
+	r.awaitCondition(t, "dpol/wide", "LastRun", "True", "examined 2, deleted 1, protected 1")
+	harness.Check(t, r.holds(t, "configmaps", "named"))
 }
 
 func (r cleanupRig) propagation(t *testing.T) {

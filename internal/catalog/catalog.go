@@ -154,7 +154,22 @@ func (c *Catalog) refresh(ctx context.Context, s *shelf, apis *served.Index) err
 	case !status.Synced:
 		return fmt.Errorf("not synced (%s): %s", status.State, status.Message)
 	}
+	if c.config.Folder && s.seen == nil {
+		if err := checkFirstSet(items); err != nil {
+			return err
+		}
+	}
 	s.update(items, c.config.Log)
+	return nil
+}
+
+// checkFirstSet keeps a restart from ending a policy that a broken edit had left in force, where no stand-in can take its place.
+func checkFirstSet(items []storeclient.Item[*Entry]) error {
+	for _, item := range items {
+		if e := item.Value; e.Policy != nil && e.Policy.Info().Partial && !e.Policy.Info().IgnoreErrors {
+			return fmt.Errorf("%s: cannot tell which requests %s is for: %w", e.file, e.Object.Name, e.Problem)
+		}
+	}
 	return nil
 }
 

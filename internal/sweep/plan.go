@@ -11,7 +11,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -59,7 +58,7 @@ type Plan struct {
 	ClusterScoped []string
 	// Ambiguous are the kinds that several custom groups serve, and that the policy names without one.
 	Ambiguous []string
-	// Unselected are the kinds outside namespaces that a namespaceSelector is meant to narrow, and cannot.
+	// Unselected are the kinds outside namespaces that the policy selects by namespace, and so does not delete.
 	Unselected []string
 	// Filtered are the kinds of which resourceFilters spare every object. NoteFilters sets it.
 	Filtered []string
@@ -84,9 +83,11 @@ func (d Discovery) Plan(info *policy.Info) (plan Plan) {
 			plan.ClusterScoped = append(plan.ClusterScoped, d[found[0]].Kind)
 		}
 		for _, i := range reached {
-			byResource[i] = append(byResource[i], target)
-			if target.NamespaceSelector != nil && !d[i].Namespaced && d[i].Kind != "Namespace" {
+			isNamespace := d[i].Group == "" && d[i].Kind == "Namespace"
+			if selectsByNamespace(target) && !d[i].Namespaced && !isNamespace {
 				plan.Unselected = append(plan.Unselected, d[i].Kind)
+			} else {
+				byResource[i] = append(byResource[i], target)
 			}
 		}
 	}
@@ -95,6 +96,11 @@ func (d Discovery) Plan(info *policy.Info) (plan Plan) {
 	}
 	plan.Unserved = slices.DeleteFunc(plan.Unserved, plan.isCrossing)
 	return plan
+}
+
+func selectsByNamespace(target policy.Target) bool {
+	selector := target.NamespaceSelector
+	return len(target.Namespaces) > 0 || selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0
 }
 
 // isCrossing reports whether a target only pairs one of Kubernetes' groups with a resource of another, as
@@ -132,7 +138,7 @@ func (p Plan) Warnings() (warnings []string) {
 		warnings = append(warnings, "several API groups serve the kind "+kind+"; write it as group/version/Kind")
 	}
 	for _, kind := range p.Unselected {
-		warnings = append(warnings, "namespaceSelector does not narrow the cluster-scoped kind "+kind)
+		warnings = append(warnings, "the cluster-scoped kind "+kind+" is in no namespace, so selecting by namespace deletes none")
 	}
 	for _, kind := range p.Filtered {
 		warnings = append(warnings, "no "+kind+" is deleted until the settings ConfigMap has resourceFilters that leave that kind out")
@@ -257,13 +263,4 @@ func IsWildcard(target policy.Target) bool {
 // OverCap says why a run deletes nothing.
 func OverCap(selected, limit int) string {
 	return fmt.Sprintf("%d objects are selected, and %s allows %d", selected, policy.MaxDeletionsAnnotation, limit)
-}
-
-// Due returns when a policy runs next, given when it last did or, failing that, was created. A time in the
-// past stands for every run that was missed. It is zero if the schedule has run out.
-func Due(info *policy.Info, lastRun *metav1.Time, created metav1.Time) time.Time {
-	if !lastRun.IsZero() {
-		created = *lastRun
-	}
-	return info.Deletion.Schedule.Next(created.Local())
 }

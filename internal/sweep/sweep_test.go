@@ -41,7 +41,7 @@ func TestPlan(t *testing.T) {
 		"{kinds: [a.example/v1/Widget]}":                                      "v1 widgets.a.example",
 		"{kinds: [Gadget]}":                                                   "several API groups serve the kind Gadget; write it as group/version/Kind",
 		"{kinds: [Gizmo]}":                                                    "there is nothing to list and delete as Gizmo",
-		"{kinds: [Node], namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}}": "v1 nodes; namespaceSelector does not narrow the cluster-scoped kind Node",
+		"{kinds: [Node], namespaceSelector: {matchExpressions: [{key: a, operator: DoesNotExist}]}}": "the cluster-scoped kind Node is in no namespace, so selecting by namespace deletes none",
 	} {
 		document, err := yaml.YAMLToJSON([]byte("{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: p}, spec: {schedule: '@daily', " +
 			"match: {any: [{resources: " + strings.ReplaceAll(match, "} {", "}}, {resources: {") + "}]}}}"))

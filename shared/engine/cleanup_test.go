@@ -123,6 +123,46 @@ func TestNamespaceSelectorsNeverGuess(t *testing.T) {
 	}
 }
 
+func TestSelectingByNamespaceDeletesNothingOutsideNamespaces(t *testing.T) {
+	const notProd = "namespaceSelector: {matchExpressions: [{key: env, operator: NotIn, values: [prod]}]}"
+	nodes := func(narrowing string) string {
+		return deletingPolicy("matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [nodes]}], " + narrowing + "}")
+	}
+	for document, want := range map[string]string{
+		nodes("namespaceSelector: {matchLabels: {env: dev}}"): "",
+		nodes(notProd):                 "",
+		nodes("namespaceSelector: {}"): "pass",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], " + notProd + "}}]}"):                            "",
+		cleanupPolicy("match: {all: [{resources: {kinds: [Node]}}, {resources: {" + notProd + "}}]}"):             "",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaces: ['*']}}]}"):                          "",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaceSelector: {}}}]}"):                      "pass",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node]}}]}, exclude: {any: [{resources: {" + notProd + "}}]}"): "",
+	} {
+		request := rig.Create(t, "{apiVersion: v1, kind: Node, metadata: {name: a, labels: {env: dev}}}")
+		if results := rig.Set(t, document).Select(t.Context(), request, rig.NewCluster(t).Env()); rig.Outcomes(results) != want {
+			t.Errorf("%s: got %q, want %q", document, rig.Verdicts(results), want)
+		}
+	}
+}
+
+func TestWhatAnExceptionNames(t *testing.T) {
+	legacy := func(spec string) string {
+		return "{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e, namespace: shop}, spec: {exceptions: [{policyName: p}], " + spec + "}}"
+	}
+	for document, want := range map[string]bool{
+		sparesIf("object.metadata.name == 'web'"):                                  true,
+		sparesIf("object.metadata.name == 'db'"):                                   false,
+		legacy("match: {any: [{resources: {kinds: [Pod], operations: [DELETE]}}]}"): true,
+		legacy("match: {any: [{resources: {kinds: [Pod], names: [db]}}]}"):          false,
+		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: web}]}`): true,
+		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: db}]}`):  false,
+	} {
+		if named, err := rig.Compile(t, document).Names(t.Context(), rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env()); named != want || err != nil {
+			t.Errorf("%s: got %t, %v", document, named, err)
+		}
+	}
+}
+
 // A wrong true would hide the field that protects an object.
 func TestMetadataOnly(t *testing.T) {
 	variable := func(fields string) string {

@@ -18,7 +18,7 @@ rules:
     resources: [cleanuppolicies/status, clustercleanuppolicies/status]
     verbs: [patch]
   - apiGroups: [kyverno.io]
-    resources: [globalcontextentries]
+    resources: [globalcontextentries, policyexceptions]
     verbs: [list]
   - apiGroups: [policies.kyverno.io]
     resources: [deletingpolicies, namespaceddeletingpolicies]

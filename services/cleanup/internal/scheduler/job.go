@@ -51,7 +51,7 @@ func (j *job) current() error {
 		return nil
 	}
 	exceptions, globals, err := j.Catalog.Attachments(j.policy)
-	if err != nil || !slices.Equal(exceptions, j.config.Exceptions) || !slices.Equal(globals, j.config.Globals) {
+	if err != nil || !exceptions.Equal(j.config.Exceptions) || !slices.Equal(globals, j.config.Globals) {
 		return errors.New("an exception or a GlobalContextEntry has changed")
 	}
 	j.version = version

@@ -171,15 +171,15 @@ func (r *rig) Fresh(*catalog.Policy) error {
 	return nil
 }
 
-func (r *rig) Attachments(p *catalog.Policy) (exceptions, _ []*engine.Policy, err error) {
+func (r *rig) Attachments(p *catalog.Policy) (exceptions sweep.Exceptions, _ []*engine.Policy, err error) {
 	r.locked(func() { exceptions, err = sweep.ExceptionsFor(p.Compiled.Info(), r.exceptions) })
 	return exceptions, nil, err
 }
 
-func (r *rig) except(expression string) {
-	document := `{"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": {"name": "e"},
+func (r *rig) except(trusted bool, expression string) {
+	document := `{"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": {"name": "e", "namespace": "shop"},
 		"spec": {"policyRefs": [{"kind": "DeletingPolicy", "name": "p"}], "matchConditions": [{"name": "c", "expression": "` + expression + `"}]}}`
-	r.locked(func() { r.exceptions = []*sweep.Exception{sweep.NewException("e", []byte(document))} })
+	r.locked(func() { r.exceptions = []*sweep.Exception{sweep.NewException("e", []byte(document), trusted)} })
 	r.version.Add(1)
 }
 

@@ -29,7 +29,7 @@ type Catalog interface {
 	Policies() []*catalog.Policy
 	Discovery() sweep.Discovery
 	Fresh(*catalog.Policy) error
-	Attachments(*catalog.Policy) (exceptions, globals []*engine.Policy, err error)
+	Attachments(*catalog.Policy) (exceptions sweep.Exceptions, globals []*engine.Policy, err error)
 	Version() uint64
 }
 

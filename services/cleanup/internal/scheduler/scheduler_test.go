@@ -65,6 +65,52 @@ func TestMissedRunsCollapseAndACutRunIsRepeated(t *testing.T) {
 	})
 }
 
+func TestAnEditedScheduleWaitsForItsNextMatch(t *testing.T) {
+	const recorded = "managedFields: [{time: '2000-01-01T01:40:00Z', fieldsV1: {'f:spec': {}}}, {time: '2000-01-01T02:35:00Z', fieldsV1: {'f:status': {}}}]"
+	edit := func(r *rig, metadata string) []byte {
+		return r.Edit(policyKey, "{metadata: {generation: 2, "+metadata+"}, spec: {schedule: '30 * * * *'}}")
+	}
+	for _, metadata := range []string{recorded, ""} {
+		inBubble(t, "", func(r *rig) {
+			r.hourly("", "true")
+			r.at("1h40m", "")
+			r.Pod("a", "")
+			r.stream(edit(r, metadata))
+			r.at("2h29m", "a")
+			r.shows(scheduledType, "NextRun: 2000-01-01T02:30:00Z")
+			r.at("2h31m", "")
+		})
+	}
+	// A run that is missed after the edit is still made up for.
+	inBubble(t, "a", func(r *rig) {
+		r.hourly("", "true")
+		r.stop()
+		r.at("1h40m", "a")
+		r.stream(edit(r, recorded))
+		r.at("2h40m", "a")
+		r.start()
+		r.at("2h41m", "")
+	})
+}
+
+func TestAnExceptionThatIsNotHonouredKeepsWhatItNames(t *testing.T) {
+	for expression, want := range map[string]struct{ left, lastRun string }{
+		"object.metadata.name == 'b'":                  {"b", "Succeeded: examined 2, deleted 1, protected 1"},
+		"object.metadata.name == 'b' && " + asks + ".answer == 1": {"b", "Errors: examined 2, deleted 1, kept on error 1"},
+	} {
+		inBubble(t, "a b", func(r *rig) {
+			r.except(false, expression)
+			r.hourly("", "true")
+			r.at("1h5m", want.left)
+			r.shows(lastRunType, want.lastRun)
+			r.shows(readyType, "Warnings: the PolicyException shop/e is not honoured, but what it names is kept")
+			if r.lookups > 0 {
+				t.Errorf("%s used the service's rights", expression)
+			}
+		})
+	}
+}
+
 func TestAChangedObjectIsJudgedAgain(t *testing.T) {
 	inBubble(t, "a recreated rescued touched", func(r *rig) {
 		r.hourly("", notKept)
@@ -137,8 +183,9 @@ func TestASweepStopsWhenItsGroundsChange(t *testing.T) {
 		"a namesake":           {edit("metadata: {uid: another}"), "b c"},
 		"a stale snapshot":     {func(r *rig) { r.stale.Store(true) }, "b c"},
 		"a lost Lease":         {func(r *rig) { r.deposed.Store(true) }, "b c"},
-		"an exception":         {func(r *rig) { r.except("object.metadata.name == 'b'") }, "b"},
-		"a broken exception":   {func(r *rig) { r.except("(") }, "b c"},
+		"an exception":         {func(r *rig) { r.except(true, "object.metadata.name == 'b'") }, "b"},
+		"an unhonoured one":    {func(r *rig) { r.except(false, "object.metadata.name == 'b'") }, "b"},
+		"a broken exception":   {func(r *rig) { r.except(true, "(") }, "b c"},
 		"a filter":             {func(r *rig) { r.locked(func() { r.settings.ResourceFilters = "[Pod,*,b]" }) }, "b"},
 		"a broken filter":      {func(r *rig) { r.locked(func() { r.settings.ResourceFilters = "[Pod" }) }, "b c"},
 		"another lookup value": {func(r *rig) { r.locked(func() { r.answer = 1 }); r.config.Deleter.Limiter.Reserve() }, "c"},

@@ -52,8 +52,8 @@ func notReady(reason string, cause error) metav1.Condition {
 	return condition(readyType, false, reason, cause.Error())
 }
 
-func readiness(plan sweep.Plan) metav1.Condition {
-	if warnings := plan.Warnings(); len(warnings) > 0 {
+func readiness(plan sweep.Plan, exceptions sweep.Exceptions) metav1.Condition {
+	if warnings := slices.Concat(plan.Warnings(), exceptions.Warnings()); len(warnings) > 0 {
 		return condition(readyType, len(plan.Listings) > 0, "Warnings", strings.Join(warnings, "; "))
 	}
 	return condition(readyType, true, "Succeeded", "Ready")

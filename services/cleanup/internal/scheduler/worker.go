@@ -38,6 +38,8 @@ type worker struct {
 	woken  chan struct{}
 	stop   context.CancelFunc
 	done   chan struct{}
+	// started is when this replica began to work on this version.
+	started time.Time
 
 	// finished and result describe the last run here, whether or not the status has them yet.
 	finished *metav1.Time
@@ -61,7 +63,10 @@ func (w *worker) circumstances() circumstances {
 }
 
 func newWorker(config *Config, p *catalog.Policy, turns chan struct{}) *worker {
-	return &worker{Config: config, policy: p, log: config.Log.With("policy", p.String()), turns: turns, woken: make(chan struct{}, 1), done: make(chan struct{})}
+	return &worker{
+		Config: config, policy: p, log: config.Log.With("policy", p.String()), turns: turns,
+		woken: make(chan struct{}, 1), done: make(chan struct{}), started: time.Now(),
+	}
 }
 
 // wake has the worker look at the catalog again.
@@ -130,13 +135,13 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 		// Another leader has run it since.
 		w.finished, w.result, w.attempts, w.deleted = last, nil, 0, 0
 	}
-	due := sweep.Due(w.policy.Compiled.Info(), w.finished, stored.Metadata.CreationTimestamp)
+	due := sweep.Due(w.policy.Compiled.Info(), &stored.Metadata, w.finished, w.started)
 	j, err := w.prepare(ctx)
 	if err != nil {
 		return next, errors.Join(err, w.report(ctx, stored, notReady("Paused", err), due))
 	}
 	// A status that cannot be written does not stop a run.
-	if err = w.report(ctx, stored, readiness(j.plan), due); due.IsZero() || time.Now().Before(due) {
+	if err = w.report(ctx, stored, readiness(j.plan, j.config.Exceptions), due); due.IsZero() || time.Now().Before(due) {
 		return due, err
 	}
 	if err := w.attempt(ctx, j); err != nil {

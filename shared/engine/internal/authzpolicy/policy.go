@@ -87,8 +87,10 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 	if spec.Mode == modeAudit {
 		return
 	}
+	source.Program.Partial = len(spec.Rules) == 0
 	for _, written := range spec.Rules {
 		add(source.Program, written, evaluator)
+		source.Program.Partial = source.Program.Partial || len(checkMatch(field.NewPath("match"), written.Match)) > 0
 	}
 	settle(source.Program, &spec)
 }

@@ -114,6 +114,9 @@ func (p *deletingPolicy) Evaluate(run *eval.Run) {
 		case err != nil:
 			run.Report(errorResult(err))
 			return
+		case p.matcher.namespaces != nil && deletion.IsOutsideNamespaces(run.Request):
+			run.NoMatch("namespaceSelector selects no cluster-scoped object but a Namespace")
+			return
 		}
 	}
 	run.Report(p.judge(run))

@@ -88,6 +88,18 @@ func attach(program *eval.Program, path *field.Path, refs []policies.PolicyRef) 
 	return problems
 }
 
+// Names implements eval.Exception.
+func (e *exception) Names(run *eval.Run) (bool, error) {
+	if e.payloadsOnly && !run.Rule.Payload || !e.expires.IsZero() && !run.Now().Before(e.expires) {
+		return false, nil
+	}
+	result := e.conditions.check(celenv.NewScope(run, e.variables, inputsOf(run)))
+	if result.Outcome == policy.Error {
+		return false, errors.New(result.Message)
+	}
+	return result.Outcome == policy.Pass, nil
+}
+
 // granted are the exceptions that apply to a request.
 type granted []*exception
 
@@ -102,15 +114,15 @@ func exceptionsFor(run *eval.Run) granted {
 func exceptionsOrDoubt(run *eval.Run) (found granted, doubt error) {
 	for _, attachment := range run.Attachments {
 		e, ok := attachment.(*exception)
-		if !ok || e.payloadsOnly && !run.Rule.Payload || !e.expires.IsZero() && !run.Now().Before(e.expires) {
+		if !ok {
 			continue
 		}
-		switch result := e.conditions.check(celenv.NewScope(run, e.variables, inputsOf(run))); result.Outcome {
-		case policy.Pass:
+		switch named, err := e.Names(run); {
+		case err != nil:
+			run.Note("exception "+e.key, err.Error())
+			doubt = fmt.Errorf("exception %s: %w", e.key, err)
+		case named:
 			found = append(found, e)
-		case policy.Error:
-			run.Note("exception "+e.key, result.Message)
-			doubt = fmt.Errorf("exception %s: %s", e.key, result.Message)
 		}
 	}
 	// For the same reason, what they spent is not taken from the policy.

@@ -165,10 +165,13 @@ func (r *cleanupRule) Evaluate(run *eval.Run) {
 	run.Missing = nil
 	c := candidateOf(run)
 	c.ownLabels = true
-	matched, matchErr := r.match.selects(&c, false)
+	// In doubt an object is kept, so a cluster-scoped one fails a test of its namespace in match, but not in exclude.
+	toMatch := c
+	toMatch.outsideNamespaces = deletion.IsOutsideNamespaces(run.Request)
+	matched, matchErr := r.match.selects(&toMatch, false)
 	if matchErr == nil && !matched {
 		if run.Env.Explain {
-			run.NoMatch("not selected by match: %s", r.match.whyNot(&c, false))
+			run.NoMatch("not selected by match: %s", r.match.whyNot(&toMatch, false))
 		}
 		return
 	}

@@ -104,6 +104,20 @@ func (e *exception) applies(s *scope) (bool, error) {
 	return holds, err
 }
 
+// Names implements eval.Exception. A stored object has no operation, so any will do.
+func (e *exception) Names(run *eval.Run) (bool, error) {
+	stored := *run.Request
+	defer func(original *policy.Request) { run.Request = original }(run.Request)
+	run.Request = &stored
+	for _, stored.Operation = range policy.Operations() {
+		named, err := e.applies((&rule{}).scopeIn(new(rootScope), run, stored.Operation, stored.Object, stored.Object))
+		if named || err != nil {
+			return named, err
+		}
+	}
+	return false, nil
+}
+
 func excepted(exceptions []*exception) policy.Result {
 	keys := make([]string, len(exceptions))
 	for i, e := range exceptions {

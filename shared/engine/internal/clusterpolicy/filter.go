@@ -123,6 +123,8 @@ type candidate struct {
 	object map[string]any
 	// ownLabels lets a namespaceSelector select a Namespace by its own labels.
 	ownLabels bool
+	// outsideNamespaces keeps a cluster-scoped object from meeting a filter that asks about its namespace.
+	outsideNamespaces bool
 	// byStranger stands for a user whom no filter names.
 	byStranger bool
 }
@@ -152,8 +154,10 @@ func (f *filter) mismatch(c *candidate, ignoreUser bool) (string, error) {
 		return "kinds", nil
 	case len(f.operations) > 0 && !slices.Contains(f.operations, c.shape.Operation):
 		return "operations", nil
-	case len(f.namespaces) > 0 && !matchesAny(b, f.namespaces, c.namespace()):
+	case len(f.namespaces) > 0 && (c.outsideNamespaces || !matchesAny(b, f.namespaces, c.namespace())):
 		return "namespaces", nil
+	case c.outsideNamespaces && f.namespaceSelector.narrows():
+		return "namespaceSelector", nil
 	case len(f.names) > 0 && !matchesAny(b, f.names, c.name()):
 		return "names", nil
 	case len(f.annotations) > 0 && !hasPairs(b, jsonvalue.Object(c.object, "metadata", "annotations"), f.annotations):

@@ -44,6 +44,9 @@ func (c *compiler) namespaceSelector(written *metav1.LabelSelector, path *field.
 	return c.selector(written, path)
 }
 
+// narrows is false for a nil selector, and for one without terms.
+func (s *selector) narrows() bool { return s != nil && (len(s.wildcards) > 0 || !s.compiled.Empty()) }
+
 func (s *selector) matches(b *budget.Budget, set jsonvalue.Labels) bool {
 	return s.compiled.Matches(set) && hasPairs(b, set, s.wildcards)
 }

@@ -74,5 +74,11 @@ func Select(run *eval.Run) policy.Result {
 	return policy.Result{Outcome: policy.Pass, Message: "the resource is selected for deletion"}
 }
 
+// IsOutsideNamespaces reports whether an object neither is in a namespace nor is one. A policy that selects by namespace
+// never deletes such an object, although a webhook with the same selector would be called for it.
+func IsOutsideNamespaces(request *policy.Request) bool {
+	return !request.IsNamespaced() && !request.IsNamespace()
+}
+
 // IsMetadata reports whether a top-level key is in what a list of metadata tells about an object.
 func IsMetadata(key string) bool { return key == "metadata" || key == "apiVersion" || key == "kind" }

@@ -56,6 +56,12 @@ type Attachment interface {
 	Key() string
 }
 
+// Exception is an Attachment that can also be judged without a policy.
+type Exception interface {
+	// Names reports whether the exception describes the request's object.
+	Names(run *Run) (bool, error)
+}
+
 // Global is a GlobalContextEntry. Its methods are called concurrently.
 type Global interface {
 	// Load returns the entry's data, or one of its projections.

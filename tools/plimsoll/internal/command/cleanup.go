@@ -71,7 +71,7 @@ func (p *previewCommand) run(cmd *cobra.Command, paths []string) error {
 	}
 	world.Protection = p.scope.Protection(p.namespace)
 	// Of two entries with one name the engine takes the last, so a file overrides the cluster.
-	policies := world.Attach(slices.Concat(stored, given))
+	policies := slices.Concat(world.Attach(stored, p.scope.Honours), world.Attach(given, func(string) bool { return true }))
 	outlooks, now := []preview.Outlook{}, time.Now()
 	for _, policy := range policies {
 		outlooks = append(outlooks, world.Policy(ctx, policy, now))
@@ -129,15 +129,17 @@ func (p *previewCommand) cluster(ctx context.Context, all bool, notes *terminal.
 	if err != nil {
 		note(notes, "no GlobalContextEntry can be read: %v", err)
 	}
-	for role, wanted := range map[engine.Role]bool{engine.RoleException: len(p.scope.ExceptionNamespaces) > 0, engine.RoleCleanup: all} {
+	for role, wanted := range map[engine.Role]bool{engine.RoleException: true, engine.RoleCleanup: all} {
 		if !wanted {
 			continue
 		}
 		found, err := world.Stored(ctx, role)
-		if err != nil {
+		if err != nil && role == engine.RoleException && len(p.scope.ExceptionNamespaces) == 0 {
+			note(notes, "the service may spare more than is shown: %v", err)
+		} else if err != nil {
 			return nil, nil, err
 		}
-		stored = append(stored, slices.DeleteFunc(found, func(d input.Policy) bool { return d.IsException() && !p.scope.Honours(d.Namespace) })...)
+		stored = append(stored, found...)
 	}
 	return world, stored, nil
 }

@@ -101,7 +101,7 @@ func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlo
 	}
 	plan, selector := w.Discovery.Plan(info), sweep.NewSelector(config)
 	plan.NoteFilters(config.Protection.Filters)
-	o.Notes = plan.Warnings()
+	o.Notes = append(plan.Warnings(), config.Exceptions.Warnings()...)
 	o.visit(ctx, w.Objects, plan.Listings, selector.MetadataOnly(), func(c *sweep.Candidate) {
 		switch verdict := selector.Judge(ctx, c); verdict.Decision {
 		case sweep.Delete:
@@ -127,7 +127,7 @@ func nextRun(p input.Policy, now time.Time) time.Time {
 	if json.Unmarshal(p.JSON, &stored) != nil || stored.Metadata.CreationTimestamp.IsZero() {
 		stored.Metadata.CreationTimestamp = metav1.NewTime(now)
 	}
-	due := sweep.Due(p.Compiled.Info(), stored.Status.LastExecutionTime, stored.Metadata.CreationTimestamp)
+	due := sweep.Due(p.Compiled.Info(), &stored.Metadata, stored.Status.LastExecutionTime, now)
 	if !due.IsZero() && due.Before(now) {
 		due = now
 	}
@@ -212,13 +212,14 @@ func (o *Outlook) Count(action Action) (count int) {
 }
 
 // Attach adds the exceptions and GlobalContextEntries among documents to the world, and returns the policies.
-func (w *World) Attach(documents []input.Policy) (policies []input.Policy) {
+// trusted says whether the exceptions of a namespace are honoured.
+func (w *World) Attach(documents []input.Policy, trusted func(namespace string) bool) (policies []input.Policy) {
 	for _, d := range documents {
 		switch {
 		case d.Role == engine.RoleCleanup:
 			policies = append(policies, d)
 		case d.IsException():
-			w.Exceptions = append(w.Exceptions, sweep.NewException(path.Join(d.Namespace, d.Name), d.JSON))
+			w.Exceptions = append(w.Exceptions, sweep.NewException(path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
 		case d.Compiled != nil:
 			w.Globals = append(w.Globals, d.Compiled)
 		}

@@ -1,0 +1,29 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// Names reports whether a PolicyException describes a stored object, given as for Select. The exception need not
+// be attached to any policy. Like a namespaced policy, it reaches nothing outside its own namespace.
+func (p *Policy) Names(ctx context.Context, request *policy.Request, env *policy.Env) (named bool, err error) {
+	exception, isException := p.program.Attachment.(eval.Exception)
+	if !isException {
+		return false, fmt.Errorf("%s is not a PolicyException", p.program.Key())
+	}
+	defer func() {
+		// A defect must neither stop the process nor let the object be deleted.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return exception.Names(&eval.Run{
+		Context: withoutSpans(ctx), Env: env, Request: request, Budget: budget.New(ctx),
+		Policy: p.program, Rule: &policy.Rule{Type: policy.Cleanup},
+	})
+}
