@@ -118,7 +118,7 @@ spec:
 func TestAdmissionHonoursFailurePolicyWhileDown(t *testing.T) {
 	r := startAdmissionRig(t, env.Cluster(t))
 	r.enforce(t, admissionNoHostPID("no-host-pid", "Enforce", "failurePolicy: Ignore", "webhookTimeoutSeconds: 25")+"---\n"+admissionDenies("no-secrets", "Secret"))
-	r.awaitField(t, admissionWebhooks, `{.webhooks[?(@.failurePolicy=="Ignore")].timeoutSeconds}`, "25")
+	r.awaitField(t, admissionWebhooks, `{.webhooks[?(@.failurePolicy=="Ignore")].timeoutSeconds}`, "25 10")
 	r.expectPod(t, "Host PID is not allowed", "hostPID")
 
 	r.admission.Kill(t)

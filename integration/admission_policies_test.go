@@ -40,7 +40,7 @@ func TestAdmissionValidates(t *testing.T) {
 
 	r.MustKubectl(t, "", "delete", "validatingpolicy/no-host-ipc", "clusterpolicy/no-host-pid")
 	r.awaitPod(t, "", "hostIPC")
-	r.awaitField(t, admissionWebhooks, "{.webhooks[*].name}", "check.plimsoll.svc")
+	r.awaitField(t, admissionWebhooks, "{.webhooks[*].name}", "check.plimsoll.svc settings.check.plimsoll.svc")
 	if left := r.admission.Metric(t, "plimsoll_admission_policy_results_total"); left != 0 {
 		t.Errorf("deleted policies still have %v results", left)
 	}
@@ -161,11 +161,30 @@ func TestAdmissionReloadsSettings(t *testing.T) {
 	r.awaitPod(t, "", "hostPID")
 	r.awaitField(t, admissionWebhooks, "{.webhooks[1].matchConditions[-1].name}", "good")
 
-	r.Apply(t, settings+`{resourceFilters: "[Pod", matchConditions: '[{"name": "bad", "expression": "("}]', webhookLabels: '{"a": "b"}'}`)
-	admissionAwaitLog(t, r.admission, "refused a setting", "key=resourceFilters")
+	r.Apply(t, settings+`{resourceFilters: "[Pod,test-*,*]", matchConditions: '[{"name": "bad", "expression": "("}]', webhookLabels: '{"a": "b"}'}`)
 	admissionAwaitLog(t, r.admission, "refused a setting", "key=matchConditions")
 	r.awaitField(t, admissionWebhooks, "{.metadata.labels.a} {.webhooks[1].matchConditions[-1].name}", "b good")
 	r.expectPod(t, "", "hostPID")
+
+	// A bad value is refused. One that is stored during an outage costs only itself, and is reported.
+	bad := settings + `{resourceFilters: "[Pod [Pod,test-*,*]"}`
+	r.expectKubectl(t, "invalid settings: resourceFilters", bad, "replace", "--filename=-")
+	r.admission.Kill(t)
+	r.MustKubectl(t, bad, "replace", "--filename=-")
+	r.RemoveWebhooksAndLeases(t)
+	r.admission.Start(t)
+	r.admission.WaitReady(t)
+	r.enforce(t, admissionNoHostPID("after-restart", "Enforce"))
+	r.expectPod(t, "", "hostPID")
+	if invalid := r.admission.Metric(t, "plimsoll_admission_invalid_settings"); invalid != 1 {
+		t.Errorf("the metric counts %v invalid settings", invalid)
+	}
+	r.admission.Await(t, "an Event on the ConfigMap", func() error {
+		if r.MustKubectl(t, "", "get", "events", "--namespace="+harness.Namespace, "--field-selector=reason=InvalidSettings", "--output=name") == "" {
+			return errors.New("there is none")
+		}
+		return nil
+	})
 
 	r.MustKubectl(t, settings+"{}", "delete", "--filename=-")
 	r.awaitPod(t, "Host PID is not allowed", "hostPID")

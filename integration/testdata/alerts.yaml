@@ -22,6 +22,16 @@ tests:
             exp_annotations:
               summary: Admission decides by old policies. Check the store.
   - interval: 1m
+    input_series: [{series: 'plimsoll_admission_invalid_settings', values: 0x10 1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollSettingsInvalid, eval_time: 10m}
+      - alertname: PlimsollSettingsInvalid
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The settings ConfigMap has a bad value. Services that write or delete may be paused. See its Events.
+  - interval: 1m
     input_series: [{series: 'plimsoll_store_source_age_seconds', values: 1x10 60+60x30}]
     alert_rule_test:
       - {alertname: PlimsollStoreCutOff, eval_time: 10m}

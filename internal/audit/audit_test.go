@@ -55,7 +55,7 @@ func TestWhatIsListed(t *testing.T) {
 }
 
 func TestASecretIsNotQuoted(t *testing.T) {
-	secret := &policy.Request{Kind: schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, Object: map[string]any{
+	secret := &policy.Request{Resource: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, Object: map[string]any{
 		"data": map[string]any{"short": "aHVudA==", "long": "aHVudGVyMgo=", "flag": "bm8=", "lines": "YSZiCmM="},
 	}}
 	results := []Result{
@@ -63,9 +63,19 @@ func TestASecretIsNotQuoted(t *testing.T) {
 		{Result: policy.Error, Message: `cannot parse "hunter"...`},
 	}
 	redact(secret, results)
-	const want = "no: [redacted], [redacted], [redacted] and [redacted] map[seen:[redacted]] the rule gave an error, whose text is withheld because it may quote the Secret\n"
+	const want = "no: [redacted], [redacted], [redacted] and [redacted] map[seen:[redacted]] the rule gave an error, whose text is withheld because it may quote a Secret or a key\n"
 	if got := fmt.Sprintln(results[0].Message, results[0].Properties, results[1].Message); got != want {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnInlineKeyIsNotQuoted(t *testing.T) {
+	parent := &policy.Request{Resource: schema.GroupVersionResource{Group: "deploy.razee.io", Resource: "encryptedresources"}, Object: map[string]any{
+		"spec": map[string]any{"auth": map[string]any{"privateKey": "QUdFLUtFWQ==", "passphrase": "aHVudGVyMg=="}},
+	}}
+	results := []Result{{Result: policy.Fail, Message: "no inline QUdFLUtFWQ== with hunter2"}}
+	if redact(parent, results); results[0].Message != "no inline [redacted] with [redacted]" {
+		t.Errorf("got %s", results[0].Message)
 	}
 }
 

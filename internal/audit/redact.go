@@ -13,16 +13,14 @@ import (
 // shortestSecret spares words such as "1" and "no", which would otherwise be cut out of every message.
 const shortestSecret = 4
 
-// redact takes a Secret's values out of its results. A message can quote the object, and more people may read
-// reports than Secrets.
+// redact takes the values of a Secret, or the inline key of an EncryptedResource, out of its results. A message can
+// quote the object, and more people may read reports than Secrets.
 func redact(request *policy.Request, results []Result) {
-	if request.Kind.Group != "" || request.Kind.Kind != "Secret" {
+	if !request.IsSensitive() {
 		return
 	}
 	var values []string
-	data, _ := request.Object["data"].(map[string]any)
-	for _, value := range data {
-		encoded, _ := value.(string)
+	for _, encoded := range secretValues(request.Object) {
 		decoded, _ := base64.StdEncoding.DecodeString(encoded)
 		plain := strings.TrimSpace(string(decoded))
 		// kubectl keeps stringData, as JSON, in the last-applied annotation.
@@ -40,8 +38,7 @@ func redact(request *policy.Request, results []Result) {
 	replacer := strings.NewReplacer(pairs...)
 	for i := range results {
 		if results[i].Result == policy.Error {
-			// The engine's own errors quote values in forms of their own.
-			results[i].Message = "the rule gave an error, whose text is withheld because it may quote the Secret"
+			results[i].Message = policy.WithheldError
 			continue
 		}
 		results[i].Message = replacer.Replace(results[i].Message)
@@ -51,4 +48,19 @@ func redact(request *policy.Request, results []Result) {
 			}
 		}
 	}
+}
+
+// secretValues returns the values in base64.
+func secretValues(object map[string]any) (values []string) {
+	data, _ := object["data"].(map[string]any)
+	spec, _ := object["spec"].(map[string]any)
+	auth, _ := spec["auth"].(map[string]any)
+	for _, fields := range []map[string]any{data, auth} {
+		for _, value := range fields {
+			if text, isText := value.(string); isText {
+				values = append(values, text)
+			}
+		}
+	}
+	return values
 }

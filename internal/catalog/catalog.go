@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/internal/served"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -106,7 +107,7 @@ func (c *Catalog) open(ctx context.Context, s *shelf, version string) {
 	view := c.config.Subscribe(ctx, storeclient.Subscription{
 		Group: s.kind.Group, Version: version, Resource: s.kind.Resource, Span: "compile",
 		// Without status and resourceVersion, a status write is no change.
-		Fields: [][]string{{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}},
+		Fields: [][]string{{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}, {"metadata", "labels", policy.IgnoreLabel}},
 	}, storeclient.Handler[*Entry]{
 		Decode: func(object storeclient.Object) *Entry { return newEntry(s.kind, object, c.config.Exceptions) },
 		Notify: func(storeclient.Update[*Entry]) { c.config.Changed() },

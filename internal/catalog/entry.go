@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -30,6 +31,8 @@ type Entry struct {
 	// Policy is a stand-in if Problem is set, and nil if there can be none.
 	Policy  *engine.Policy
 	Problem error
+	// Ignored is set if a label leaves the document to another engine. It then has neither Policy nor Problem.
+	Ignored bool
 
 	// untrusted marks an exception from a namespace that may not make any.
 	untrusted bool
@@ -69,8 +72,9 @@ func newEntry(kind engine.Kind, object storeclient.Object, exceptions Namespaces
 	var head struct {
 		APIVersion string `json:"apiVersion"`
 		Metadata   struct {
-			UID        string `json:"uid"`
-			Generation int64  `json:"generation"`
+			UID        string            `json:"uid"`
+			Generation int64             `json:"generation"`
+			Labels     map[string]string `json:"labels"`
 		} `json:"metadata"`
 	}
 	// The engine judges the document. These fields only label what is said about it.
@@ -90,6 +94,8 @@ func newEntry(kind engine.Kind, object storeclient.Object, exceptions Namespaces
 		e.file = object.Origin.File
 	}
 	switch {
+	case policy.IsIgnored(head.Metadata.Labels):
+		e.Ignored = true
 	case kind.Role == engine.RoleException && !exceptions.Has(e.Object.Namespace):
 		e.untrusted = true
 	case !IsRun(kind):

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -82,6 +83,9 @@ func (s *shelf) choose(e, previous *Entry) (chosen *Entry, verdict string) {
 
 func report(log *slog.Logger, e *Entry, verdict string) {
 	about := []any{"kind", e.Kind.Kind, "name", path.Join(e.Object.Namespace, e.Object.Name)}
+	if e.Ignored {
+		log.Info("a document is left to another engine", append(about, "label", policy.IgnoreLabel)...)
+	}
 	if e.untrusted {
 		log.Warn("an exception is not honoured, because its namespace is not in --exception-namespaces", about...)
 	}

@@ -7,13 +7,10 @@ package inforce
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/internal/served"
@@ -34,7 +31,10 @@ type Config struct {
 	More Source
 	// Settings names the ConfigMap. Without a name the defaults apply.
 	Settings storeclient.Key
-	Log      *slog.Logger
+	// Writes is set for a service that deletes or overwrites objects. It waits for settings that it may not read,
+	// and is not Fresh while they are stale or invalid.
+	Writes bool
+	Log    *slog.Logger
 }
 
 // Source is policies that are not of the engine's kinds.
@@ -47,36 +47,34 @@ type Source interface {
 
 // State is what is in force at one moment. It is immutable.
 type State struct {
-	Entries  []*catalog.Entry
+	Entries []*catalog.Entry
+	// Ignored are the documents that a label leaves to another engine. They are not compiled.
+	Ignored  []*catalog.Entry
 	Settings *settings.Settings
 	APIs     *served.Index
 }
 
 // Follower follows the store.
 type Follower struct {
-	config    Config
-	catalog   *catalog.Catalog
-	configMap *storeclient.View[*configMap]
-	dirty     wakeup.Signal
-	loaded    chan struct{}
+	config   Config
+	catalog  *catalog.Catalog
+	settings *settingsView
+	dirty    wakeup.Signal
+	loaded   chan struct{}
 
 	apis    atomic.Pointer[served.Index]
 	waiting atomic.Pointer[error]
 
-	// These belong to Follow.
-	last     *State
-	settings *settings.Settings
-	applied  *configMap
-}
+	// paused is set while a service that writes has settings that it cannot trust.
+	paused atomic.Bool
 
-type configMap struct {
-	Data map[string]string `json:"data"`
-	err  error
+	// last belongs to Follow.
+	last *State
 }
 
 // New subscribes to the store until ctx ends.
 func New(ctx context.Context, config Config) *Follower {
-	f := &Follower{config: config, dirty: wakeup.New(), loaded: make(chan struct{}), settings: &settings.Settings{}}
+	f := &Follower{config: config, dirty: wakeup.New(), loaded: make(chan struct{})}
 	f.catalog = catalog.New(ctx, catalog.Config{
 		Subscribe: func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*catalog.Entry]) catalog.View {
 			s.Reason = config.Service + " policies"
@@ -92,27 +90,17 @@ func New(ctx context.Context, config Config) *Follower {
 		f.apis.Store(served.NewIndex(discovery))
 		f.dirty.Raise()
 	})
-	if config.Settings.Name != "" {
-		f.configMap = storeclient.Subscribe(ctx, config.Store, storeclient.Subscription{
-			Version: "v1", Resource: "configmaps", Namespace: config.Settings.Namespace, Names: []string{config.Settings.Name},
-			Fields: [][]string{{"data"}}, Reason: config.Service + " settings",
-		}, storeclient.Handler[*configMap]{
-			Decode: func(object storeclient.Object) *configMap {
-				c := &configMap{}
-				c.err = json.Unmarshal(object.JSON, c)
-				return c
-			},
-			Notify: func(storeclient.Update[*configMap]) { f.dirty.Raise() },
-		})
-	}
+	f.settings = followSettings(ctx, config, f.dirty.Raise)
 	return f
 }
 
 // Loaded is closed once the first State has been published.
 func (f *Follower) Loaded() <-chan struct{} { return f.loaded }
 
-// Fresh reports whether the policies are known to be current.
-func (f *Follower) Fresh() bool { return f.catalog.Fresh() }
+// Fresh reports whether the policies are known to be current, and for a service that writes, the settings too.
+func (f *Follower) Fresh() bool {
+	return f.catalog.Fresh() && (!f.config.Writes || !f.paused.Load() && f.settings.fresh())
+}
 
 // Age is the time since the policies were last known to be current.
 func (f *Follower) Age() time.Duration { return f.catalog.Age() }
@@ -160,63 +148,31 @@ func (f *Follower) gather(ctx context.Context, publish func(State)) error {
 		}
 		entries = append(entries, more...)
 	}
-	if err := f.readSettings(); err != nil && previous == nil {
+	current, err := f.settings.read()
+	if err != nil && previous == nil {
 		return err
 	}
-	if previous != nil && previous.APIs == apis && previous.Settings == f.settings && slices.Equal(previous.Entries, entries) {
+	next := &State{Settings: current, APIs: apis}
+	for _, entry := range entries {
+		if entry.Ignored {
+			next.Ignored = append(next.Ignored, entry)
+		} else {
+			next.Entries = append(next.Entries, entry)
+		}
+	}
+	if previous != nil && previous.APIs == apis && previous.Settings == current &&
+		slices.Equal(previous.Entries, next.Entries) && slices.Equal(previous.Ignored, next.Ignored) {
 		return nil
 	}
-	f.last = &State{Entries: entries, Settings: f.settings, APIs: apis}
-	publish(*f.last)
+	// The pause starts before bad settings are published, and ends after good ones are.
+	unsafe := current.CheckScope() != nil
+	f.paused.Store(unsafe || f.paused.Load())
+	f.last = next
+	publish(*next)
+	f.paused.Store(unsafe)
 	if previous == nil {
 		close(f.loaded)
 		f.config.Log.Info("policies are loaded", "documents", len(entries))
 	}
 	return nil
-}
-
-func (f *Follower) readSettings() error {
-	if f.configMap == nil {
-		return nil
-	}
-	items, status := f.configMap.List()
-	switch {
-	case status.Synced:
-	case status.State == storeclient.Forbidden || status.State == storeclient.Invalid:
-		// The view has logged it. Settings only loosen, so it is safe to go on without them.
-		return nil
-	default:
-		return fmt.Errorf("ConfigMap %s: not synced (%s): %s", f.config.Settings, status.State, status.Message)
-	}
-	var latest *configMap
-	if len(items) > 0 {
-		latest = items[0].Value
-	}
-	if latest != f.applied {
-		f.applied = latest
-		f.apply(latest)
-	}
-	return nil
-}
-
-func (f *Follower) apply(c *configMap) {
-	log := f.config.Log.With("configMap", f.config.Settings.String())
-	switch {
-	case c == nil:
-		f.settings = &settings.Settings{}
-		log.Info("the settings are gone; the defaults apply")
-	case c.err != nil:
-		log.Error("refused the settings; the previous ones stay", "error", c.err)
-	default:
-		var problems []settings.Problem
-		f.settings, problems = f.settings.Next(c.Data)
-		for _, problem := range problems {
-			if errors.Is(problem.Err, settings.ErrNoEffect) {
-				log.Info("a setting has no effect in Plimsoll", "key", problem.Key)
-			} else {
-				log.Error("refused a setting; its previous value stays", "key", problem.Key, "error", problem.Err)
-			}
-		}
-		log.Info("settings are loaded")
-	}
 }

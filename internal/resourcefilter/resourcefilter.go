@@ -2,6 +2,7 @@
 package resourcefilter
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,28 +28,42 @@ func (l List) Matches(request *policy.Request) bool {
 	return slices.ContainsFunc(l, func(f filter) bool { return f.matches(request) })
 }
 
-// Parse reads a run of [kind,namespace,name].
-func Parse(text string) (List, error) {
-	var filters List
-	text = strings.TrimSpace(text)
-	for text != "" {
-		entry, rest, closed := strings.Cut(text, "]")
-		inner, opened := strings.CutPrefix(entry, "[")
-		parts := strings.Split(inner, ",")
-		if !opened || !closed || len(parts) > 3 || strings.Contains(inner, "[") {
-			return nil, fmt.Errorf("expected [kind,namespace,name] at %.40q", text)
+// Parse reads a run of [kind,namespace,name]. With the first error it returns every filter that can be read.
+func Parse(text string) (filters List, problem error) {
+	for text = strings.TrimSpace(text); text != ""; {
+		// An entry ends where the next starts, so that one slip costs one filter.
+		end := len(text)
+		if next := strings.IndexByte(text[1:], '['); next >= 0 {
+			end = 1 + next
 		}
-		// A part that is left out matches only what has no such name.
-		parts = append(parts, "", "")
-		f, ok := parseKind(strings.TrimSpace(parts[0]))
-		if !ok {
-			return nil, fmt.Errorf("expected [[group/]version/]Kind[/subresource], got %.64q", parts[0])
+		if closing := strings.IndexByte(text[:end], ']'); closing >= 0 {
+			end = closing + 1
 		}
-		f.namespace, f.name = strings.TrimSpace(parts[1]), strings.TrimSpace(parts[2])
-		filters = append(filters, f)
-		text = strings.TrimLeftFunc(rest, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+		f, err := parseFilter(text[:end])
+		if err == nil {
+			filters = append(filters, f)
+		}
+		problem = cmp.Or(problem, err)
+		text = strings.TrimLeftFunc(text[end:], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	}
-	return filters, nil
+	return filters, problem
+}
+
+func parseFilter(entry string) (filter, error) {
+	inner, opened := strings.CutPrefix(entry, "[")
+	inner, closed := strings.CutSuffix(inner, "]")
+	parts := strings.Split(inner, ",")
+	if !opened || !closed || len(parts) > 3 {
+		return filter{}, fmt.Errorf("expected [kind,namespace,name] at %.40q", entry)
+	}
+	// A part that is left out matches only what has no such name.
+	parts = append(parts, "", "")
+	f, ok := parseKind(strings.TrimSpace(parts[0]))
+	if !ok {
+		return filter{}, fmt.Errorf("expected [[group/]version/]Kind[/subresource], got %.64q", parts[0])
+	}
+	f.namespace, f.name = strings.TrimSpace(parts[1]), strings.TrimSpace(parts[2])
+	return f, nil
 }
 
 // parseKind tells the parts apart by the Kind, which alone starts with a capital.

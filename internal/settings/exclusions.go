@@ -44,7 +44,7 @@ func (s *Settings) Filters(request *policy.Request) bool { return s.filters.Matc
 
 // Ignores reports whether policies leave a request alone. A user whose roles cannot be read is not excluded.
 func (s *Settings) Ignores(ctx context.Context, request *policy.Request, bindings policy.Roles) bool {
-	if s.Filters(request) {
+	if s.Filters(request) || !s.hasFilters && isHousekeeping(request) {
 		return true
 	}
 	user := request.User

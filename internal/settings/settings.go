@@ -20,10 +20,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/internal/resourcefilter"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
+
+// allKeys stands for the key of a problem with the whole ConfigMap.
+const allKeys = "data"
 
 // Settings are the values of the ConfigMap. The zero value is the defaults.
 type Settings struct {
+	// ConfigMap is where the settings are kept. It has no UID while it does not exist, and no name if there is none.
+	ConfigMap kube.ObjectRef
+	Problems  []Problem
+
 	DefaultRegistry string
 	KeepImageNames  bool
 
@@ -38,8 +46,8 @@ type Settings struct {
 	filters                                resourcefilter.List
 	groups, usernames, roles, clusterRoles exclusion
 
-	// accepted holds the text that each value came from.
-	accepted map[string]string
+	// hasFilters is set if resourceFilters replaces the default filters, as it does even when it is empty.
+	hasFilters bool
 }
 
 // Selectors narrow every webhook that runs policies.
@@ -48,31 +56,67 @@ type Selectors struct {
 	Object    *metav1.LabelSelector `json:"objectSelector"`
 }
 
-// Problem is a key that was not applied.
+// Problem is a key that was not applied as it is written.
 type Problem struct {
 	Key string
 	Err error
 }
 
-// ErrNoEffect marks a key of Kyverno's that means nothing here.
-var ErrNoEffect = errors.New("it has no effect in Plimsoll")
+// These mark keys that do no harm. A newer Kyverno may know more of them.
+var (
+	ErrNoEffect = errors.New("it has no effect in Plimsoll")
+	ErrUnknown  = errors.New("there is no such setting")
+)
 
-// Next returns the settings in data. A key with a bad value keeps the value that it has in s.
-func (s *Settings) Next(data map[string]string) (*Settings, []Problem) {
-	next := &Settings{accepted: map[string]string{}}
-	var problems []Problem
+// IsInvalid reports whether the key is a setting with a bad value.
+func (p Problem) IsInvalid() bool {
+	return !errors.Is(p.Err, ErrNoEffect) && !errors.Is(p.Err, ErrUnknown)
+}
+
+func (p Problem) String() string { return fmt.Sprintf("%.64s: %v", p.Key, p.Err) }
+
+// Parse returns the settings in data. A key with a bad value has its default, except that resourceFilters
+// keeps the filters that can be read. Earlier values play no part, so a restart changes nothing.
+func Parse(data map[string]string) *Settings {
+	s := &Settings{}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		text := strings.TrimSpace(data[key])
-		if err := new(Settings).set(key, text); err != nil {
-			problems = append(problems, Problem{key, err})
-			text = s.accepted[key]
+		next := *s
+		err := next.set(key, text)
+		if key == "resourceFilters" {
+			s.filters, s.hasFilters = next.filters, err == nil
+		} else if err == nil {
+			*s = next
 		}
-		if next.set(key, text) == nil {
-			next.accepted[key] = text
+		if err != nil {
+			s.Problems = append(s.Problems, Problem{key, err})
 		}
 	}
-	return next, problems
+	return s
 }
+
+// Unreadable returns the defaults, for a ConfigMap whose data cannot be read at all.
+func Unreadable(cause error) *Settings { return &Settings{Problems: []Problem{{allKeys, cause}}} }
+
+// Invalid returns the keys that have a bad value.
+func (s *Settings) Invalid() []Problem {
+	return slices.DeleteFunc(slices.Clone(s.Problems), func(p Problem) bool { return !p.IsInvalid() })
+}
+
+// CheckScope returns an error if a bad value leaves it unknown which objects policies may touch. Admission then
+// judges more requests than was meant, but nothing may be deleted or overwritten.
+func (s *Settings) CheckScope() error {
+	for _, problem := range s.Invalid() {
+		switch problem.Key {
+		case allKeys, "resourceFilters", "webhooks", "defaultRegistry", "enableDefaultRegistryMutation":
+			return fmt.Errorf("the setting %s is invalid: %w", problem.Key, problem.Err)
+		}
+	}
+	return nil
+}
+
+// ResourceFilters returns the filters that are set.
+func (s *Settings) ResourceFilters() resourcefilter.List { return s.filters }
 
 func (s *Settings) set(key, text string) (err error) {
 	if text == "" {
@@ -112,7 +156,7 @@ func (s *Settings) set(key, text string) (err error) {
 	case "updateRequestThreshold", "maxContextSize":
 		err = ErrNoEffect
 	default:
-		err = errors.New("there is no such setting")
+		err = ErrUnknown
 	}
 	return err
 }

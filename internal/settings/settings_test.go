@@ -13,9 +13,9 @@ import (
 
 func parse(t *testing.T, data map[string]string) *Settings {
 	t.Helper()
-	s, problems := new(Settings).Next(data)
-	if len(problems) > 0 {
-		t.Fatal(problems)
+	s := Parse(data)
+	if len(s.Problems) > 0 {
+		t.Fatal(s.Problems)
 	}
 	return s
 }
@@ -108,23 +108,27 @@ func TestBadValues(t *testing.T) {
 		{"excludeGroup", "dev", "there is no such setting"},
 		{"maxContextSize", "4Mi", "it has no effect in Plimsoll"},
 	} {
-		_, problems := new(Settings).Next(map[string]string{test[0]: test[1]})
+		problems := Parse(map[string]string{test[0]: test[1]}).Problems
 		if len(problems) != 1 || problems[0].Key != test[0] || problems[0].Err.Error() != test[2] {
 			t.Errorf("%s: %s gave %v, want %s", test[0], test[1], problems, test[2])
 		}
 	}
 }
 
-func TestABadValueLeavesTheLastGoodOne(t *testing.T) {
-	s := parse(t, map[string]string{"defaultRegistry": "mirror.example:5000", "excludeGroups": "dev", "webhookLabels": `{"a":"b"}`})
-	bad := map[string]string{"defaultRegistry": "a b", "webhookLabels": `{"c":"not valid"}`, "enableDefaultRegistryMutation": "false"}
-	for range 2 {
-		s, _ = s.Next(bad)
-		if s.DefaultRegistry != "mirror.example:5000" || len(s.Labels) != 1 || s.Labels["a"] != "b" {
-			t.Errorf("the last good values are gone: %+v", s)
-		}
-		if !s.KeepImageNames || len(s.groups.out) > 0 {
-			t.Errorf("the good changes were not applied: %+v", s)
+func TestABadValueCostsOnlyItself(t *testing.T) {
+	s := Parse(map[string]string{
+		"resourceFilters": "[*/*,a,*][Pod,x[*/*,b,*] Node] [a/b/c/d/e,*,*][*/*,c,*][",
+		"defaultRegistry": "a b", "webhookLabels": `{"c":"not valid"}`, "enableDefaultRegistryMutation": "false", "newKey": "1",
+	})
+	if got := s.IgnoredNamespaces(); !slices.Equal(got, []string{"a", "b", "c"}) {
+		t.Errorf("the filters that can be read cover %v", got)
+	}
+	if s.DefaultRegistry != "" || s.Labels != nil || !s.KeepImageNames || len(s.Invalid()) != 3 {
+		t.Errorf("got %+v", s)
+	}
+	for key, pauses := range map[string]bool{"resourceFilters": true, "webhooks": true, "defaultRegistry": true, "webhookLabels": false, "newKey": false} {
+		if err := Parse(map[string]string{key: "not valid"}).CheckScope(); (err != nil) != pauses {
+			t.Errorf("a bad %s gives %v", key, err)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func (s *Selector) Judge(ctx context.Context, c *Candidate) Verdict {
 	case reason != "":
 		return Verdict{}
 	case outcome == policy.Error:
-		return Verdict{Decision: Undecided, Reason: results[0].Message, Unanswered: failure}
+		return Verdict{Decision: Undecided, Reason: results[0].ErrorText(request), Unanswered: failure}
 	case failure != nil:
 		// A default, or an || in CEL, has stood in for an answer that never came.
 		return Verdict{Decision: Undecided, Reason: failure.Error(), Unanswered: failure}

@@ -3,14 +3,11 @@ package sweep
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/resourcefilter"
+	"github.com/plimsoll-io/plimsoll/internal/settings"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -23,44 +20,60 @@ type Getter interface {
 	Get(ctx context.Context, ref kube.Ref, into any) error
 }
 
-// Settings are the keys of Kyverno's ConfigMap that concern cleanup.
+// Settings are the keys of Kyverno's ConfigMap that concern cleanup, as they are written. Comparing two tells of an edit.
 type Settings struct {
-	ResourceFilters       string `json:"resourceFilters"`
-	GenerateSuccessEvents string `json:"generateSuccessEvents"`
-	SuccessEventActions   string `json:"successEventActions"`
-	DefaultRegistry       string `json:"defaultRegistry"`
-	RegistryMutation      string `json:"enableDefaultRegistryMutation"`
+	ResourceFilters       string
+	GenerateSuccessEvents string
+	SuccessEventActions   string
+	DefaultRegistry       string
+	RegistryMutation      string
+}
+
+func (s *Settings) byKey() map[string]*string {
+	return map[string]*string{
+		"resourceFilters": &s.ResourceFilters, "generateSuccessEvents": &s.GenerateSuccessEvents, "successEventActions": &s.SuccessEventActions,
+		"defaultRegistry": &s.DefaultRegistry, "enableDefaultRegistryMutation": &s.RegistryMutation,
+	}
 }
 
 // readSettings gives the defaults if there is no name, no such ConfigMap, or no such key in it.
 func readSettings(ctx context.Context, cluster Getter, namespace, name string) (Settings, error) {
-	var configMap struct {
-		Data Settings `json:"data"`
-	}
-	configMap.Data.ResourceFilters = defaultFilters
+	s := Settings{ResourceFilters: defaultFilters}
 	if name == "" {
-		return configMap.Data, nil
+		return s, nil
+	}
+	var configMap struct {
+		Data map[string]string `json:"data"`
 	}
 	ref := kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, Namespace: namespace, Name: name}
 	if err := cluster.Get(ctx, ref, &configMap); err != nil && !apierrors.IsNotFound(err) {
 		return Settings{}, fmt.Errorf("reading the settings in ConfigMap %s/%s: %w", namespace, name, err)
 	}
-	return configMap.Data, nil
+	for key, field := range s.byKey() {
+		if text, found := configMap.Data[key]; found {
+			*field = text
+		}
+	}
+	return s, nil
 }
 
-// Apply completes a Selector's configuration. Filters that cannot be read are an error, since they protect.
-func (s Settings) Apply(config *Config) (err error) {
-	if config.Protection.Filters, err = resourcefilter.Parse(s.ResourceFilters); err != nil {
-		return fmt.Errorf("the setting resourceFilters is invalid: %w", err)
+func (s Settings) parse() *settings.Settings {
+	data := map[string]string{}
+	for key, field := range s.byKey() {
+		data[key] = *field
 	}
-	mutation, unset := strconv.ParseBool(strings.TrimSpace(s.RegistryMutation))
-	config.Env.DefaultRegistry, config.Env.KeepImageNames = strings.TrimSpace(s.DefaultRegistry), unset == nil && !mutation
-	return nil
+	return settings.Parse(data)
+}
+
+// Apply completes a Selector's configuration. A bad value that decides what is deleted is an error.
+func (s Settings) Apply(config *Config) error {
+	parsed := s.parse()
+	config.Protection.Filters = parsed.ResourceFilters()
+	config.Env.DefaultRegistry, config.Env.KeepImageNames = parsed.DefaultRegistry, parsed.KeepImageNames
+	return parsed.CheckScope()
 }
 
 // WantsSuccessEvents reports whether each deletion gets an Event.
 func (s Settings) WantsSuccessEvents() bool {
-	wanted, _ := strconv.ParseBool(strings.TrimSpace(s.GenerateSuccessEvents))
-	isOurs := func(action string) bool { return strings.TrimSpace(action) == "Resource Cleaned Up" }
-	return wanted && (strings.TrimSpace(s.SuccessEventActions) == "" || slices.ContainsFunc(strings.Split(s.SuccessEventActions, ","), isOurs))
+	return s.parse().WantsSuccessEvent("Resource Cleaned Up")
 }

@@ -122,7 +122,9 @@ func TestInvalidAuthorizationPolicies(t *testing.T) {
 
 func TestInvalidAuthorizationPolicyDeniesOnlyWhatItMatches(t *testing.T) {
 	const rules = `rules: [{name: r, deny: "(", match: {resources: [secrets]}}, {name: s, deny: "true", mach: {resources: [pods]}}]`
-	for spec, want := range map[string]string{rules: "error blocks=true the policy is invalid: cause", rules + ", mode: Audit": ""} {
+	const refused = "error blocks=true the policy is invalid: cause. An administrator can fix it, set its failurePolicy to Ignore, " +
+		"or turn it off with: kubectl label authorizationpolicies.plimsoll.io/p plimsoll.io/ignore=true"
+	for spec, want := range map[string]string{rules: refused, rules + ", mode: Audit": ""} {
 		standIn := engine.StandIn(authorizationPolicy(t, spec), errors.New("cause"))
 		if got := authorized(t, standIn, accessOf("get - secrets a")); got != want {
 			t.Errorf("%s: got %q for a Secret", spec, got)

@@ -106,16 +106,33 @@ func StandIn(document []byte, cause error) *Policy {
 		return nil
 	}
 	if kind.frontEnd.StandIn != nil {
-		kind.frontEnd.StandIn(source, notReady("the policy is invalid: "+cause.Error()))
+		kind.frontEnd.StandIn(source, notReady{kind.Kind, "the policy is invalid: " + cause.Error() + wayOut(kind.Kind, &source.Program.Info)})
 	}
 	source.Program.Reads = worthCaching(source.Program)
 	return &Policy{program: source.Program}
 }
 
-type notReady string
+// wayOut tells whoever is refused by a broken policy what to ask for.
+func wayOut(kind Kind, info *policy.Info) string {
+	object := kind.Resource + "." + kind.Group + "/" + info.Name
+	if info.Namespace != "" {
+		object += " -n " + info.Namespace
+	}
+	return fmt.Sprintf(". An administrator can fix it, set its failurePolicy to Ignore, or turn it off with: kubectl label %s %s=true", object, policy.IgnoreLabel)
+}
 
-func (message notReady) Evaluate(run *eval.Run) {
-	run.Report(policy.Result{Outcome: policy.Error, Message: string(message), Actions: policy.Deny})
+type notReady struct {
+	kind    Kind
+	message string
+}
+
+func (n notReady) Evaluate(run *eval.Run) {
+	if request := run.Request; request != nil && request.Resource.Group == n.kind.Group && request.Resource.Resource == n.kind.Resource &&
+		request.Name == run.Policy.Name && request.Namespace == run.Policy.Namespace {
+		run.Report(policy.Result{Outcome: policy.Skip, Message: "an invalid policy does not refuse its own repair"})
+		return
+	}
+	run.Report(policy.Result{Outcome: policy.Error, Message: n.message, Actions: policy.Deny})
 }
 
 // envelope is what all kinds have in common. Annotations are read apart, so that a bad one
@@ -167,7 +184,7 @@ func worthCaching(program *eval.Program) []policy.Query {
 	var kept []policy.Query
 	for _, query := range program.Reads {
 		core := query.Resource.Group == ""
-		if core && query.Resource.Resource == "secrets" || query.Resource.Resource == "encryptedresources" {
+		if policy.IsSensitive(query.Resource.GroupResource()) {
 			continue
 		}
 		if own := program.Namespace; own != "" && program.Attachment == nil {

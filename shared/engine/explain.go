@@ -19,6 +19,8 @@ func (s *Set) explain(run *eval.Run, shape shape) {
 			run.Rule = &m.program.Rules[j]
 			switch own := m.program.Namespace; {
 			case run.Rule.Type != shape.phase:
+			case shape.OnlyByName && !shape.FitsRule(run.Rule):
+				run.NoMatch("the default resourceFilters show this request only to rules that name its kind")
 			case !shape.FitsRule(run.Rule):
 				run.NoMatch("the rule is for %s", describeTargets(run.Rule))
 			case own != "" && !shape.Payload && (!shape.Namespaced || own != run.Request.Namespace):

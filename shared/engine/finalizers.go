@@ -30,7 +30,5 @@ func (s *Set) releaseFinalizers(ctx context.Context, request *policy.Request, en
 // mustLetGo is true where nobody could repair the object instead: a Pod's spec is immutable, and
 // Kubernetes' own controllers only try again.
 func mustLetGo(request *policy.Request) bool {
-	return request.Kind.Group == "" && request.Kind.Kind == "Pod" ||
-		request.User.Username == "system:kube-controller-manager" ||
-		slices.Contains(request.User.Groups, "system:serviceaccounts:kube-system")
+	return request.Kind.Group == "" && request.Kind.Kind == "Pod" || request.User.IsController()
 }

@@ -34,7 +34,7 @@ func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string
 	if err != nil {
 		return nil, err
 	}
-	if len(found) > 0 && isSecret(query.Resource) {
+	if len(found) > 0 && policy.IsSensitive(query.Resource.GroupResource()) {
 		return nil, errors.New("the store serves no secret content, and there is no cluster to read it from")
 	}
 	items := []any{}

@@ -144,11 +144,7 @@ func cacheable(query policy.Query) bool {
 			return false
 		}
 	}
-	return !query.Live && !isSecret(query.Resource) && !slices.ContainsFunc(query.Fields, isBookkeeping)
-}
-
-func isSecret(resource schema.GroupVersionResource) bool {
-	return resource.Group == "" && resource.Resource == "secrets" || resource.Resource == "encryptedresources"
+	return !query.Live && !policy.IsSensitive(query.Resource.GroupResource()) && !slices.ContainsFunc(query.Fields, isBookkeeping)
 }
 
 // key is the same for demands that the same subscription answers.

@@ -58,6 +58,9 @@ type Request struct {
 	// Arrived is when admission received the request. It is zero for a file or a scan.
 	Arrived time.Time
 
+	// OnlyByName hides the request from wildcards, and from the rules that autogen makes.
+	OnlyByName bool
+
 	// Payload is a JSON document that is no Kubernetes object. When it is set the other
 	// fields are ignored, and only policies in JSON mode apply.
 	Payload any

@@ -19,6 +19,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Admission decides by old policies. Check the store.
+      - alert: PlimsollSettingsInvalid
+        expr: max(plimsoll_admission_invalid_settings) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The settings ConfigMap has a bad value. Services that write or delete may be paused. See its Events.
       - alert: PlimsollStoreCutOff
         expr: max(plimsoll_store_source_age_seconds) > 10
         for: 2m

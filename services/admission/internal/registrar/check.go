@@ -3,23 +3,28 @@ package registrar
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	registration "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/internal/encrypted"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/review"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// policyCheck covers every namespace. Its condition lets finalizers go while admission is down.
+// policyCheck covers every namespace. Its condition lets finalizers go, and a policy be left to another engine, while admission is down.
 func policyCheck(withCleanup bool) layout.Webhook {
 	hook := layout.Webhook{
 		Name: checkWebhook, Path: review.CheckPath, Timeout: layout.DefaultTimeout,
 		Conditions: []registration.MatchCondition{{
 			Name:       layout.ConditionPrefix + "changes-meaning",
-			Expression: fmt.Sprintf("oldObject == null || %s || %s", differs("?spec"), differs("metadata.?annotations")),
+			Expression: changesMeaning(),
 		}, {Name: layout.ConditionPrefix + "impersonates", Expression: impersonation.Condition}},
 	}
 	cleanup := slices.DeleteFunc(engine.Kinds(), func(kind engine.Kind) bool { return !withCleanup || kind.Role != engine.RoleCleanup })
@@ -37,6 +42,28 @@ func policyCheck(withCleanup bool) layout.Webhook {
 	}
 	hook.Rules = append(hook.Rules, impersonation.Rule())
 	return hook
+}
+
+// changesMeaning is a condition that holds if a write needs the checks on a policy. The label counts for policies
+// only: an EncryptedResource is decrypted whatever its labels are.
+func changesMeaning() string {
+	ignored := func(object string) string {
+		return fmt.Sprintf("%s.?metadata.?labels[?'%s'].orValue('') == 'true'", object, policy.IgnoreLabel)
+	}
+	return fmt.Sprintf("!(%s && request.resource.group != '%s') && (oldObject == null || %s || %s || %s)",
+		ignored("object"), encrypted.Group, differs("?spec"), differs("?metadata.?annotations"), ignored("oldObject"))
+}
+
+// settingsCheck sees only the ConfigMap with the settings. It fails open, so that they can be changed while admission is down.
+func settingsCheck(configMap kube.ObjectRef) layout.Webhook {
+	return layout.Webhook{
+		Name: "settings." + checkWebhook, Path: review.CheckPath, Timeout: layout.DefaultTimeout, IgnoreFailure: true,
+		Rules:          []registration.RuleWithOperations{writesTo("", "configmaps")},
+		NamespaceTerms: []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpIn, Values: []string{configMap.Namespace}}},
+		Conditions: []registration.MatchCondition{{
+			Name: layout.ConditionPrefix + "is-the-settings", Expression: "request.?name.orValue('') == " + strconv.Quote(configMap.Name),
+		}},
+	}
 }
 
 func differs(field string) string { return fmt.Sprintf("object.%s != oldObject.%[1]s", field) }

@@ -111,6 +111,9 @@ func (w wish) configuration(p phase) *configuration {
 		}
 		c.Webhooks = append(c.Webhooks, w.webhook(p, hook))
 	}
+	if p == validating && settings.ConfigMap.Name != "" {
+		c.Webhooks = append(c.Webhooks, w.webhook(p, settingsCheck(settings.ConfigMap)))
+	}
 	return c
 }
 

@@ -55,7 +55,7 @@ func holdWebhooks(p phase, protected []string) []layout.Webhook {
 	labels.ObjectTerms = []metav1.LabelSelectorRequirement{{Key: ttl.Label, Operator: metav1.LabelSelectorOpExists}}
 	labels.NamespaceTerms = []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpNotIn, Values: protected}}
 
-	changesPolicy := fmt.Sprintf("(oldObject == null || %s || %s) && %s", differs("?spec"), differs("?metadata.?annotations"), hasEffects)
+	changesPolicy := changesMeaning() + " && " + hasEffects
 	changesParent := fmt.Sprintf("(oldObject == null || %s || %s) && (%s)", differs("?spec"), releases, impersonation.Condition)
 	return []layout.Webhook{
 		labels,

@@ -59,7 +59,7 @@ func (r *rig) restart() {
 }
 
 func (r *rig) load(resource string, data map[string]string, exempt ...string) {
-	s, _ := new(settings.Settings).Next(data)
+	s := settings.Parse(data)
 	r.snapshot = snapshot.New(snapshot.Input{
 		Entries: catalogtest.Entries(r.t, catalogtest.Validating("p", resource, "true")), Settings: s, APIs: servedtest.Index(),
 		Exemptions: &layout.Exemptions{Namespaces: append(exempt, "kube-system")},

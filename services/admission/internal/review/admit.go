@@ -79,7 +79,7 @@ func (h *Handler) remedy(ctx context.Context, current *snapshot.Snapshot, reques
 		patch, err = json.Marshal(remedy.Patch)
 	}
 	if err != nil && h.logged.Allow() {
-		h.config.Log.Warn("Rego could not be evaluated", "request", describe(request), "error", err)
+		h.config.Log.Warn("Rego could not be evaluated", "request", describe(request), "error", policy.Result{Message: err.Error()}.ErrorText(request))
 	}
 	switch {
 	case err != nil && current.Rego.Failure().AllowAdmission:

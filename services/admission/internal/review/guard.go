@@ -66,6 +66,9 @@ func (h *Handler) specAuthor(ctx context.Context, c call) error {
 	if err != nil {
 		return fmt.Errorf("its author's rights cannot be checked, because it is invalid: %w", err)
 	}
+	if needsNoNewRights(c.request) {
+		return nil
+	}
 	info := compiled.Info()
 	if info.Deletion != nil {
 		return janitor.PolicyAuthor(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs.All())

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog/catalogtest"
+	"github.com/plimsoll-io/plimsoll/internal/settings"
 )
 
 func TestVerdictsAndEvents(t *testing.T) {
@@ -43,6 +44,10 @@ func TestVerdictsAndEvents(t *testing.T) {
 			policy: deny, review: reviewOf("CREATE", "Secret", "{}"), denial: "Policy deny failed: not so",
 			events: []string{"ValidatingPolicy deny: PolicyViolation: Secret shop/web: fail (blocked)"},
 		},
+		"an EncryptedResource": {
+			policy: catalogtest.Validating("deny", "encryptedresources", "false"), review: reviewOf("CREATE", "EncryptedResource", "{}"), denial: "Policy deny failed: not so",
+			events: []string{"ValidatingPolicy deny: PolicyViolation: EncryptedResource shop/web: fail (blocked)"},
+		},
 		"filtered": {policy: deny, review: reviewOf("CREATE", "Pod", plainPod), settings: map[string]string{"resourceFilters": "[Pod,shop,*]"}},
 		"terminating": {
 			policy: deny, denial: "Policy deny failed: not so",
@@ -51,7 +56,7 @@ func TestVerdictsAndEvents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, test.policy)
-			r.current.Settings, _ = r.current.Settings.Next(test.settings)
+			r.current.Settings = settings.Parse(test.settings)
 			got := r.ask("/validate", test.review)
 			if got.Allowed != (test.denial == "") || !got.Allowed && got.Status.Message != test.denial || !slices.Equal(got.Warnings, test.warnings) {
 				t.Errorf("got %+v", got)
@@ -91,7 +96,7 @@ func TestMutation(t *testing.T) {
 		"second pass":                    {reviewOf("CREATE", "Pod", pod(`,"labels":{"seen":"yes"}`, `,"schedulerName":"ours"`)), ""},
 		"delete":                         {reviewOf("DELETE", "Pod", "null", held), ""},
 		"finalizer removed":              {reviewOf("UPDATE", "Pod", pod("", ""), held), ""},
-		"finalizer removed, annotated":   {reviewOf("UPDATE", "Pod", pod(`,"annotations":{"a":"b"}`, ""), held), "[" + label + "]"},
+		"finalizer removed, annotated":   {reviewOf("UPDATE", "Pod", pod(`,"annotations":{"plimsoll.io/live-reads":"true"}`, ""), held), "[" + label + "]"},
 		"finalizer removed, spec edited": {reviewOf("UPDATE", "Pod", pod("", `,"priority":1`), held), "[" + label + "," + scheduler + "]"},
 	} {
 		got := r.ask("/mutate", test[0])
@@ -110,7 +115,7 @@ func TestPolicyCheck(t *testing.T) {
 		return string(encoded)
 	}
 	r := newRig(t)
-	r.current.Settings, _ = r.current.Settings.Next(map[string]string{"resourceFilters": "[*,*,*]"})
+	r.current.Settings = settings.Parse(map[string]string{"resourceFilters": "[*,*,*]"})
 	good := asJSON(catalogtest.Validating("p", "pods", "true"))
 	broken := asJSON(catalogtest.Validating("p", "pods", "true", "failurePolicy: Maybe"))
 	withMetadata := func(more string) string { return strings.Replace(broken, `"name":"p"`, `"name":"p",`+more, 1) }
@@ -130,7 +135,7 @@ func TestPolicyCheck(t *testing.T) {
 		"valid":     {reviewOf("CREATE", "ValidatingPolicy", good), true},
 		"broken":    {reviewOf("UPDATE", "ValidatingPolicy", broken, `"oldObject":`+good), false},
 		"labelled":  {reviewOf("UPDATE", "ValidatingPolicy", withMetadata(`"labels":{"a":"b"}`), `"oldObject":`+broken), true},
-		"annotated": {reviewOf("UPDATE", "ValidatingPolicy", withMetadata(`"annotations":{"a":"b"}`), `"oldObject":`+broken), false},
+		"annotated": {reviewOf("UPDATE", "ValidatingPolicy", withMetadata(`"annotations":{"plimsoll.io/live-reads":"true"}`), `"oldObject":`+broken), false},
 		"deleted":   {reviewOf("DELETE", "ValidatingPolicy", "null", `"oldObject":`+broken), true},
 	} {
 		if got := r.ask(CheckPath, test.review); got.Allowed != test.allowed {

@@ -84,14 +84,10 @@ func verdictOf(request *policy.Request, result policy.Result) string {
 		text += " (blocked)"
 	}
 	// A message can quote the object, and more people may read Events than Secrets.
-	if !isSecret(request) && result.Outcome != policy.Pass && result.Message != "" {
+	if !request.IsSensitive() && result.Outcome != policy.Pass && result.Message != "" {
 		text += "; " + result.Message
 	}
 	return text
-}
-
-func isSecret(request *policy.Request) bool {
-	return request.Kind.Group == "" && request.Kind.Kind == "Secret"
 }
 
 func describe(request *policy.Request) string {

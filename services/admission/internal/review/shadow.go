@@ -18,7 +18,7 @@ func (v versioned) harmless() reply {
 
 func (r *accessReview) harmless() reply { return &accessReview{TypeMeta: r.TypeMeta, Spec: r.Spec} }
 
-// logShadowed says what a verdict would have done. The values of a patch and a message about a Secret are left out.
+// logShadowed says what a verdict would have done. The values of a patch and a message about a sensitive object are left out.
 func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verdict answer) {
 	if verdict.Allowed && verdict.Patch == nil || !h.logged.Allow() {
 		return
@@ -29,7 +29,7 @@ func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verd
 		var operations []struct{ Op, Path string }
 		_ = json.Unmarshal(verdict.Patch, &operations) // We encoded it.
 		log.InfoContext(ctx, "would mutate", "patch", operations)
-	case isSecret(request):
+	case request.IsSensitive():
 		log.InfoContext(ctx, "would deny")
 	default:
 		log.InfoContext(ctx, "would deny", "message", verdict.Status.Message)

@@ -44,9 +44,9 @@ func (s *Snapshot) tallyFor(entry *catalog.Entry, previous *Snapshot) *Tally {
 
 // collector reads the current snapshot at each scrape.
 type collector struct {
-	keeper                 *Keeper
-	ageOf                  func() time.Duration
-	results, policies, age *prometheus.Desc
+	keeper                           *Keeper
+	ageOf                            func() time.Duration
+	results, policies, age, settings *prometheus.Desc
 }
 
 // Collector exports the policies' number, age and results.
@@ -61,6 +61,8 @@ func (k *Keeper) collector(age func() time.Duration) collector {
 			"Stored policies, exceptions and entries, by whether they compile.", []string{"kind", "state"}, nil),
 		age: prometheus.NewDesc("plimsoll_admission_policies_age_seconds",
 			"Time since the policies were last known to be current.", nil, nil),
+		settings: prometheus.NewDesc("plimsoll_admission_invalid_settings",
+			"Keys of the settings ConfigMap that have a bad value.", nil, nil),
 	}
 }
 
@@ -68,6 +70,7 @@ func (c collector) Describe(out chan<- *prometheus.Desc) {
 	out <- c.results
 	out <- c.policies
 	out <- c.age
+	out <- c.settings
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
@@ -76,6 +79,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	out <- prometheus.MustNewConstMetric(c.age, prometheus.GaugeValue, c.ageOf().Seconds())
+	out <- prometheus.MustNewConstMetric(c.settings, prometheus.GaugeValue, float64(len(s.Settings.Invalid())))
 	counts := map[[2]string]float64{}
 	for _, entry := range s.Entries {
 		switch {

@@ -157,5 +157,6 @@ func (s *Snapshot) Prepare(ctx context.Context, request *policy.Request) bool {
 			request.ParentKind = parent.Kind
 		}
 	}
+	request.OnlyByName = s.Settings.OnlyByName(request)
 	return !s.Settings.Ignores(ctx, request, s.Env.Roles)
 }

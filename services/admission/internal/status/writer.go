@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/internal/settings"
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
@@ -66,6 +67,8 @@ type Writer struct {
 
 	views   map[schema.GroupVersionResource]openView
 	records map[string]*record // by UID
+	// settings were the last to be looked at for problems.
+	settings *settings.Settings
 }
 
 type view interface {
@@ -140,6 +143,7 @@ func (w *Writer) Run(ctx context.Context) {
 }
 
 func (w *Writer) pass(ctx context.Context, outcome registrar.Outcome) {
+	w.warnOfSettings(outcome.Snapshot.Settings)
 	views, records := map[schema.GroupVersionResource]openView{}, map[string]*record{}
 	for _, entry := range outcome.Snapshot.Entries {
 		if entry.Object.UID == "" || ctx.Err() != nil {
@@ -177,6 +181,20 @@ func (w *Writer) viewOf(ctx context.Context, resource schema.GroupVersionResourc
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	return openView{w.subscribe(ctx, resource), cancel}
+}
+
+func (w *Writer) warnOfSettings(current *settings.Settings) {
+	if current == w.settings {
+		return
+	}
+	w.settings = current
+	effect := ""
+	if current.CheckScope() != nil {
+		effect = " Policies that generate, change or delete other objects may be paused until the settings are fixed."
+	}
+	for _, problem := range current.Invalid() {
+		w.config.Record(kube.Event{Object: current.ConfigMap, Warning: true, Reason: "InvalidSettings", Message: problem.String() + "." + effect})
+	}
 }
 
 func (w *Writer) warn(entry *catalog.Entry, r *record) {

@@ -64,7 +64,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	defer stopSources()
 	b.policies = snapshot.NewKeeper(inforce.New(sources, inforce.Config{
 		Store: b.store, Service: "background", Exceptions: o.inForce.Exceptions(rt.Log), Settings: o.inForce.Settings(rt.Namespace),
-		SkipStrays: true, Log: rt.Log,
+		SkipStrays: true, Writes: true, Log: rt.Log,
 	}), b.sources)
 	if err := b.listen(sources, &following); err != nil {
 		return err

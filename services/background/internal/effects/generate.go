@@ -79,7 +79,7 @@ func (a *attempt) generate(ctx context.Context, requests []*policy.Request) erro
 		// Match conditions are part of matching. Preconditions and exceptions are not, nor is a verdict on one request.
 		return g.pruneUnwanted(ctx, nil, a.rule.isCEL() && !a.rule.Effect.NeedsRequest && (result.Detail == nil || len(result.Detail.Exceptions) == 0))
 	}
-	return cmp.Or(g.pruneUnwanted(ctx, nil, false), a.world.errorOf(result))
+	return cmp.Or(g.pruneUnwanted(ctx, nil, false), a.world.errorOf(g.request, result))
 }
 
 func (g *generation) evaluate(ctx context.Context, request *policy.Request, env *policy.Env) (result policy.Result) {

@@ -25,7 +25,7 @@ func (a *attempt) mutate(ctx context.Context, requests []*policy.Request) (failu
 				change = result.Detail.Target
 			}
 			matched = matched || change != nil || result.Outcome != policy.Skip
-			if err := a.world.errorOf(result); err != nil && !a.blind {
+			if err := a.world.errorOf(request, result); err != nil && !a.blind {
 				failure = cmp.Or(failure, err)
 			} else if change != nil && change.After != nil {
 				failure = cmp.Or(failure, a.change(ctx, change))

@@ -24,9 +24,14 @@ func (s *session) retireLeftovers(ctx context.Context) {
 		if !retry.isDue() || s.snapshot != s.Policies.Current() {
 			continue
 		}
-		at := slices.IndexFunc(s.snapshot.Entries, func(entry *catalog.Entry) bool {
+		isItsPolicy := func(entry *catalog.Entry) bool {
 			return keyOf(entry.Kind.Kind, entry.Object.Namespace, entry.Object.Name, record.Name) == key
-		})
+		}
+		if slices.ContainsFunc(s.snapshot.Ignored, isItsPolicy) {
+			// The objects are another engine's now, and stay even if the policy is deleted later.
+			record.Deletes = false
+		}
+		at := slices.IndexFunc(s.snapshot.Entries, isItsPolicy)
 		var entry *catalog.Entry
 		if at >= 0 {
 			entry = s.snapshot.Entries[at]

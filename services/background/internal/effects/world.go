@@ -170,12 +170,12 @@ func (w *world) visit(ctx context.Context, ref kube.Ref, object map[string]any, 
 }
 
 // errorOf returns the error of a result that has one.
-func (w *world) errorOf(result policy.Result) error {
+func (w *world) errorOf(request *policy.Request, result policy.Result) error {
 	switch {
 	case result.Outcome != policy.Error:
 		return nil
 	case w.failure != nil:
 		return w.failure
 	}
-	return errors.New(result.Message)
+	return errors.New(result.ErrorText(request))
 }

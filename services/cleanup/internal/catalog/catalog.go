@@ -7,13 +7,17 @@ package catalog
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -67,8 +71,13 @@ func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Ca
 	return c
 }
 
-// compileGlobal gives nil for an invalid entry. A policy that reads it then gets an error, and deletes nothing.
+// compileGlobal gives nil for an entry that is invalid or left to another engine. A policy that reads it then gets an
+// error, and deletes nothing.
 func compileGlobal(object storeclient.Object) *engine.Policy {
+	var head metav1.PartialObjectMetadata
+	if json.Unmarshal(object.JSON, &head) != nil || policy.IsIgnored(head.Labels) {
+		return nil
+	}
 	compiled, _ := engine.Compile(object.JSON)
 	return compiled
 }
@@ -107,12 +116,14 @@ func (c *Catalog) Ready() error {
 	return nil
 }
 
-// Policies returns the last known policies that are not being deleted.
+// Policies returns the last known policies that are neither being deleted nor left to another engine.
 func (c *Catalog) Policies() (policies []*Policy) {
 	for _, s := range c.policies {
 		policies = append(policies, s.values()...)
 	}
-	return slices.DeleteFunc(policies, func(p *Policy) bool { return p.Metadata.DeletionTimestamp != nil })
+	return slices.DeleteFunc(policies, func(p *Policy) bool {
+		return p.Metadata.DeletionTimestamp != nil || policy.IsIgnored(p.Metadata.Labels)
+	})
 }
 
 // Fresh says which of the documents that a policy depends on are not known to be current.

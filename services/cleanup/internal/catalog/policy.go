@@ -78,5 +78,5 @@ func (p *Policy) Is(stored *metav1.ObjectMeta) bool {
 		return stored.Annotations[key] == p.Metadata.Annotations[key] && stored.Labels[key] == p.Metadata.Labels[key]
 	}
 	return stored.UID == p.Metadata.UID && stored.Generation == p.Metadata.Generation && stored.DeletionTimestamp == nil &&
-		same(policy.DryRunAnnotation) && same(policy.MaxDeletionsAnnotation) && same(hold.Annotation)
+		same(policy.DryRunAnnotation) && same(policy.MaxDeletionsAnnotation) && same(policy.IgnoreLabel) && same(hold.Annotation)
 }

@@ -32,6 +32,7 @@ func newShelf[T any](ctx context.Context, store *storeclient.Client, kind engine
 			Fields: [][]string{
 				{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}, {"metadata", "deletionTimestamp"},
 				{"metadata", "labels", policy.DryRunAnnotation}, {"metadata", "labels", policy.MaxDeletionsAnnotation},
+				{"metadata", "labels", policy.IgnoreLabel},
 			},
 		}, storeclient.Handler[T]{Decode: decode, Notify: func(storeclient.Update[T]) { changed() }})
 	}

@@ -221,6 +221,9 @@ func TestStandIn(t *testing.T) {
 			set, request := engine.NewSet([]*engine.Policy{standIn, exception}), creating(t, tc.request)
 			_, results := set.Mutate(t.Context(), request, &policy.Env{})
 			results = append(results, set.Validate(t.Context(), request, &policy.Env{})...)
+			for i := range results {
+				results[i].Message, _, _ = strings.Cut(results[i].Message, ". An administrator can")
+			}
 			expect(t, results, tc.want)
 			if len(results) > 0 && (results[0].Blocks() != tc.blocks || !standIn.Info().Admission) {
 				t.Errorf("Blocks() = %v, Admission = %v", results[0].Blocks(), standIn.Info().Admission)

@@ -20,6 +20,8 @@ type Shape struct {
 	Operation  policy.Operation
 	Namespaced bool
 	Payload    bool
+	// OnlyByName is as in policy.Request.
+	OnlyByName bool
 }
 
 // ShapeOf returns the shape of a request.
@@ -37,6 +39,7 @@ func ShapeOf(request *policy.Request) Shape {
 		Kind:        kind,
 		Operation:   request.Operation,
 		Namespaced:  request.IsNamespaced(),
+		OnlyByName:  request.OnlyByName,
 	}
 }
 
@@ -59,12 +62,19 @@ func (s *Shape) FitsRule(rule *policy.Rule) bool {
 	if s.Payload || rule.Payload {
 		return s.Payload && rule.Payload
 	}
+	if s.OnlyByName && rule.Autogen {
+		return false
+	}
 	for i := range rule.Targets {
-		if s.Fits(&rule.Targets[i]) {
+		if target := &rule.Targets[i]; s.Fits(target) && (!s.OnlyByName || s.isNamedBy(target)) {
 			return true
 		}
 	}
 	return false
+}
+
+func (s *Shape) isNamedBy(target *policy.Target) bool {
+	return !wildcard.Has(target.Kind) && !wildcard.Has(target.Resource) && (s.Subresource == "" || !wildcard.Has(target.Subresource))
 }
 
 // Fits compares the shape with a target, leaving out its namespaces and selectors.

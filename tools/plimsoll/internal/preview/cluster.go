@@ -8,6 +8,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
 )
@@ -30,7 +31,8 @@ func (w *World) Stored(ctx context.Context, role engine.Role) ([]input.Policy, e
 			}
 			if err := listing.Each(ctx, w.Objects, false, func(c *sweep.Candidate) error {
 				document, err := c.MarshalJSON()
-				if c.GetDeletionTimestamp() == nil {
+				// An exception spares what it names, whichever engine it is left to.
+				if c.GetDeletionTimestamp() == nil && (role == engine.RoleException || !policy.IsIgnored(c.GetLabels())) {
 					documents = append(documents, manifest.Document{
 						File: c.String(), APIVersion: c.GetAPIVersion(), Kind: c.GetKind(), Namespace: c.GetNamespace(), Name: c.GetName(), JSON: document,
 					})
