@@ -12,6 +12,10 @@ import (
 func testWithAdmission(t *testing.T, r *generateRig) {
 	admission := env.StartAdmission(t, r.Cluster, []*harness.Service{r.store}, "--background-addr="+r.background.Addr)
 	t.Run("requests", func(t *testing.T) { testRequests(t, r, admission) })
+	t.Run("real reviews", func(t *testing.T) { testRealReviews(t, r) })
+	t.Run("made-up reviews", func(t *testing.T) { testMadeUpReviews(t, r) })
+	t.Run("rules that match on the user", func(t *testing.T) { testRulesThatMatchOnTheUser(t, r) })
+	t.Run("pending requests", func(t *testing.T) { testPendingRequests(t, r, admission) })
 	t.Run("a trigger that the stream leaves out", func(t *testing.T) { testUnstreamedTrigger(t, r) })
 	t.Run("a trigger that is not watched", func(t *testing.T) { testUnwatchedTrigger(t, r) })
 	t.Run("authors", func(t *testing.T) { testAuthors(t, r) })
@@ -48,7 +52,7 @@ func testRequests(t *testing.T, r *generateRig, admission *harness.Service) {
 	}
 	harness.Check(t, account("app"))
 	r.await(t, "ConfigMap audit/made-app", "by:admin")
-	if sent := admission.Metric(t, "plimsoll_admission_forwarded_total"); sent != 1 {
+	if sent := admission.Metric(t, "plimsoll_admission_forwarded_total", `outcome="delivered"`); sent != 1 {
 		t.Errorf("%v requests were forwarded, want only the one that was stored", sent)
 	}
 

@@ -23,6 +23,8 @@ func TestGenerate(t *testing.T) {
 		{"random content", testRandomContent},
 		{"missing permission", testMissingPermission},
 		{"mutate existing", testMutateExisting},
+		{"nothing is repeated", testNothingIsRepeated},
+		{"orphaning while down", testOrphaningWhileDown},
 		{"a second replica, with flags", testSecondReplica},
 		{"with admission", testWithAdmission},
 		{"CRD deleted", testDefinitionDeleted},

@@ -37,7 +37,8 @@ func limitsInUnitTests() []limit {
 		{stated: "decryption.md: up to «8,192» bits", unit: "internal/envelope TestUnlock"},
 		{stated: "decryption.md: at most «64» recipients", unit: "internal/envelope TestRefusedMessages"},
 		{stated: "cleanup.md: `--clientRateLimitBurst` | «100», «200»", unit: "services/cleanup/internal/scheduler TestRunsWhenDueAndAtTheRateLimit"},
-		{stated: "generate.md: queue of «1,000» requests or «4 MiB»", unit: "services/admission/internal/forward TestAnOutageKeepsTheOldestRequestsInOrder"},
+		{stated: "generate.md: Secrets hold «2 MiB» of compressed requests", unit: "services/admission/internal/forward TestAFullBacklogIsAnError"},
+		{stated: "generate.md: its last «256» triggers", unit: "services/background/internal/effects TestATargetKeepsItsNewestReceipts"},
 		{stated: "reports.md: Past «512 KiB» of results", unit: "services/background/internal/reports TestAHugeReportKeepsItsFailuresAndItsSummary"},
 		{stated: "operations.md: a burst of «25», queues «256»", unit: "shared/kube TestAFloodIsRateLimitedAndThenForgotten"},
 	}

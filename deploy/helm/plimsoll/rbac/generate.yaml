@@ -53,6 +53,22 @@ rules:
     resources: [configmaps]
     resourceNames: [plimsoll-background-ledger]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames:
+      - plimsoll-pending-requests-0
+      - plimsoll-pending-requests-1
+      - plimsoll-pending-requests-2
+      - plimsoll-pending-requests-3
+      - plimsoll-trigger-requests-0
+      - plimsoll-trigger-requests-1
+      - plimsoll-trigger-requests-2
+      - plimsoll-trigger-requests-3
+      - plimsoll-trigger-requests-4
+      - plimsoll-trigger-requests-5
+      - plimsoll-trigger-requests-6
+      - plimsoll-trigger-requests-7
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -67,3 +83,107 @@ subjects:
   - kind: ServiceAccount
     name: plimsoll-background
     namespace: plimsoll
+---
+# Admission stores here the requests that the background service cannot take, or has not finished with.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: plimsoll-admission-pending-requests
+  namespace: plimsoll
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames:
+      - plimsoll-pending-requests-0
+      - plimsoll-pending-requests-1
+      - plimsoll-pending-requests-2
+      - plimsoll-pending-requests-3
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: plimsoll-admission-pending-requests
+  namespace: plimsoll
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: plimsoll-admission-pending-requests
+subjects:
+  - kind: ServiceAccount
+    name: plimsoll-admission
+    namespace: plimsoll
+---
+# The services fill these Secrets, and may not create them: whoever may create a Secret and read it can get the
+# token of any ServiceAccount in the namespace.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-pending-requests-0
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-pending-requests-1
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-pending-requests-2
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-pending-requests-3
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-0
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-1
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-2
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-3
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-4
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-5
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-6
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: plimsoll-trigger-requests-7
+  namespace: plimsoll

@@ -21,13 +21,68 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Progress tells admission whether it has to keep a request.
+type Progress int32
+
+const (
+	// Nothing is left to do.
+	Progress_PROGRESS_UNSPECIFIED Progress = 0
+	// The request has not taken effect so far.
+	Progress_PROGRESS_AWAITING_EFFECT Progress = 1
+	// Some rule has yet to deal with it.
+	Progress_PROGRESS_PENDING Progress = 2
+)
+
+// Enum value maps for Progress.
+var (
+	Progress_name = map[int32]string{
+		0: "PROGRESS_UNSPECIFIED",
+		1: "PROGRESS_AWAITING_EFFECT",
+		2: "PROGRESS_PENDING",
+	}
+	Progress_value = map[string]int32{
+		"PROGRESS_UNSPECIFIED":     0,
+		"PROGRESS_AWAITING_EFFECT": 1,
+		"PROGRESS_PENDING":         2,
+	}
+)
+
+func (x Progress) Enum() *Progress {
+	p := new(Progress)
+	*p = x
+	return p
+}
+
+func (x Progress) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Progress) Descriptor() protoreflect.EnumDescriptor {
+	return file_plimsoll_background_v1_background_proto_enumTypes[0].Descriptor()
+}
+
+func (Progress) Type() protoreflect.EnumType {
+	return &file_plimsoll_background_v1_background_proto_enumTypes[0]
+}
+
+func (x Progress) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Progress.Descriptor instead.
+func (Progress) EnumDescriptor() ([]byte, []int) {
+	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{0}
+}
+
 // ForwardRequest is a request that admission has allowed, and that may yet fail.
 type ForwardRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The AdmissionReview v1, as JSON.
 	Review []byte `protobuf:"bytes,1,opt,name=review,proto3" json:"review,omitempty"`
-	// The rules that may act on it.
-	Rules         []*Rule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	// The rules that may act on it. Without any, it only tells who else has asked to change its object.
+	Rules []*Rule `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Unset if the review has not been answered yet, so that the stored object still shows what it starts from.
+	Arrival       *Arrival `protobuf:"bytes,3,opt,name=arrival,proto3" json:"arrival,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -76,6 +131,68 @@ func (x *ForwardRequest) GetRules() []*Rule {
 	return nil
 }
 
+func (x *ForwardRequest) GetArrival() *Arrival {
+	if x != nil {
+		return x.Arrival
+	}
+	return nil
+}
+
+// Arrival is the evidence that a review came before the change that it claims.
+type Arrival struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if the stored object was compared with the review before that was answered.
+	Verified bool `protobuf:"varint,1,opt,name=verified,proto3" json:"verified,omitempty"`
+	// Otherwise, the cluster's revision at that time.
+	Revision      uint64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Arrival) Reset() {
+	*x = Arrival{}
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Arrival) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Arrival) ProtoMessage() {}
+
+func (x *Arrival) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
+func (*Arrival) Descriptor() ([]byte, []int) {
+	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Arrival) GetVerified() bool {
+	if x != nil {
+		return x.Verified
+	}
+	return false
+}
+
+func (x *Arrival) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
 // Rule names a rule that generates, or mutates existing objects.
 type Rule struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -91,7 +208,7 @@ type Rule struct {
 
 func (x *Rule) Reset() {
 	*x = Rule{}
-	mi := &file_plimsoll_background_v1_background_proto_msgTypes[1]
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -103,7 +220,7 @@ func (x *Rule) String() string {
 func (*Rule) ProtoMessage() {}
 
 func (x *Rule) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_background_v1_background_proto_msgTypes[1]
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -116,7 +233,7 @@ func (x *Rule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rule.ProtoReflect.Descriptor instead.
 func (*Rule) Descriptor() ([]byte, []int) {
-	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{1}
+	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Rule) GetPolicyKind() string {
@@ -147,16 +264,19 @@ func (x *Rule) GetName() string {
 	return ""
 }
 
-// ForwardResponse says that the request is queued.
+// ForwardResponse says how far the request has come.
 type ForwardResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Progress Progress               `protobuf:"varint,1,opt,name=progress,proto3,enum=plimsoll.background.v1.Progress" json:"progress,omitempty"`
+	// To be sent with the request from now on.
+	Arrival       *Arrival `protobuf:"bytes,2,opt,name=arrival,proto3" json:"arrival,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ForwardResponse) Reset() {
 	*x = ForwardResponse{}
-	mi := &file_plimsoll_background_v1_background_proto_msgTypes[2]
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +288,7 @@ func (x *ForwardResponse) String() string {
 func (*ForwardResponse) ProtoMessage() {}
 
 func (x *ForwardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_background_v1_background_proto_msgTypes[2]
+	mi := &file_plimsoll_background_v1_background_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,25 +301,49 @@ func (x *ForwardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardResponse.ProtoReflect.Descriptor instead.
 func (*ForwardResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_background_v1_background_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ForwardResponse) GetProgress() Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return Progress_PROGRESS_UNSPECIFIED
+}
+
+func (x *ForwardResponse) GetArrival() *Arrival {
+	if x != nil {
+		return x.Arrival
+	}
+	return nil
 }
 
 var File_plimsoll_background_v1_background_proto protoreflect.FileDescriptor
 
 const file_plimsoll_background_v1_background_proto_rawDesc = "" +
 	"\n" +
-	"'plimsoll/background/v1/background.proto\x12\x16plimsoll.background.v1\"\\\n" +
+	"'plimsoll/background/v1/background.proto\x12\x16plimsoll.background.v1\"\x97\x01\n" +
 	"\x0eForwardRequest\x12\x16\n" +
 	"\x06review\x18\x01 \x01(\fR\x06review\x122\n" +
-	"\x05rules\x18\x02 \x03(\v2\x1c.plimsoll.background.v1.RuleR\x05rules\"\x87\x01\n" +
+	"\x05rules\x18\x02 \x03(\v2\x1c.plimsoll.background.v1.RuleR\x05rules\x129\n" +
+	"\aarrival\x18\x03 \x01(\v2\x1f.plimsoll.background.v1.ArrivalR\aarrival\"A\n" +
+	"\aArrival\x12\x1a\n" +
+	"\bverified\x18\x01 \x01(\bR\bverified\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\"\x87\x01\n" +
 	"\x04Rule\x12\x1f\n" +
 	"\vpolicy_kind\x18\x01 \x01(\tR\n" +
 	"policyKind\x12)\n" +
 	"\x10policy_namespace\x18\x02 \x01(\tR\x0fpolicyNamespace\x12\x1f\n" +
 	"\vpolicy_name\x18\x03 \x01(\tR\n" +
 	"policyName\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\"\x11\n" +
-	"\x0fForwardResponse2o\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"\x8a\x01\n" +
+	"\x0fForwardResponse\x12<\n" +
+	"\bprogress\x18\x01 \x01(\x0e2 .plimsoll.background.v1.ProgressR\bprogress\x129\n" +
+	"\aarrival\x18\x02 \x01(\v2\x1f.plimsoll.background.v1.ArrivalR\aarrival*X\n" +
+	"\bProgress\x12\x18\n" +
+	"\x14PROGRESS_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18PROGRESS_AWAITING_EFFECT\x10\x01\x12\x14\n" +
+	"\x10PROGRESS_PENDING\x10\x022o\n" +
 	"\x11BackgroundService\x12Z\n" +
 	"\aForward\x12&.plimsoll.background.v1.ForwardRequest\x1a'.plimsoll.background.v1.ForwardResponseBKZIgithub.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1;backgroundv1b\x06proto3"
 
@@ -215,21 +359,27 @@ func file_plimsoll_background_v1_background_proto_rawDescGZIP() []byte {
 	return file_plimsoll_background_v1_background_proto_rawDescData
 }
 
-var file_plimsoll_background_v1_background_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_plimsoll_background_v1_background_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_plimsoll_background_v1_background_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_plimsoll_background_v1_background_proto_goTypes = []any{
-	(*ForwardRequest)(nil),  // 0: plimsoll.background.v1.ForwardRequest
-	(*Rule)(nil),            // 1: plimsoll.background.v1.Rule
-	(*ForwardResponse)(nil), // 2: plimsoll.background.v1.ForwardResponse
+	(Progress)(0),           // 0: plimsoll.background.v1.Progress
+	(*ForwardRequest)(nil),  // 1: plimsoll.background.v1.ForwardRequest
+	(*Arrival)(nil),         // 2: plimsoll.background.v1.Arrival
+	(*Rule)(nil),            // 3: plimsoll.background.v1.Rule
+	(*ForwardResponse)(nil), // 4: plimsoll.background.v1.ForwardResponse
 }
 var file_plimsoll_background_v1_background_proto_depIdxs = []int32{
-	1, // 0: plimsoll.background.v1.ForwardRequest.rules:type_name -> plimsoll.background.v1.Rule
-	0, // 1: plimsoll.background.v1.BackgroundService.Forward:input_type -> plimsoll.background.v1.ForwardRequest
-	2, // 2: plimsoll.background.v1.BackgroundService.Forward:output_type -> plimsoll.background.v1.ForwardResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	3, // 0: plimsoll.background.v1.ForwardRequest.rules:type_name -> plimsoll.background.v1.Rule
+	2, // 1: plimsoll.background.v1.ForwardRequest.arrival:type_name -> plimsoll.background.v1.Arrival
+	0, // 2: plimsoll.background.v1.ForwardResponse.progress:type_name -> plimsoll.background.v1.Progress
+	2, // 3: plimsoll.background.v1.ForwardResponse.arrival:type_name -> plimsoll.background.v1.Arrival
+	1, // 4: plimsoll.background.v1.BackgroundService.Forward:input_type -> plimsoll.background.v1.ForwardRequest
+	4, // 5: plimsoll.background.v1.BackgroundService.Forward:output_type -> plimsoll.background.v1.ForwardResponse
+	5, // [5:6] is the sub-list for method output_type
+	4, // [4:5] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_background_v1_background_proto_init() }
@@ -242,13 +392,14 @@ func file_plimsoll_background_v1_background_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_background_v1_background_proto_rawDesc), len(file_plimsoll_background_v1_background_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      1,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_plimsoll_background_v1_background_proto_goTypes,
 		DependencyIndexes: file_plimsoll_background_v1_background_proto_depIdxs,
+		EnumInfos:         file_plimsoll_background_v1_background_proto_enumTypes,
 		MessageInfos:      file_plimsoll_background_v1_background_proto_msgTypes,
 	}.Build()
 	File_plimsoll_background_v1_background_proto = out.File

@@ -28,8 +28,9 @@ const (
 //
 // BackgroundService hears from admission of the requests that the cluster's state cannot tell of.
 type BackgroundServiceClient interface {
-	// Forward queues one request in memory. It fails with UNAVAILABLE on a replica that does not
-	// lead, and with RESOURCE_EXHAUSTED while the queue is full. Only admission may call it.
+	// Forward queues one request in memory, and says how far it has come. Admission calls it before it
+	// answers the review, and again with the same review until the request is done. It fails with UNAVAILABLE
+	// on a replica that does not lead, and with RESOURCE_EXHAUSTED while the queue is full. Only admission may call it.
 	Forward(ctx context.Context, in *ForwardRequest, opts ...grpc.CallOption) (*ForwardResponse, error)
 }
 
@@ -57,8 +58,9 @@ func (c *backgroundServiceClient) Forward(ctx context.Context, in *ForwardReques
 //
 // BackgroundService hears from admission of the requests that the cluster's state cannot tell of.
 type BackgroundServiceServer interface {
-	// Forward queues one request in memory. It fails with UNAVAILABLE on a replica that does not
-	// lead, and with RESOURCE_EXHAUSTED while the queue is full. Only admission may call it.
+	// Forward queues one request in memory, and says how far it has come. Admission calls it before it
+	// answers the review, and again with the same review until the request is done. It fails with UNAVAILABLE
+	// on a replica that does not lead, and with RESOURCE_EXHAUSTED while the queue is full. Only admission may call it.
 	Forward(context.Context, *ForwardRequest) (*ForwardResponse, error)
 	mustEmbedUnimplementedBackgroundServiceServer()
 }

@@ -23,9 +23,13 @@ func (a *admission) forwardRequests(ctx context.Context, running *sync.WaitGroup
 		return fmt.Errorf("--background-addr: %w", err)
 	}
 	if a.clientCAFile+a.webhookURL+a.webhookService == "" {
-		a.rt.Log.Warn("without --client-ca-file or registered webhooks, whoever can reach the webhooks can make up a request for the rules that need one")
+		a.rt.Log.Warn("without --client-ca-file or registered webhooks, whoever can reach the webhooks can make up a request that stores nothing, such as exec, for the rules that need one")
 	}
-	a.forwarder = forward.New(backgroundv1.NewBackgroundServiceClient(conn), a.rt.Log, a.rt.Metrics)
+	config := forward.Config{Background: backgroundv1.NewBackgroundServiceClient(conn), Namespace: a.rt.Namespace, Log: a.rt.Log, Metrics: a.rt.Metrics}
+	if a.cluster != nil {
+		config.Cluster = a.cluster
+	}
+	a.forwarder = forward.New(config)
 	running.Go(func() {
 		defer conn.Close()
 		a.forwarder.Run(ctx)

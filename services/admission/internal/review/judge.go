@@ -20,7 +20,7 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	decision := engine.Decide(c.request, results)
 	h.reporter.report(c, results, decision.Allowed)
 	if decision.Allowed && !c.anonymous {
-		h.forward(ctx, c)
+		return h.forward(ctx, c, answerOf(decision))
 	}
 	return answerOf(decision)
 }

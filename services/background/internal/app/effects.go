@@ -49,7 +49,7 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 	if err != nil {
 		return fmt.Errorf("--addr: %w", err)
 	}
-	b.inbox = inbox.New(b.elector.Leading)
+	b.inbox = inbox.New(inbox.Config{Cluster: b.cluster, Namespace: b.rt.Namespace, Leading: b.elector.Leading, Log: b.rt.Log, Metrics: b.rt.Metrics})
 	running.Go(func() {
 		if err := b.inbox.Serve(ctx, listener, identity.ServerConfig()); err != nil && ctx.Err() == nil {
 			b.rt.Log.Error("requests from admission are no longer received", "error", err)

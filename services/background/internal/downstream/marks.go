@@ -158,9 +158,12 @@ func (n Notary) proof(at kube.Ref, record Record) string {
 	return n.digest(n.Rule, at.Resource.Group, at.Resource.Resource, at.Namespace, at.Name, record)
 }
 
+// Content is the digest that a record has for an object that was asked for.
+func (n Notary) Content(object *unstructured.Unstructured) string { return n.digest(object.Object) }
+
 // Signed returns the object with its record.
 func (n Notary) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
-	record.Content = n.digest(object.Object)
+	record.Content = n.Content(object)
 	record.Proof = n.proof(at, record)
 	text, _ := json.Marshal(record) //nolint:errchkjson // A plain struct.
 	annotations := map[string]string{recordAnnotation: string(text)}

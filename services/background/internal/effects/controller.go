@@ -1,6 +1,6 @@
 // Package effects carries out the rules that generate objects or mutate existing ones.
 //
-// One goroutine does the work, so only sparing is locked. It turns changes of triggers, sources, generated objects and
+// One goroutine does the work, so nothing is locked. It turns changes of triggers, sources, generated objects and
 // policies into jobs, at most one for each rule and trigger. A job reads what it needs from the API server, asks the
 // engine what should be, and writes the difference. Nothing is written while the policies are not fresh.
 package effects
@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -90,11 +91,11 @@ type session struct {
 	byMaker  map[downstream.Maker][]*rule
 	// leftovers are the ledger's rules that no policy has any more.
 	leftovers map[string]*backOff
-	sparing   sparing
 	feeds     map[feed.Spec]*feed.Feed
 	// owned finds generated objects by their labels.
 	owned    map[downstream.Owner][]place
 	requests requests
+	memory   memory
 }
 
 // Run works until the term ends.
@@ -107,6 +108,7 @@ func (c *Controller) Run(term context.Context) {
 	defer func() { <-written }()
 	// The next leader reports for itself.
 	defer c.metrics.failing.Set(0)
+	defer c.Inbox.Clear()
 	var retry backOff
 	for term.Err() == nil {
 		var client ledger.Client = c.Cluster
@@ -117,8 +119,12 @@ func (c *Controller) Run(term context.Context) {
 		if err == nil {
 			retry = backOff{}
 			err = c.newSession(book, conditions).run(term)
+			c.Inbox.Clear()
 		} else {
 			c.reportAll(conditions, err)
+		}
+		if errors.Is(err, errRewound) {
+			c.Inbox.ForgetDone()
 		}
 		if term.Err() == nil {
 			c.Log.Error("rules that generate or mutate existing objects are held up", "error", err)
@@ -134,16 +140,19 @@ func (c *Controller) newSession(book *ledger.Ledger, conditions *condition.Write
 	return &session{
 		Controller: c, ledger: book, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst), conditions: conditions, wake: wakeup.New(),
 		rules: map[string]*rule{}, leftovers: map[string]*backOff{}, feeds: map[feed.Spec]*feed.Feed{}, owned: map[downstream.Owner][]place{},
+		memory: newMemory(c.Cluster, c.Namespace),
 	}
 }
 
 func (s *session) run(term context.Context) error {
 	ctx, stop := context.WithCancel(term)
-	defer stop()
 	changed, ticks, resyncs := s.Policies.Listen(ctx), time.NewTicker(tick), time.NewTicker(s.Resync)
 	defer ticks.Stop()
 	defer resyncs.Stop()
-	go s.sparing.follow(ctx, s.Policies)
+	var following sync.WaitGroup
+	following.Go(func() { s.Inbox.FollowBacklog(ctx) })
+	defer following.Wait()
+	defer stop()
 	var settled time.Time
 	for ctx.Err() == nil {
 		busy, err := s.step(ctx)
@@ -227,6 +236,11 @@ func (s *session) settle(ctx context.Context) error {
 		return nil
 	}
 	s.report()
+	if len(s.memory.forgotten) > 0 && s.saves.Allow() {
+		if err := s.memory.flush(ctx); err != nil {
+			s.Log.Warn("the requests of deleted triggers are still stored", "error", err)
+		}
+	}
 	if !s.unsaved || !s.saves.Allow() {
 		return nil
 	}

@@ -3,22 +3,21 @@ package effects
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/internal/forwarded/forwardedtest"
 	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/downstream"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -32,7 +31,9 @@ func check(t *testing.T, err error) {
 
 // offline is a session without a cluster.
 func offline(config Config) *session {
-	config.Metrics, config.Inbox = prometheus.NewRegistry(), inbox.New(nil)
+	config.Metrics, config.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
+	config.Inbox = inbox.New(inbox.Config{Cluster: &forwardedtest.Cluster{}, Leading: func() bool { return true }, Log: config.Log, Metrics: config.Metrics})
+	config.Events = kube.NewRecorder(nil, kube.RecorderOptions{Log: config.Log, Metrics: config.Metrics})
 	s := New(config).newSession(nil, nil)
 	s.byMaker = map[downstream.Maker][]*rule{}
 	return s
@@ -42,38 +43,39 @@ func offline(config Config) *session {
 func addRule(s *session, namespace, policyName, name string) *rule {
 	key := keyOf("", namespace, policyName, name)
 	r := &rule{
-		Rule: &policy.Rule{Name: name, Type: policy.Generate, Effect: &policy.Effect{}}, entry: &catalog.Entry{Object: kube.ObjectRef{Namespace: namespace}},
+		Rule: &policy.Rule{Name: name, Type: policy.Generate, Effect: &policy.Effect{}}, entry: &catalog.Entry{Object: kube.ObjectRef{Namespace: namespace, Name: policyName}},
 		key: key, maker: downstream.MakerOf(namespace, policyName, name), notary: downstream.Notary{Rule: key},
 	}
 	s.rules[key], s.byMaker[r.maker] = r, append(s.byMaker[r.maker], r)
 	return r
 }
 
-// forward hands over a request, and reports whether it has left the inbox.
+// forward hands over a request, and reports whether the inbox had room for it.
 func forward(t *testing.T, s *session, policyName, namespace string, id int) bool {
 	t.Helper()
-	review, err := policy.EncodeReview(&policy.Request{
-		UID: fmt.Sprint(id), Operation: policy.Create, Namespace: namespace, Object: map[string]any{"kind": "Pod"},
-		Kind: schema.GroupVersionKind{Version: "v1", Kind: "Pod"}, Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"},
-	})
+	request := forwardedtest.Review(fmt.Sprint(id), "ada", nil, forwardedtest.Object(fmt.Sprint(policyName, id), nil))
+	request.Namespace = namespace
+	review, err := policy.EncodeReview(request)
 	check(t, err)
-	s.requests.early = &backgroundv1.ForwardRequest{Review: review, Rules: []*backgroundv1.Rule{{PolicyName: policyName}}}
+	_, err = s.Inbox.Receive(t.Context(), &backgroundv1.ForwardRequest{Review: review, Rules: []*backgroundv1.Rule{{PolicyName: policyName}}})
 	s.receive()
-	return s.requests.early == nil
+	return err == nil
 }
 
 func TestARuleThatFailsDoesNotKeepRequestsFromOthers(t *testing.T) {
 	s := offline(Config{})
 	failing, sound := addRule(s, "", "failing", ""), addRule(s, "", "sound", "")
-	for i := range maxRequests {
-		forward(t, s, "failing", "shop", i)
+	held := 0
+	for forward(t, s, "failing", "shop", held) {
+		held++
 	}
 	if forward(t, s, "sound", "shop", 0) {
 		t.Error("a request that has had no try made room")
 	}
 	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
-	if !forward(t, s, "sound", "shop", 0) || len(sound.queue.jobs) != 1 || len(failing.queue.jobs) != maxRequests-1 || len(failing.queue.refused) > 0 || s.requests.count != maxRequests {
-		t.Errorf("the rules have %d and %d of %d requests", len(failing.queue.jobs), len(sound.queue.jobs), s.requests.count)
+	s.receive()
+	if !forward(t, s, "sound", "shop", 0) || len(sound.queue.jobs) != 1 || len(failing.queue.jobs) != held-1 || len(failing.queue.refused) > 0 {
+		t.Errorf("the rules have %d and %d of %d requests", len(failing.queue.jobs), len(sound.queue.jobs), held)
 	}
 }
 
@@ -82,7 +84,7 @@ func TestAnExcludedNamespaceHoldsNoForwardedTriggers(t *testing.T) {
 	r := addRule(s, "", "p", "")
 	forward(t, s, "p", "infra", 1)
 	forward(t, s, "p", "shop", 2)
-	if j := r.queue.next(); len(r.queue.jobs) != 1 || j.trigger.request != "2" {
+	if j := r.queue.next(); len(r.queue.jobs) != 1 || j.uid != "p2" {
 		t.Errorf("the jobs are %v", r.queue.jobs)
 	}
 }
@@ -114,26 +116,9 @@ func TestAMutationCannotSlipInATTL(t *testing.T) {
 	labelled := func(key string) map[string]any {
 		return map[string]any{"metadata": map[string]any{"uid": "u", "labels": map[string]any{key: "1s"}}}
 	}
-	if err := a.change(t.Context(), &policy.Change{Before: labelled("a"), After: labelled(ttl.Label)}); err == nil || !strings.Contains(err.Error(), "spells out") {
+	if err := a.change(t.Context(), &policy.Change{Before: labelled("a"), After: labelled(ttl.Label)}, nil); err == nil || !strings.Contains(err.Error(), "spells out") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestOrphaningCountsBeforeTheLedgerHasIt(t *testing.T) {
-	s := offline(Config{})
-	for _, orphan := range []bool{false, true} {
-		document, err := yaml.YAMLToJSON(fmt.Appendf(nil, `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {rules: [{name: r,
-  match: {resources: {kinds: [Pod]}}, generate: {apiVersion: v1, kind: ConfigMap, name: a, synchronize: true, orphanDownstreamOnPolicyDelete: %t}}]}}`, orphan))
-		check(t, err)
-		compiled, err := engine.Compile(document)
-		check(t, err)
-		if s.sparing.note([]*catalog.Entry{{Policy: compiled}}); s.sparing.has("ClusterPolicy//p/r") != orphan {
-			t.Errorf("orphaning is not seen to be %t", orphan)
-		}
-	}
-	s.sparing.note(nil)
-	// To go on towards a deletion, it would need the cluster.
-	check(t, s.retire(t.Context(), "ClusterPolicy//p/r", &ledger.Rule{Deletes: true}, nil))
 }
 
 func TestWhoseObjectARuleMayTake(t *testing.T) {

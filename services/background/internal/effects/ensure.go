@@ -2,6 +2,7 @@ package effects
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/downstream"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -66,6 +68,10 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 	if g.rule.synchronizes() && ref.Name != "" {
 		wanted = g.rule.notary.Signed(ref, wanted, record)
 	}
+	repeatable := ref.Name == "" && !g.rule.synchronizes() && wanted.GetGenerateName() != ""
+	if repeatable {
+		wanted.SetName(g.nameFor(wanted.GetGenerateName()))
+	}
 	err := g.write(ctx, "create", ref, nil, func(into any) error {
 		if g.rule.synchronizes() && g.rule.Effect.ServerSideApply && ref.Name != "" {
 			// No object has this version, and a creation passes over it, so one that has appeared since is not overwritten.
@@ -75,7 +81,7 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 		return g.Cluster.Create(ctx, ref, wanted.Object, into)
 	})
 	switch {
-	case apierrors.HasStatusCause(err, "NamespaceTerminating"):
+	case apierrors.HasStatusCause(err, "NamespaceTerminating"), repeatable && apierrors.IsAlreadyExists(err):
 		return nil
 	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
 		return errLater
@@ -83,6 +89,18 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 		g.noteRepair()
 	}
 	return err
+}
+
+// nameFor completes a generateName as the API server would, but in the same way if the job is repeated after a crash.
+func (g *generation) nameFor(prefix string) string {
+	const longestPrefix = 53
+	occasion := g.job.trigger.request
+	if occasion == "" {
+		occasion = fmt.Sprint(feed.StampOf(g.trigger).Print(), g.rule.policyVersion())
+	}
+	g.named++
+	suffix := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", g.rule.key, g.job.uid, occasion, g.named))
+	return fmt.Sprintf("%.*s%.5x", longestPrefix, prefix, suffix)
 }
 
 // claim says whether the rule may write an object that exists, and whether that makes it only borrowed.

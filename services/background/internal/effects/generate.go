@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/plimsoll-io/plimsoll/internal/secretmap"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -32,6 +33,8 @@ type generation struct {
 	// varies is known once it has been asked.
 	varies   *bool
 	repaired bool
+	// named counts the objects whose generateName has been completed.
+	named int
 }
 
 func (a *attempt) generate(ctx context.Context, requests []*policy.Request) error {
@@ -64,22 +67,41 @@ func (a *attempt) generate(ctx context.Context, requests []*policy.Request) erro
 	switch {
 	case result.Outcome == "":
 		return g.pruneUnwanted(ctx, nil, a.job.request == nil && !a.otherVersion)
+	case result.Outcome == policy.Pass && isExcepted(result):
+		return nil
+	case a.blind && !isExcepted(result) && len(a.ownedBy(a.rule, a.job.uid)) > 0 && a.rule.synchronizes():
+		return g.resume(ctx, requests)
 	case a.blind && (result.Outcome != policy.Pass || !a.rule.Effect.Existing || len(a.ownedBy(a.rule, a.job.uid)) > 0):
 		return g.pruneUnwanted(ctx, nil, false)
 	case result.Outcome == policy.Pass:
-		if result.Detail != nil && len(result.Detail.Exceptions) > 0 {
-			return nil
-		}
-		if a.job.request != nil && a.at.Name != "" {
-			a.requests.remember(a.rule, a.job.uid, g.request)
-		}
 		g.wanted = result.Detail.Generated
-		return g.provide(ctx)
+		return g.rememberAndProvide(ctx)
 	case result.Outcome == policy.Skip:
 		// Match conditions are part of matching. Preconditions and exceptions are not, nor is a verdict on one request.
-		return g.pruneUnwanted(ctx, nil, a.rule.isCEL() && !a.rule.Effect.NeedsRequest && (result.Detail == nil || len(result.Detail.Exceptions) == 0))
+		return g.pruneUnwanted(ctx, nil, a.rule.isCEL() && !a.rule.Effect.NeedsRequest && !isExcepted(result))
 	}
 	return cmp.Or(g.pruneUnwanted(ctx, nil, false), a.world.errorOf(g.request, result))
+}
+
+func isExcepted(result policy.Result) bool {
+	return result.Detail != nil && len(result.Detail.Exceptions) > 0
+}
+
+// rememberAndProvide makes the objects even if their request cannot be kept.
+func (g *generation) rememberAndProvide(ctx context.Context) error {
+	var unkept error
+	if g.rule.remembers() && g.at.Name != "" && (g.job.request != nil || g.blind) {
+		unkept = g.remember(ctx, nil)
+	}
+	if err := g.provide(ctx); err != nil {
+		return err
+	}
+	if g.job.request != nil && errors.Is(unkept, secretmap.ErrFull) {
+		// The request has been carried out. A job for its trigger reports what is missing.
+		g.rule.place(g.job.uid, swept)
+		return nil
+	}
+	return unkept
 }
 
 func (g *generation) evaluate(ctx context.Context, request *policy.Request, env *policy.Env) (result policy.Result) {
@@ -153,7 +175,7 @@ func (g *generation) onlyVaries(ctx context.Context) bool {
 func (g *generation) isVarying(ctx context.Context) bool {
 	if g.varies == nil {
 		env := g.newWorld().env()
-		env.Now = func() time.Time { return time.Now().AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second) }
+		env.Now = muchLater
 		again := g.evaluate(ctx, g.request, env)
 		g.varies = new(again.Outcome != policy.Pass || !slices.EqualFunc(again.Detail.Generated, g.wanted, func(a, b policy.Generated) bool {
 			return reflect.DeepEqual(a.Object, b.Object)

@@ -43,7 +43,7 @@ func mayHaveChanged(stamp *feed.Stamp, mark ledger.Mark) bool {
 }
 
 func (s *session) mayBeBound(r *rule, stamp *feed.Stamp) bool {
-	return r.Effect.Existing || !r.Effect.NeedsRequest && mayHaveChanged(stamp, r.record.Start) || len(s.ownedBy(r, stamp.UID)) > 0
+	return r.Effect.Existing || !r.Effect.NeedsRequest && mayHaveChanged(stamp, r.record.Start) || s.isBound(r, stamp.UID)
 }
 
 // catchUp turns into jobs what happened before the rule saw a feed, and the news that named no trigger.

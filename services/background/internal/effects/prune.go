@@ -51,8 +51,11 @@ func (a *attempt) eachOwned(ctx context.Context, keep []kube.Ref, each func(*gen
 	return nil
 }
 
-// recordedTrigger says where a trigger that no feed has is, if any of its objects knows.
+// recordedTrigger says where a trigger that no feed has is, if its request or any of its objects knows.
 func (a *attempt) recordedTrigger(ctx context.Context) (at kube.Ref, err error) {
+	if known := a.memory.recall(a.rule, a.job.uid); known != nil {
+		at = known.Trigger.Ref()
+	}
 	err = a.eachOwned(ctx, nil, func(object *generatedObject) error {
 		at = object.Trigger.Ref()
 		return nil

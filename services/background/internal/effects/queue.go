@@ -32,6 +32,8 @@ const (
 	resourced
 	// swept is a look at a trigger of a synchronized rule for no reason in particular.
 	swept
+	// resynced is existing again, with no change of the policy.
+	resynced
 )
 
 // trigger identifies a job. Only the UID is known of a trigger that no feed has.
@@ -52,6 +54,8 @@ type job struct {
 	// problem is why the last try failed.
 	problem *problem
 	request *request
+	// observed is set if a feed has shown a change of the trigger since the last try. Otherwise the job may be a repeat.
+	observed bool
 	// done holds the UIDs of the targets that an earlier try has mutated.
 	done map[string]bool
 	// unlabelled holds the UIDs of generated objects that have lost their labels.
@@ -94,7 +98,7 @@ func (q *queue) add(t trigger, why cause) *job {
 		}
 		j = &job{trigger: t}
 		q.jobs[t], q.ready = j, append(q.ready, j)
-	} else if why&^swept != 0 {
+	} else if why&^(swept|resynced) != 0 {
 		// The news may be the remedy.
 		j.retry.due, q.soonest = time.Time{}, time.Time{}
 		// It is also news to the targets that an earlier try has mutated.

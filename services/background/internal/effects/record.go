@@ -24,6 +24,7 @@ func (s *session) open(ctx context.Context, r *rule) error {
 	r.sweep = swept
 	if own := policyOf(r.entry); stored == nil || record.Generation != r.entry.Generation || record.Policy.UID != own.UID {
 		r.sweep, record.Policy, record.Name, record.Generation, record.Swept = edited, own, r.Name, r.entry.Generation, false
+		record.Receipts, record.Retiring = r.Type == policy.MutateExisting, false
 		if err := s.revise(ctx, r, &record, stored == nil); err != nil {
 			return err
 		}
@@ -32,6 +33,9 @@ func (s *session) open(ctx context.Context, r *rule) error {
 			return err
 		}
 		stored = &record
+	}
+	if err := s.openMemory(ctx, r, stored); err != nil {
+		return err
 	}
 	r.record = stored
 	if !r.synchronizes() {

@@ -10,51 +10,46 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/plimsoll-io/plimsoll/internal/forwarded"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 const (
-	maxRequests     = 1000
-	maxRequestBytes = 4 << 20
-	// maxRemembered is for the requests that synchronized rules may need again.
-	maxRemembered = 4 << 20
-	maxOwnWrites  = 2048
+	maxOwnWrites = 2048
 
 	// effectTime is how long after admission a request may still be stored. The API server gives up before that.
 	effectTime = 40 * time.Second
-	// requestLife is how long a rule that fails is tried on one request.
-	requestLife = 15 * time.Minute
+	// requestLife is how long a rule that fails is tried on one request, while there is room for it.
+	requestLife = 24 * time.Hour
 	// policyTime is how far the store may have brought admission ahead of us.
 	policyTime = 5 * time.Second
 )
 
-// request is a review that admission has allowed.
+// These end the job for a request at once.
+var (
+	errNoEffect  = errors.New("the request has not taken effect")
+	errContested = errors.New("requests by different users claim the same change, so it is not known who made it")
+	errUnproven  = errors.New("neither service could read the object when the request arrived, and the API server no longer has that version")
+)
+
+// request is a forwarded request, which the jobs of all its rules share.
 type request struct {
-	review  []byte
-	arrived time.Time
-	// confirmed is set once it is known to have taken effect.
-	confirmed bool
+	*inbox.Request
+
+	jobs int
 }
 
-// requests is the state of the forwarded requests, all of which is lost with the process.
+// requests is the session's part in the forwarded requests.
 type requests struct {
-	count, bytes int
-	// early holds up the inbox until there is room for it and, at most until earlyUntil, its rules have arrived.
-	early      *backgroundv1.ForwardRequest
+	// early holds up the inbox, at most until earlyUntil, until its rules have arrived.
+	early      *inbox.Request
 	earlyUntil time.Time
-
-	remembered      map[memory][]byte
-	rememberedBytes int
 	// own and olderOwn hold the versions that our recent writes replaced.
 	own, olderOwn map[version]bool
-}
-
-type memory struct {
-	rule *rule
-	uid  string
 }
 
 // version has no revision for an object that did not exist.
@@ -74,13 +69,17 @@ func (q *requests) noteOwn(uid string, before *feed.Stamp) {
 	q.own[replaced] = true
 }
 
-func versionOf(request *policy.Request) version {
-	uid := (&unstructured.Unstructured{Object: request.Subject()}).GetUID()
-	return version{string(uid), feed.StampOf(&unstructured.Unstructured{Object: request.OldObject}).Revision}
+func keyOfNamed(named *backgroundv1.Rule) string {
+	return keyOf(named.GetPolicyKind(), named.GetPolicyNamespace(), named.GetPolicyName(), named.GetName())
 }
 
-// receive turns forwarded requests into jobs, as far as there is room.
+// receive turns forwarded requests into jobs.
 func (s *session) receive() {
+	for s.Inbox.IsCrowded() {
+		if !s.shed() {
+			break
+		}
+	}
 	q := &s.requests
 	for {
 		if q.early == nil {
@@ -92,20 +91,17 @@ func (s *session) receive() {
 			q.earlyUntil = cmp.Or(q.earlyUntil, time.Now().Add(policyTime))
 		}
 		var rules []*rule
-		for _, named := range q.early.GetRules() {
-			if r := s.rules[keyOf(named.GetPolicyKind(), named.GetPolicyNamespace(), named.GetPolicyName(), named.GetName())]; r != nil {
+		for _, named := range q.early.Rules {
+			if r := s.rules[keyOfNamed(named)]; r != nil {
 				rules = append(rules, r)
 			}
 		}
-		if len(rules) < len(q.early.GetRules()) && time.Now().Before(q.earlyUntil) {
+		if len(rules) < len(q.early.Rules) && time.Now().Before(q.earlyUntil) {
 			return
 		}
-		for q.count >= maxRequests || q.bytes >= maxRequestBytes {
-			if !s.shed() {
-				return
-			}
+		if accepted := s.accept(q.early, rules); accepted.jobs == 0 {
+			s.Inbox.Finish(q.early)
 		}
-		s.accept(q.early.GetReview(), rules)
 		q.early = nil
 	}
 }
@@ -114,152 +110,143 @@ func (s *session) receive() {
 func (s *session) shed() bool {
 	var (
 		oldest *job
-		from   *queue
+		from   *rule
 	)
 	for _, r := range s.rules {
 		for _, j := range slices.Concat(r.queue.refused, r.queue.delayed) {
-			if j.request != nil && j.problem != nil && (oldest == nil || j.request.arrived.Before(oldest.request.arrived)) {
-				oldest, from = j, &r.queue
+			if j.request != nil && j.problem != nil && (oldest == nil || j.request.Received.Before(oldest.request.Received)) {
+				oldest, from = j, r
 			}
 		}
 	}
 	if oldest == nil {
 		return false
 	}
-	s.finishRequest(oldest, oldest.problem)
-	from.drop(oldest)
+	s.finishRequest(from, oldest, oldest.problem)
+	from.queue.drop(oldest)
 	return true
 }
 
-func (s *session) accept(review []byte, rules []*rule) {
-	decoded, err := policy.DecodeReview(review)
-	if err != nil || decoded.DryRun || len(rules) == 0 {
+func (s *session) accept(received *inbox.Request, rules []*rule) *request {
+	accepted, decoded := &request{Request: received}, received.Decode()
+	if len(rules) == 0 {
 		s.metrics.requests.WithLabelValues("unusable").Inc()
-		return
 	}
 	if slices.Contains(s.Excluded, decoded.Namespace) {
-		return
+		return accepted
 	}
-	q, replaced := &s.requests, versionOf(decoded)
-	t := trigger{uid: replaced.uid, request: decoded.UID}
+	q := &s.requests
+	replaced := version{string((&unstructured.Unstructured{Object: decoded.Subject()}).GetUID()), received.From}
+	t := trigger{uid: replaced.uid, request: string(received.Key)}
 	for _, r := range rules {
 		if (q.own[replaced] || q.olderOwn[replaced]) && !r.Effect.SeesOwnWrites || r.queue.jobs[t] != nil {
 			continue
 		}
-		r.confirmEarlier(decoded, replaced.uid)
-		r.queue.add(t, updated).request = &request{review: review, arrived: time.Now()}
-		q.count, q.bytes = q.count+1, q.bytes+len(review)
+		r.queue.add(t, updated).request = accepted
+		accepted.jobs++
 	}
+	return accepted
 }
 
-// confirmEarlier takes a request's old object as the witness of those before it, whose traces it may soon wipe out.
-func (r *rule) confirmEarlier(later *policy.Request, uid string) {
-	if later.OldObject == nil || later.Subresource != "" {
-		return
+// believe returns nil once the rule may act on the job's request.
+func (a *attempt) believe(ctx context.Context) error {
+	received := a.job.request.Request
+	switch verdict, err := a.Inbox.Judge(ctx, received); {
+	case err != nil:
+		return err
+	case verdict == inbox.Undecided && time.Since(received.Received) < effectTime:
+		return errLater
+	case verdict == inbox.Undecided, verdict == inbox.NoEffect:
+		return errNoEffect
+	case verdict == inbox.Unproven:
+		return errUnproven
+	case verdict == inbox.Contested && a.rule.Effect.NeedsRequest:
+		return errContested
+	case slices.ContainsFunc(a.Inbox.Covered(received), func(named *backgroundv1.Rule) bool { return keyOfNamed(named) == a.rule.key }):
+		return errNoEffect
 	}
-	for t, j := range r.queue.jobs {
-		if t.uid != uid || j.request == nil || j.request.confirmed {
-			continue
-		}
-		if earlier, err := policy.DecodeReview(j.request.review); err == nil && earlier.Subresource == "" {
-			j.request.confirmed = inbox.TookEffect(earlier, later.OldObject)
-		}
-	}
+	return nil
 }
 
 func (a *attempt) runRequest(ctx context.Context) error {
-	request, err := policy.DecodeReview(a.job.request.review)
-	if err != nil {
+	if err := a.believe(ctx); err != nil {
 		return err
 	}
-	if parent := a.snapshot.APIs.Find(request.Resource); parent != nil && request.Subresource != "" {
-		request.ParentKind = parent.Kind
-	}
-	witness, hasWitness := inbox.Witness(request)
-	var stored map[string]any
-	if hasWitness {
-		live, err := a.get(ctx, witness)
-		if err != nil {
-			return err
-		}
-		if live != nil {
-			stored = live.Object
-		}
-	}
-	if a.job.request.confirmed = a.job.request.confirmed || !hasWitness || inbox.TookEffect(request, stored); !a.job.request.confirmed {
-		return errLater
+	request := a.job.request.Decode()
+	switch resource := a.snapshot.APIs.Find(request.Resource); {
+	case resource == nil:
+	case request.Subresource != "":
+		request.ParentKind = resource.Kind
+	case request.Kind != request.Resource.GroupVersion().WithKind(resource.Kind):
+		// The object of one resource is no proof for a review about another kind.
+		return errNoEffect
 	}
 	a.trigger = &unstructured.Unstructured{Object: request.Subject()}
 	if a.rule.synchronizes() && request.Subresource == "" && request.Object != nil {
-		live := &unstructured.Unstructured{Object: stored}
-		if string(live.GetUID()) != a.job.uid || live.GetDeletionTimestamp() != nil {
+		witness, _ := forwarded.Witness(request)
+		live, err := a.get(ctx, witness)
+		if live == nil || string(live.GetUID()) != a.job.uid || live.GetDeletionTimestamp() != nil {
+			return err
+		}
+		if known := a.memory.recall(a.rule, a.job.uid); known != nil && known.From > a.job.request.From {
+			// It has waited in the backlog, and a later request has been carried out since.
 			return nil
 		}
-		a.trigger, a.at, request.Object = live, witness, stored
+		a.trigger, a.at, request.Object = live, witness, live.Object
 	}
 	return a.carryOut(ctx, []*policy.Request{request})
 }
 
-// giveUp reports whether a request that has met err is out of time.
-func (s *session) giveUp(j *job, err error) bool {
-	switch age := time.Since(j.request.arrived); {
-	case err == nil || errors.Is(err, errPaused):
-		return false
-	case !j.request.confirmed && errors.Is(err, errLater):
-		return age > effectTime
-	case age > requestLife:
-		s.Log.Warn("a rule has given up on a request", "error", err)
+// givesUp reports whether an error is the end of a request.
+func (s *session) givesUp(j *job, err error) bool {
+	switch {
+	case errors.Is(err, errNoEffect), errors.Is(err, errContested), errors.Is(err, errUnproven):
 		return true
+	case err == nil, errors.Is(err, errPaused), errors.Is(err, context.Canceled):
+		return false
 	}
-	return false
+	return time.Since(j.request.Received) > requestLife || j.problem != nil && s.Inbox.IsCrowding(j.request.Request)
 }
 
-func (s *session) finishRequest(j *job, err error) {
+// finishRequest counts what came of a job, and reports a request that the rule has missed.
+func (s *session) finishRequest(r *rule, j *job, err error) {
 	if j.request == nil {
 		return
 	}
-	outcome := "applied"
-	if err != nil {
-		if outcome = "failed"; !j.request.confirmed {
-			outcome = "no_effect"
-		}
+	switch {
+	case err == nil:
+		s.metrics.requests.WithLabelValues("applied").Inc()
+	case errors.Is(err, errNoEffect):
+		s.metrics.requests.WithLabelValues("no_effect").Inc()
+	case errors.Is(err, errContested), errors.Is(err, errUnproven):
+		s.reportMissed(r, j, "unproven", err)
+	default:
+		s.reportMissed(r, j, "failed", err)
 	}
+	s.releaseRequest(j)
+}
+
+func (s *session) releaseRequest(j *job) {
+	j.request.jobs--
+	if j.request.jobs == 0 {
+		s.Inbox.Finish(j.request.Request)
+	}
+}
+
+func (s *session) reportMissed(r *rule, j *job, outcome string, err error) {
+	request := j.request.Decode()
+	message := fmt.Sprintf("%s has not acted on the %s of %s: %s", r, request.Operation, describe(&unstructured.Unstructured{Object: request.Subject()}), problemOf(err))
 	s.metrics.requests.WithLabelValues(outcome).Inc()
-	s.requests.count, s.requests.bytes = s.requests.count-1, s.requests.bytes-len(j.request.review)
-}
-
-// remember keeps a request without its object, which can be read again.
-func (q *requests) remember(r *rule, uid string, request *policy.Request) {
-	q.release(r, uid)
-	slim := *request
-	slim.Object = map[string]any{}
-	if review, err := policy.EncodeReview(&slim); err == nil && q.rememberedBytes+len(review) <= maxRemembered {
-		if q.remembered == nil {
-			q.remembered = map[memory][]byte{}
-		}
-		q.remembered[memory{r, uid}] = review
-		q.rememberedBytes += len(review)
-	}
-}
-
-func (q *requests) recall(r *rule, uid string) *policy.Request {
-	request, _ := policy.DecodeReview(q.remembered[memory{r, uid}])
-	return request
-}
-
-func (q *requests) release(r *rule, uid string) {
-	q.rememberedBytes -= len(q.remembered[memory{r, uid}])
-	delete(q.remembered, memory{r, uid})
+	s.Log.Warn("a rule has given up on a request", "cause", message)
+	s.Events.Record(kube.Event{Object: r.entry.Object, Warning: true, Reason: "PolicyError", Message: message})
 }
 
 // forget drops the requests of a rule that is gone.
 func (s *session) forget(r *rule) {
 	for _, j := range r.queue.jobs {
-		s.finishRequest(j, fmt.Errorf("the rule %s is gone", r))
-	}
-	for key := range s.requests.remembered {
-		if key.rule == r {
-			s.requests.release(r, key.uid)
+		if j.request != nil {
+			s.metrics.requests.WithLabelValues("unusable").Inc()
+			s.releaseRequest(j)
 		}
 	}
 }

@@ -41,7 +41,11 @@ func (s *session) retireLeftovers(ctx context.Context) {
 			delete(s.leftovers, key)
 			continue
 		}
-		if err := s.retire(ctx, key, record, entry); err != nil {
+		err := s.retire(ctx, key, record, entry)
+		if err == nil && record.Remembers {
+			err = s.memory.forgetRule(ctx, key)
+		}
+		if err != nil {
 			if retry.fail(longestRefusal); !errors.Is(err, errLater) {
 				s.Log.Warn("the objects of a deleted rule are still there", "rule", key, "error", err)
 			}
@@ -56,7 +60,7 @@ func (s *session) retireLeftovers(ctx context.Context) {
 // retire deletes what a rule generated from data, once the API server confirms that the rule was deleted by itself.
 // The entry is the policy's, if only the rule is gone.
 func (s *session) retire(ctx context.Context, key string, record *ledger.Rule, entry *catalog.Entry) error {
-	if !record.Deletes || s.sparing.has(key) {
+	if !record.Deletes {
 		return nil
 	}
 	if entry == nil {
@@ -73,6 +77,12 @@ func (s *session) retire(ctx context.Context, key string, record *ledger.Rule, e
 		return err
 	case live != nil && (entry == nil || string(live.GetUID()) != entry.Object.UID || live.GetGeneration() != entry.Generation):
 		return errLater
+	case !record.Retiring:
+		if wanted, err := s.mayDelete(ctx, key, record, live); !wanted {
+			return err
+		}
+		// The deletions may take longer than the API server keeps its history.
+		record.Retiring, s.unsaved = true, true
 	}
 	notary := downstream.Notary{Secret: string(s.ledger.Metadata().GetUID()), Rule: key}
 	var failure error

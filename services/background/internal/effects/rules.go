@@ -104,7 +104,7 @@ func (s *session) follow(ctx context.Context) {
 			delete(s.leftovers, key)
 		}
 	}
-	s.sparing.keepOnly(s.ledger.Rules)
+	s.Inbox.Expect(slices.ContainsFunc(slices.Collect(maps.Values(s.rules)), func(r *rule) bool { return len(r.Forwarded()) > 0 }))
 	s.closeIdleFeeds()
 }
 
@@ -170,7 +170,7 @@ func (s *session) resync() {
 		case r.record == nil:
 			continue
 		case r.Type == policy.MutateExisting && r.Effect.Existing:
-			why = existing
+			why = resynced
 		case r.synchronizes():
 			s.placeOwners(r, swept)
 		default:
@@ -178,7 +178,7 @@ func (s *session) resync() {
 		}
 		for f := range r.triggers {
 			for key, stamp := range f.Objects {
-				if s.mayTrigger(r, f, key, stamp) && (why == existing || s.mayBeBound(r, stamp)) {
+				if s.mayTrigger(r, f, key, stamp) && (why == resynced || s.mayBeBound(r, stamp)) {
 					r.queue.add(trigger{feed: f, Key: key, uid: stamp.UID}, why)
 				}
 			}
@@ -186,4 +186,6 @@ func (s *session) resync() {
 	}
 }
 
-func (r *rule) String() string { return path.Join(r.entry.Policy.Info().Key(), r.Name) }
+func (r *rule) String() string {
+	return path.Join(r.entry.Object.Namespace, r.entry.Object.Name, r.Name)
+}

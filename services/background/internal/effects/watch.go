@@ -208,15 +208,21 @@ func (s *session) ownedBy(r *rule, uid string) []place {
 	return slices.DeleteFunc(places, func(p place) bool { return !r.covers(p.Namespace) })
 }
 
+// isBound reports whether a synchronized rule has acted on a trigger, even if its objects are all gone.
+func (s *session) isBound(r *rule, uid string) bool {
+	return len(s.ownedBy(r, uid)) > 0 || s.memory.has(r, uid)
+}
+
 func (s *session) noticeTrigger(r *rule, f *feed.Feed, change feed.Change) {
 	before, after := change.Before, change.After
 	isNew := after != nil && (before == nil || before.UID != after.UID)
 	if before != nil && (after == nil || isNew) {
 		gone := trigger{feed: f, Key: change.Key, uid: before.UID}
-		if delete(r.reads, gone); r.queue.jobs[gone] != nil || r.synchronizes() && len(s.ownedBy(r, before.UID)) > 0 {
+		delete(r.reads, gone)
+		delete(r.reads, trigger{uid: before.UID})
+		if r.queue.jobs[gone] != nil || r.synchronizes() && s.isBound(r, before.UID) {
 			r.queue.add(gone, updated)
 		}
-		s.forgetTrigger(r, before.UID)
 	}
 	if after == nil || !s.mayTrigger(r, f, change.Key, after) {
 		return
@@ -226,7 +232,7 @@ func (s *session) noticeTrigger(r *rule, f *feed.Feed, change feed.Change) {
 		why = created
 	}
 	if change.Own && !r.Effect.SeesOwnWrites || r.Effect.NeedsRequest || !r.entry.Runs() {
-		if !r.synchronizes() || len(s.ownedBy(r, after.UID)) == 0 {
+		if !r.synchronizes() || !s.isBound(r, after.UID) {
 			return
 		}
 		why = swept
@@ -235,7 +241,7 @@ func (s *session) noticeTrigger(r *rule, f *feed.Feed, change feed.Change) {
 		return
 	}
 	r.progress.saw(after.Created)
-	r.queue.add(trigger{feed: f, Key: change.Key, uid: after.UID}, why)
+	r.queue.add(trigger{feed: f, Key: change.Key, uid: after.UID}, why).observed = true
 }
 
 func (r *rule) takes(operation policy.Operation) bool {

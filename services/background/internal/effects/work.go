@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/plimsoll-io/plimsoll/internal/history"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -38,6 +38,8 @@ type attempt struct {
 	// otherVersion is set if the trigger's version is no longer served, so that the rule may fail to know it.
 	otherVersion bool
 	world        *world
+	// steady says whether a mutation gives the same at another time. It is nil until that has been asked.
+	steady *bool
 }
 
 // mayWrite also stops a long job once its policy is edited or deleted.
@@ -52,12 +54,13 @@ func (s *session) work(ctx context.Context, r *rule, j *job) {
 	a := &attempt{session: s, rule: r, job: j}
 	j.again = 0
 	err := a.run(ctx)
+	j.observed = j.observed && (j.again != 0 || len(j.done) == 0)
 	if a.trigger != nil && a.at.Name != "" && r.synchronizes() {
 		r.expect(a.at, j.uid)
 	}
 	switch {
-	case err == nil && j.again == 0 || j.request != nil && s.giveUp(j, err):
-		s.finishRequest(j, err)
+	case err == nil && j.again == 0 || j.request != nil && s.givesUp(j, err):
+		s.finishRequest(r, j, err)
 		r.queue.finish(j)
 	case err == nil:
 		// The job's own write has given it another cause.
@@ -100,7 +103,8 @@ func (a *attempt) run(ctx context.Context) (err error) {
 		return err
 	}
 	if a.trigger == nil {
-		if delete(a.rule.reads, a.job.trigger); a.at.Name != "" {
+		delete(a.rule.reads, a.job.trigger)
+		if a.at.Name != "" {
 			a.forgetTrigger(a.rule, a.job.uid)
 		}
 		return a.prune(ctx, nil, func(*generatedObject) bool { return true })
@@ -137,17 +141,10 @@ func (a *attempt) findTrigger(ctx context.Context) (err error) {
 	return err
 }
 
-// get returns nil only if the API server says that this very object does not exist. It says much the same of a
-// version that it has stopped serving, and that is an error.
+// get returns nil only if the API server says that this very object does not exist.
 func (s *session) get(ctx context.Context, ref kube.Ref) (*unstructured.Unstructured, error) {
-	var object map[string]any
-	err := s.Cluster.Get(ctx, ref, &object)
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) {
-		if details := status.ErrStatus.Details; details != nil && details.Name == ref.Name {
-			return nil, nil
-		}
-	}
-	if err != nil {
+	object, err := history.Current(ctx, s.Cluster, ref)
+	if object == nil {
 		return nil, err
 	}
 	return &unstructured.Unstructured{Object: object}, nil
@@ -163,9 +160,8 @@ func (a *attempt) requestsFromState() (requests []*policy.Request) {
 		base.Namespace = base.Name
 	}
 	if a.rule.Effect.NeedsRequest {
-		if remembered := a.requests.recall(a.rule, a.job.uid); remembered != nil {
-			remembered.Object = a.trigger.Object
-			return []*policy.Request{remembered}
+		if requests := a.requestsFromMemory(base); requests != nil {
+			return requests
 		}
 		a.blind = true
 	}
@@ -191,7 +187,7 @@ func (a *attempt) operations() (create, update bool) {
 	case isOwn && stamp.Owner.Maker == r.maker && why&created == 0:
 		// Or each sweep would add a generation.
 		return false, false
-	case why&existing != 0, r.synchronizes() && r.Effect.Existing:
+	case why&(existing|resynced) != 0, r.synchronizes() && r.Effect.Existing:
 		return true, true
 	}
 	changed := touched(a.trigger, !r.Effect.SeesOwnWrites)

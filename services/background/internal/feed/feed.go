@@ -64,6 +64,9 @@ func StampOf(object metav1.Object) *Stamp {
 	return s
 }
 
+// Print differs between two versions of an object, unless only their status does.
+func (s *Stamp) Print() uint64 { return s.print }
+
 func (s *Stamp) sameAs(other *Stamp) bool {
 	return s == other || s != nil && other != nil && s.UID == other.UID && s.print == other.print
 }

@@ -1,103 +1,189 @@
-// Package inbox receives the requests that admission forwards, and tells whether one has taken effect.
+// Package inbox receives the requests that admission forwards, and decides which of them to believe.
 //
-// An Inbox is safe for concurrent use. It holds requests only in memory, and refuses those that do not fit, which
-// leaves them with admission.
+// An Inbox is safe for concurrent use. It holds requests only in memory. Admission keeps its own copy of each until
+// the inbox says that it is done, and sends it again or puts it in the backlog, so the inbox may drop any at any time.
 package inbox
 
 import (
-	"context"
-	"crypto/tls"
-	"net"
+	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
+	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/plimsoll-io/plimsoll/internal/forwarded"
+	"github.com/plimsoll-io/plimsoll/internal/history"
+	"github.com/plimsoll-io/plimsoll/internal/secretmap"
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
-	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
 const (
-	maxRequests = 256
+	maxRequests = 1000
 	maxBytes    = 4 << 20
-	// maxMessageBytes is above all that admission's own queue holds.
-	maxMessageBytes = 5 << 20
-	maxStreams      = 2
-	// gRPC looks a name up again only when a connection ends. Were none to end, admission would never learn of a replica
-	// that has come since, and may lead by now.
-	connectionAge = 10 * time.Second
+	// maxPastBytes is for the requests that are done or have no rules. They are kept as witnesses for the others.
+	maxPastBytes = 1 << 20
+	// maxDone is how many keys of finished requests are kept at least, so that a copy is not carried out again.
+	maxDone = 4096
 )
 
-// Inbox holds the requests that the controller has not taken yet.
+// Cluster is the part of kube.Client that an Inbox needs.
+type Cluster interface {
+	history.Client
+	secretmap.Client
+}
+
+// Config is what an Inbox needs.
+type Config struct {
+	Cluster Cluster
+	// Namespace holds the backlog.
+	Namespace string
+	Leading   func() bool
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
+}
+
+// Inbox holds each request until the controller has finished it.
 type Inbox struct {
 	backgroundv1.UnimplementedBackgroundServiceServer
 
 	// Arrived is raised for each request.
 	Arrived wakeup.Signal
 
-	leading func() bool
-	waiting chan *backgroundv1.ForwardRequest
-	bytes   atomic.Int64
+	config Config
+	late   prometheus.Counter
+	// expecting is set while some rule needs requests, and news is raised when the backlog is worth reading soon.
+	expecting atomic.Bool
+	news      wakeup.Signal
+
+	mu           sync.Mutex // guards the rest, and the unexported fields of each Request
+	pending      map[forwarded.Key]*Request
+	pendingBytes int
+	// waiting holds the pending requests that have not been taken.
+	waiting   []*Request
+	past      []*Request
+	pastBytes int
+	// byObject holds the pending and the past requests, in order of arrival.
+	byObject        map[string][]*Request
+	done, olderDone map[forwarded.Key]bool
 }
 
-// New returns an inbox that takes requests while leading holds.
-func New(leading func() bool) *Inbox {
-	return &Inbox{Arrived: wakeup.New(), leading: leading, waiting: make(chan *backgroundv1.ForwardRequest, maxRequests)}
+// New returns an inbox that takes requests while its replica leads.
+func New(config Config) *Inbox {
+	in := &Inbox{Arrived: wakeup.New(), config: config, news: wakeup.New(), done: map[forwarded.Key]bool{}}
+	in.late = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "plimsoll_generate_late_reviews_total", Help: "Reviews that were not believed, because they did not start from the stored object.",
+	})
+	config.Metrics.MustRegister(in.late)
+	in.Clear()
+	return in
 }
 
-// Serve answers admission until ctx ends.
-func (in *Inbox) Serve(ctx context.Context, listener net.Listener, config *tls.Config) error {
-	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams),
-		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: connectionAge}))
-	backgroundv1.RegisterBackgroundServiceServer(server, in)
-	defer context.AfterFunc(ctx, server.Stop)()
-	return server.Serve(listener)
+// Clear drops the requests of a controller that has stopped. They come again from admission or the backlog.
+func (in *Inbox) Clear() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.pending, in.byObject = map[forwarded.Key]*Request{}, map[string][]*Request{}
+	in.waiting, in.past, in.pendingBytes, in.pastBytes = nil, nil, 0, 0
 }
 
-// Forward implements the service.
-func (in *Inbox) Forward(ctx context.Context, request *backgroundv1.ForwardRequest) (*backgroundv1.ForwardResponse, error) {
-	if caller(ctx) != "admission" {
-		return nil, status.Error(codes.PermissionDenied, "only admission may forward requests")
+// ForgetDone is for a cluster that has been restored, whose backlog holds requests that have to be carried out again.
+func (in *Inbox) ForgetDone() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.done, in.olderDone = map[forwarded.Key]bool{}, nil
+}
+
+func (in *Inbox) progressOf(key forwarded.Key) (response *backgroundv1.ForwardResponse, known bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	r := in.pending[key]
+	if r == nil {
+		return &backgroundv1.ForwardResponse{}, in.done[key] || in.olderDone[key]
 	}
-	if !in.leading() {
-		return nil, status.Error(codes.Unavailable, "this replica does not lead")
+	progress := backgroundv1.Progress_PROGRESS_PENDING
+	if r.checked && r.verdict == Undecided {
+		progress = backgroundv1.Progress_PROGRESS_AWAITING_EFFECT
 	}
-	size := int64(len(request.GetReview()))
-	if in.bytes.Add(size) <= maxBytes {
-		select {
-		case in.waiting <- request:
-			in.Arrived.Raise()
-			return &backgroundv1.ForwardResponse{}, nil
-		default:
+	return &backgroundv1.ForwardResponse{Progress: progress, Arrival: r.arrival}, true
+}
+
+func (in *Inbox) hasRoom() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.pending) < maxRequests && in.pendingBytes < maxBytes
+}
+
+// IsCrowded reports whether requests that keep failing should make room.
+func (in *Inbox) IsCrowded() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.pending) > maxRequests*3/4 || in.pendingBytes > maxBytes*3/4
+}
+
+// add makes requests known together, so that none is decided before its rivals are there.
+func (in *Inbox) add(requests ...*Request) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, r := range requests {
+		object := r.Key.Object()
+		if in.done[r.Key] || in.olderDone[r.Key] || slices.ContainsFunc(in.byObject[object], func(known *Request) bool { return known.Key == r.Key }) {
+			continue
 		}
+		in.relate(r)
+		in.byObject[object] = append(in.byObject[object], r)
+		if len(r.Rules) == 0 {
+			in.keepAsWitness(r)
+			continue
+		}
+		in.pending[r.Key], in.waiting = r, append(in.waiting, r)
+		in.pendingBytes += len(r.Review)
+		in.Arrived.Raise()
 	}
-	in.bytes.Add(-size)
-	return nil, status.Error(codes.ResourceExhausted, "the queue is full")
 }
 
-func caller(ctx context.Context) string {
-	from, _ := peer.FromContext(ctx)
-	if from == nil {
-		return ""
-	}
-	info, _ := from.AuthInfo.(credentials.TLSInfo)
-	name, _ := pki.PeerService(info.State)
-	return name
-}
-
-// Take returns the oldest request, or nil.
-func (in *Inbox) Take() *backgroundv1.ForwardRequest {
-	select {
-	case request := <-in.waiting:
-		in.bytes.Add(-int64(len(request.GetReview())))
-		return request
-	default:
+// Take returns the oldest request that has not been taken, or nil. The caller must finish it.
+func (in *Inbox) Take() *Request {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.waiting) == 0 {
+		in.waiting = nil
 		return nil
+	}
+	r := in.waiting[0]
+	in.waiting[0], in.waiting = nil, in.waiting[1:]
+	return r
+}
+
+// Finish says that no rule needs a request any more.
+func (in *Inbox) Finish(r *Request) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.done) == maxDone {
+		in.done, in.olderDone = map[forwarded.Key]bool{}, in.done
+	}
+	in.done[r.Key] = true
+	if r.stored {
+		in.news.Raise()
+	}
+	if in.pending[r.Key] == r {
+		delete(in.pending, r.Key)
+		in.pendingBytes -= len(r.Review)
+		r.rivals = nil
+		in.keepAsWitness(r)
+	}
+}
+
+func (in *Inbox) keepAsWitness(r *Request) {
+	in.past, in.pastBytes = append(in.past, r), in.pastBytes+len(r.Review)
+	for in.pastBytes > maxPastBytes {
+		oldest := in.past[0]
+		in.past[0], in.past, in.pastBytes = nil, in.past[1:], in.pastBytes-len(oldest.Review)
+		object := oldest.Key.Object()
+		in.byObject[object] = slices.DeleteFunc(in.byObject[object], func(other *Request) bool { return other == oldest })
+		if len(in.byObject[object]) == 0 {
+			delete(in.byObject, object)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -16,56 +17,17 @@ import (
 	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
-	"sigs.k8s.io/yaml"
 
+	"github.com/plimsoll-io/plimsoll/internal/forwarded/forwardedtest"
 	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
-	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func TestTookEffect(t *testing.T) {
-	object := func(text string) (value map[string]any) {
-		check(t, yaml.Unmarshal([]byte(text), &value))
-		return value
-	}
-	const (
-		first  = `{metadata: {uid: u, resourceVersion: "1"}, data: {a: "1", b: "1"}}`
-		edited = `{metadata: {uid: u, resourceVersion: "1"}, data: {a: "2"}}`
-		going  = `{metadata: {uid: u, resourceVersion: "2", deletionTimestamp: now}}`
-	)
-	for _, test := range []struct {
-		name                     string
-		operation                policy.Operation
-		sub, old, object, stored string
-		want                     bool
-	}{
-		{"created", policy.Create, "", "", first, first, true},
-		{"not created", policy.Create, "", "", first, "", false},
-		{"the name was taken", policy.Create, "", "", first, "metadata: {uid: other}", false},
-		{"updated", policy.Update, "", first, edited, `{metadata: {uid: u, resourceVersion: "3"}, data: {a: "2", c: "1"}}`, true},
-		{"not updated", policy.Update, "", first, edited, first, false},
-		{"another update won", policy.Update, "", first, edited, `{metadata: {uid: u, resourceVersion: "2"}, data: {a: "2", b: "1"}}`, false},
-		{"an update of nothing", policy.Update, "", first, first, `{metadata: {uid: u, resourceVersion: "2"}, data: {a: "1", b: "1"}}`, false},
-		{"deleted", policy.Delete, "", first, "", "", true},
-		{"being deleted", policy.Delete, "", first, "", going, true},
-		{"deleted once more", policy.Delete, "", going, "", "", false},
-		{"not deleted", policy.Delete, "", first, "", first, false},
-		{"bound", policy.Create, "binding", "", "target: {name: a}", "spec: {nodeName: a}", true},
-		{"bound elsewhere", policy.Create, "binding", "", "target: {name: a}", "spec: {nodeName: b}", false},
-		{"not evicted", policy.Create, "eviction", "", "kind: Eviction", first, false},
-	} {
-		request := &policy.Request{Operation: test.operation, Subresource: test.sub, OldObject: object(test.old), Object: object(test.object)}
-		if got := TookEffect(request, object(test.stored)); got != test.want {
-			t.Errorf("%s: got %t", test.name, got)
-		}
 	}
 }
 
@@ -87,7 +49,9 @@ func TestAdmissionLearnsOfALeaderThatCameLater(t *testing.T) {
 		for _, name := range []string{"standby", "leader"} {
 			listener, config := bufconn.Listen(1<<16), identity("background").ServerConfig()
 			replicas[name] = listener
-			go func() { _ = New(func() bool { return name == "leader" }).Serve(t.Context(), listener, config) }()
+			go func() {
+				_ = newInbox(&forwardedtest.Cluster{}, func() bool { return name == "leader" }).Serve(t.Context(), listener, config)
+			}()
 		}
 		// Like DNS, it is asked again only when gRPC sees a reason to.
 		names := manual.NewBuilderWithScheme("test")
@@ -101,7 +65,7 @@ func TestAdmissionLearnsOfALeaderThatCameLater(t *testing.T) {
 		check(t, err)
 		defer conn.Close()
 		for began := time.Now(); ; {
-			_, err := backgroundv1.NewBackgroundServiceClient(conn).Forward(t.Context(), &backgroundv1.ForwardRequest{})
+			_, err := backgroundv1.NewBackgroundServiceClient(conn).Forward(t.Context(), message(t, forwardedtest.Review("1", "ada", nil, forwardedtest.Object("u", nil)), "r"))
 			if err == nil {
 				return
 			}
@@ -122,25 +86,29 @@ func TestOnlyAdmissionFillsTheInboxAndOnlyToItsBound(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	check(t, err)
 	var leading atomic.Bool
-	in, config := New(leading.Load), identity("background").ServerConfig()
+	in, config := newInbox(&forwardedtest.Cluster{}, leading.Load), identity("background").ServerConfig()
 	go func() { _ = in.Serve(t.Context(), listener, config) }()
-	expect := func(service string, want codes.Code) {
+	large := forwardedtest.Object("u", map[string]any{"a": strings.Repeat("x", maxBytes)})
+	expect := func(service, uid string, want codes.Code) {
 		t.Helper()
 		conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(credentials.NewTLS(identity(service).ClientConfig("background"))))
 		check(t, err)
 		defer conn.Close()
-		_, err = backgroundv1.NewBackgroundServiceClient(conn).Forward(t.Context(), &backgroundv1.ForwardRequest{Review: make([]byte, maxBytes/2+1)})
+		_, err = backgroundv1.NewBackgroundServiceClient(conn).Forward(t.Context(), message(t, forwardedtest.Review(uid, "ada", nil, large), "r"))
 		if status.Code(err) != want {
 			t.Errorf("%s got %v, want %s", service, err, want)
 		}
 	}
-	expect("admission", codes.Unavailable)
+	expect("admission", "1", codes.Unavailable)
 	leading.Store(true)
-	expect("cleanup", codes.PermissionDenied)
-	expect("admission", codes.OK)
-	expect("admission", codes.ResourceExhausted)
-	if in.Take() == nil || in.Take() != nil {
-		t.Error("the inbox did not hold exactly one request")
+	expect("cleanup", "1", codes.PermissionDenied)
+	expect("admission", "1", codes.OK)
+	expect("admission", "1", codes.OK)
+	expect("admission", "2", codes.ResourceExhausted)
+	first := in.Take()
+	if first == nil || in.Take() != nil {
+		t.Fatal("the inbox did not hold exactly one request")
 	}
-	expect("admission", codes.OK)
+	in.Finish(first)
+	expect("admission", "2", codes.OK)
 }

@@ -79,6 +79,13 @@ type Rule struct {
 	Pending []Pending `json:"pending,omitempty"`
 	// Swept says that the same goes for the triggers that existed at Edited.
 	Swept bool `json:"swept,omitempty"`
+
+	// Retiring says that it is gone, and that its last version is known to have wanted its objects deleted.
+	Retiring bool `json:"retiring,omitempty"`
+	// Remembers says that requests may be kept for it, which have to be deleted with it.
+	Remembers bool `json:"remembers,omitempty"`
+	// Receipts says that this version of it has left a receipt wherever its patch must not be repeated.
+	Receipts bool `json:"receipts,omitempty"`
 }
 
 // Pending is a trigger that has yet to be dealt with, and what happened to it.

@@ -211,7 +211,7 @@ func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 	// Results hold plain JSON, so each policy can have the scope of the one before.
 	s.scope = eval.Once(run, func(*eval.Run) *celenv.Scope { return new(celenv.Scope) }).Reset(run, p.variables, s.inputs)
 	switch result := p.conditions.check(s.scope); {
-	case result.Outcome == policy.Pass:
+	case result.Outcome == policy.Pass, run.Request.UserMatched:
 		return p.body.apply(s)
 	case run.Policy.IgnoreErrors && (run.Rule.Effect == nil || !run.Rule.Effect.Synchronize):
 		// As with a webhook's match conditions, one that fails then means no match, unless no match would delete.

@@ -1,4 +1,4 @@
-package inbox
+package forwarded
 
 import (
 	"reflect"
@@ -31,23 +31,34 @@ func Witness(request *policy.Request) (ref kube.Ref, found bool) {
 
 // TookEffect compares a request with its witness as it was stored later, which is nil if there was none.
 func TookEffect(request *policy.Request, stored map[string]any) bool {
-	same := stored != nil && text(stored, "metadata", "uid") == text(request.Subject(), "metadata", "uid")
-	going := text(stored, "metadata", "deletionTimestamp") != ""
 	switch {
 	case request.Subresource == "binding":
 		return stored != nil && text(stored, "spec", "nodeName") == text(request.Object, "target", "name")
 	case request.Subresource == "eviction":
-		return stored == nil || going
+		return stored == nil || isGoing(stored)
 	case request.Operation == policy.Delete:
-		// Of the deletions of an object that takes its time to go, only the first counts.
-		return text(request.OldObject, "metadata", "deletionTimestamp") == "" && (!same || going)
+		return !isGoing(request.OldObject) && (!isSubject(request, stored) || isGoing(stored))
 	case request.Operation == policy.Create:
-		return same
+		return isSubject(request, stored)
 	}
-	moved := text(stored, "metadata", "resourceVersion") != text(request.OldObject, "metadata", "resourceVersion")
-	changed, holds := compare(request.OldObject, request.Object, stored)
-	return same && moved && changed && holds
+	changed, holds := compare(written(request.OldObject), written(request.Object), stored)
+	return isSubject(request, stored) && IsOvertaken(request, stored) && changed && holds
 }
+
+// IsOvertaken reports whether the version that an update or deletion starts from has been replaced. If the request has
+// not taken effect by then, it never will: to try again, the API server sends a new review.
+func IsOvertaken(request *policy.Request, stored map[string]any) bool {
+	if request.Operation != policy.Update && request.Operation != policy.Delete {
+		return false
+	}
+	return !isSubject(request, stored) || text(stored, "metadata", "resourceVersion") != text(request.OldObject, "metadata", "resourceVersion")
+}
+
+func isSubject(request *policy.Request, stored map[string]any) bool {
+	return stored != nil && text(stored, "metadata", "uid") == text(request.Subject(), "metadata", "uid")
+}
+
+func isGoing(object map[string]any) bool { return text(object, "metadata", "deletionTimestamp") != "" }
 
 // compare reports whether before and after differ, and whether stored has all that differs.
 func compare(before, after, stored any) (changed, holds bool) {
@@ -60,13 +71,11 @@ func compare(before, after, stored any) (changed, holds bool) {
 	now, _ := stored.(map[string]any)
 	holds = true
 	for key, value := range next {
-		if key != "managedFields" && key != "resourceVersion" && key != "generation" {
-			differs, kept := compare(old[key], value, now[key])
-			changed, holds = changed || differs, holds && kept
-		}
+		differs, kept := compare(old[key], value, now[key])
+		changed, holds = changed || differs, holds && kept
 	}
 	for key := range old {
-		if _, stays := next[key]; !stays && key != "managedFields" {
+		if _, stays := next[key]; !stays {
 			changed, holds = true, holds && now[key] == nil
 		}
 	}
