@@ -12,7 +12,7 @@ for binaries; do
 	name=plimsoll_${version}_$(basename "$binaries")
 	mkdir "$stage/$name"
 	cp -R "$binaries" "$stage/$name/bin"
-	git ls-files -z LICENSE README.md docs deploy ':!*.go' | tar --null -T - -c -f - | tar -x -f - -C "$stage/$name"
+	git ls-files -z LICENSE README.md CHANGELOG.md docs deploy ':!*.go' | tar --null -T - -c -f - | tar -x -f - -C "$stage/$name"
 	tar -c -z -f "$out/$name.tar.gz" -C "$stage" "$name"
 	files+=("$name.tar.gz")
 done
