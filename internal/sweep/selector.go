@@ -10,10 +10,11 @@ import (
 
 // Config is what decides about a candidate.
 type Config struct {
-	Policy              *engine.Policy
-	Exceptions, Globals []*engine.Policy
-	Env                 policy.Env
-	Protection          Protection
+	Policy     *engine.Policy
+	Exceptions Exceptions
+	Globals    []*engine.Policy
+	Env        policy.Env
+	Protection Protection
 }
 
 // Decision is what becomes of a candidate. Only Delete deletes.
@@ -50,14 +51,14 @@ type Selector struct {
 
 // NewSelector returns a Selector for one run.
 func NewSelector(config Config) *Selector {
-	s := &Selector{config: config, set: engine.NewSet(slices.Concat([]*engine.Policy{config.Policy}, config.Exceptions, config.Globals))}
+	s := &Selector{config: config, set: engine.NewSet(slices.Concat([]*engine.Policy{config.Policy}, config.Exceptions.Honoured, config.Globals))}
 	s.lookups = watchLookups(&s.config.Env)
 	return s
 }
 
 // MetadataOnly reports whether metadata is all that Judge needs of a candidate.
 func (s *Selector) MetadataOnly() bool {
-	return s.config.Policy.Info().Deletion.MetadataOnly && len(s.config.Exceptions) == 0
+	return s.config.Policy.Info().Deletion.MetadataOnly && len(s.config.Exceptions.Honoured)+len(s.config.Exceptions.Unhonoured) == 0
 }
 
 // Judge decides about one candidate.
@@ -93,5 +94,5 @@ func (s *Selector) Judge(ctx context.Context, c *Candidate) Verdict {
 		// A default, or an || in CEL, has stood in for an answer that never came.
 		return Verdict{Decision: Undecided, Reason: failure.Error(), Unanswered: failure}
 	}
-	return Verdict{Decision: Delete}
+	return s.unlessNamed(ctx, request)
 }

@@ -24,9 +24,11 @@ import (
 // Catalog follows the store.
 type Catalog struct {
 	policies   []*shelf[*Policy]
-	exceptions *shelf[*sweep.Exception] // nil if none are honoured
+	exceptions []*shelf[*sweep.Exception]
 	globals    *shelf[*engine.Policy]
 	discovery  atomic.Pointer[sweep.Discovery]
+
+	honoursExceptions bool
 
 	changed, discovered chan struct{}
 	// version counts the changes to exceptions, GlobalContextEntries and discovery.
@@ -35,7 +37,7 @@ type Catalog struct {
 
 // New subscribes until ctx ends.
 func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Catalog {
-	c := &Catalog{changed: make(chan struct{}, 1), discovered: make(chan struct{}, 1)}
+	c := &Catalog{changed: make(chan struct{}, 1), discovered: make(chan struct{}, 1), honoursExceptions: len(flags.ExceptionNamespaces) > 0}
 	var shelves []interface{ follow(sweep.Discovery) }
 	changed := func() {
 		c.version.Add(1)
@@ -49,14 +51,11 @@ func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Ca
 		case kind.Role == engine.RoleGlobal:
 			c.globals = newShelf(ctx, store, kind, compileGlobal, changed)
 			shelves = append(shelves, c.globals)
-		case kind.Role == engine.RoleException && kind.Group == celGroup && len(flags.ExceptionNamespaces) > 0:
-			c.exceptions = newShelf(ctx, store, kind, func(o storeclient.Object) *sweep.Exception {
-				if !flags.Honours(o.Namespace) {
-					return nil
-				}
-				return sweep.NewException(o.String(), o.JSON)
+		case kind.Role == engine.RoleException:
+			s := newShelf(ctx, store, kind, func(o storeclient.Object) *sweep.Exception {
+				return sweep.NewException(o.String(), o.JSON, flags.Honours(o.Namespace))
 			}, changed)
-			shelves = append(shelves, c.exceptions)
+			c.exceptions, shelves = append(c.exceptions, s), append(shelves, s)
 		}
 	}
 	store.WatchDiscovery(ctx, func(discovery storeclient.Discovery) {
@@ -134,23 +133,23 @@ func (c *Catalog) Fresh(p *Policy) error {
 			problems = append(problems, s.fresh())
 		}
 	}
-	if c.takesExceptions(p) {
-		problems = append(problems, c.exceptions.fresh())
+	for _, s := range c.exceptions {
+		problems = append(problems, s.fresh())
 	}
-	if p.usesGlobals || c.takesExceptions(p) {
+	if p.usesGlobals || p.IsCEL() && c.honoursExceptions {
 		problems = append(problems, c.globals.fresh())
 	}
 	return errors.Join(problems...)
 }
 
-func (c *Catalog) takesExceptions(p *Policy) bool { return c.exceptions != nil && p.IsCEL() }
-
 // Attachments returns the exceptions and GlobalContextEntries for a policy that compiled.
-func (c *Catalog) Attachments(p *Policy) (exceptions, globals []*engine.Policy, err error) {
-	if c.takesExceptions(p) {
-		exceptions, err = sweep.ExceptionsFor(p.Compiled.Info(), c.exceptions.values())
+func (c *Catalog) Attachments(p *Policy) (exceptions sweep.Exceptions, globals []*engine.Policy, err error) {
+	var all []*sweep.Exception
+	for _, s := range c.exceptions {
+		all = append(all, s.values()...)
 	}
-	if p.usesGlobals || len(exceptions) > 0 {
+	exceptions, err = sweep.ExceptionsFor(p.Compiled.Info(), all)
+	if p.usesGlobals || len(exceptions.Honoured) > 0 {
 		globals = slices.DeleteFunc(c.globals.values(), func(entry *engine.Policy) bool { return entry == nil })
 	}
 	return exceptions, globals, err

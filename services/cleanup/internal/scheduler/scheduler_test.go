@@ -95,7 +95,7 @@ func TestAnEditedScheduleWaitsForItsNextMatch(t *testing.T) {
 
 func TestAnExceptionThatIsNotHonouredKeepsWhatItNames(t *testing.T) {
 	for expression, want := range map[string]struct{ left, lastRun string }{
-		"object.metadata.name == 'b'":                  {"b", "Succeeded: examined 2, deleted 1, protected 1"},
+		"object.metadata.name == 'b'":                             {"b", "Succeeded: examined 2, deleted 1, protected 1"},
 		"object.metadata.name == 'b' && " + asks + ".answer == 1": {"b", "Errors: examined 2, deleted 1, kept on error 1"},
 	} {
 		inBubble(t, "a b", func(r *rig) {
