@@ -151,7 +151,7 @@ func TestASlowCheckOfRightsDoesNotHoldUpTheWebhook(t *testing.T) {
 
 // A field that inquiry.env does not pass on would make the API decide otherwise than the webhook.
 func TestEveryFieldOfEnvIsAccountedFor(t *testing.T) {
-	known := strings.Fields(`Objects API Roles HTTP Images ResolveHost Permit  Kinds Schemas Now DefaultRegistry KeepImageNames Explain`)
+	known := strings.Fields(`Objects API Roles HTTP Images ResolveHost Permit  Kinds Schemas Now DefaultRegistry KeepImageNames Explain DryRun`)
 	// Admission sets none of these.
 	unset := strings.Fields("Values Namespace Globals Existing")
 	for field := range reflect.TypeFor[policy.Env]().Fields() {
