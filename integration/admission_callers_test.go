@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,16 +19,17 @@ func TestOnlyTheAPIServerGetsLookupsAndEvents(t *testing.T) {
 	review := fmt.Sprintf(`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u", "operation": "CREATE", "namespace": %q,
 		"kind": {"version": "v1", "kind": "Pod"}, "resource": {"version": "v1", "resource": "pods"}, "object": %s}}`, r.namespace, admissionJSON(t, admissionPod("p")))
 	urls := strings.Fields(r.MustKubectl(t, "", "get", admissionWebhooks, "--output=jsonpath={.webhooks[*].clientConfig.url}"))
-	check, registered := urls[0], urls[len(urls)-1]
+	check, registered := urls[0], urls[slices.IndexFunc(urls, func(url string) bool { return strings.Contains(url, "/validate") })]
 	post := func(url, body string) string {
 		_, reply, err := admissionFolder{Service: r.admission, client: env.HTTPClient(t)}.post(t, strings.TrimPrefix(url, r.admission.URL()), body)
 		harness.Check(t, err)
-		return reply
+		// A denial's message is folded into lines.
+		return strings.Join(strings.Fields(strings.ReplaceAll(reply, `\n`, " ")), " ")
 	}
 	for url, want := range map[string]string{
-		"/validate":                  "only the API server's reviews can use cluster data",
-		"/validate/key-made-up/fail": "only the API server's reviews can use cluster data",
-		strings.Replace(check, "/check", "/validate", 1): "only the API server's reviews can use cluster data",
+		"/validate":                  "this caller did not use a registered path",
+		"/validate/key-made-up/fail": "this caller did not use a registered path",
+		strings.Replace(check, "/check", "/validate", 1): "this caller did not use a registered path",
 		"/check": "only the API server may call this route",
 	} {
 		if got := post(url, review); !strings.Contains(got, want) || strings.Contains(got, "canary") {

@@ -16,7 +16,7 @@ func TestQueryAPIWithAnExternalOPA(t *testing.T) {
 		harness.WriteFile(t, "data.json", `{"figure": "nine million"}`),
 		harness.WriteFile(t, "quotas.rego", regoRule("admission", `"resourcequotas"`, `name == "bad"; message := data.figure`)),
 		harness.WriteFile(t, "secrets.rego", regoRule("authorization", `"secrets"`, "message := data.figure")))
-	r := newAPIRig(t, append(opa.Flags, "--opa-resources=resourcequotas", "--opa-timeout=20s")...)
+	r := newAPIRig(t, append(opa.Flags, "--opa-resources=resourcequotas", "--opa-timeout=20s", "--anonymous-lookups")...)
 	r.grant(t, r.shop, "authorize", "{apiGroups: [plimsoll.io], resources: [authorizations], verbs: [create]}")
 	ctx := apiAs(t, r.token(t, r.shop, "ci"))
 	quota := func(name string) string {

@@ -90,6 +90,22 @@ spec:
     - ports: [{port: 7443, protocol: TCP}]
       from: [{podSelector: {matchLabels: {app.kubernetes.io/name: plimsoll}}}]
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: plimsoll-admission
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: admission
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: admission
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -128,6 +144,102 @@ metadata:
   labels:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-store
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-pending-requests-0
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-pending-requests-1
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-pending-requests-2
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-pending-requests-3
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-0
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-1
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-2
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-3
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-4
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-5
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-6
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-trigger-requests-7
   namespace: plimsoll
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -237,6 +349,7 @@ rules:
   - admissionregistration.k8s.io
   resourceNames:
   - plimsoll
+  - plimsoll-guards
   resources:
   - validatingwebhookconfigurations
   - mutatingwebhookconfigurations
@@ -599,6 +712,7 @@ rules:
   - kyverno.io
   resources:
   - globalcontextentries
+  - policyexceptions
   verbs:
   - list
 - apiGroups:
@@ -1446,6 +1560,47 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ""
+  resourceNames:
+  - plimsoll-pending-requests-0
+  - plimsoll-pending-requests-1
+  - plimsoll-pending-requests-2
+  - plimsoll-pending-requests-3
+  - plimsoll-trigger-requests-0
+  - plimsoll-trigger-requests-1
+  - plimsoll-trigger-requests-2
+  - plimsoll-trigger-requests-3
+  - plimsoll-trigger-requests-4
+  - plimsoll-trigger-requests-5
+  - plimsoll-trigger-requests-6
+  - plimsoll-trigger-requests-7
+  resources:
+  - secrets
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-admission-pending-requests
+  namespace: plimsoll
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - plimsoll-pending-requests-0
+  - plimsoll-pending-requests-1
+  - plimsoll-pending-requests-2
+  - plimsoll-pending-requests-3
+  resources:
+  - secrets
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1591,6 +1746,22 @@ subjects:
   name: plimsoll-background
   namespace: plimsoll
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-admission-pending-requests
+  namespace: plimsoll
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: plimsoll-admission-pending-requests
+subjects:
+- kind: ServiceAccount
+  name: plimsoll-admission
+  namespace: plimsoll
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -1647,7 +1818,7 @@ metadata:
     app.kubernetes.io/name: plimsoll
     app.kubernetes.io/component: admission
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: plimsoll
@@ -1663,6 +1834,17 @@ spec:
       serviceAccountName: plimsoll-admission
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      affinity: {"podAntiAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"podAffinityTerm":{"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"admission","app.kubernetes.io/name":"plimsoll"}},"topologyKey":"kubernetes.io/hostname"},"weight":100}]}}
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: plimsoll
+              app.kubernetes.io/component: admission
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -1678,6 +1860,7 @@ spec:
             - "--exclude-namespaces=kube-system"
             - "--identity-dir=/var/run/plimsoll/identity"
             - "--settings-configmap=kyverno"
+            - "--shutdown-timeout=45s"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
             - "--tls-cert-file=/var/run/plimsoll/tls/tls.crt"
             - "--tls-private-key-file=/var/run/plimsoll/tls/tls.key"
@@ -1741,6 +1924,7 @@ spec:
       serviceAccountName: plimsoll-background
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -1808,6 +1992,7 @@ spec:
       serviceAccountName: plimsoll-cert-injector
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -1867,6 +2052,7 @@ spec:
       serviceAccountName: plimsoll-cleanup
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -1932,6 +2118,7 @@ spec:
       serviceAccountName: plimsoll-store
       enableServiceLinks: false
       nodeSelector: {"kubernetes.io/os":"linux"}
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
