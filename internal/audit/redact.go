@@ -37,14 +37,15 @@ func redact(request *policy.Request, results []Result) {
 	}
 	replacer := strings.NewReplacer(pairs...)
 	for i := range results {
-		if results[i].Result == policy.Error {
-			results[i].Message = policy.WithheldError
+		result := &results[i]
+		if result.Result == policy.Error {
+			result.Message = policy.WithheldError
 			continue
 		}
-		results[i].Message = replacer.Replace(results[i].Message)
-		for key, value := range results[i].Properties {
+		result.Message = replacer.Replace(result.Message)
+		for key, value := range result.Properties {
 			if key != "process" && key != "exceptions" {
-				results[i].Properties[key] = replacer.Replace(value)
+				result.Properties[key] = replacer.Replace(value)
 			}
 		}
 	}

@@ -39,10 +39,13 @@ func (n *slowNames) Build(_ resolver.Target, conn resolver.ClientConn, _ resolve
 }
 
 func TestAServiceIsFoundWithinSecondsOfALongOutage(t *testing.T) {
-	for name, outage := range map[string]func() ([]resolver.Address, error){
-		"the name server is down": func() ([]resolver.Address, error) { return nil, errors.New("timeout") },
-		"no Pod is ready":         func() ([]resolver.Address, error) { return nil, nil },
-		"the old Pod is gone":     func() ([]resolver.Address, error) { return []resolver.Address{{Addr: "old"}}, nil },
+	for name, outage := range map[string]struct {
+		addresses []resolver.Address
+		err       error
+	}{
+		"the name server is down": {err: errors.New("timeout")},
+		"no Pod is ready":         {},
+		"the old Pod is gone":     {addresses: []resolver.Address{{Addr: "old"}}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			listener, server := bufconn.Listen(1<<16), grpc.NewServer()
@@ -53,7 +56,7 @@ func TestAServiceIsFoundWithinSecondsOfALongOutage(t *testing.T) {
 			over := time.Now().Add(5 * time.Minute)
 			names := &slowNames{answer: func() ([]resolver.Address, error) {
 				if time.Now().Before(over) {
-					return outage()
+					return outage.addresses, outage.err
 				}
 				return []resolver.Address{{Addr: "new"}}, nil
 			}}

@@ -132,10 +132,10 @@ func TestSelectingByNamespaceDeletesNothingOutsideNamespaces(t *testing.T) {
 		nodes("namespaceSelector: {matchLabels: {env: dev}}"): "",
 		nodes(notProd):                 "",
 		nodes("namespaceSelector: {}"): "pass",
-		cleanupPolicy("match: {any: [{resources: {kinds: [Node], " + notProd + "}}]}"):                            "",
-		cleanupPolicy("match: {all: [{resources: {kinds: [Node]}}, {resources: {" + notProd + "}}]}"):             "",
-		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaces: ['*']}}]}"):                          "",
-		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaceSelector: {}}}]}"):                      "pass",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], " + notProd + "}}]}"):                                  "",
+		cleanupPolicy("match: {all: [{resources: {kinds: [Node]}}, {resources: {" + notProd + "}}]}"):                   "",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaces: ['*']}}]}"):                                "",
+		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaceSelector: {}}}]}"):                            "pass",
 		cleanupPolicy("match: {any: [{resources: {kinds: [Node]}}]}, exclude: {any: [{resources: {" + notProd + "}}]}"): "",
 	} {
 		request := rig.Create(t, "{apiVersion: v1, kind: Node, metadata: {name: a, labels: {env: dev}}}")
@@ -150,10 +150,10 @@ func TestWhatAnExceptionNames(t *testing.T) {
 		return "{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e, namespace: shop}, spec: {exceptions: [{policyName: p}], " + spec + "}}"
 	}
 	for document, want := range map[string]bool{
-		sparesIf("object.metadata.name == 'web'"):                                  true,
-		sparesIf("object.metadata.name == 'db'"):                                   false,
-		legacy("match: {any: [{resources: {kinds: [Pod], operations: [DELETE]}}]}"): true,
-		legacy("match: {any: [{resources: {kinds: [Pod], names: [db]}}]}"):          false,
+		sparesIf("object.metadata.name == 'web'"):                                                                                 true,
+		sparesIf("object.metadata.name == 'db'"):                                                                                  false,
+		legacy("match: {any: [{resources: {kinds: [Pod], operations: [DELETE]}}]}"):                                               true,
+		legacy("match: {any: [{resources: {kinds: [Pod], names: [db]}}]}"):                                                        false,
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: web}]}`): true,
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: db}]}`):  false,
 	} {

@@ -96,7 +96,7 @@ func eachField(message io.Reader, visit func(number protowire.Number, value io.R
 		if err != nil || kind != protowire.BytesType {
 			return errors.New("the protobuf is malformed")
 		}
-		value := &io.LimitedReader{R: in, N: int64(length)} //nolint:gosec // An overflow is negative, and so fails below.
+		value := &io.LimitedReader{R: in, N: int64(length)} // An overflow is negative, and so fails below.
 		if err := visit(number, value); err != nil {
 			return err
 		}

@@ -68,8 +68,8 @@ func fieldOf(value any, path ...string) any {
 
 // copyField returns a copy of object in which the field at path is as it is in source.
 func copyField(object, source map[string]any, path ...string) map[string]any {
-	if object == nil {
-		return nil
+	if object == nil || len(path) == 0 {
+		return object
 	}
 	changed, key := maps.Clone(object), path[0]
 	value, found := source[key]

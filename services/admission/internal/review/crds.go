@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// AllowDeletionAnnotation, set to "true" on a CRD, lets it be deleted with its objects. The API server
+// AllowDeletionAnnotation lets a CRD be deleted with its objects, if it is "true". The API server
 // reads it, in the webhook's match condition, so that it works while admission is down.
 const AllowDeletionAnnotation = "plimsoll.io/allow-deletion"
 

@@ -28,7 +28,9 @@ func readReleased(name string, into any) error {
 // releasedLedger can only be read.
 type releasedLedger struct{ ledger.Client }
 
-func (releasedLedger) Get(_ context.Context, _ kube.Ref, into any) error { return readReleased("ledger", into) }
+func (releasedLedger) Get(_ context.Context, _ kube.Ref, into any) error {
+	return readReleased("ledger", into)
+}
 
 func releasedTrigger() ledger.Object {
 	return ledger.Object{Version: "v1", Resource: "namespaces", Name: "shop", UID: "trigger"}

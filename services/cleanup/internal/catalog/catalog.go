@@ -44,14 +44,14 @@ func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Ca
 		raise(c.changed)
 	}
 	for _, kind := range engine.Kinds() {
-		switch {
-		case kind.Role == engine.RoleCleanup:
+		switch kind.Role {
+		case engine.RoleCleanup:
 			s := newShelf(ctx, store, kind, func(o storeclient.Object) *Policy { return NewPolicy(kind, o) }, func() { raise(c.changed) })
 			c.policies, shelves = append(c.policies, s), append(shelves, s)
-		case kind.Role == engine.RoleGlobal:
+		case engine.RoleGlobal:
 			c.globals = newShelf(ctx, store, kind, compileGlobal, changed)
 			shelves = append(shelves, c.globals)
-		case kind.Role == engine.RoleException:
+		case engine.RoleException:
 			s := newShelf(ctx, store, kind, func(o storeclient.Object) *sweep.Exception {
 				return sweep.NewException(o.String(), o.JSON, flags.Honours(o.Namespace))
 			}, changed)

@@ -89,7 +89,7 @@ func (r *Run) Send(call policy.HTTPCall) (_ policy.HTTPAnswer, err error) {
 	if r.Env.HTTP == nil {
 		return policy.HTTPAnswer{}, errors.New("outbound HTTP calls are not enabled")
 	}
-	if call.Method != "GET" {
+	if call.Method != "GET" { //nolint:usestdlibvars // The engine does not import net/http.
 		if err := r.checkServicePost(); err != nil {
 			return policy.HTTPAnswer{}, err
 		}

@@ -242,11 +242,11 @@ func (p path) guards(n int) []string {
 
 // isKnownMap reports whether the first n steps lead to what is a map in every request.
 func (p path) isKnownMap(n int) bool {
-	switch first := p.steps[0].key; {
-	case p.root == elementName:
+	switch p.root {
+	case elementName:
 		return false
-	case p.root == "object" || p.root == "oldObject":
-		return first == "metadata" && (n == 1 || n == 2 && (p.steps[1].key == "labels" || p.steps[1].key == "annotations"))
+	case "object", "oldObject":
+		return p.steps[0].key == "metadata" && (n == 1 || n == 2 && (p.steps[1].key == "labels" || p.steps[1].key == "annotations"))
 	default:
 		return n == 1
 	}

@@ -31,7 +31,7 @@ func hide(text, characters string) string {
 	hidden := []byte(text)
 	for i, c := range hidden {
 		if strings.IndexByte(characters, c) >= 0 {
-			hidden[i] = firstHidden + byte(strings.IndexByte(hideable, c)) //nolint:gosec // hideable is short.
+			hidden[i] = firstHidden + byte(strings.IndexByte(hideable, c))
 		}
 	}
 	return string(hidden)
