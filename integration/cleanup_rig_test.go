@@ -126,7 +126,9 @@ func (r cleanupRig) reschedule(t *testing.T, object string, at time.Time) time.T
 	t.Helper()
 	stamp := r.MustKubectl(t, "", "patch", object, "--namespace="+r.namespace, "--type=merge", "--field-manager=schedule",
 		`--patch={"spec": {"schedule": "`+at.Format("5 4 15 2 1 * 2006")+`,2099"}}`, `--output=jsonpath={.metadata.managedFields[?(@.manager=="schedule")].time}`)
-	edited, err := time.Parse(time.RFC3339, strings.TrimSpace(stamp))
+	// Any warnings come first.
+	words := strings.Fields(stamp)
+	edited, err := time.Parse(time.RFC3339, words[len(words)-1])
 	harness.Check(t, err)
 	return edited
 }

@@ -234,10 +234,12 @@ func testNothingIsRepeated(t *testing.T, r *generateRig) {
 		return fmt.Sprintf(`{name: %s, match: {resources: {kinds: [ConfigMap], names: [%s], operations: [%s]}},
   mutate: {mutateExistingOnPolicyUpdate: %t, targets: [{apiVersion: v1, kind: ConfigMap, name: %[1]s}], patchStrategicMerge: {data: {count: "{{@}}x"}}}}`, target, trigger, operation, existing)
 	}
-	r.make(t, "Policy once/append", `spec: {rules: [%s, %s,
-  {name: nameless, match: {resources: {kinds: [ConfigMap], names: [settings], operations: [UPDATE]}},
-   generate: {apiVersion: v1, kind: ResourceQuota, data: {metadata: {generateName: log-}}}}]}`, appends("other", "settings", "UPDATE", false), appends("itself", "itself", "UPDATE", false))
+	r.make(t, "Policy once/append", "spec: {rules: [%s, %s]}", appends("other", "settings", "UPDATE", false), appends("itself", "itself", "UPDATE", false))
+	r.make(t, "NamespacedGeneratingPolicy once/nameless", `spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [settings], operations: [UPDATE]}]}
+  generate: [{expression: "generator.Apply([{'apiVersion': dyn('v1'), 'kind': dyn('ResourceQuota'), 'metadata': dyn({'generateName': 'log-'})}])"}]`)
 	r.awaitCondition(t, "Policy once/append", "Succeeded", "")
+	r.awaitCondition(t, "NamespacedGeneratingPolicy once/nameless", "Succeeded", "")
 	r.idle(t)
 	earlier := r.find(t, ledger).Object["binaryData"]
 
@@ -274,5 +276,5 @@ func testNothingIsRepeated(t *testing.T, r *generateRig) {
 	}
 	r.patch(t, "ConfigMap once/settings", "data: {count: newer}")
 	r.await(t, "ConfigMap once/other", "count:xxx")
-	r.MustKubectl(t, "", "delete", "policies", "--all", "--namespace=once")
+	r.MustKubectl(t, "", "delete", "policies,namespacedgeneratingpolicies", "--all", "--namespace=once")
 }

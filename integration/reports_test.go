@@ -180,10 +180,10 @@ func (r *reportsRig) testMissingRight(t *testing.T) {
 kind: ValidatingPolicy
 metadata: {name: quotes}
 spec:
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets], resourceNames: [db]}]}
   validations: [{expression: "false", messageExpression: "'weak: ' + object.data.password"}]
 ---
-` + reportsNeedOwner("secrets", "kinds: [Secret]")
+` + reportsNeedOwner("secrets", "kinds: [Secret], names: [db]")
 	r.Apply(t, secret)
 	r.Apply(t, policies)
 	conditions := r.admissionRig

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -140,10 +141,13 @@ func neverCrashed(t *testing.T, pod *corev1.Pod) {
 }
 
 // awaitOutput waits until kubectl prints want.
+var warningLine = regexp.MustCompile(`(?m)^Warning: .*\n`)
+
 func (r *rig) awaitOutput(t *testing.T, want string, args ...string) {
 	t.Helper()
 	eventually(t, "kubectl "+strings.Join(args, " "), func() error {
-		got, err := r.Kubectl("", args...)
+		output, err := r.Kubectl("", args...)
+		got := warningLine.ReplaceAllString(output, "")
 		if err == nil && got != want {
 			err = fmt.Errorf("got %q, want %q", got, want)
 		}
