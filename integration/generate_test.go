@@ -18,6 +18,7 @@ func TestGenerate(t *testing.T) {
 	}{
 		{"synchronize table", testSynchronizeTable},
 		{"existing triggers", testExistingTriggers},
+		{"triggers of the policy's own second", testTriggersOfTheSameSecond},
 		{"adoption", testAdoption},
 		{"no deletion on missing data", testMissingData},
 		{"random content", testRandomContent},
@@ -69,6 +70,28 @@ func testExistingTriggers(t *testing.T, r *generateRig) {
 	for _, name := range []string{"all", "new", "kept"} {
 		r.remove(t, "ClusterPolicy "+name)
 	}
+}
+
+// Timestamps cannot tell these triggers apart, and admission writes a policy's status just after its creation.
+func testTriggersOfTheSameSecond(t *testing.T, r *generateRig) {
+	var namespace string
+	r.whileDown(t, func() {
+		for try := 0; ; try++ {
+			namespace = fmt.Sprint("tie-", try)
+			r.make(t, "Namespace "+namespace, "{}")
+			before := r.make(t, "ServiceAccount "+namespace+"/before", "{}")
+			r.make(t, "ClusterPolicy tie", "%s", accountRule(namespace, "data: {data: {a: b}}"))
+			after := r.make(t, "ServiceAccount "+namespace+"/after", "{}")
+			if before.GetCreationTimestamp() == after.GetCreationTimestamp() {
+				break
+			}
+			r.remove(t, "ClusterPolicy tie")
+		}
+		r.MustKubectl(t, "", "patch", "clusterpolicy/tie", "--subresource=status", "--type=merge", `--patch={"status": {"ready": true}}`)
+	})
+	r.await(t, "ConfigMap "+namespace+"/after", "a:b")
+	r.stays(t, "ConfigMap "+namespace+"/before", absent)
+	r.remove(t, "ClusterPolicy tie")
 }
 
 func testAdoption(t *testing.T, r *generateRig) {

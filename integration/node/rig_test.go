@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -140,9 +140,9 @@ func neverCrashed(t *testing.T, pod *corev1.Pod) {
 	}
 }
 
-// awaitOutput waits until kubectl prints want.
 var warningLine = regexp.MustCompile(`(?m)^Warning: .*\n`)
 
+// awaitOutput waits until kubectl prints want, apart from warnings.
 func (r *rig) awaitOutput(t *testing.T, want string, args ...string) {
 	t.Helper()
 	eventually(t, "kubectl "+strings.Join(args, " "), func() error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/internal/history"
@@ -18,8 +19,12 @@ import (
 // People set orphanDownstreamOnPolicyDelete just before they delete a policy. This service may be down then, and a
 // stream may leave out a version that was soon replaced, so only the API server's history tells the last version.
 
-// maxVersions bounds the versions of a policy that are read to find a rule's last one.
-const maxVersions = 200
+const (
+	// maxVersions bounds the versions of a policy that are read to find a rule's last one.
+	maxVersions = 200
+	// maxStatusWrites bounds those that are read to find its last edit.
+	maxStatusWrites = 8
+)
 
 // deletes reports whether a rule's objects go when it does.
 func deletes(effect *policy.Effect) bool { return effect.Synchronize && !effect.Orphan }
@@ -99,6 +104,26 @@ func (s *session) policyAt(ctx context.Context, which ledger.Object, revision ui
 		return version, nil
 	}
 	return nil, err
+}
+
+// revisionOfEdit returns the revision at which a policy got its present generation. Status is written soon after, and
+// a trigger from between the two writes must not count as older than the policy.
+func (s *session) revisionOfEdit(ctx context.Context, which ledger.Object, live metav1.Object) (uint64, error) {
+	revision := feed.StampOf(live).Revision
+	if !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" }) {
+		return revision, nil
+	}
+	for range maxStatusWrites {
+		earlier, err := s.policyAt(ctx, which, revision-1)
+		if err != nil && !errors.Is(err, history.ErrGone) {
+			return 0, err
+		}
+		if earlier == nil || earlier.GetGeneration() != live.GetGeneration() {
+			break
+		}
+		revision = feed.StampOf(earlier).Revision
+	}
+	return revision, nil
 }
 
 // finalVersion finds what a deleted policy was at the end, by bisecting the revisions since its last known edit.

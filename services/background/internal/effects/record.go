@@ -61,7 +61,11 @@ func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNe
 	if err := s.Cluster.Get(ctx, record.Policy.Ref(), &live); err != nil {
 		return err
 	}
-	record.Edited = ledger.Mark{Second: touched(&live, false), Revision: feed.StampOf(&live).Revision}
+	revision, err := s.revisionOfEdit(ctx, record.Policy, &live)
+	if err != nil {
+		return err
+	}
+	record.Edited = ledger.Mark{Second: touched(&live, false), Revision: revision}
 	if live.Generation == 1 {
 		record.Edited.Second = live.CreationTimestamp.Unix()
 	}
