@@ -38,27 +38,27 @@ func startReadingRig(t *testing.T, args ...string) limitRig {
 func limitsOfAdmission() []limit {
 	return []limit{
 		{
-			name: "body", stated: "admission.md: Body | «40 MiB»", refusal: "larger than the limit of 40 MiB",
+			name: "body", value: 40 << 20, refusal: "larger than the limit of 40 MiB",
 			try: func(t *testing.T, n int) error {
 				return startReadingRig(t).judge(t, filled(n, limitReview("Pod", limitList), limitVariable))
 			},
 		},
 		{
-			name: "values of a body", stated: "admission.md: once decoded | «96 MiB»", slack: 3, refusal: "more than the limit of 96 MiB",
+			name: "values of a body", value: 96 << 20, slack: 3, refusal: "more than the limit of 96 MiB",
 			try: func(t *testing.T, n int) error {
 				const decodedTinyMap = 384
 				return startReadingRig(t).judge(t, filled(n/decodedTinyMap*len(limitTinyMap), limitReview("Pod", limitList), limitTinyMap))
 			},
 		},
 		{
-			name: "nesting of a body", stated: "limits.md: in a review or a file | «10,000»", refusal: "limit of 10000 deep",
+			name: "nesting of a body", value: 10_000, refusal: "limit of 10000 deep",
 			try: func(t *testing.T, n int) error {
 				// The review, its request, the object and its spec are four.
 				return startReadingRig(t).judge(t, limitReview("Pod", `{"env":[{"name":"last"}],"deep":`+nested(n-4, "[", "", "]")+"}"))
 			},
 		},
 		{
-			name: "headers", stated: "admission.md: Headers | «20 KiB»", slack: 2, refusal: "Header Fields Too Large",
+			name: "headers", value: 20 << 10, slack: 2, refusal: "Header Fields Too Large",
 			try: func(t *testing.T, n int) error {
 				r := startReadingRig(t)
 				request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.URL()+"/validate", strings.NewReader(limitReview("Service", "{}")))
@@ -74,7 +74,7 @@ func limitsOfAdmission() []limit {
 			},
 		},
 		{
-			name: "access review", stated: "authorization.md: SubjectAccessReview of over «1 MiB»", refusal: "larger than the limit of 1 MiB",
+			name: "access review", value: 1 << 20, refusal: "larger than the limit of 1 MiB",
 			try: func(t *testing.T, n int) error {
 				status, reply, err := startReadingRig(t).post(t, "/v1/authorize", filled(n, `{"apiVersion":"authorization.k8s.io/v1","kind":"SubjectAccessReview",
 					"spec":{"user":"ann","groups":[…"last"],"resourceAttributes":{"verb":"get","resource":"pods"}}}`, `"g",`))
@@ -180,13 +180,13 @@ func sized[M proto.Message](n int, build func(filler int) M) M {
 func limitsOfTheAPI() []limit {
 	return []limit{
 		{
-			name: "gRPC evaluation", stated: "api.md: «4 MiB» for an evaluation", slack: 1, refusal: "4194304",
+			name: "gRPC evaluation", value: 4 << 20, slack: 1, refusal: "4194304",
 			try: func(t *testing.T, n int) error {
 				return evaluate(t, startAPI(t), apiCreate("shop", filled(n, limitObject("Pod", limitList), limitVariable)))
 			},
 		},
 		{
-			name: "gRPC Authorize", stated: "api.md: «256 KiB» for `Authorize`", refusal: "limit of 256 KiB",
+			name: "gRPC Authorize", value: 256 << 10, refusal: "limit of 256 KiB",
 			try: func(t *testing.T, n int) error {
 				_, err := startAPI(t).Authorize(t.Context(), sized(n, func(filler int) *policyv1.AuthorizeRequest {
 					return &policyv1.AuthorizeRequest{
@@ -198,7 +198,7 @@ func limitsOfTheAPI() []limit {
 			},
 		},
 		{
-			name: "gRPC other requests", stated: "api.md: «16 KiB» for the rest", slack: 1, refusal: "limit of 16 KiB",
+			name: "gRPC other requests", value: 16 << 10, slack: 1, refusal: "limit of 16 KiB",
 			try: func(t *testing.T, n int) error {
 				const kind = "ClusterPolicy"
 				filter := &policyv1.PolicyFilter{Kinds: strings.Fields(strings.Repeat(kind+" ", n/(len(kind)+2)))}
@@ -247,7 +247,7 @@ func limitsOfCalls() []limit {
 		}
 	}
 	return []limit{
-		{name: "answer to a call", stated: "lookups.md: «2 MiB» of response", refusal: "over the limit of 2097152 bytes", try: calling("dense")},
-		{name: "redirects of a call", stated: "lookups.md: «5» redirects", refusal: "more than 5 redirects", try: calling("redirects")},
+		{name: "answer to a call", value: 2 << 20, refusal: "over the limit of 2097152 bytes", try: calling("dense")},
+		{name: "redirects of a call", value: 5, refusal: "more than 5 redirects", try: calling("redirects")},
 	}
 }

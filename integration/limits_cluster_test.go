@@ -114,12 +114,12 @@ func limitsOfCaches() []limit {
 		}
 	}
 	return []limit{
-		{name: "a subscription in the store", stated: "store.md: «64 MiB» and 96 MiB", slack: 3, refusal: "budget of 67108864 bytes", try: subscribing(1)},
-		{name: "all subscriptions in the store", stated: "store.md: 64 MiB and «96 MiB»", slack: 3, refusal: "--max-total-bytes", try: subscribing(2)},
-		{name: "a cached lookup", stated: "lookups.md: `--lookup-subscription-budget` | `«32Mi»`", slack: 4, refusal: "33554432", try: caching(1)},
-		{name: "all cached lookups", stated: "lookups.md: `--lookup-cache-budget` | `«64Mi»`", slack: 6, refusal: "67108864", try: caching(3)},
+		{name: "a subscription in the store", value: 64 << 20, slack: 3, refusal: "budget of 67108864 bytes", try: subscribing(1)},
+		{name: "all subscriptions in the store", value: 96 << 20, slack: 3, refusal: "--max-total-bytes", try: subscribing(2)},
+		{name: "a cached lookup", value: 32 << 20, slack: 4, refusal: "33554432", try: caching(1)},
+		{name: "all cached lookups", value: 64 << 20, slack: 6, refusal: "67108864", try: caching(3)},
 		{
-			name: "a live list", stated: "lookups.md: `--lookup-live-limit` | `«64Mi»`", slack: 4, refusal: "--lookup-live-limit",
+			name: "a live list", value: 64 << 20, slack: 4, refusal: "--lookup-live-limit",
 			try: func(t *testing.T, n int) error {
 				_, unjudged := readingBulk(t, n/decodedBytes, bulkPart(0, n/decodedBytes))
 				return unjudged
@@ -130,8 +130,8 @@ func limitsOfCaches() []limit {
 
 func limitsOfControllers() []limit {
 	return []limit{
-		{name: "CA sources", stated: "certificates.md: At most «1,000» Secrets", refusal: "targets already name 1000 others", try: followingSources},
-		{name: "generated objects", stated: "generate.md: may generate «5,000» objects", refusal: "at most 5000 objects", try: generating},
+		{name: "CA sources", value: 1000, refusal: "targets already name 1000 others", try: followingSources},
+		{name: "generated objects", value: 5000, refusal: "at most 5000 objects", try: generating},
 	}
 }
 

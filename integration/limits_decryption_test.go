@@ -64,20 +64,20 @@ func limitsOfDecryption() []limit {
 	}
 	return []limit{
 		{
-			name: "plaintext", stated: "decryption.md: «4194304», 2000", slack: 1, refusal: "over the limit of 4194304 bytes",
+			name: "plaintext", value: 4 << 20, slack: 1, refusal: "over the limit of 4194304 bytes",
 			try: decrypting(func(t *testing.T, r decryptionRig, n int) encrypted.Spec {
 				const secrets = 5
 				return withGPG(t, r, 1, numbered(secrets, decryptionYAML("s%d", strings.Repeat("x", n/secrets)), "")+limitLastSecret())
 			}),
 		},
 		{
-			name: "documents", stated: "decryption.md: 4194304, «2000»", refusal: "more than 2000 documents",
+			name: "documents", value: 2000, refusal: "more than 2000 documents",
 			try: decrypting(func(t *testing.T, r decryptionRig, n int) encrypted.Spec {
 				return decryptionSpec(r.seal(t, numbered(n-1, decryptionYAML("s%d", "x"), ""), limitLastSecret()))
 			}),
 		},
 		{
-			name: "values in a plaintext", stated: "decryption.md: «250,000» of the characters", slack: 1, refusal: "more than 250000 of the characters",
+			name: "values in a plaintext", value: 250_000, slack: 1, refusal: "more than 250000 of the characters",
 			try: decrypting(func(t *testing.T, r decryptionRig, n int) encrypted.Spec {
 				// The API server drops the unknown field.
 				dense := "{apiVersion: v1, kind: Secret, metadata: {name: dense}, extra: [" + strings.Repeat("{a},", n/2) + "]}\n"
@@ -85,19 +85,19 @@ func limitsOfDecryption() []limit {
 			}),
 		},
 		{
-			name: "file of keys", stated: "decryption.md: at most «256 KiB»", refusal: "over the limit of 256 KiB",
+			name: "file of keys", value: 256 << 10, refusal: "over the limit of 256 KiB",
 			try: withKey(func(r decryptionRig, n int) string { return filled(n, r.identity.String()+"\n…#", "# A comment.\n") }),
 		},
 		{
-			name: "age keys", stated: "decryption.md: «32» age keys", refusal: "more than 32 age keys",
+			name: "age keys", value: 32, refusal: "more than 32 age keys",
 			try: withKey(func(r decryptionRig, n int) string { return strings.Repeat(r.identity.String()+"\n", n) }),
 		},
 		{
-			name: "OpenPGP keys", stated: "decryption.md: «16» private OpenPGP keys", refusal: "more than 16 private OpenPGP keys",
+			name: "OpenPGP keys", value: 16, refusal: "more than 16 private OpenPGP keys",
 			try: decrypting(func(t *testing.T, r decryptionRig, n int) encrypted.Spec { return withGPG(t, r, n, limitLastSecret()) }),
 		},
 		{
-			name: "key derivation", stated: "decryption.md: `--max-key-derivation-bytes` | «67108864»", refusal: "see --max-key-derivation-bytes",
+			name: "key derivation", value: 64 << 20, refusal: "see --max-key-derivation-bytes",
 			try: decrypting(func(t *testing.T, r decryptionRig, n int) encrypted.Spec {
 				passphrase, err := age.NewScryptRecipient("open")
 				harness.Check(t, err)

@@ -34,7 +34,7 @@ func limitsOfFiles() []limit {
 	pod := limitObject("Pod", "{}")
 	return []limit{
 		{
-			name: "file", stated: "cli.md: YAML or JSON of up to «128 MiB»", refusal: "larger than the limit of 128 MiB",
+			name: "file", value: 128 << 20, refusal: "larger than the limit of 128 MiB",
 			try: applying(func(n int) string {
 				// Laid out as kubectl does.
 				item := filled(12<<10, limitObject("Pod", limitList), "\n                    {\n                        \"name\": \"VARIABLE\",\n                        \"value\": \"some-value\"\n                    },")
@@ -43,7 +43,7 @@ func limitsOfFiles() []limit {
 		},
 		{
 			// An eighth of the largest, which would take too long. Read whole, even that would pass the cap.
-			name: "List in YAML", stated: "cli.md: YAML or JSON of up to «128 MiB»", refusal: "larger than the limit of 128 MiB",
+			name: "List in YAML", value: 128 << 20, refusal: "larger than the limit of 128 MiB",
 			try: applying(func(n int) string {
 				if n <= 128<<20 {
 					n /= 8
@@ -53,34 +53,34 @@ func limitsOfFiles() []limit {
 			}),
 		},
 		{
-			name: "nesting of a file", stated: "limits.md: in a review or a file | «10,000»", slack: 1, refusal: "depth",
+			name: "nesting of a file", value: 10_000, slack: 1, refusal: "depth",
 			try: applying(func(n int) string { return limitObject("Pod", `{"deep":`+nested(n-2, "[", "", "]")+"}") }),
 		},
 		{
-			name: "nested Lists", stated: "limits.md: Lists within Lists | «8»", refusal: "more than 8 Lists are nested",
+			name: "nested Lists", value: 8, refusal: "more than 8 Lists are nested",
 			try: applying(func(n int) string { return nested(n, `{"apiVersion":"v1","kind":"List","items":[`, pod, "]}") }),
 		},
 		{
-			name: "aliases", stated: "limits.md: «16 MiB» plus «8» times", slack: 5, refusal: "aliases expand the file past the limit",
+			name: "aliases", value: 16 << 20, slack: 5, refusal: "aliases expand the file past the limit",
 			try: applying(func(n int) string {
 				const text = 16 << 10
 				return fmt.Sprintf("apiVersion: v1\nkind: \"Pod\"\nmetadata: {name: x}\nspec:\n  copies: [&a %s%s]\n", strings.Repeat("x", text), strings.Repeat(", *a", n/text))
 			}),
 		},
 		{
-			name: "schedule", stated: "limits.md: schedule | «1,024»", refusal: "longer than 1024 bytes",
+			name: "schedule", value: 1024, refusal: "longer than 1024 bytes",
 			try: linting(func(n int) string {
 				return strings.Replace(cleanupPolicy("DeletingPolicy", "p", "", cleanupUnless), cleanupLater, filled(n, "0… * * * *", ",1"), 1)
 			}),
 		},
 		{
-			name: "resources to delete", stated: "limits.md: of a deleting policy | «1,000»", refusal: "more than 1000 combinations",
+			name: "resources to delete", value: 1000, refusal: "more than 1000 combinations",
 			try: linting(func(n int) string {
 				return cleanupPolicy("DeletingPolicy", "p", "", strings.Replace(cleanupUnless, "configmaps", numbered(n, "r%d", ","), 1))
 			}),
 		},
 		{
-			name: "output of encrypt", stated: "limits.md: `plimsoll encrypt` writes | «1,536 KiB»", slack: 2, refusal: "a cluster stores at most 1536",
+			name: "output of encrypt", value: 1536 << 10, slack: 2, refusal: "a cluster stores at most 1536",
 			try: func(t *testing.T, n int) error {
 				identity, err := age.GenerateX25519Identity()
 				harness.Check(t, err)

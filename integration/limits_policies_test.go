@@ -73,29 +73,29 @@ func limitsOfPolicies() []limit {
 	return []limit{
 		{
 			// Each lookup is charged a thousandth of the steps.
-			name: "lookups", stated: "policies.md: 10 million steps (about half a second, or «1,000» lookups)", slack: 5, refusal: "more than 10000000 steps",
+			name: "lookups", value: 1000, slack: 5, refusal: "more than 10000000 steps",
 			try: evaluating(limitPolicyOf("none", limitSpec(`{"name":"reads",`+limitMatch+`,"validate":{"foreach":[{"list":"request.object.spec.names","elementScope":false,
 				"context":[{"name":"found","configMap":{"namespace":"shop","name":"{{element}}"}}],`+limitDenyIf("found.data.a != 'b'")+`}]}},`+
 				`{"name":"r",`+limitMatch+`,"validate":{"message":"`+judged+`","deny":{}}}`))+limitLookedUp, limitNames),
 		},
 		{
-			name: "steps", stated: "policies.md: «10 million» steps", slack: 50, refusal: "more than 10000000 steps",
+			name: "steps", value: 10_000_000, slack: 50, refusal: "more than 10000000 steps",
 			try: evaluating(limitPolicy(limitMatch, limitDenyIf("["+strings.Repeat("contains(request.object.spec.rows,`-1`),", 999)+"`true`][-1]")),
 				limitGrid),
 		},
 		{
-			name: "values built", stated: "policies.md: policy and request | «32 MiB»", slack: 2, refusal: "more than 32 MiB of values",
+			name: "values built", value: 32 << 20, slack: 2, refusal: "more than 32 MiB of values",
 			try: evaluating(limitPolicy(limitMatch, limitDenyIf("starts_with(join(request.object.spec.glue, request.object.spec.parts), '0x')")), limitParts),
 		},
 		{
-			name: "spec", stated: "policies.md: spec | «3 MiB»", slack: 1, refusal: "may not be more than 3145728 bytes",
+			name: "spec", value: 3 << 20, slack: 1, refusal: "may not be more than 3145728 bytes",
 			try: compiling(func(n int) string {
 				const rule = `{"name":"r%06d",` + limitMatch + `,"validate":{"message":"Each of very many rules has a message.","pattern":{"spec":{"ok":true}}}}`
 				return limitPolicyOf("none", limitSpec(numbered(n/(len(rule)+3), rule, ",")+","+limitRule(limitMatch, `"deny":{}`)))
 			}),
 		},
 		{
-			name: "kinds times namespaces", stated: "policies.md: «500,000», with each kind counting at least «11»", refusal: "too many combinations of kinds, namespaces and selectors",
+			name: "kinds times namespaces", value: 500_000, refusal: "too many combinations of kinds, namespaces and selectors",
 			try: compiling(func(n int) string {
 				const kinds = 100 // Pod counts twice, with its ephemeral containers.
 				return limitPolicy(fmt.Sprintf(`"match":{"any":[{"resources":{"kinds":["Pod",%s],"namespaces":["shop",%s]}}]}`,
@@ -103,51 +103,51 @@ func limitsOfPolicies() []limit {
 			}),
 		},
 		{
-			name: "JMESPath length", stated: "limits.md: JMESPath expression | «2 MiB»", refusal: "longer than the limit of 2 MiB",
+			name: "JMESPath length", value: 2 << 20, refusal: "longer than the limit of 2 MiB",
 			try: compiling(func(n int) string { return limitPolicy(limitMatch, limitDenyIf(filled(n, "'…' != ''", "x"))) }),
 		},
 		{
-			name: "JMESPath operators", stated: "policies.md: «8,192» operators", refusal: "limit of 8192 operators",
+			name: "JMESPath operators", value: 8192, refusal: "limit of 8192 operators",
 			try: compiling(func(n int) string {
 				return limitPolicy(limitMatch, limitDenyIf("!(request"+strings.Repeat(".a", n-2)+")"))
 			}),
 		},
 		{
-			name: "JMESPath brackets", stated: "policies.md: «128» levels of brackets", refusal: "deeper than the limit of 128",
+			name: "JMESPath brackets", value: 128, refusal: "deeper than the limit of 128",
 			try: compiling(func(n int) string {
 				return limitPolicy(limitMatch, limitDenyIf(nested(n, "(", "request.object.spec.ok", ")")))
 			}),
 		},
 		{
-			name: "nested foreach", stated: "policies.md: «16»; 16; 1,000; 64", refusal: "foreach is nested more than 16 deep",
+			name: "nested foreach", value: 16, refusal: "foreach is nested more than 16 deep",
 			try: compiling(func(n int) string {
 				return limitPolicy(limitMatch, nested(n, `"foreach":[{"list":"[request.object]",`, `"deny":{}`, "}]"))
 			}),
 		},
 		{
-			name: "nested variables", stated: "policies.md: 16; «16»; 1,000; 64", refusal: "variables are nested more than 16 deep",
+			name: "nested variables", value: 16, refusal: "variables are nested more than 16 deep",
 			try: compiling(func(n int) string {
 				return limitPolicy(limitMatch, limitDenyIf(nested(n-1, "request.object.spec.{{", "'ok'", "}} && 'ok'")+" && `true`"))
 			}),
 		},
 		{
-			name: "context entries", stated: "policies.md: 16; 16; «1,000»; 64", refusal: "must have at most 1000 items",
+			name: "context entries", value: 1000, refusal: "must have at most 1000 items",
 			try: compiling(func(n int) string {
 				return limitPolicy(limitMatch+`,"context":[`+numbered(n, `{"name":"v%d","variable":{"value":true}}`, ",")+"]", limitDenyIf(fmt.Sprint("v", n-1)))
 			}),
 		},
 		{
-			name: "autogen controllers", stated: "policies.md: 16; 16; 1,000; «64»", refusal: "must have at most 64 items",
+			name: "autogen controllers", value: 64, refusal: "must have at most 64 items",
 			try: compiling(func(n int) string {
 				return limitPolicyOf(numbered(n, "Kind%d", ","), limitSpec(limitRule(limitMatch, `"deny":{}`)))
 			}),
 		},
 		{
-			name: "pattern depth", stated: "limits.md: Levels of a pattern | «200»", refusal: "nested more than 200 deep",
+			name: "pattern depth", value: 200, refusal: "nested more than 200 deep",
 			try: compiling(func(n int) string { return limitPolicy(limitMatch, `"pattern":`+nested(n-1, `{"a":`, "1", "}")) }),
 		},
 		{
-			name: "patch path", stated: "limits.md: path in a JSON patch | «200»", refusal: "at most 200 parts",
+			name: "patch path", value: 200, refusal: "at most 200 parts",
 			try: func(t *testing.T, n int) error {
 				patch := fmt.Sprintf(`[{"op":"add","path":%q,"value":1}]`, strings.Repeat("/a", n))
 				policy := limitPolicyOf("none", limitSpec(fmt.Sprintf(`{"name":"m",%s,"mutate":{"patchesJson6902":%q}}`, limitMatch, patch)))
@@ -169,40 +169,40 @@ func limitOperations(n int) string {
 func limitsOfCEL() []limit {
 	return []limit{
 		{
-			name: "CEL in a policy", stated: "cel.md: one policy | «256 KiB»", refusal: "more than 256 KiB of CEL",
+			name: "CEL in a policy", value: 256 << 10, refusal: "more than 256 KiB of CEL",
 			try: compiling(func(n int) string {
 				quarter := filled(n/4, "'…' != ''", "x")
 				return limitCEL(quarter, quarter, quarter, filled(n-3*len(quarter)-len("false"), "'…' != ''", "x"))
 			}),
 		},
 		{
-			name: "CEL type checking", stated: "cel.md: «100» expressions of «280» operations", slack: 4, refusal: "too many long or deeply nested expressions",
+			name: "CEL type checking", value: 100, slack: 4, refusal: "too many long or deeply nested expressions",
 			try: compiling(func(n int) string {
 				return limitCEL(strings.Split(numbered(n, "%d>=0"+strings.Repeat("&&1<2", 140), "\n"), "\n")...)
 			}),
 		},
 		{
-			name: "CEL characters", stated: "cel.md: «100,000» characters", refusal: "limit 100000",
+			name: "CEL characters", value: 100_000, refusal: "limit 100000",
 			try: compiling(func(n int) string { return limitCEL(filled(n, "'…' != ''", "x")) }),
 		},
 		{
-			name: "CEL operations", stated: "cel.md: «2,000» operations", refusal: "more than 2000 operations",
+			name: "CEL operations", value: 2000, refusal: "more than 2000 operations",
 			try: compiling(func(n int) string { return limitCEL(limitOperations(n)) }),
 		},
 		{
-			name: "CEL steps", stated: "cel.md: «10 million» steps", slack: 50, refusal: "more than 10000000 steps",
+			name: "CEL steps", value: 10_000_000, slack: 50, refusal: "more than 10000000 steps",
 			try: evaluating(limitCEL("object.spec.rows.all(r, !(-1 in object.spec.columns))"), limitGrid),
 		},
 		{
-			name: "CEL values built", stated: "cel.md: «32 MiB» of new values", slack: 2, refusal: "more than 32 MiB of values",
+			name: "CEL values built", value: 32 << 20, slack: 2, refusal: "more than 32 MiB of values",
 			try: evaluating(limitCEL("object.spec.parts.all(p, (p + object.spec.glue).startsWith(p))"), limitParts),
 		},
 		{
-			name: "CEL lookups", stated: "cel.md: about «1,000» lookups", slack: 5, refusal: "more than 10000000 steps",
+			name: "CEL lookups", value: 1000, slack: 5, refusal: "more than 10000000 steps",
 			try: evaluating(limitCEL("object.spec.names.all(n, resource.Get('v1', 'configmaps', 'shop', n).data.a == 'b')")+limitLookedUp, limitNames),
 		},
 		{
-			name: "CEL message", stated: "cel.md: Cut at «5 KiB»", refusal: "cut to 5120",
+			name: "CEL message", value: 5 << 10, refusal: "cut to 5120",
 			try: func(t *testing.T, n int) error {
 				r := startLimitRig(t, nil, map[string]string{"policy.yaml": limitCELOf(`{"expression":"false","messageExpression":"string(object.spec.text)"}`)})
 				message, err := r.verdict(t, limitReview("Pod", `{"text":"`+strings.Repeat("~", n)+`"}`))
@@ -234,13 +234,13 @@ deny[{"id": sprintf("%v", [row]), "resource": {"kind": "pods", "namespace": "sho
 	}
 	return []limit{
 		{
-			name: "Rego module", stated: "limits.md: Rego module | «1 MiB»", refusal: "larger than the limit of 1 MiB",
+			name: "Rego module", value: 1 << 20, refusal: "larger than the limit of 1 MiB",
 			try: func(t *testing.T, n int) error {
 				return try(t, filled(n, module+`images := {…"last"}`, `"registry.example/team/application:1.2.3",`+"\n"), 1)
 			},
 		},
 		{
-			name: "Rego violations", stated: "limits.md: for one request | «1,000»", refusal: "allowed: false, with 1000 violations",
+			name: "Rego violations", value: 1000, refusal: "allowed: false, with 1000 violations",
 			try: func(t *testing.T, n int) error { return try(t, module, n) },
 		},
 	}

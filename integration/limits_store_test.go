@@ -69,15 +69,15 @@ func limitsOfSubscribing() []limit {
 	type all = []storeclient.Subscription
 	return []limit{
 		{
-			name: "streams", stated: "store.md: one service | «10,000»", refusal: "the limit of 10000 open streams",
+			name: "streams", value: 10_000, refusal: "the limit of 10000 open streams",
 			try: subscribing(func(n int) all { return make(all, n) }),
 		},
 		{
-			name: "names", stated: "store.md: Names in a subscription | «10,000»", refusal: "the limit is 10000",
+			name: "names", value: 10_000, refusal: "the limit is 10000",
 			try: subscribing(func(n int) all { return all{{Names: strings.Fields(numbered(n, "n%d", " "))}} }),
 		},
 		{
-			name: "field paths", stated: "store.md: «1,000» and 64", refusal: "the limit is 1000",
+			name: "field paths", value: 1000, refusal: "the limit is 1000",
 			try: subscribing(func(n int) all {
 				var fields [][]string
 				for i := range n {
@@ -87,15 +87,15 @@ func limitsOfSubscribing() []limit {
 			}),
 		},
 		{
-			name: "keys in a path", stated: "store.md: 1,000 and «64»", refusal: "more than 64 keys",
+			name: "keys in a path", value: 64, refusal: "more than 64 keys",
 			try: subscribing(func(n int) all { return all{{Fields: [][]string{strings.Fields(numbered(n, "k%d", " "))}}} }),
 		},
 		{
-			name: "label selector", stated: "store.md: Label selector | «16 KiB»", refusal: "the limit of 16384 bytes",
+			name: "label selector", value: 16 << 10, refusal: "the limit of 16384 bytes",
 			try: subscribing(func(n int) all { return all{{LabelSelector: filled(n, "…!last", "!a,")}} }),
 		},
 		{
-			name: "object in a folder", stated: "store.md: 16 MiB and «8 MiB»", slack: 1, refusal: "larger than the limit of 8 MiB",
+			name: "object in a folder", value: 8 << 20, slack: 1, refusal: "larger than the limit of 8 MiB",
 			try: func(t *testing.T, n int) error {
 				const object = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: large, namespace: shop}\ndata:\n  text: |\n…"
 				file := harness.WriteFile(t, "data.yaml", filled(n, object, "    "+strings.Repeat("x", 75)+"\n"))
