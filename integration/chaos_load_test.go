@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -218,7 +218,7 @@ func (l *load) editParent(ctx context.Context, n int) error {
 	value := strconv.Itoa(n)
 	parent := decryptionParent("parent", decryptionSpec(l.decryption.seal(l.t, decryptionYAML("child", value))))
 	parent.Metadata.Annotations = map[string]string{"value": value}
-	return l.Client.Patch(ctx, l.decryption.ref(encrypted.Plural, "parent"), types.MergePatchType, parent, nil)
+	return l.Client.Patch(ctx, l.decryption.ref(razee.Plural, "parent"), types.MergePatchType, parent, nil)
 }
 
 func (l *load) account(ctx context.Context, n int) error {

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -65,7 +65,7 @@ func (l *load) observe(ctx context.Context, probe string) (*state, error) {
 	for kind, ref := range map[string]kube.Ref{
 		"Namespace": at("Namespace "), "ConfigMap": at("ConfigMap "), "Pod": at("Pod "),
 		"Secret": at("Secret shop/"), "ServiceAccount": at("ServiceAccount lasting/"),
-		"Parent":       l.decryption.ref(encrypted.Plural, ""),
+		"Parent":       l.decryption.ref(razee.Plural, ""),
 		"Webhooks":     {Resource: l.target.Resource},
 		"PolicyReport": {Resource: schema.GroupVersionResource{Group: "wgpolicyk8s.io", Version: "v1alpha2", Resource: "policyreports"}, Namespace: chaosNamespace},
 	} {

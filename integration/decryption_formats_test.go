@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -31,9 +31,9 @@ func decryptionCLI(t *testing.T, stdin string, args ...string) string {
 }
 
 // decryptionEncrypt returns what `plimsoll encrypt` makes of a Secret, and the message in it.
-func decryptionEncrypt(t *testing.T, name string, args ...string) (encrypted.Spec, []byte) {
+func decryptionEncrypt(t *testing.T, name string, args ...string) (razee.Spec, []byte) {
 	t.Helper()
-	var parent encrypted.Resource
+	var parent razee.Resource
 	harness.Check(t, yaml.UnmarshalStrict([]byte(decryptionCLI(t, decryptionYAML(name, "from plimsoll"), append([]string{"encrypt", "-"}, args...)...)), &parent))
 	message, err := base64.StdEncoding.DecodeString(parent.Spec.Resources[0])
 	harness.Check(t, err)
@@ -60,7 +60,7 @@ func decryptionWithGPG(t *testing.T, r decryptionRig, gpg harness.GPG, name, pas
 	armoredKey := gpg.Run(t, nil, "--passphrase", passphrase, "--armor", "--export-secret-keys", address)
 	r.putSecret(t, name+"-key", map[string]string{"key": string(armoredKey), "passphrase": passphrase})
 	spec := decryptionSpec(seal("armored", "--armor"), seal("binary"), seal("hidden", "--throw-keyids", "--compress-algo=bzip2"), seal("text", "--textmode", "-z0"))
-	spec.Auth = encrypted.Auth{PrivateKeyRef: decryptionReference("", name+"-key", "key"), PassphraseRef: decryptionReference("", name+"-key", "passphrase")}
+	spec.Auth = razee.Auth{PrivateKeyRef: decryptionReference("", name+"-key", "key"), PassphraseRef: decryptionReference("", name+"-key", "passphrase")}
 	r.put(t, name, spec)
 	r.await(t, name, "Applied", "4 children")
 	for _, child := range []string{"armored", "binary", "hidden", "text"} {
@@ -77,7 +77,7 @@ func decryptionWithGPG(t *testing.T, r decryptionRig, gpg harness.GPG, name, pas
 		t.Errorf("gpg read %s", plaintext)
 	}
 	// Inline, binary, and with only the subkey's secret.
-	spec.Auth = encrypted.Auth{
+	spec.Auth = razee.Auth{
 		PrivateKey: base64.RawStdEncoding.EncodeToString(gpg.Run(t, nil, "--passphrase", passphrase, "--export-secret-subkeys", address)),
 		Passphrase: base64.StdEncoding.EncodeToString([]byte(passphrase)),
 	}
@@ -191,7 +191,7 @@ func TestDecryptionLeaksNothing(t *testing.T) {
 	harness.Check(t, err)
 	defer client.Close()
 	streamed := storeSubscribe(t, client, storeclient.Subscription{Version: "v1", Resource: "secrets", Namespace: r.namespace}).await(t, storeclient.Ready, "child", "key") +
-		storeSubscribe(t, client, storeclient.Subscription{Group: encrypted.Group, Version: encrypted.Version, Resource: encrypted.Plural, Namespace: r.namespace}).await(t, storeclient.Ready, "p")
+		storeSubscribe(t, client, storeclient.Subscription{Group: razee.Group, Version: razee.Version, Resource: razee.Plural, Namespace: r.namespace}).await(t, storeclient.Ready, "p")
 	if strings.Contains(streamed, `"spec":`) || strings.Contains(streamed, `"data":`) {
 		t.Errorf("the store streams %s", streamed)
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 )
 
 func TestDecryptionSurvivesAKillInMidApply(t *testing.T) {
@@ -36,7 +36,7 @@ func TestDecryptionSurvivesAKillInMidApply(t *testing.T) {
 	}
 	kept.expect(t, "after", decryptionAbsent)
 	changed.put(t, "p", decryptionSpec(changed.seal(t, decryptionYAML("other", "1"))))
-	deleted.delete(t, encrypted.Plural, "p")
+	deleted.delete(t, razee.Plural, "p")
 
 	r.RemoveDecryptionLease(t)
 	r.service.Restart(t)
@@ -60,7 +60,7 @@ func TestDecryptionTakesOverFromRazee(t *testing.T) {
 	r := startDecryptionRig(t).tenant(t)
 	r.service.Stop(t)
 	outside := r.tenant(t)
-	children := map[string]encrypted.Entry{}
+	children := map[string]razee.Entry{}
 	plant := func(in decryptionRig, name, reconcile string, annotations ...string) {
 		secret := decryptionSecret{metav1.ObjectMeta{Name: name, Annotations: map[string]string{}}, map[string][]byte{"value": []byte("old"), "dropped": {1}, "theirs": {2}}}
 		for _, annotation := range annotations {
@@ -68,7 +68,7 @@ func TestDecryptionTakesOverFromRazee(t *testing.T) {
 				`{"apiVersion":"v1","kind":"Secret","metadata":{"name":%q},"stringData":{"value":"old-canary","dropped":"x"}}`, name)
 		}
 		harness.Check(t, r.Client.Create(t.Context(), in.ref("secrets", name), secret, nil))
-		children[in.path(name)] = encrypted.Entry{Reconcile: reconcile, User: "razeedeploy"}
+		children[in.path(name)] = razee.Entry{Reconcile: reconcile, User: "razeedeploy"}
 	}
 	const lastApplied = "deploy.razee.io/last-applied-configuration"
 	plant(r, "kept", "true", lastApplied, "deploy.razee.io/pending-configuration")
@@ -80,7 +80,7 @@ func TestDecryptionTakesOverFromRazee(t *testing.T) {
 	spec := decryptionSpec(r.seal(t, decryptionYAML("kept", "new"), decryptionYAML("ensured", "new", "labels: {deploy.razee.io/mode: EnsureExists}")))
 	spec.ClusterAuth.ImpersonateUser = "razeedeploy"
 	r.put(t, "p", spec)
-	parent := r.ref(encrypted.Plural, "p")
+	parent := r.ref(razee.Plural, "p")
 	r.patch(t, parent, `{"metadata": {"finalizers": ["children.encryptedresource.deploy.razee.io"]}}`)
 	parent.Subresource = "status"
 	r.patch(t, parent, `{"status": {"razee-logs": {"warn": {"0a": {"old": true}}}, "children": `+admissionJSON(t, children)+`}}`)
@@ -113,7 +113,7 @@ func TestAdmissionChecksWhoMayImpersonate(t *testing.T) {
 	admission := env.StartAdmission(t, r.Cluster, []*harness.Service{env.StartStore(t, r.Cluster)})
 	decryptionGrant(t, r, "author", "", "author", `[{apiGroups: [deploy.razee.io], resources: [encryptedresources], verbs: ["*"]},
   {apiGroups: [""], resources: [users, serviceaccounts], resourceNames: [deployer], verbs: [impersonate]}]`)
-	spec := func(user string) encrypted.Spec {
+	spec := func(user string) razee.Spec {
 		spec := decryptionSpec([]byte("message"))
 		spec.ClusterAuth.ImpersonateUser = user
 		return spec

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -60,8 +60,8 @@ func (r decryptionRig) tenant(t *testing.T) decryptionRig { return r.in(t, r.New
 
 func (r decryptionRig) ref(resource, name string) kube.Ref {
 	ref := kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: resource}, Namespace: r.namespace, Name: name}
-	if resource == encrypted.Plural {
-		ref.Resource = encrypted.GroupVersionResource()
+	if resource == razee.Plural {
+		ref.Resource = razee.GroupVersionResource()
 	}
 	return ref
 }
@@ -116,30 +116,30 @@ func (r decryptionRig) seal(t *testing.T, documents ...string) []byte {
 	return message.Bytes()
 }
 
-func decryptionReference(namespace, name, key string) (reference encrypted.Reference) {
-	reference.ValueFrom.SecretKeyRef = encrypted.SecretKey{Namespace: namespace, Name: name, Key: key}
+func decryptionReference(namespace, name, key string) (reference razee.Reference) {
+	reference.ValueFrom.SecretKeyRef = razee.SecretKey{Namespace: namespace, Name: name, Key: key}
 	return reference
 }
 
 // decryptionSpec refers to the rig's key.
-func decryptionSpec(messages ...[]byte) encrypted.Spec {
-	spec := encrypted.Spec{Auth: encrypted.Auth{PrivateKeyRef: decryptionReference("", "key", "key")}}
+func decryptionSpec(messages ...[]byte) razee.Spec {
+	spec := razee.Spec{Auth: razee.Auth{PrivateKeyRef: decryptionReference("", "key", "key")}}
 	for _, message := range messages {
 		spec.Resources = append(spec.Resources, base64.StdEncoding.EncodeToString(message))
 	}
 	return spec
 }
 
-func decryptionParent(name string, spec encrypted.Spec) encrypted.Resource {
-	return encrypted.Resource{
-		TypeMeta: metav1.TypeMeta{APIVersion: encrypted.APIVersion, Kind: encrypted.Kind}, Metadata: metav1.ObjectMeta{Name: name}, Spec: spec,
+func decryptionParent(name string, spec razee.Spec) razee.Resource {
+	return razee.Resource{
+		TypeMeta: metav1.TypeMeta{APIVersion: razee.APIVersion, Kind: razee.Kind}, Metadata: metav1.ObjectMeta{Name: name}, Spec: spec,
 	}
 }
 
 // put creates a parent or replaces its spec. The parent is removed with the test, finalizer or not.
-func (r decryptionRig) put(t *testing.T, name string, spec encrypted.Spec) {
+func (r decryptionRig) put(t *testing.T, name string, spec razee.Spec) {
 	t.Helper()
-	ref := r.ref(encrypted.Plural, name)
+	ref := r.ref(razee.Plural, name)
 	err := r.Client.Create(t.Context(), ref, decryptionParent(name, spec), nil)
 	if apierrors.IsAlreadyExists(err) {
 		patch := []map[string]any{{"op": "replace", "path": "/spec", "value": spec}}
@@ -155,18 +155,18 @@ func (r decryptionRig) put(t *testing.T, name string, spec encrypted.Spec) {
 }
 
 // holds gives a parent one message, and waits for the outcome.
-func (r decryptionRig) holds(t *testing.T, name, reason string, documents ...string) encrypted.Resource {
+func (r decryptionRig) holds(t *testing.T, name, reason string, documents ...string) razee.Resource {
 	t.Helper()
 	r.put(t, name, decryptionSpec(r.seal(t, documents...)))
 	return r.await(t, name, reason, "")
 }
 
 // await waits until Ready has a reason and a text for the parent's present generation.
-func (r decryptionRig) await(t *testing.T, name, reason, text string) (parent encrypted.Resource) {
+func (r decryptionRig) await(t *testing.T, name, reason, text string) (parent razee.Resource) {
 	t.Helper()
 	r.service.Await(t, fmt.Sprintf("%s to be %s: %s", name, reason, text), func() error {
-		parent = encrypted.Resource{}
-		harness.Check(t, r.Client.Get(t.Context(), r.ref(encrypted.Plural, name), &parent))
+		parent = razee.Resource{}
+		harness.Check(t, r.Client.Get(t.Context(), r.ref(razee.Plural, name), &parent))
 		ready := meta.FindStatusCondition(parent.Status.Conditions, "Ready")
 		if ready == nil || parent.Status.ObservedGeneration != parent.Metadata.Generation || ready.Reason != reason || !strings.Contains(ready.Message, text) {
 			return fmt.Errorf("at generation %d Ready is %+v", parent.Metadata.Generation, ready)
@@ -213,15 +213,15 @@ func (r decryptionRig) eventually(t *testing.T, name, want string) {
 // finalize deletes a parent and waits until it is gone.
 func (r decryptionRig) finalize(t *testing.T, name string) {
 	t.Helper()
-	r.delete(t, encrypted.Plural, name)
+	r.delete(t, razee.Plural, name)
 	r.awaitGone(t, name)
 }
 
 func (r decryptionRig) awaitGone(t *testing.T, name string) {
 	t.Helper()
 	r.service.Await(t, name+" to be finalized", func() error {
-		var parent encrypted.Resource
-		if err := r.Client.Get(t.Context(), r.ref(encrypted.Plural, name), &parent); !apierrors.IsNotFound(err) {
+		var parent razee.Resource
+		if err := r.Client.Get(t.Context(), r.ref(razee.Plural, name), &parent); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("its status is %+v", parent.Status)
 		}
 		return nil

@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 )
 
 func TestDecryption(t *testing.T) {
@@ -39,7 +39,7 @@ func TestDecryption(t *testing.T) {
 	}
 }
 
-func decryptionInventory(t *testing.T, parent encrypted.Resource, want ...string) {
+func decryptionInventory(t *testing.T, parent razee.Resource, want ...string) {
 	t.Helper()
 	slices.Sort(want)
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(parent.Status.Children))); diff != "" {
@@ -55,7 +55,7 @@ func decryptionLifecycle(t *testing.T, r decryptionRig) {
 	r.put(t, "p", decryptionSpec(r.seal(t, decryptionYAML("a", "1"), list), r.seal(t, decryptionYAML("d", "4"))))
 	parent := r.await(t, "p", "Applied", "4 children are applied")
 	decryptionInventory(t, parent, r.path("a"), r.path("b"), r.path("d"), "/api/v1/namespaces/"+r.namespace+"/configmaps/c")
-	want := encrypted.Entry{Reconcile: "true", User: "razeedeploy", UID: string(r.expect(t, "b", "2").Metadata.UID)}
+	want := razee.Entry{Reconcile: "true", User: "razeedeploy", UID: string(r.expect(t, "b", "2").Metadata.UID)}
 	if got := parent.Status.Children[r.path("b")]; got != want || !slices.Equal(parent.Metadata.Finalizers, []string{"children.encryptedresource.deploy.razee.io"}) {
 		t.Errorf("the entry is %+v and the finalizers are %v", got, parent.Metadata.Finalizers)
 	}
@@ -163,7 +163,7 @@ func decryptionLabels(t *testing.T, r decryptionRig) {
 	r.eventually(t, "a", "2")
 
 	// No pass need come between the label and the deletion.
-	r.patch(t, r.ref(encrypted.Plural, "p"), `{"metadata": {"labels": {"deploy.razee.io/Reconcile": "false"}}}`)
+	r.patch(t, r.ref(razee.Plural, "p"), `{"metadata": {"labels": {"deploy.razee.io/Reconcile": "false"}}}`)
 	r.finalize(t, "p")
 	r.expect(t, "a", "2")
 	r.expect(t, "removed", decryptionAbsent)
@@ -198,10 +198,10 @@ func decryptionOwnership(t *testing.T, r decryptionRig) {
 	r.finalize(t, "ensure")
 
 	// A status that names them proves nothing, with or without their UIDs.
-	status := r.ref(encrypted.Plural, "forged")
+	status := r.ref(razee.Plural, "forged")
 	status.Subresource = "status"
 	r.holds(t, "forged", "InvalidManifest", "kind: Secret")
-	r.patch(t, status, map[string]encrypted.Status{"status": {Children: map[string]encrypted.Entry{
+	r.patch(t, status, map[string]razee.Status{"status": {Children: map[string]razee.Entry{
 		r.path("a"): {}, r.path("theirs"): {UID: string(r.expect(t, "theirs", "theirs").Metadata.UID)}, r.path("key"): {},
 		"/api/v1/namespaces/" + r.namespace + "/secrets": {},
 	}}})
@@ -285,7 +285,7 @@ func decryptionLock(t *testing.T, r decryptionRig) {
 	tenant.holds(t, "changed", "Applied", decryptionYAML("a", "1"))
 	tenant.holds(t, "deleted", "Applied", decryptionYAML("b", "1"))
 	r.MustKubectl(t, "", "create", "configmap", "razeedeploy-config", "--namespace="+r.namespace, "--from-literal=lock-cluster= True\n")
-	tenant.delete(t, encrypted.Plural, "deleted")
+	tenant.delete(t, razee.Plural, "deleted")
 	tenant.await(t, "deleted", "ClusterLocked", "")
 	if logs := admissionJSON(t, tenant.holds(t, "changed", "ClusterLocked", decryptionYAML("a", "2")).Status.Logs["info"]); !strings.Contains(logs, `{"cluster-locked":true}`) {
 		t.Errorf("razee-logs.info is %s", logs)

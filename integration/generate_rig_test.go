@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -59,7 +59,7 @@ func at(name string) kube.Ref {
 	case "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding":
 		version.Group = "rbac.authorization.k8s.io"
 	}
-	ref := kube.Ref{Resource: version.WithResource(apikind.Plural(kind)), Name: key}
+	ref := kube.Ref{Resource: version.WithResource(builtin.Plural(kind)), Name: key}
 	if namespace, name, found := strings.Cut(key, "/"); found {
 		ref.Namespace, ref.Name = namespace, name
 	}

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/hold"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 )
 
 const (
@@ -219,7 +219,7 @@ func (r guardsRig) checkWhatIsHeld(t *testing.T) {
 	for name, c := range map[string]struct{ document, want string }{
 		"validation":          {validating, ""},
 		"mutation":            {fmt.Sprintf(guardsCELMutation, ""), ""},
-		"no impersonation":    {r.parent(t, "p", encrypted.OwnIdentity), ""},
+		"no impersonation":    {r.parent(t, "p", razee.OwnIdentity), ""},
 		"ServiceAccount":      {r.parent(t, "p", "system:serviceaccount:shop:root"), "may not impersonate"},
 		"invalid":             {strings.Replace(r.policy(guardsGenerate, "p"), "{a: b}", `{a: "{{ ( }}"}`, 1), "because it is invalid"},
 		"CEL mutate existing": {fmt.Sprintf(guardsCELMutation, "evaluation: {mutateExisting: {enabled: true}},"), "may not update"},
@@ -278,7 +278,7 @@ func (r guardsRig) checkCRDs(t *testing.T) {
 	r.expectKubectl(t, "", "", "delete", "crd", policies, "--dry-run=server")
 }
 
-const guardsParents = encrypted.Plural + "." + encrypted.Group
+const guardsParents = razee.Plural + "." + razee.Group
 
 // checkSecretsStay deletes the CRD while both admission and decryption are down.
 func (r guardsRig) checkSecretsStay(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/plimsoll-io/plimsoll/deploy/crds"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
@@ -44,7 +44,7 @@ func TestCRDsAgreeWithTheEngine(t *testing.T) {
 	}
 	// The kinds that are not the engine's.
 	want["encryptedresources.deploy.razee.io"] = engine.Kind{
-		Group: encrypted.Group, Kind: encrypted.Kind, Resource: encrypted.Plural, Namespaced: true, Versions: []string{encrypted.Version},
+		Group: razee.Group, Kind: razee.Kind, Resource: razee.Plural, Namespaced: true, Versions: []string{razee.Version},
 	}
 	for _, kind := range []engine.Kind{
 		{Group: "wgpolicyk8s.io", Kind: "PolicyReport", Resource: "policyreports", Namespaced: true, Versions: []string{"v1alpha2"}},

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 const (
@@ -78,24 +78,24 @@ func TestSelect(t *testing.T) {
 			deletingPolicy("matchConstraints: {" + podRules + ", excludeResourceRules: [{apiGroups: [''], apiVersions: [v2], resources: [pods], resourceNames: [web]}]}"),
 		}},
 	} {
-		cluster := rig.NewCluster(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {env: prod}}}",
+		cluster := enginetest.NewCluster(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {env: prod}}}",
 			"{apiVersion: v1, kind: ConfigMap, metadata: {name: lock, namespace: shop}, data: {state: over}}")
-		set, request := rig.Set(t, c.documents...), rig.Create(t, rig.Pod("nodeName: n1, containers: [{name: app, image: 'app:old'}]"))
-		if results := set.Select(t.Context(), request, cluster.Env()); rig.Outcomes(results) != c.want {
-			t.Errorf("%s: got %q, want %q", name, rig.Verdicts(results), c.want)
+		set, request := enginetest.Set(t, c.documents...), enginetest.Create(t, enginetest.Pod("nodeName: n1, containers: [{name: app, image: 'app:old'}]"))
+		if results := set.Select(t.Context(), request, cluster.Env()); enginetest.Outcomes(results) != c.want {
+			t.Errorf("%s: got %q, want %q", name, enginetest.Verdicts(results), c.want)
 		}
 		if results := set.Validate(t.Context(), request, cluster.Env()); len(results) > 0 {
-			t.Errorf("%s takes part in admission: %s", name, rig.Verdicts(results))
+			t.Errorf("%s takes part in admission: %s", name, enginetest.Verdicts(results))
 		}
 	}
 }
 
 func TestNothingIsDeletedOnAGlobalsOldAnswer(t *testing.T) {
-	set := rig.Set(t, cleansIf("{{ owners }}", "Equals", "0", "context: [{name: owners, globalReference: {name: g.count}}]"),
+	set := enginetest.Set(t, cleansIf("{{ owners }}", "Equals", "0", "context: [{name: owners, globalReference: {name: g.count}}]"),
 		`{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: g}, spec: {
 			apiCall: {urlPath: /api/v1/configmaps, refreshInterval: 1h}, projections: [{name: count, jmesPath: length(items)}]}}`)
 	selects := func(objects ...string) string {
-		return rig.Outcomes(set.Select(t.Context(), rig.Create(t, rig.Pod("")), rig.NewCluster(t, objects...).Env()))
+		return enginetest.Outcomes(set.Select(t.Context(), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t, objects...).Env()))
 	}
 	if before, after := selects(), selects("{apiVersion: v1, kind: ConfigMap, metadata: {name: owner, namespace: shop}}"); before != "pass" || after != "fail" {
 		t.Errorf("got %q without an owner, and then %q with one", before, after)
@@ -109,15 +109,15 @@ func TestNamespaceSelectorsNeverGuess(t *testing.T) {
 		cleanupPolicy("match: {any: [{resources: {kinds: [Pod, Namespace]}}]}, exclude: {any: [{resources: {namespaceSelector: {matchLabels: {keep: 'y'}}}}]}"),
 		deletingPolicy("matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [pods, namespaces]}], " + selector + "}"),
 	} {
-		down := rig.NewCluster(t)
+		down := enginetest.NewCluster(t)
 		down.Err = errors.New("no answer")
 		for object, want := range map[string]string{
 			"{apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {keep: 'y'}}}": "",
 			"{apiVersion: v1, kind: Namespace, metadata: {name: a}}":                      "pass",
-			rig.Pod(""): "error",
+			enginetest.Pod(""): "error",
 		} {
-			if results := rig.Set(t, document).Select(t.Context(), rig.Create(t, object), down.Env()); rig.Outcomes(results) != want {
-				t.Errorf("%s on %s: got %q, want %q", document, object, rig.Verdicts(results), want)
+			if results := enginetest.Set(t, document).Select(t.Context(), enginetest.Create(t, object), down.Env()); enginetest.Outcomes(results) != want {
+				t.Errorf("%s on %s: got %q, want %q", document, object, enginetest.Verdicts(results), want)
 			}
 		}
 	}
@@ -138,9 +138,9 @@ func TestSelectingByNamespaceDeletesNothingOutsideNamespaces(t *testing.T) {
 		cleanupPolicy("match: {any: [{resources: {kinds: [Node], namespaceSelector: {}}}]}"):                            "pass",
 		cleanupPolicy("match: {any: [{resources: {kinds: [Node]}}]}, exclude: {any: [{resources: {" + notProd + "}}]}"): "",
 	} {
-		request := rig.Create(t, "{apiVersion: v1, kind: Node, metadata: {name: a, labels: {env: dev}}}")
-		if results := rig.Set(t, document).Select(t.Context(), request, rig.NewCluster(t).Env()); rig.Outcomes(results) != want {
-			t.Errorf("%s: got %q, want %q", document, rig.Verdicts(results), want)
+		request := enginetest.Create(t, "{apiVersion: v1, kind: Node, metadata: {name: a, labels: {env: dev}}}")
+		if results := enginetest.Set(t, document).Select(t.Context(), request, enginetest.NewCluster(t).Env()); enginetest.Outcomes(results) != want {
+			t.Errorf("%s: got %q, want %q", document, enginetest.Verdicts(results), want)
 		}
 	}
 }
@@ -157,7 +157,7 @@ func TestWhatAnExceptionNames(t *testing.T) {
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: web}]}`): true,
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: db}]}`):  false,
 	} {
-		if named, err := rig.Compile(t, document).Names(t.Context(), rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env()); named != want || err != nil {
+		if named, err := enginetest.Compile(t, document).Names(t.Context(), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env()); named != want || err != nil {
 			t.Errorf("%s: got %t, %v", document, named, err)
 		}
 	}
@@ -186,7 +186,7 @@ func TestMetadataOnly(t *testing.T) {
 		},
 	} {
 		for _, document := range documents {
-			if got := rig.Compile(t, document).Info().Deletion.MetadataOnly; got != want {
+			if got := enginetest.Compile(t, document).Info().Deletion.MetadataOnly; got != want {
 				t.Errorf("got %t for %s", got, document)
 			}
 		}
@@ -199,7 +199,7 @@ func TestSchedules(t *testing.T) {
 		"*/15 * * * *": "2030-01-01 10:30:00", "@monthly": "2030-02-01 00:00:00", "0 0 29 2 *": "2032-02-29 00:00:00", "0 3 * * MON": "2030-01-07 03:00:00",
 		"0 0 1 1 * 2040": "2040-01-01 00:00:00", "*/20 * * * * * *": "2030-01-01 10:20:40", "0 0 1 1 * 2020": "0001-01-01 00:00:00",
 	} {
-		compiled := rig.Compile(t, strings.Replace(cleanupPolicy(anyPod), "@daily", schedule, 1))
+		compiled := enginetest.Compile(t, strings.Replace(cleanupPolicy(anyPod), "@daily", schedule, 1))
 		if got := compiled.Info().Deletion.Schedule.Next(after).Format(time.DateTime); got != want {
 			t.Errorf("%s: got %s, want %s", schedule, got, want)
 		}
@@ -212,7 +212,7 @@ func TestWeekdays(t *testing.T) {
 		"1,fri-7": "Sun Mon Fri Sat", "0-7": "Sun Mon Tue Wed Thu Fri Sat",
 	} {
 		for _, schedule := range []string{"0 3 * * " + days, "0 3 * * " + days + " *", "0 0 3 * * " + days + " *"} {
-			next := rig.Compile(t, strings.Replace(cleanupPolicy(anyPod), "@daily", schedule, 1)).Info().Deletion.Schedule.Next
+			next := enginetest.Compile(t, strings.Replace(cleanupPolicy(anyPod), "@daily", schedule, 1)).Info().Deletion.Schedule.Next
 			var got []string
 			for at := next(time.Date(2030, 1, 6, 0, 0, 0, 0, time.UTC)); at.Day() < 13; at = next(at) {
 				got = append(got, at.Format("Mon"))
@@ -255,7 +255,7 @@ func TestCleanupRefusals(t *testing.T) {
 		deletesIf("1"):                                                                                         "spec.conditions[0].expression",
 		deletingPolicy("matchConstraints: {" + podRules + ", excludeResourceRules: [{resourceNames: [web]}]}"): "it excludes nothing",
 	} {
-		if _, err := engine.Compile(rig.JSON(t, document)); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := engine.Compile(enginetest.JSON(t, document)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s\ngot %v, want an error with %q", document, err, says)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 // Each attempt takes the foreign name from the request, so that only the check made after
@@ -50,7 +50,7 @@ func TestANamespacedPolicyCannotLeaveItsNamespaceThroughAnySource(t *testing.T) 
 		"globalContext.Get": cel("globalContext.Get('g')"),
 		"http.Get":          cel("http.Get('https://store.' + object.spec.other)"),
 	} {
-		compiled, err := engine.Compile(rig.JSON(t, document))
+		compiled, err := engine.Compile(enginetest.JSON(t, document))
 		if err != nil {
 			// The namespaced CEL kinds have no way to write these.
 			if !strings.Contains(document, "NamespacedValidatingPolicy") {
@@ -63,26 +63,26 @@ func TestANamespacedPolicyCannotLeaveItsNamespaceThroughAnySource(t *testing.T) 
 				t.Errorf("%s: it asks to cache %+v", name, read)
 			}
 		}
-		cluster := rig.NewCluster(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: secret, namespace: bank}}`)
-		set := engine.NewSet([]*engine.Policy{compiled, rig.Compile(t, global)})
-		results := set.Validate(t.Context(), rig.Create(t, rig.Pod(`other: bank, dots: "%2e%2e"`)), cluster.Env())
-		if rig.Outcomes(results) != "error" || len(cluster.Queries)+len(cluster.Calls) > 0 {
-			t.Errorf("%s: got %q after %v %v", name, rig.Verdicts(results), cluster.Queries, cluster.Calls)
+		cluster := enginetest.NewCluster(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: secret, namespace: bank}}`)
+		set := engine.NewSet([]*engine.Policy{compiled, enginetest.Compile(t, global)})
+		results := set.Validate(t.Context(), enginetest.Create(t, enginetest.Pod(`other: bank, dots: "%2e%2e"`)), cluster.Env())
+		if enginetest.Outcomes(results) != "error" || len(cluster.Queries)+len(cluster.Calls) > 0 {
+			t.Errorf("%s: got %q after %v %v", name, enginetest.Verdicts(results), cluster.Queries, cluster.Calls)
 		}
 	}
 }
 
 func TestAPolicyReadsAndJudgesItsOwnNamespace(t *testing.T) {
-	set := rig.Set(t, `{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: p, namespace: shop}, spec: {rules: [{
+	set := enginetest.Set(t, `{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: p, namespace: shop}, spec: {rules: [{
 		name: r, match: {resources: {kinds: ["*"]}}, context: [{name: c, configMap: {name: limits}}], validate: {message: "{{ c.data.max }}", deny: {}}}]}}`)
-	cluster := rig.NewCluster(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: shop}, data: {max: "3"}}`)
+	cluster := enginetest.NewCluster(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: shop}, data: {max: "3"}}`)
 	for object, want := range map[string]string{
-		rig.Pod(""): "fail: 3",
+		enginetest.Pod(""): "fail: 3",
 		`{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: bank}}`:          "",
 		`{apiVersion: v1, kind: Namespace, metadata: {name: shop, namespace: shop}}`: "",
 		`{apiVersion: v1, kind: Node, metadata: {name: shop}}`:                       "",
 	} {
-		if got := rig.Verdicts(set.Validate(t.Context(), rig.Create(t, object), cluster.Env())); got != want {
+		if got := enginetest.Verdicts(set.Validate(t.Context(), enginetest.Create(t, object), cluster.Env())); got != want {
 			t.Errorf("%s: got %q, want %q", object, got, want)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -37,7 +37,7 @@ func TestWhatAPolicyCanWriteIsNeverUnderstated(t *testing.T) {
 		`[object].map(variables, variables.one)`:                             "[any kind]",
 	} {
 		document := generatingPolicy(fmt.Sprintf(`variables: [{name: one, expression: %q}], generate: [{expression: %q}]`, configMap, "generator.Apply(object.metadata.name, "+objects+")"))
-		if got := fmt.Sprint(rig.Compile(t, document).Info().Rules[0].Effect.Writes); got != want {
+		if got := fmt.Sprint(enginetest.Compile(t, document).Info().Rules[0].Effect.Writes); got != want {
 			t.Errorf("%s: got %s, want %s", objects, got, want)
 		}
 	}
@@ -45,7 +45,7 @@ func TestWhatAPolicyCanWriteIsNeverUnderstated(t *testing.T) {
 
 func TestWhatAPolicyCanReadIsNeverUnderstated(t *testing.T) {
 	classic := func(path string) string {
-		return rig.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: {resources: {kinds: [Pod]}}, context: [{name: c, apiCall: {urlPath: %q}}],
+		return enginetest.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: {resources: {kinds: [Pod]}}, context: [{name: c, apiCall: {urlPath: %q}}],
   generate: {apiVersion: v1, kind: ConfigMap, name: a}}]`, path))
 	}
 	for document, want := range map[string]string{
@@ -57,7 +57,7 @@ func TestWhatAPolicyCanReadIsNeverUnderstated(t *testing.T) {
 		classic("{{request.name}}"):                                                               "[any kind]",
 		generatingPolicy(`generate: [{expression: "resource.Get('v1', object.kind, 'a', 'b')"}]`): "[any kind]",
 	} {
-		if got := fmt.Sprint(rig.Compile(t, document).Info().Rules[0].Effect.Reads); got != want {
+		if got := fmt.Sprint(enginetest.Compile(t, document).Info().Rules[0].Effect.Reads); got != want {
 			t.Errorf("got %s, want %s for %s", got, want, document)
 		}
 	}
@@ -69,10 +69,10 @@ func TestAFailureIsNeverTakenForADecision(t *testing.T) {
 		"object.missing": "error true",
 		"[globalContext.Get('gone')][0] == 1 && object.kind == ''": "skip false",
 	} {
-		compiled := rig.Compile(t, generatingPolicy(fmt.Sprintf(`failurePolicy: Ignore, evaluation: {synchronize: {enabled: true}},
+		compiled := enginetest.Compile(t, generatingPolicy(fmt.Sprintf(`failurePolicy: Ignore, evaluation: {synchronize: {enabled: true}},
   matchConditions: [{name: c, expression: "[%s][0] == true"}], generate: [{expression: "true"}]`, condition)))
 		var outcome policy.Outcome
-		complete := engine.NewSet([]*engine.Policy{compiled}).Effect(t.Context(), &compiled.Info().Rules[0], rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env(),
+		complete := engine.NewSet([]*engine.Policy{compiled}).Effect(t.Context(), &compiled.Info().Rules[0], enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env(),
 			func(result policy.Result) { outcome = result.Outcome })
 		if got := fmt.Sprint(outcome, " ", complete); got != want {
 			t.Errorf("%s: got %s, want %s", condition, got, want)
@@ -82,7 +82,7 @@ func TestAFailureIsNeverTakenForADecision(t *testing.T) {
 
 func TestOnlyWhatStateCannotTellIsForwarded(t *testing.T) {
 	classic := func(match, name string) string {
-		return rig.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: %s, generate: {apiVersion: v1, kind: ConfigMap, name: %q}}]`, match, name))
+		return enginetest.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: %s, generate: {apiVersion: v1, kind: ConfigMap, name: %q}}]`, match, name))
 	}
 	const pods = "{resources: {kinds: [Pod]}}"
 	for document, want := range map[string]string{
@@ -97,9 +97,9 @@ func TestOnlyWhatStateCannotTellIsForwarded(t *testing.T) {
 		generatingPolicy(`generate: [{expression: "generator.Apply(dyn(request).userInfo.uid, [])"}]`): "CREATE UPDATE",
 		generatingPolicy(`generate: [{expression: "generator.Apply(oldObject.kind, [])"}]`):            "CREATE UPDATE",
 	} {
-		set, pod, env := rig.Set(t, document), rig.Pod(""), rig.NewCluster(t).Env()
+		set, pod, env := enginetest.Set(t, document), enginetest.Pod(""), enginetest.NewCluster(t).Env()
 		var got []string
-		for _, request := range []*policy.Request{rig.Create(t, pod), rig.Update(t, pod, pod), rig.Delete(t, pod)} {
+		for _, request := range []*policy.Request{enginetest.Create(t, pod), enginetest.Update(t, pod, pod), enginetest.Delete(t, pod)} {
 			if len(set.Forwards(t.Context(), request, env)) > 0 {
 				got = append(got, string(request.Operation))
 			}
@@ -114,8 +114,8 @@ func TestOnlyWhatStateCannotTellIsForwarded(t *testing.T) {
 }
 
 func TestForwardingCostsOtherKindsNoAllocation(t *testing.T) {
-	set := rig.Set(t, rig.ClusterPolicy(`rules: [{name: r, match: {resources: {kinds: [Secret], operations: [DELETE]}}, generate: {apiVersion: v1, kind: ConfigMap, name: a}}]`))
-	request, env := rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env()
+	set := enginetest.Set(t, enginetest.ClusterPolicy(`rules: [{name: r, match: {resources: {kinds: [Secret], operations: [DELETE]}}, generate: {apiVersion: v1, kind: ConfigMap, name: a}}]`))
+	request, env := enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env()
 	if allocations := testing.AllocsPerRun(10, func() { set.Forwards(t.Context(), request, env) }); allocations > 0 {
 		t.Errorf("%v allocations", allocations)
 	}

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -33,10 +33,10 @@ func TestAnOlderObjectCanLoseItsFinalizers(t *testing.T) {
 		"another kind, by a user":        {needsOwner, "Service", "finalizers: [a/other]", "", false},
 		"another kind, by the collector": {needsOwner, "Service", "finalizers: [a/other]", collector, true},
 	} {
-		set := rig.Set(t, `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: v}, spec: {
+		set := enginetest.Set(t, `{apiVersion: policies.kyverno.io/v1, kind: ValidatingPolicy, metadata: {name: v}, spec: {
 			matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods, services], operations: [CREATE, UPDATE]}]},
 			validations: [{expression: "`+c.expression+`"}]}}`)
-		request := rig.Update(t, object(c.kind, "finalizers: [a/hold, a/other]"), object(c.kind, c.metadata))
+		request := enginetest.Update(t, object(c.kind, "finalizers: [a/hold, a/other]"), object(c.kind, c.metadata))
 		request.User.Groups = []string{c.group}
 		if got := engine.Decide(request, set.Validate(t.Context(), request, &policy.Env{})); got.Allowed != c.allowed {
 			t.Errorf("%s: got %+v", name, got)

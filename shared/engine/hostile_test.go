@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
 )
 
 func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
@@ -27,7 +27,7 @@ func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
 		loops = "foreach: [{list: request.object.spec.items, " + loops + "}]"
 	}
 	const tree = `jmesPath: "[PREVIOUS, PREVIOUS]"`
-	pod := rig.Pod(`long: ` + strings.Repeat("a", 200_000) + `, items: [` + strings.Repeat("1,", 30) + `]`)
+	pod := enginetest.Pod(`long: ` + strings.Repeat("a", 200_000) + `, items: [` + strings.Repeat("1,", 30) + `]`)
 	for name, fields := range map[string]string{
 		"a string that doubles":  doubling(`value: "{{ PREVIOUS }}{{ PREVIOUS }}"`) + `validate: {pattern: {a: "{{ v60 }}"}}`,
 		"a tree as a pattern":    doubling(tree) + `validate: {pattern: {a: "{{ v60 }}"}}`,
@@ -39,12 +39,12 @@ func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
 		"nested loops":           "validate: {" + loops + "}",
 		"a wildcard that crawls": `validate: {pattern: {spec: {long: "*{{ request.object.spec.long }}b"}}}`,
 	} {
-		set := rig.Set(t, rig.PodRule(fields), rig.PodRule(`validate: {pattern: {kind: Pod}}`))
-		request, env := rig.Create(t, pod), rig.NewCluster(t).Env()
+		set := enginetest.Set(t, enginetest.PodRule(fields), enginetest.PodRule(`validate: {pattern: {kind: Pod}}`))
+		request, env := enginetest.Create(t, pod), enginetest.NewCluster(t).Env()
 		_, results := set.Mutate(t.Context(), request, env)
 		results = append(results, set.Validate(t.Context(), request, env)...)
-		if rig.Outcomes(results) != "error pass" || !strings.Contains(results[0].Message, "budget exceeded") && !strings.Contains(results[0].Message, "nested too deeply") {
-			t.Errorf("%s: got %.300s", name, rig.Verdicts(results))
+		if enginetest.Outcomes(results) != "error pass" || !strings.Contains(results[0].Message, "budget exceeded") && !strings.Contains(results[0].Message, "nested too deeply") {
+			t.Errorf("%s: got %.300s", name, enginetest.Verdicts(results))
 		}
 	}
 }
@@ -52,13 +52,13 @@ func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
 func seedDocuments() []string {
 	const conditions = `{any: [{key: "{{ element.name }}", operator: AnyIn, value: [a], message: m}]}`
 	return []string{
-		rig.PodRule(`exclude: {all: [{resources: {namespaceSelector: {matchLabels: {a: b}}}, subjects: [{kind: User, name: a}]}]},
+		enginetest.PodRule(`exclude: {all: [{resources: {namespaceSelector: {matchLabels: {a: b}}}, subjects: [{kind: User, name: a}]}]},
 			context: [{name: c, configMap: {name: a}}, {name: l, apiCall: {urlPath: "/api/v1/pods", jmesPath: "items[].spec", default: []}}],
 			validate: {message: "{{ l }}", foreach: [{list: request.object.spec.containers, preconditions: ` + conditions + `, anyPattern: [{(name): a, ^(ports): [{a: "1-2"}]}]}]}`),
-		rig.PodRule(`imageExtractors: {Pod: [{path: /spec/containers/*/image}]}, validate: {deny: {conditions: [{key: "{{ images }}", operator: Equals, value: 1}]}}`),
-		rig.PodRule(`validate: {failureActionOverrides: [{action: Audit, namespaceSelector: {matchLabels: {a: b}}}],
+		enginetest.PodRule(`imageExtractors: {Pod: [{path: /spec/containers/*/image}]}, validate: {deny: {conditions: [{key: "{{ images }}", operator: Equals, value: 1}]}}`),
+		enginetest.PodRule(`validate: {failureActionOverrides: [{action: Audit, namespaceSelector: {matchLabels: {a: b}}}],
 			podSecurity: {level: restricted, exclude: [{controlName: Capabilities, images: ["*"]}, {controlName: Volume Types}, {controlName: Seccomp}]}}`),
-		rig.PodRule(`mutate: {foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{(name): "{{ element.name }}", +(a): 1}]}}},
+		enginetest.PodRule(`mutate: {foreach: [{list: request.object.spec.containers, patchStrategicMerge: {spec: {containers: [{(name): "{{ element.name }}", +(a): 1}]}}},
 			{list: "[0]", patchesJson6902: "[{op: add, path: '/spec/containers/{{ elementIndex }}/b', value: 1}]"}]}`),
 		validatingPolicy(`variables: [{name: a, expression: object.spec.containers}], validations: [{expression: "variables.a.all(c, c.name == 'a')"}]`),
 	}
@@ -78,7 +78,7 @@ func judge(t *testing.T, document []byte, object map[string]any) {
 			return
 		}
 	}
-	set, request, env := engine.NewSet([]*engine.Policy{compiled}), rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env()
+	set, request, env := engine.NewSet([]*engine.Policy{compiled}), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env()
 	request.Object = object
 	_, results := set.Mutate(t.Context(), request, env)
 	for _, result := range append(results, set.Validate(t.Context(), request, env)...) {
@@ -90,7 +90,7 @@ func judge(t *testing.T, document []byte, object map[string]any) {
 
 func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
-	junk := jsonvalue.List(rig.Value(t, `[null, "", "*", "{{", "{{ @ }}", "a/b/c/d/e", -1, 1.5, true, [], [null], [[]], {}, {"": null}, [{}]]`))
+	junk := jsonvalue.List(enginetest.Value(t, `[null, "", "*", "{{", "{{ @ }}", "a/b/c/d/e", -1, 1.5, true, [], [null], [[]], {}, {"": null}, [{}]]`))
 	var damage func(value any) any
 	damage = func(value any) any {
 		if object, ok := value.(map[string]any); ok && len(object) > 0 && random.IntN(12) > 0 {
@@ -105,23 +105,23 @@ func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 		}
 		return junk[random.IntN(len(junk))]
 	}
-	pod := jsonvalue.Object(rig.Value(t, rig.Pod(seedSpec)))
+	pod := jsonvalue.Object(enginetest.Value(t, enginetest.Pod(seedSpec)))
 	for _, seed := range seedDocuments() {
-		intact := rig.Value(t, seed)
+		intact := enginetest.Value(t, seed)
 		for range 300 {
 			document, err := json.Marshal(jsonvalue.With(intact, []string{"spec"}, damage(jsonvalue.Get(intact, "spec"))))
 			if err != nil {
 				t.Fatal(err)
 			}
 			judge(t, document, pod)
-			judge(t, rig.JSON(t, seed), jsonvalue.Object(jsonvalue.With(pod, []string{"spec"}, damage(pod["spec"]))))
+			judge(t, enginetest.JSON(t, seed), jsonvalue.Object(jsonvalue.With(pod, []string{"spec"}, damage(pod["spec"]))))
 		}
 	}
 }
 
 func FuzzPolicyAndObject(f *testing.F) {
 	for _, seed := range seedDocuments() {
-		f.Add(rig.JSON(f, seed), rig.JSON(f, rig.Pod(seedSpec)))
+		f.Add(enginetest.JSON(f, seed), enginetest.JSON(f, enginetest.Pod(seedSpec)))
 	}
 	f.Fuzz(func(t *testing.T, document, object []byte) {
 		if value, err := jsonvalue.Decode(object); err == nil && jsonvalue.Object(value) != nil {

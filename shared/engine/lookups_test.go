@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // lookingUp is a policy for Pods and Services that loads one context entry, and passes.
 func lookingUp(source string) string {
-	return rig.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, match: {resources: {kinds: [Pod, Service]}}, context: [{name: v, ` + source + `}],
+	return enginetest.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, match: {resources: {kinds: [Pod, Service]}}, context: [{name: v, ` + source + `}],
 		validate: {deny: {conditions: [{key: "={{ v }}", operator: Equals, value: never}]}}}]`)
 }
 
@@ -41,16 +41,16 @@ func TestAReadOfWhatThePolicyAdmitsMustBeCurrent(t *testing.T) {
 		"an entry's resource":      {[]string{evaluating(`globalContext.Get('g')`), globalEntry(`kubernetesResource: {version: v1, resource: pods}`)}, true},
 		"an entry's apiCall":       {[]string{lookingUp(`globalReference: {name: g}`), globalEntry(`apiCall: {urlPath: /api/v1/pods}`)}, true},
 	} {
-		set, request := rig.Set(t, test.documents...), rig.Create(t, rig.Pod(""))
+		set, request := enginetest.Set(t, test.documents...), enginetest.Create(t, enginetest.Pod(""))
 		// The first is a scan. The second request shows that an entry's refreshInterval does not apply.
 		for _, request.Arrived = range []time.Time{{}, time.Unix(1, 0), time.Unix(2, 0)} {
-			cluster, want := rig.NewCluster(t), time.Time{}
+			cluster, want := enginetest.NewCluster(t), time.Time{}
 			if test.current {
 				want = request.Arrived
 			}
 			results := set.Validate(t.Context(), request, cluster.Env())
-			if rig.Outcomes(results) != "pass" || len(cluster.Queries) != 1 || !cluster.Queries[0].AsOf.Equal(want) {
-				t.Errorf("%s: %s after %+v, want one query as of %v", name, rig.Verdicts(results), cluster.Queries, want)
+			if enginetest.Outcomes(results) != "pass" || len(cluster.Queries) != 1 || !cluster.Queries[0].AsOf.Equal(want) {
+				t.Errorf("%s: %s after %+v, want one query as of %v", name, enginetest.Verdicts(results), cluster.Queries, want)
 			}
 		}
 	}
@@ -83,13 +83,13 @@ func TestADryRunChangesNothing(t *testing.T) {
 		"an entry's refresh": {[]string{lookingUp(`globalReference: {name: g}`), globalEntry(`apiCall: {method: POST, service: {url: "` + service + `"}}`)}, service, service},
 	} {
 		for _, mode := range []string{"a request", "a dry run", "an evaluation"} {
-			cluster, request, want := rig.NewCluster(t), rig.Create(t, rig.Pod("")), test.dry
+			cluster, request, want := enginetest.NewCluster(t), enginetest.Create(t, enginetest.Pod("")), test.dry
 			env := cluster.Env()
 			cluster.Answer, request.DryRun, env.DryRun = "fine", mode == "a dry run", mode == "an evaluation"
 			if mode == "a request" {
 				want = test.real
 			}
-			decision := engine.Decide(request, rig.Set(t, test.documents...).Validate(t.Context(), request, env))
+			decision := engine.Decide(request, enginetest.Set(t, test.documents...).Validate(t.Context(), request, env))
 			sent := ""
 			for _, call := range cluster.Calls {
 				sent += call.URL

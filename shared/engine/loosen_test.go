@@ -5,12 +5,12 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
 )
 
 func TestWhichEditsOnlyLoosen(t *testing.T) {
-	object := func(fields string) map[string]any { return jsonvalue.Object(rig.Value(t, "{"+fields+"}")) }
+	object := func(fields string) map[string]any { return jsonvalue.Object(enginetest.Value(t, "{"+fields+"}")) }
 	rule := func(fields string) string { return "spec: {rules: [{name: r, " + fields + "}]}" }
 	annotated := func(annotation string) string { return "metadata: {annotations: {" + annotation + "}}" }
 	const audit, enforce = "{action: Audit, namespaces: [a]}", "{action: Enforce, namespaces: ['*']}"
@@ -65,16 +65,16 @@ func TestWhichEditsOnlyLoosen(t *testing.T) {
 }
 
 func TestABrokenPolicyDoesNotRefuseItsOwnRepair(t *testing.T) {
-	document := rig.ClusterPolicy("validationFailureAction: Enforce, rules: [{name: r, match: {resources: {kinds: [ClusterPolicy]}}, validate: {assert: {a: b}}}]")
-	set := engine.NewSet([]*engine.Policy{engine.StandIn(rig.JSON(t, document), errors.New("typo"))})
-	request := rig.Update(t, document, document)
-	if got := rig.Outcomes(set.Validate(t.Context(), request, rig.NewCluster(t).Env())); got != "skip" {
+	document := enginetest.ClusterPolicy("validationFailureAction: Enforce, rules: [{name: r, match: {resources: {kinds: [ClusterPolicy]}}, validate: {assert: {a: b}}}]")
+	set := engine.NewSet([]*engine.Policy{engine.StandIn(enginetest.JSON(t, document), errors.New("typo"))})
+	request := enginetest.Update(t, document, document)
+	if got := enginetest.Outcomes(set.Validate(t.Context(), request, enginetest.NewCluster(t).Env())); got != "skip" {
 		t.Errorf("for itself: got %q", got)
 	}
 	request.Name = "other"
 	const want = "error: the policy is invalid: typo. An administrator can fix it, set its failurePolicy to Ignore, " +
 		"or turn it off with: kubectl label clusterpolicies.kyverno.io/p plimsoll.io/ignore=true"
-	if got := rig.Verdicts(set.Validate(t.Context(), request, rig.NewCluster(t).Env())); got != want {
+	if got := enginetest.Verdicts(set.Validate(t.Context(), request, enginetest.NewCluster(t).Env())); got != want {
 		t.Errorf("for another: got %q", got)
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -40,11 +40,11 @@ func TestWhatASecondRunCouldDo(t *testing.T) {
 
 		`patchesJson6902: '[{op: remove, path: /spec/tolerations/0}]'`: policy.ReinvokeNever,
 	} {
-		if got := rig.Compile(t, mutating("p", mutate)).Info().Reinvocation; got != want {
+		if got := enginetest.Compile(t, mutating("p", mutate)).Info().Reinvocation; got != want {
 			t.Errorf("%s: got %d, want %d", mutate, got, want)
 		}
 	}
-	if got := rig.Compile(t, mutating("p", addsLabel, "applyRules: One")).Info().Reinvocation; got != policy.ReinvokeNever {
+	if got := enginetest.Compile(t, mutating("p", addsLabel, "applyRules: One")).Info().Reinvocation; got != policy.ReinvokeNever {
 		t.Errorf("applyRules: One: got %d", got)
 	}
 }
@@ -70,12 +70,12 @@ func TestATopUpReachesWhatWasAddedAndRepeatsNothing(t *testing.T) {
 		for i, mutate := range c.mutations {
 			documents = append(documents, mutating(fmt.Sprint("p", i), mutate))
 		}
-		got, results := rig.Set(t, documents...).MutateParts(t.Context(), rig.Create(t, c.object), &policy.Env{}, func(*policy.Info) engine.Part { return engine.TopUp })
-		if diff := cmp.Diff(rig.Value(t, c.want), any(got)); diff != "" {
+		got, results := enginetest.Set(t, documents...).MutateParts(t.Context(), enginetest.Create(t, c.object), &policy.Env{}, func(*policy.Info) engine.Part { return engine.TopUp })
+		if diff := cmp.Diff(enginetest.Value(t, c.want), any(got)); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 		if c.object == c.want && len(results) > 0 {
-			t.Errorf("%s: reported %s again", name, rig.Outcomes(results))
+			t.Errorf("%s: reported %s again", name, enginetest.Outcomes(results))
 		}
 	}
 }
@@ -91,14 +91,14 @@ func TestASlowMutationLeavesOthersTheirTime(t *testing.T) {
 	slow := `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: slow}, spec: {failurePolicy: Ignore, webhookTimeoutSeconds: 2,
 		rules: [{name: r, match: {resources: {kinds: [Pod]}}, context: [{name: v, apiCall: {urlPath: /version}}],
 		mutate: {patchStrategicMerge: {metadata: {labels: {v: "{{ v }}"}}}}}]}}`
-	set, request := rig.Set(t, slow, mutating("next", addsLabel)), rig.Create(t, rig.Pod("hostname: a"))
+	set, request := enginetest.Set(t, slow, mutating("next", addsLabel)), enginetest.Create(t, enginetest.Pod("hostname: a"))
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 11*time.Second)
 		defer cancel()
 		began := time.Now()
 		_, results := set.MutateParts(ctx, request, &policy.Env{API: hungAPI{}}, func(*policy.Info) engine.Part { return engine.Apply })
 		if took := time.Since(began); took != 1800*time.Millisecond || len(results) != 2 || results[1].Outcome != policy.Pass {
-			t.Errorf("took %s, and gave %s", took, rig.Outcomes(results))
+			t.Errorf("took %s, and gave %s", took, enginetest.Outcomes(results))
 		}
 	})
 }
@@ -121,12 +121,12 @@ func TestFieldsThatMutationLeavesAlone(t *testing.T) {
 		"an older Job":                 {"Job", "labels: {}", "hostname: a", "hostname: a", "hostname: a"},
 		"a suspended Job that is sent": {"Job", "labels: {}", "hostname: a", "hostname: a, nodeSelector: {pool: b}", "hostname: a, nodeSelector: {pool: ours}"},
 	} {
-		request := rig.Create(t, object(c.kind, c.metadata, c.sent))
+		request := enginetest.Create(t, object(c.kind, c.metadata, c.sent))
 		if c.old != "" {
-			request = rig.Update(t, object(c.kind, c.metadata, c.old), object(c.kind, c.metadata, c.sent))
+			request = enginetest.Update(t, object(c.kind, c.metadata, c.old), object(c.kind, c.metadata, c.sent))
 		}
-		mutated, _ := rig.Set(t, mutating("p", "patchStrategicMerge: {spec: {"+mutatedSpec+"}}")).Mutate(t.Context(), request, &policy.Env{})
-		if diff := cmp.Diff(rig.Value(t, object(c.kind, c.metadata, c.want)), any(request.KeepFixedFields(mutated))); diff != "" {
+		mutated, _ := enginetest.Set(t, mutating("p", "patchStrategicMerge: {spec: {"+mutatedSpec+"}}")).Mutate(t.Context(), request, &policy.Env{})
+		if diff := cmp.Diff(enginetest.Value(t, object(c.kind, c.metadata, c.want)), any(request.KeepFixedFields(mutated))); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}

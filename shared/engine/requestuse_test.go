@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 func TestWhatARuleUsesOfTheRequestIsNeverUnderstated(t *testing.T) {
 	classic := func(variable string) string {
-		return rig.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: {any: [{resources: {kinds: [Pod]}, subjects: [{kind: Group, name: dev}]}]},
+		return enginetest.ClusterPolicy(fmt.Sprintf(`rules: [{name: r, match: {any: [{resources: {kinds: [Pod]}, subjects: [{kind: Group, name: dev}]}]},
   generate: {apiVersion: v1, kind: ConfigMap, name: a, data: {data: {a: "{{ %s }}"}}}}]`, variable))
 	}
 	cel := func(expression string) string {
@@ -29,7 +29,7 @@ func TestWhatARuleUsesOfTheRequestIsNeverUnderstated(t *testing.T) {
 		cel("request.userInfo.username + request.uid"): policy.UsesAnything,
 		cel("request.userInfo.groups[0]"):              policy.UsesAnything,
 	} {
-		if effect := rig.Compile(t, document).Info().Rules[0].Effect; effect.Uses != want || !effect.NeedsRequest {
+		if effect := enginetest.Compile(t, document).Info().Rules[0].Effect; effect.Uses != want || !effect.NeedsRequest {
 			t.Errorf("got %d, want %d for %s", effect.Uses, want, document)
 		}
 	}

@@ -3,7 +3,7 @@ package engine_test
 import (
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 func TestARoleBindingInAnotherNamespaceGainsNothing(t *testing.T) {
@@ -13,7 +13,7 @@ func TestARoleBindingInAnotherNamespaceGainsNothing(t *testing.T) {
 		deny   = `validate: {deny: {}}`
 	)
 	enforce := func(spec string) string {
-		return rig.ClusterPolicy(`validationFailureAction: Enforce, background: false, ` + spec)
+		return enginetest.ClusterPolicy(`validationFailureAction: Enforce, background: false, ` + spec)
 	}
 	rule := func(fields string) string { return enforce(`rules: [{name: r, ` + fields + `}]`) }
 	for name, test := range map[string]struct {
@@ -33,9 +33,9 @@ func TestARoleBindingInAnotherNamespaceGainsNothing(t *testing.T) {
 		"a match that mutates":     {[]string{rule(`match: {` + admins + `}, mutate: {patchStrategicMerge: {metadata: {labels: {trusted: "yes"}}}}`)}, "pass", ""},
 		"a match that only denies": {[]string{rule(`match: {` + admins + `}, ` + deny)}, "fail", "fail"},
 	} {
-		cluster := rig.NewCluster(t)
+		cluster := enginetest.NewCluster(t)
 		cluster.ClusterBound, cluster.BoundIn = []string{"view"}, map[string][]string{"shop": {"admin"}}
-		set := rig.Set(t, test.documents...)
+		set := enginetest.Set(t, test.documents...)
 		for object, want := range map[string]string{
 			`{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: shop}}`: test.own,
 			`{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: bank}}`: test.elsewhere,
@@ -43,12 +43,12 @@ func TestARoleBindingInAnotherNamespaceGainsNothing(t *testing.T) {
 			`{apiVersion: v1, kind: Namespace, metadata: {name: bank}}`:         test.elsewhere,
 			`{apiVersion: v1, kind: Node, metadata: {name: shop}}`:              test.elsewhere,
 		} {
-			request := rig.Create(t, object)
+			request := enginetest.Create(t, object)
 			if request.IsNamespace() {
 				request.Namespace = request.Name
 			}
 			_, mutations := set.Mutate(t.Context(), request, cluster.Env())
-			if got := rig.Outcomes(append(mutations, set.Validate(t.Context(), request, cluster.Env())...)); got != want {
+			if got := enginetest.Outcomes(append(mutations, set.Validate(t.Context(), request, cluster.Env())...)); got != want {
 				t.Errorf("%s, for %s: got %q, want %q", name, object, got, want)
 			}
 		}

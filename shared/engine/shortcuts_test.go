@@ -9,10 +9,10 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 const allContainers = `object.spec.containers + object.spec.?initContainers.orValue([])`
@@ -25,7 +25,7 @@ func gatheringPolicy(variable, expression string) string {
 // neighbours could confuse a short cut: they have variables that are alike, or read parts of request.
 func neighbours() []string {
 	denyIf := func(fields, key, value string) string {
-		return rig.PodRule(fmt.Sprintf(`%s validate: {message: "{{ request.operation }} {{ request.oldObject.kind || '-' }}",
+		return enginetest.PodRule(fmt.Sprintf(`%s validate: {message: "{{ request.operation }} {{ request.oldObject.kind || '-' }}",
 			deny: {conditions: {any: [{key: "{{ %s }}", operator: Equals, value: %s}]}}}`, fields, key, value))
 	}
 	const latest = `variables.all.all(c, !c.image.endsWith(':latest'))`
@@ -35,7 +35,7 @@ func neighbours() []string {
 		denyIf("", "request.operation", "UPDATE"),
 		denyIf("", "request.object.spec.containers[1].securityContext", "none"),
 		denyIf(`context: [{name: op, variable: {jmesPath: "request.object.kind || 'gone'"}}],`, "op", "gone"),
-		rig.PodRule(`validate: {anyPattern: [{spec: {hostPID: true}}, {spec: {containers: [{image: "{{ request.object.spec.containers[0].image }}"}]}}]}`),
+		enginetest.PodRule(`validate: {anyPattern: [{spec: {hostPID: true}}, {spec: {containers: [{image: "{{ request.object.spec.containers[0].image }}"}]}}]}`),
 		gatheringPolicy(allContainers, latest),
 		gatheringPolicy(allContainers+"\n", `variables.all.all(c, c.?securityContext.?runAsUser.orValue(1) > 0)`),
 		gatheringPolicy(`object.spec.containers`, latest),
@@ -71,12 +71,12 @@ func TestShortCutsChangeNoVerdict(t *testing.T) {
 		outcomes []policy.Outcome
 	)
 	for _, document := range neighbours() {
-		policies = append(policies, rig.Compile(t, document))
+		policies = append(policies, enginetest.Compile(t, document))
 	}
-	property.Check(t, func(draw *rapid.T) {
+	proptest.Check(t, func(draw *rapid.T) {
 		kind := rapid.SampledFrom([]string{"Pod", "Deployment"}).Draw(draw, "kind")
 		object, old := drawWorkload(draw, kind), drawWorkload(draw, kind)
-		request := []*policy.Request{rig.Create(t, object), rig.Update(t, old, object), rig.Delete(t, old)}[rapid.IntRange(0, 2).Draw(draw, "operation")]
+		request := []*policy.Request{enginetest.Create(t, object), enginetest.Update(t, old, object), enginetest.Delete(t, old)}[rapid.IntRange(0, 2).Draw(draw, "operation")]
 		order := rapid.Permutation(policies).Draw(draw, "order")
 
 		given := rapid.SampledFrom([]map[string]any{nil, nil, {"request.operation": "UPDATE"}}).Draw(draw, "given")
@@ -87,7 +87,7 @@ func TestShortCutsChangeNoVerdict(t *testing.T) {
 			plain = append(plain, engine.NewSet([]*engine.Policy{p}).Validate(t.Context(), request, &policy.Env{Explain: true, Values: values})...)
 		}
 		plain = slices.DeleteFunc(plain, func(r policy.Result) bool { return r.Outcome == policy.NoMatch })
-		if got, want := rig.Verdicts(engine.NewSet(order).Validate(t.Context(), request, &policy.Env{Values: values})), rig.Verdicts(plain); got != want {
+		if got, want := enginetest.Verdicts(engine.NewSet(order).Validate(t.Context(), request, &policy.Env{Values: values})), enginetest.Verdicts(plain); got != want {
 			draw.Fatalf("got:\n%s\nwant:\n%s", got, want)
 		}
 		for _, result := range plain {
@@ -100,7 +100,7 @@ func TestShortCutsChangeNoVerdict(t *testing.T) {
 }
 
 func TestASharedVariableCostsWhatItWouldAlone(t *testing.T) {
-	request := rig.Create(t, rig.Pod("hostname: "+strings.Repeat("x", 30<<10)))
+	request := enginetest.Create(t, enginetest.Pod("hostname: "+strings.Repeat("x", 30<<10)))
 	// Each variable builds 60 KiB, and a policy may build 32 MiB.
 	for count, want := range map[int]policy.Outcome{500: policy.Pass, 600: policy.Error} {
 		var variables, uses []string
@@ -108,17 +108,17 @@ func TestASharedVariableCostsWhatItWouldAlone(t *testing.T) {
 			variables = append(variables, fmt.Sprintf("{name: v%d, expression: object.spec.hostname + object.spec.hostname}", i))
 			uses = append(uses, fmt.Sprint("variables.v", i))
 		}
-		set := rig.Set(t, validatingPolicy(fmt.Sprintf(`variables: [%s], validations: [{expression: "[%s].size() > 0"}]`, strings.Join(variables, ","), strings.Join(uses, ","))))
+		set := enginetest.Set(t, validatingPolicy(fmt.Sprintf(`variables: [%s], validations: [{expression: "[%s].size() > 0"}]`, strings.Join(variables, ","), strings.Join(uses, ","))))
 		if results := set.Validate(t.Context(), request, &policy.Env{}); results[0].Outcome != want {
-			t.Errorf("%d variables: %s", count, rig.Verdicts(results))
+			t.Errorf("%d variables: %s", count, enginetest.Verdicts(results))
 		}
 	}
 }
 
 func TestADenialIsWrittenAsKubernetesWritesYAML(t *testing.T) {
-	request := rig.Create(t, rig.Pod(""))
+	request := enginetest.Create(t, enginetest.Pod(""))
 	words := rapid.SampledFrom([]string{"validation error: ", "rule r failed at path /spec/0/ ", "\n", "'", `"`, "<é>", "#", "true", "1.0", "- ", "\t", "\xff ", "{{"})
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		info, byRule := &policy.Info{Name: "p"}, map[string]string{}
 		info.Kind.Group = "kyverno.io"
 		var results []policy.Result

@@ -14,8 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/headroom"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -194,7 +194,7 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 		if err != nil {
 			return err
 		}
-		return headroom.For(ctx, headroom.Decoded(reply), func() error {
+		return memlimit.For(ctx, memlimit.Decoded(reply), func() error {
 			if err := kjson.UnmarshalCaseSensitivePreserveInts(reply, &answer); err != nil {
 				return fmt.Errorf("the answer is not JSON: %w", err)
 			}

@@ -6,17 +6,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // objects implements policy.Objects.
 type objects struct{ *Sources }
 
 func (o objects) Read(ctx context.Context, query policy.Query) (answer map[string]any, err error) {
-	ctx, span := spans.Child(ctx, "lookup")
+	ctx, span := tracing.Child(ctx, "lookup")
 	query = normalize(query)
 	answer, source := o.fromCache(ctx, query)
 	defer func() { endRead(span, query, source, err) }()

@@ -7,8 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -51,7 +51,7 @@ func TestPlanCoversEveryReadInAnyOrder(t *testing.T) {
 			Fields:        rapid.SliceOfN(rapid.SliceOfN(rapid.StringMatching("[xy]"), 0, 3), 0, 2).Draw(t, "fields"),
 		})
 	})
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		all := rapid.SliceOfN(policies, 1, 10).Draw(t, "few")
 		if rapid.Bool().Draw(t, "enough to widen") {
 			all = append(all, rapid.SliceOfN(policies, 80, 80).Draw(t, "many")...)

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // The first byte of a subject or a role says what kind it is.
@@ -128,8 +128,8 @@ func (b *bindingIndex) sorted(entries mirror.Entries[[]grant]) []*grant {
 type roles struct{ *Sources }
 
 func (r roles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRoles, err error) {
-	ctx, span := spans.Child(ctx, "lookup roles")
-	defer func() { spans.End(span, err != nil) }()
+	ctx, span := tracing.Child(ctx, "lookup roles")
+	defer func() { tracing.End(span, err != nil) }()
 	subjects := []string{userMark + user.Username}
 	for _, group := range user.Groups {
 		subjects = append(subjects, groupMark+group)

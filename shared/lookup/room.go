@@ -3,12 +3,12 @@ package lookup
 import (
 	"context"
 
-	"github.com/plimsoll-io/plimsoll/internal/headroom"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
 // decodeAnswer is decodeObject for what no cache budget counts.
 func decodeAnswer(ctx context.Context, data []byte) (object map[string]any, err error) {
-	err = headroom.For(ctx, headroom.Decoded(data), func() error {
+	err = memlimit.For(ctx, memlimit.Decoded(data), func() error {
 		object, err = decodeObject(data)
 		return err
 	})
@@ -24,5 +24,5 @@ func (g *growth) add(ctx context.Context, item any, limit int64) error {
 		return err
 	}
 	g.cleared = g.size
-	return headroom.For(ctx, largeListBytes, func() error { return nil })
+	return memlimit.For(ctx, largeListBytes, func() error { return nil })
 }

@@ -7,16 +7,16 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // endRead ends the span of a read of cluster data. That an object does not exist is an answer.
 func endRead(span trace.Span, query policy.Query, source readSource, err error) {
 	if span.IsRecording() {
-		span.SetAttributes(spans.About(query.Resource.GroupResource().String(), query.Namespace, query.Name)...)
+		span.SetAttributes(tracing.About(query.Resource.GroupResource().String(), query.Namespace, query.Name)...)
 		span.SetAttributes(attribute.Stringer("lookup.source", source))
-		spans.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
+		tracing.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
 	}
 }
 
@@ -32,22 +32,22 @@ func traceCalls(env *policy.Env) {
 }
 
 func (t *tracedCalls) Call(ctx context.Context, method, path string, body any) (any, error) {
-	ctx, span := spans.Child(ctx, "lookup API call")
+	ctx, span := tracing.Child(ctx, "lookup API call")
 	answer, err := t.next.API.Call(ctx, method, path, body)
-	spans.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
+	tracing.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
 	return answer, err
 }
 
 func (t *tracedCalls) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
-	ctx, span := spans.Child(ctx, "lookup HTTP call")
+	ctx, span := tracing.Child(ctx, "lookup HTTP call")
 	answer, err := t.next.HTTP.Send(ctx, call)
-	spans.End(span, err != nil)
+	tracing.End(span, err != nil)
 	return answer, err
 }
 
 func (t *tracedCalls) Image(ctx context.Context, reference string) (map[string]any, error) {
-	ctx, span := spans.Child(ctx, "lookup image")
+	ctx, span := tracing.Child(ctx, "lookup image")
 	answer, err := t.next.Images.Image(ctx, reference)
-	spans.End(span, err != nil)
+	tracing.End(span, err != nil)
 	return answer, err
 }

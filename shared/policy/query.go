@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 )
 
 // Query names cluster data. When it is asked, a Name makes it a get and none a list.
@@ -45,7 +45,7 @@ func (i *Info) admits(resource schema.GroupResource) bool {
 		if target.Group != "*" && target.Group != resource.Group {
 			return false
 		}
-		return target.Resource == resource.Resource || target.Kind != "" && apikind.Plural(target.Kind) == resource.Resource
+		return target.Resource == resource.Resource || target.Kind != "" && builtin.Plural(target.Kind) == resource.Resource
 	}
 	return slices.ContainsFunc(i.Rules, func(rule Rule) bool {
 		return !rule.Autogen && (rule.Type == Validate || rule.Type == Mutate) && slices.ContainsFunc(rule.Targets, names)

@@ -1,6 +1,6 @@
 package policy
 
-import "github.com/plimsoll-io/plimsoll/internal/jsontree"
+import "github.com/plimsoll-io/plimsoll/shared/jsontree"
 
 // These methods read the fields that the structs' tags name. A test compares the two.
 

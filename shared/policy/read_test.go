@@ -9,8 +9,8 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/jsontree"
-	"github.com/plimsoll-io/plimsoll/internal/property"
+	"github.com/plimsoll-io/plimsoll/shared/jsontree"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 // drawJSON writes a value for a type by its tags, so that a field that read leaves out is noticed.
@@ -42,7 +42,7 @@ func drawJSON(t *rapid.T, typ reflect.Type) string {
 
 func TestReadAgreesWithTheTags(t *testing.T) {
 	valid := 0
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		data := []byte(drawJSON(t, reflect.TypeFor[review]()))
 		var got, want review
 		reader := jsontree.NewReader(data)

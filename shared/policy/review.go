@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/jsontree"
+	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 )
 
 const reviewAPIVersion = "admission.k8s.io/v1"

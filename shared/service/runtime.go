@@ -15,9 +15,9 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	"k8s.io/client-go/rest"
 
-	"github.com/plimsoll-io/plimsoll/internal/shadow"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/service/internal/shadow"
 )
 
 // Runtime is what a running service is given. Its methods are safe for concurrent use.

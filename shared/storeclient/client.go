@@ -21,8 +21,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/plimsoll-io/plimsoll/internal/redial"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
+	"github.com/plimsoll-io/plimsoll/shared/redial"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // follower is the goroutine behind a view. As the only writer, it reads the view without the lock.
@@ -176,7 +176,7 @@ func (f *follower[T]) decode(key Key, wire *storev1.Object) entry[T] {
 		return old
 	}
 	if parent := wire.GetTraceparent(); parent != "" {
-		defer spans.Follow(parent, f.span).End()
+		defer tracing.Follow(parent, f.span).End()
 	}
 	e.value = f.handler.Decode(object)
 	return e

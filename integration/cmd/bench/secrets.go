@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -94,14 +94,14 @@ func (b *bench) createParents(t harness.T, recipients *envelope.Recipients) pull
 		message, err := recipients.Encrypt(fmt.Appendf(nil, "apiVersion: v1\nkind: Secret\nmetadata:\n  name: pull-%d\n  namespace: %s\n"+
 			"type: %s\ndata:\n  .dockerconfigjson: %s\n", i, b.namespaceOf(i), pullSecretType, base64.StdEncoding.EncodeToString([]byte(want[i]))))
 		harness.Check(t, err)
-		parent := encrypted.Resource{
-			TypeMeta: metav1.TypeMeta{APIVersion: encrypted.APIVersion, Kind: encrypted.Kind},
+		parent := razee.Resource{
+			TypeMeta: metav1.TypeMeta{APIVersion: razee.APIVersion, Kind: razee.Kind},
 			Metadata: metav1.ObjectMeta{Name: fmt.Sprint("pull-", i)},
-			Spec:     encrypted.Spec{Resources: []string{base64.StdEncoding.EncodeToString(message)}},
+			Spec:     razee.Spec{Resources: []string{base64.StdEncoding.EncodeToString(message)}},
 		}
-		parent.Spec.Auth.PrivateKeyRef.ValueFrom.SecretKeyRef = encrypted.SecretKey{Name: "key", Key: "key"}
-		parent.Spec.Auth.PassphraseRef.ValueFrom.SecretKeyRef = encrypted.SecretKey{Name: "key", Key: "passphrase"}
-		ref := kube.Ref{Resource: encrypted.GroupVersionResource(), Namespace: parentNamespace}
+		parent.Spec.Auth.PrivateKeyRef.ValueFrom.SecretKeyRef = razee.SecretKey{Name: "key", Key: "key"}
+		parent.Spec.Auth.PassphraseRef.ValueFrom.SecretKeyRef = razee.SecretKey{Name: "key", Key: "passphrase"}
+		ref := kube.Ref{Resource: razee.GroupVersionResource(), Namespace: parentNamespace}
 		harness.Check(t, b.cluster.Client.Create(context.Background(), ref, parent, nil))
 	}
 	return want
@@ -166,7 +166,7 @@ func (b *bench) repair(t harness.T, service *harness.Service) time.Duration {
 
 func (b *bench) deleteParents(t harness.T, service *harness.Service) {
 	for i := range b.parents {
-		ref := kube.Ref{Resource: encrypted.GroupVersionResource(), Namespace: parentNamespace, Name: fmt.Sprint("pull-", i)}
+		ref := kube.Ref{Resource: razee.GroupVersionResource(), Namespace: parentNamespace, Name: fmt.Sprint("pull-", i)}
 		harness.Check(t, b.cluster.Client.Delete(context.Background(), ref, metav1.DeleteOptions{}))
 	}
 	awaitApplied(t, service, 0)

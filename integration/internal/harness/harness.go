@@ -19,7 +19,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/loopback"
+	"github.com/plimsoll-io/plimsoll/shared/loopback"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 

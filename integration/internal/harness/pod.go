@@ -10,8 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/loopback"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/loopback"
 )
 
 // LaunchPod does for one Deployment what a kubelet would. It has the API server judge the Pod, waits for its

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/api"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/grpcapi"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
@@ -23,8 +23,8 @@ func (o *apiOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.clientCAFile, "api-client-ca-file", "", "`file` with CAs, beside the cluster's, whose client certificates name users")
 }
 
-func (a *admission) newGuard() (*access.Guard, error) {
-	config := access.Config{Log: a.rt.Log}
+func (a *admission) newGuard() (*callerauth.Guard, error) {
+	config := callerauth.Config{Log: a.rt.Log}
 	if a.cluster != nil {
 		config.Cluster = a.cluster
 	}
@@ -35,7 +35,7 @@ func (a *admission) newGuard() (*access.Guard, error) {
 		}
 		config.Roots = roots.Pool
 	}
-	return access.New(config), nil
+	return callerauth.New(config), nil
 }
 
 // startAPI serves with the webhooks' certificate until stop is called.
@@ -47,7 +47,7 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("--api-addr: %w", err)
 	}
-	server := api.New(api.Config{
+	server := grpcapi.New(grpcapi.Config{
 		Policies: a.keeper, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
 		// The guard verifies client certificates, at each call.
 		TLS:  &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},

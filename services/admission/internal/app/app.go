@@ -11,15 +11,15 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -48,9 +48,9 @@ type admission struct {
 	sources    *lookup.Sources
 	keeper     *snapshot.Keeper
 	modules    *regopolicy.Follower
-	guard      *access.Guard
-	places     *gate.Gate
-	apiPlaces  *gate.Gate
+	guard      *callerauth.Guard
+	places     *connlimit.Gate
+	apiPlaces  *connlimit.Gate
 	secure     *tls.Config // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue
@@ -66,7 +66,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		return err
 	}
 	a := &admission{options: o, rt: rt, exceptions: o.inForce.Exceptions(rt.Log)}
-	a.places, a.apiPlaces = newGate(rt.Metrics), gate.New(load.Busy, func() {})
+	a.places, a.apiPlaces = newGate(rt.Metrics), connlimit.New(load.Busy, func() {})
 	a.authorizer.Namespace = rt.Namespace
 	if len(o.storeAddrs) == 0 {
 		return a.relay(ctx)

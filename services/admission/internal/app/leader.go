@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/status"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
@@ -19,11 +19,11 @@ import (
 const removalTimeout = 10 * time.Second
 
 // registration returns the part of the registrar's configuration that comes from flags.
-func (a *admission) registration() (registrar.Config, error) {
+func (a *admission) registration() (webhookconfig.Config, error) {
 	address, err := a.address(a.rt.Namespace)
-	config := registrar.Config{Address: address, Owner: a.webhookOwner, Shadow: a.rt.Shadow, Log: a.rt.Log}
+	config := webhookconfig.Config{Address: address, Owner: a.webhookOwner, Shadow: a.rt.Shadow, Log: a.rt.Log}
 	// A TTL is guarded even where cleanup does not run, since it may be turned on later.
-	config.Guards = &registrar.Guards{Protected: a.protectedNamespaces()}
+	config.Guards = &webhookconfig.Guards{Protected: a.protectedNamespaces()}
 	if checker := a.cleanupChecks(); checker != nil {
 		config.CleanupProtected = checker.Protected
 	}
@@ -39,7 +39,7 @@ func (a *admission) registration() (registrar.Config, error) {
 }
 
 // campaign does the leader's work whenever this replica leads, until ctx ends.
-func (a *admission) campaign(ctx context.Context, config registrar.Config) error {
+func (a *admission) campaign(ctx context.Context, config webhookconfig.Config) error {
 	if a.cluster == nil {
 		<-ctx.Done()
 		return nil
@@ -84,13 +84,13 @@ func (a *admission) campaign(ctx context.Context, config registrar.Config) error
 	}
 	removal, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
 	defer cancel()
-	return errors.Join(err, registrar.New(config).Remove(removal))
+	return errors.Join(err, webhookconfig.New(config).Remove(removal))
 }
 
-func (a *admission) lead(term context.Context, config registrar.Config) {
-	webhooks := registrar.New(config)
+func (a *admission) lead(term context.Context, config webhookconfig.Config) {
+	webhooks := webhookconfig.New(config)
 	if config.Address != nil {
-		registrar.Follow(term, a.store, webhooks.Edited)
+		webhookconfig.Follow(term, a.store, webhooks.Edited)
 	}
 	statuses := status.NewWriter(status.Config{Client: a.cluster, Store: a.store, Cached: a.sources.Cached, Record: a.events.Record, Log: a.rt.Log})
 	var running sync.WaitGroup

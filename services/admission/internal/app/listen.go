@@ -13,12 +13,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/plimsoll-io/plimsoll/internal/served"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/gate"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/review"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhook"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -40,8 +40,8 @@ func (o *options) needsTLS() bool {
 	return o.api.addr != "" || slices.ContainsFunc(o.addrs, func(addr string) bool { return !o.isPlain(addr) })
 }
 
-func newGate(metrics prometheus.Registerer) *gate.Gate {
-	return gate.New(load.Busy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+func newGate(metrics prometheus.Registerer) *connlimit.Gate {
+	return connlimit.New(load.Busy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Name: "plimsoll_admission_displaced_connections_total",
 		Help: "Connections of stalled callers that were closed to make room for others.",
 	}).Inc)
@@ -70,7 +70,7 @@ func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapsho
 		if plain {
 			config = nil
 		}
-		servers[a.places.Listen(listener)] = review.NewServer(handler, config.Clone(), a.rt.Log)
+		servers[a.places.Listen(listener)] = webhook.NewServer(handler, config.Clone(), a.rt.Log)
 		a.rt.Log.Info("listening", "addr", listener.Addr().String(), "tls", !plain)
 	}
 	return func(ctx context.Context) error {
@@ -82,8 +82,8 @@ func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapsho
 	}, nil
 }
 
-func (a *admission) handler(current func() *snapshot.Snapshot) *review.Handler {
-	config := review.Config{
+func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler {
+	config := webhook.Config{
 		Snapshot: current, Exceptions: a.exceptions, Cleanup: a.cleanupChecks(), Authorizer: &a.authorizer, Guard: a.guard,
 		Forwarder: a.forwarder, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
 	}
@@ -96,7 +96,7 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *review.Handler {
 	if a.rt.Tracing {
 		config.Tracer = a.rt.Traces.Tracer(component)
 	}
-	return review.NewHandler(config)
+	return webhook.NewHandler(config)
 }
 
 // relay only passes reviews on to OPA, as kubernetes-policy-controller did. It needs no store and no cluster.
@@ -109,7 +109,7 @@ func (a *admission) relay(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	input := snapshot.Input{Settings: &settings.Settings{}, APIs: served.NewIndex(storeclient.Discovery{})}
+	input := snapshot.Input{Settings: &settings.Settings{}, APIs: discovery.NewIndex(storeclient.Discovery{})}
 	if input.Entries, err = follower.Read(input.APIs); err != nil {
 		return err
 	}

@@ -13,13 +13,13 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
-	"github.com/plimsoll-io/plimsoll/internal/policyflags"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
+	"github.com/plimsoll-io/plimsoll/shared/policyflags"
 )
 
 type options struct {
@@ -84,7 +84,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 
 	o.inForce.Register(flags)
 	flags.StringVar(&o.cleanupAccount, "cleanup-service-account", "plimsoll-cleanup", "`name` of the cleanup service's ServiceAccount; empty turns off the checks on its policies and the TTL label")
-	flags.StringSliceVar(&o.cleanupProtected, "cleanup-protected-namespaces", sweep.SystemNamespaces(), "the cleanup service's --protected-`namespaces`")
+	flags.StringSliceVar(&o.cleanupProtected, "cleanup-protected-namespaces", cleanupplan.SystemNamespaces(), "the cleanup service's --protected-`namespaces`")
 	flags.BoolVar(&o.sharedCredentials, "shared-credentials", false, "the other services have this one's credentials, as under plimsoll up")
 	flags.StringSliceVar(&o.authorizer.ExemptUsers, "authorization-exempt-users", nil, "further `users` whom no authorization policy can deny")
 	flags.StringSliceVar(&o.authorizer.ExemptGroups, "authorization-exempt-groups", nil, "further `groups` that no authorization policy can deny")
@@ -122,13 +122,13 @@ func (o *options) check() error {
 }
 
 // address returns nil if no webhooks are to be registered.
-func (o *options) address(ownNamespace string) (*registrar.Address, error) {
+func (o *options) address(ownNamespace string) (*webhookconfig.Address, error) {
 	if o.webhookURL != "" {
 		u, err := url.Parse(o.webhookURL)
 		if err != nil || u.Host == "" || strings.TrimSuffix(o.webhookURL, "/") != "https://"+u.Host {
 			return nil, fmt.Errorf("--webhook-url: %q is not of the form https://host[:port]", o.webhookURL)
 		}
-		return &registrar.Address{URL: "https://" + u.Host}, nil
+		return &webhookconfig.Address{URL: "https://" + u.Host}, nil
 	}
 	if o.webhookService == "" {
 		return nil, nil
@@ -142,11 +142,11 @@ func (o *options) address(ownNamespace string) (*registrar.Address, error) {
 	if err != nil || port == 0 || len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) > 0 {
 		return nil, fmt.Errorf("--webhook-service: %q is not of the form [namespace/]name[:port]", o.webhookService)
 	}
-	return &registrar.Address{Service: &registration.ServiceReference{Namespace: namespace, Name: name, Port: new(int32(port))}}, nil
+	return &webhookconfig.Address{Service: &registration.ServiceReference{Namespace: namespace, Name: name, Port: new(int32(port))}}, nil
 }
 
-func (o *options) exemptions(ownNamespace string) *layout.Exemptions {
-	e := &layout.Exemptions{Namespaces: slices.Clone(o.excludeNamespaces), System: !o.interceptSystem, Owner: o.webhookOwner}
+func (o *options) exemptions(ownNamespace string) *webhookplan.Exemptions {
+	e := &webhookplan.Exemptions{Namespaces: slices.Clone(o.excludeNamespaces), System: !o.interceptSystem, Owner: o.webhookOwner}
 	if !o.interceptOwnNamespace {
 		e.Namespaces = append(e.Namespaces, ownNamespace)
 	}

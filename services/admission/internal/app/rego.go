@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/plimsoll-io/plimsoll/internal/policyflags"
-	"github.com/plimsoll-io/plimsoll/internal/rego"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policyflags"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 )
 
 // regoOptions say where Rego is, and what its errors lead to.

@@ -24,12 +24,12 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded"
-	"github.com/plimsoll-io/plimsoll/internal/history"
-	"github.com/plimsoll-io/plimsoll/internal/redial"
-	"github.com/plimsoll-io/plimsoll/internal/secretmap"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
+	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/redial"
+	"github.com/plimsoll-io/plimsoll/shared/secretmap"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 

@@ -14,15 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // Condition keeps EncryptedResources that impersonate nobody from the webhook, so that they do not depend on it.
-const Condition = `request.resource.group != "` + encrypted.Group + `" || !(object.?spec.?clusterAuth.?impersonateUser.orValue("") in ["", "` +
-	encrypted.OwnIdentity + `"])`
+const Condition = `request.resource.group != "` + razee.Group + `" || !(object.?spec.?clusterAuth.?impersonateUser.orValue("") in ["", "` +
+	razee.OwnIdentity + `"])`
 
 const userInSpec = "object.spec.clusterAuth.impersonateUser"
 
@@ -36,14 +36,14 @@ func Rule() registration.RuleWithOperations {
 	return registration.RuleWithOperations{
 		Operations: []registration.OperationType{registration.Create, registration.Update},
 		Rule: registration.Rule{
-			APIGroups: []string{encrypted.Group}, APIVersions: []string{"*"}, Resources: []string{encrypted.Plural}, Scope: new(registration.AllScopes),
+			APIGroups: []string{razee.Group}, APIVersions: []string{"*"}, Resources: []string{razee.Plural}, Scope: new(registration.AllScopes),
 		},
 	}
 }
 
 // Covers reports whether a request is about an EncryptedResource.
 func Covers(request *policy.Request) bool {
-	return request.Resource.GroupResource() == encrypted.GroupVersionResource().GroupResource()
+	return request.Resource.GroupResource() == razee.GroupVersionResource().GroupResource()
 }
 
 // Check returns the reason to refuse, or nil. Any change to the spec counts, since it changes what is done as that user.
@@ -57,7 +57,7 @@ func Check(ctx context.Context, cluster rights.Authorizer, request *policy.Reque
 // Author returns nil if the author of a request may impersonate the user that its object names, if any.
 func Author(ctx context.Context, cluster rights.Authorizer, request *policy.Request) error {
 	name, _, _ := unstructured.NestedString(request.Object, "spec", "clusterAuth", "impersonateUser")
-	user := encrypted.ClusterAuth{ImpersonateUser: name}.User()
+	user := razee.ClusterAuth{ImpersonateUser: name}.User()
 	if user == "" {
 		return nil
 	}

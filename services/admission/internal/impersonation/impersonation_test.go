@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -43,7 +43,7 @@ func TestCheck(t *testing.T) {
 		"no answer":        {nil, parent("outage", "a"), authorizer{}, "the right to impersonate users cannot be checked: no answer"},
 	} {
 		request := &policy.Request{
-			Operation: policy.Create, Resource: encrypted.GroupVersionResource(), Name: "db", Object: c.object, OldObject: c.old,
+			Operation: policy.Create, Resource: razee.GroupVersionResource(), Name: "db", Object: c.object, OldObject: c.old,
 			User: policy.User{Username: "ann", Groups: []string{"ops"}, Extra: map[string][]string{"scope": {"all"}}},
 		}
 		if c.old != nil {

@@ -8,11 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
-	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
 // Label judges a request that sets or changes a TTL. An error is the reason to refuse it.
@@ -25,7 +25,7 @@ func (c *Checker) Label(ctx context.Context, request *policy.Request) (warnings 
 		}
 		return warnings, nil
 	}
-	if reason := (sweep.Protection{Namespaces: c.Protected}).Reason(request); reason != "" {
+	if reason := (cleanupplan.Protection{Namespaces: c.Protected}).Reason(request); reason != "" {
 		warnings = append(warnings, ttl.Label+" has no effect: "+reason)
 		// Outside namespaces the protection rests on labels, which a later edit could take off.
 		if request.Namespace != "" {

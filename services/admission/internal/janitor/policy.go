@@ -11,14 +11,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // Policy judges a compiled policy that deletes. An error is the reason to refuse it.
-func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery sweep.Discovery) (warnings []string, err error) {
+func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) (warnings []string, err error) {
 	switch {
 	case info.Rules[0].Payload:
 		return nil, errors.New("spec.matchConstraints.resourceRules: Required value")
@@ -43,7 +43,7 @@ func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *pol
 }
 
 // PolicyAuthor returns nil if the author of a policy may delete all that it can select.
-func PolicyAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request, info *policy.Info, discovery sweep.Discovery) error {
+func PolicyAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) error {
 	plan := discovery.Plan(info)
 	if len(plan.ClusterScoped)+len(plan.Ambiguous) > 0 {
 		return errors.New(strings.Join(plan.Warnings(), "; "))
@@ -57,13 +57,13 @@ func PolicyAuthor(ctx context.Context, cluster rights.Authorizer, request *polic
 }
 
 // future returns what the policy could come to delete when more is served. Its author needs that right now.
-func future(namespace string, unserved []policy.Target) (listings []sweep.Listing) {
+func future(namespace string, unserved []policy.Target) (listings []cleanupplan.Listing) {
 	for _, target := range unserved {
 		resource := schema.GroupVersionResource{Group: target.Group, Version: "*", Resource: cmp.Or(target.Resource, "*")}
 		if strings.ContainsAny(resource.Group, "*?") {
 			resource.Group = "*"
 		}
-		listings = append(listings, sweep.Listing{Ref: kube.Ref{Resource: resource, Namespace: namespace}})
+		listings = append(listings, cleanupplan.Listing{Ref: kube.Ref{Resource: resource, Namespace: namespace}})
 	}
 	return listings
 }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/rego"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 )
 
 // Namespaces returns those whose labelled ConfigMaps hold modules.

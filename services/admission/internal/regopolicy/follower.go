@@ -12,12 +12,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/rego"
-	"github.com/plimsoll-io/plimsoll/internal/served"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -102,7 +102,7 @@ func decode(object storeclient.Object) *configMap {
 
 // Read returns an entry for the Rego in force, if there is any, and one for each ConfigMap with an
 // invalid module. It fails until the modules have been known once; after that the last ones stay.
-func (f *Follower) Read(apis *served.Index) ([]*catalog.Entry, error) {
+func (f *Follower) Read(apis *discovery.Index) ([]*catalog.Entry, error) {
 	if f.config.Server != nil {
 		if f.current == nil {
 			f.current = newPolicies(&f.config, f.config.Server, &f.config.ServerOutline, apis)

@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/rego"
-	"github.com/plimsoll-io/plimsoll/internal/served"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -44,12 +44,12 @@ type Policies struct {
 
 	config    *Config
 	evaluator evaluator
-	apis      *served.Index
+	apis      *discovery.Index
 	// modules is the latest text, whether or not it compiles.
 	modules rego.Modules
 }
 
-func newPolicies(config *Config, evaluator evaluator, outline *rego.Outline, apis *served.Index) *Policies {
+func newPolicies(config *Config, evaluator evaluator, outline *rego.Outline, apis *discovery.Index) *Policies {
 	p := &Policies{config: config, evaluator: evaluator, apis: apis}
 	info := policy.Info{Kind: schema.GroupVersionKind{Kind: Kind}, Name: "rego", Admission: true, IgnoreErrors: config.Failure.AllowAdmission}
 	if targets := targetsOf(outline); len(targets) > 0 {

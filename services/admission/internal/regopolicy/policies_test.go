@@ -5,9 +5,9 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/rego"
-	"github.com/plimsoll-io/plimsoll/internal/served/servedtest"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 )
 
 func TestBrokenAuthorizationDoesNotKeepItsRepairOut(t *testing.T) {
@@ -24,7 +24,7 @@ func TestBrokenAuthorizationDoesNotKeepItsRepairOut(t *testing.T) {
 		return &access{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: path}}
 	}
 	outcomes := func(folder bool, asked *access) (all policy.Outcome) {
-		p := newPolicies(&Config{Namespaces: []string{"opa"}, Folder: folder}, bundle, &bundle.Outline, servedtest.Index())
+		p := newPolicies(&Config{Namespaces: []string{"opa"}, Folder: folder}, bundle, &bundle.Outline, discoverytest.Index())
 		for _, result := range p.Authorize(t.Context(), asked, &policy.Env{}) {
 			all += result.Outcome
 		}

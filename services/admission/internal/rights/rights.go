@@ -14,7 +14,7 @@ import (
 
 	authorization "k8s.io/api/authorization/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/access"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -40,7 +40,9 @@ type Need struct {
 }
 
 // Author returns who sent a request.
-func Author(request *policy.Request) User { return &access.Question(request.User, access.Right{}).Spec }
+func Author(request *policy.Request) User {
+	return &callerauth.Question(request.User, callerauth.Right{}).Spec
+}
 
 // ServiceAccount returns the user that the API server knows a ServiceAccount as.
 func ServiceAccount(namespace, name string) User {

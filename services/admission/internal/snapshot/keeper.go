@@ -4,11 +4,11 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Lookups supplies the cluster data that policies read.
@@ -22,7 +22,7 @@ type Config struct {
 	inforce.Config
 	Lookups    Lookups
 	Rego       *regopolicy.Follower
-	Exemptions *layout.Exemptions
+	Exemptions *webhookplan.Exemptions
 }
 
 // Keeper holds the current Snapshot.

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/served"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // settleTime is how long replicas may take to see the same edit.
@@ -26,19 +26,19 @@ const settleTime = 5 * time.Second
 type Input struct {
 	Entries  []*catalog.Entry
 	Settings *settings.Settings
-	APIs     *served.Index
+	APIs     *discovery.Index
 	Env      policy.Env
 	// Rego is nil if there is none. Its entry is among Entries.
 	Rego *regopolicy.Policies
 	// Exemptions is nil if no webhooks are registered.
-	Exemptions *layout.Exemptions
+	Exemptions *webhookplan.Exemptions
 }
 
 // Snapshot is everything that decides a review.
 type Snapshot struct {
 	Input
 	// Layout is nil if no webhooks are registered.
-	Layout *layout.Layout
+	Layout *webhookplan.Layout
 	// Revision identifies the entries.
 	Revision func() string
 
@@ -98,13 +98,13 @@ func New(input Input, previous *Snapshot) *Snapshot {
 	if input.Exemptions != nil {
 		exemptions := *input.Exemptions
 		exemptions.Namespaces = slices.Concat(exemptions.Namespaces, input.Settings.IgnoredNamespaces())
-		s.Layout = layout.New(policies, input.APIs, exemptions)
+		s.Layout = webhookplan.New(policies, input.APIs, exemptions)
 		s.route(s.Layout.Validating, attachments, previous)
 	}
 	return s
 }
 
-func (s *Snapshot) route(hooks []layout.Webhook, attachments []*engine.Policy, previous *Snapshot) {
+func (s *Snapshot) route(hooks []webhookplan.Webhook, attachments []*engine.Policy, previous *Snapshot) {
 	for _, hook := range hooks {
 		policies := slices.Clone(attachments)
 		for _, info := range hook.Policies {

@@ -9,15 +9,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog/catalogtest"
-	"github.com/plimsoll-io/plimsoll/internal/served/servedtest"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 func build(t *testing.T, previous *Snapshot, policies ...string) *Snapshot {
-	input := Input{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: servedtest.Index(), Exemptions: &layout.Exemptions{}}
+	input := Input{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Exemptions: &webhookplan.Exemptions{}}
 	return New(input, previous)
 }
 

@@ -7,9 +7,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -44,7 +44,7 @@ func fails(conditionType, reason, message string) metav1.Condition {
 }
 
 // readiness says whether an entry is in force. was is its stored condition, or nil.
-func readiness(entry *catalog.Entry, outcome registrar.Outcome, was *metav1.Condition) metav1.Condition {
+func readiness(entry *catalog.Entry, outcome webhookconfig.Outcome, was *metav1.Condition) metav1.Condition {
 	ready := holds(typeReady, reasonSucceeded, "Ready")
 	if isCEL(entry) {
 		ready = holds(typeWebhook, reasonSucceeded, "Webhook configured.")
@@ -55,14 +55,14 @@ func readiness(entry *catalog.Entry, outcome registrar.Outcome, was *metav1.Cond
 		return fails(ready.Type, reasonFailed, "The policy is invalid: "+entry.Problem.Error())
 	case outcome.Err == nil || entry.Kind.Role != engine.RolePolicy || !entry.Runs():
 		return ready
-	case wasReady && !errors.Is(outcome.Err, registrar.ErrNoWebhooks):
+	case wasReady && !errors.Is(outcome.Err, webhookconfig.ErrNoWebhooks):
 		// A write that failed has left the earlier webhooks in place.
 		return ready
 	}
 	return fails(ready.Type, reasonFailed, outcome.Err.Error())
 }
 
-func interception(gaps layout.Gaps) metav1.Condition {
+func interception(gaps webhookplan.Gaps) metav1.Condition {
 	var sentences []string
 	reason := "Exempt"
 	if len(gaps.Unserved) > 0 {

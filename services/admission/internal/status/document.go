@@ -6,8 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -93,7 +93,7 @@ func (d document) conditions() []metav1.Condition {
 // facts is what an entry's status is made from.
 type facts struct {
 	entry   *catalog.Entry
-	outcome registrar.Outcome
+	outcome webhookconfig.Outcome
 	cached  []lookup.CachedData
 	// holdSizes keeps the stored sizes of cached data, which change all the time.
 	holdSizes bool

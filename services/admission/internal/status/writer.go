@@ -20,17 +20,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (
@@ -63,7 +63,7 @@ type Writer struct {
 	config    Config
 	subscribe func(context.Context, schema.GroupVersionResource) view
 	dirty     wakeup.Signal
-	outcome   atomic.Pointer[registrar.Outcome]
+	outcome   atomic.Pointer[webhookconfig.Outcome]
 
 	views   map[schema.GroupVersionResource]openView
 	records map[string]*record // by UID
@@ -120,7 +120,7 @@ func decode(object storeclient.Object) *stored {
 }
 
 // Report hands over the registrar's latest outcome. It never blocks.
-func (w *Writer) Report(outcome registrar.Outcome) {
+func (w *Writer) Report(outcome webhookconfig.Outcome) {
 	w.outcome.Store(&outcome)
 	w.dirty.Raise()
 }
@@ -142,7 +142,7 @@ func (w *Writer) Run(ctx context.Context) {
 	}
 }
 
-func (w *Writer) pass(ctx context.Context, outcome registrar.Outcome) {
+func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 	w.warnOfSettings(outcome.Snapshot.Settings)
 	views, records := map[schema.GroupVersionResource]openView{}, map[string]*record{}
 	for _, entry := range outcome.Snapshot.Entries {

@@ -17,16 +17,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog/catalogtest"
-	"github.com/plimsoll-io/plimsoll/internal/served/servedtest"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/layout"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/registrar"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -34,7 +34,7 @@ import (
 type rig struct {
 	t       *testing.T
 	writer  *Writer
-	outcome registrar.Outcome
+	outcome webhookconfig.Outcome
 	cached  []lookup.CachedData
 	object  stored
 	viewed  *stored
@@ -47,7 +47,7 @@ func withRig(t *testing.T, yaml string, test func(*testing.T, *rig)) {
 		r := &rig{t: t}
 		r.object.Metadata.UID, r.object.Metadata.Generation, r.object.Metadata.ResourceVersion = "p", 1, "0"
 		r.outcome.Snapshot = snapshot.New(snapshot.Input{
-			Entries: catalogtest.Entries(t, yaml), Settings: &settings.Settings{}, APIs: servedtest.Index(), Exemptions: &layout.Exemptions{},
+			Entries: catalogtest.Entries(t, yaml), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Exemptions: &webhookplan.Exemptions{},
 		}, nil)
 		r.restart()
 		test(t, r)
@@ -127,7 +127,7 @@ func TestReadyMeansThatTheWebhookIsInPlace(t *testing.T) {
 		if !r.object.Status.ConditionStatus.Ready {
 			t.Error("the policy is not ready")
 		}
-		r.outcome.Err = registrar.ErrNoWebhooks
+		r.outcome.Err = webhookconfig.ErrNoWebhooks
 		r.expect(3, "WebhookConfigured=False Failed: no webhook is registered")
 	})
 }

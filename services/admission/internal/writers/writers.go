@@ -10,9 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
-	"github.com/plimsoll-io/plimsoll/internal/served"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -26,13 +26,13 @@ const (
 type collector struct {
 	info   *policy.Info
 	author string
-	apis   *served.Index
+	apis   *discovery.Index
 	rule   *policy.Rule
 	needs  []rights.Need
 }
 
 // Needs returns nothing for a policy that neither generates nor mutates existing objects.
-func Needs(info *policy.Info, author string, apis *served.Index) []rights.Need {
+func Needs(info *policy.Info, author string, apis *discovery.Index) []rights.Need {
 	c := &collector{info: info, author: author, apis: apis}
 	for i := range info.Rules {
 		if c.rule = &info.Rules[i]; c.rule.Effect != nil {
@@ -104,8 +104,8 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 	target := reach.Target()
 	target.Version, target.Subresource = "*", ""
 	matching := c.apis.Matching(&target)
-	if served.HasWildcard(reach.Kind+reach.Resource) || len(matching) == 0 {
-		ref.Resource = schema.GroupVersionResource{Group: wide(reach.Group), Resource: wide(cmp.Or(reach.Resource, apikind.Plural(reach.Kind)))}
+	if discovery.HasWildcard(reach.Kind+reach.Resource) || len(matching) == 0 {
+		ref.Resource = schema.GroupVersionResource{Group: wide(reach.Group), Resource: wide(cmp.Or(reach.Resource, builtin.Plural(reach.Kind)))}
 		if ref.Namespace = c.info.Namespace; ref.Resource.Resource == "*" {
 			ref.Name = ""
 		}
@@ -126,7 +126,7 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 }
 
 func wide(name string) string {
-	if served.HasWildcard(name) {
+	if discovery.HasWildcard(name) {
 		return "*"
 	}
 	return name

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/internal/policyflags"
-	"github.com/plimsoll-io/plimsoll/services/background/internal/effects"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generate"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policyflags"
 )
 
 // effectOptions are for the rules that generate, or mutate existing objects.
@@ -59,7 +59,7 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 }
 
 func (b *background) effectsController() controller {
-	c := effects.New(effects.Config{
+	c := generate.New(generate.Config{
 		Cluster: b.cluster, Store: b.store, Policies: b.policies, Inbox: b.inbox, Events: b.events, Leading: b.elector.Leading,
 		Log: b.rt.Log, Metrics: b.rt.Metrics, Namespace: b.rt.Namespace, Shadow: b.rt.Shadow,
 		Excluded: append(slices.Clone(b.effects.excluded), b.rt.Namespace), Overwrite: b.effects.overwrite, Resync: b.effects.resync,

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 )
 

@@ -14,11 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/condition"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/scan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -52,7 +52,7 @@ func (o *scanOptions) register(flags *pflag.FlagSet) {
 }
 
 func (o *scanOptions) check() error {
-	unknown := slices.IndexFunc(o.allowedResults, func(name string) bool { return !slices.Contains(audit.Outcomes(), policy.Outcome(name)) })
+	unknown := slices.IndexFunc(o.allowedResults, func(name string) bool { return !slices.Contains(objectscan.Outcomes(), policy.Outcome(name)) })
 	switch {
 	case o.interval < time.Second:
 		return errors.New("--backgroundScanInterval must be at least 1s")
@@ -69,8 +69,8 @@ func (o *scanOptions) check() error {
 }
 
 func (o *scanOptions) kept() []policy.Outcome {
-	return slices.DeleteFunc(audit.Outcomes(), func(outcome policy.Outcome) bool {
-		return !slices.Contains(o.allowedResults, string(outcome)) || o.failuresOnly && !audit.IsFailure(outcome)
+	return slices.DeleteFunc(objectscan.Outcomes(), func(outcome policy.Outcome) bool {
+		return !slices.Contains(o.allowedResults, string(outcome)) || o.failuresOnly && !objectscan.IsFailure(outcome)
 	})
 }
 
@@ -87,7 +87,7 @@ func (b *background) scanController() controller {
 	if b.scans.openReports {
 		config.API = reports.OpenReports()
 	}
-	return controller{uses: audit.Uses, run: func(term context.Context) {
+	return controller{uses: objectscan.Uses, run: func(term context.Context) {
 		conditions := condition.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, obstacle error) {
 			if obstacle == nil {

@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded"
-	"github.com/plimsoll-io/plimsoll/internal/secretmap"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/secretmap"
 )
 
 // The backlog is read often after a change of leader or while it shrinks, and ever more rarely otherwise.

@@ -12,11 +12,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded"
-	"github.com/plimsoll-io/plimsoll/internal/history"
-	"github.com/plimsoll-io/plimsoll/internal/secretmap"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
+	"github.com/plimsoll-io/plimsoll/shared/kube/history"
+	"github.com/plimsoll-io/plimsoll/shared/secretmap"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (

@@ -18,10 +18,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/test/bufconn"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded/forwardedtest"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded/forwardedtest"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 func check(t *testing.T, err error) {

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/plimsoll-io/plimsoll/internal/forwarded"
-	"github.com/plimsoll-io/plimsoll/internal/forwarded/forwardedtest"
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded/forwardedtest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 

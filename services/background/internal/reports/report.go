@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 )
 
 const (
@@ -50,13 +50,13 @@ type Report struct {
 }
 
 type content struct {
-	Scope   kube.ObjectRef `json:"scope"`
-	Summary audit.Summary  `json:"summary"`
-	Results []result       `json:"results"`
+	Scope   kube.ObjectRef     `json:"scope"`
+	Summary objectscan.Summary `json:"summary"`
+	Results []result           `json:"results"`
 }
 
 type result struct {
-	audit.Result
+	objectscan.Result
 	Timestamp timestamp `json:"timestamp"`
 }
 
@@ -66,7 +66,7 @@ type timestamp struct {
 }
 
 // New returns an object's report. Without results its Digest is Absent.
-func New(subject kube.ObjectRef, results []audit.Result) (*Report, error) {
+func New(subject kube.ObjectRef, results []objectscan.Result) (*Report, error) {
 	r := &Report{content: content{Scope: subject, Results: make([]result, len(results))}}
 	if len(results) == 0 {
 		return r, nil
@@ -96,7 +96,7 @@ func (r *Report) shorten() error {
 	kept := make([]bool, len(all))
 	for _, failures := range []bool{true, false} {
 		for i, one := range all {
-			if audit.IsFailure(one.Result.Result) != failures {
+			if objectscan.IsFailure(one.Result.Result) != failures {
 				continue
 			}
 			encoded, err := json.Marshal(one)

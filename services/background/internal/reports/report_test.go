@@ -9,15 +9,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 func TestAHugeReportKeepsItsFailuresAndItsSummary(t *testing.T) {
-	results := make([]audit.Result, 1000)
+	results := make([]objectscan.Result, 1000)
 	for i := range results {
-		results[i] = audit.Result{Policy: fmt.Sprint(i), Result: policy.Pass, Message: strings.Repeat("€", 10_000)}
+		results[i] = objectscan.Result{Policy: fmt.Sprint(i), Result: policy.Pass, Message: strings.Repeat("€", 10_000)}
 	}
 	results[999].Result = policy.Fail
 	report, err := New(kube.ObjectRef{APIVersion: "v1", Kind: "Node", Name: "a", UID: "1"}, results)
@@ -27,15 +27,15 @@ func TestAHugeReportKeepsItsFailuresAndItsSummary(t *testing.T) {
 	encoded, err := report.Encode(WGPolicy(), time.Now())
 	var got struct {
 		Metadata metav1.ObjectMeta
-		Summary  audit.Summary
-		Results  []audit.Result
+		Summary  objectscan.Summary
+		Results  []objectscan.Result
 	}
 	if err != nil || json.Unmarshal(encoded, &got) != nil {
 		t.Fatalf("%v: %.200s", err, encoded)
 	}
 	last := got.Results[len(got.Results)-1]
 	if len(encoded) > maxResultsBytes+4096 || last.Result != policy.Fail || !strings.HasSuffix(last.Message, "€...") ||
-		got.Summary != (audit.Summary{Pass: 999, Fail: 1}) || got.Metadata.Annotations[omittedAnnotation] != fmt.Sprint(1000-len(got.Results)) {
+		got.Summary != (objectscan.Summary{Pass: 999, Fail: 1}) || got.Metadata.Annotations[omittedAnnotation] != fmt.Sprint(1000-len(got.Results)) {
 		t.Errorf("%d bytes and %d results, the last a %s; %s; %v", len(encoded), len(got.Results), last.Result, got.Summary, got.Metadata.Annotations)
 	}
 }

@@ -7,16 +7,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // listError is a failure to read objects, as opposed to judging them or writing their reports.
 type listError struct {
-	listing sweep.Listing
+	listing cleanupplan.Listing
 	err     error
 }
 
@@ -45,7 +45,7 @@ func (s *scanner) explain() {
 		}
 		info := entry.Policy.Info()
 		now := causes[info]
-		if s.stock.err != nil && audit.Uses(info) {
+		if s.stock.err != nil && objectscan.Uses(info) {
 			now = causeOf(&s.stock)
 		}
 		// What an earlier term has said stands until this one knows better.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -24,7 +24,7 @@ type namespaceWatch struct {
 
 // watchNamespaces subscribes for as long as some policy reads Namespaces.
 func (s *scanner) watchNamespaces(ctx context.Context) {
-	switch wanted := slices.ContainsFunc(s.auditor.Resources, (*audit.Resource).ReadsNamespaces); {
+	switch wanted := slices.ContainsFunc(s.auditor.Resources, (*objectscan.Resource).ReadsNamespaces); {
 	case wanted && s.namespaces == nil:
 		w := &namespaceWatch{}
 		ctx, w.stop = context.WithCancel(ctx)
@@ -69,7 +69,7 @@ func (s *scanner) recheckNamespace(ctx context.Context, t *target, namespace str
 			continue
 		}
 		listing.Namespace = namespace
-		err := listing.Each(ctx, s.Cluster, true, func(object *sweep.Candidate) error {
+		err := listing.Each(ctx, s.Cluster, true, func(object *cleanupplan.Candidate) error {
 			if !t.changes.add(storeclient.Key{Namespace: namespace, Name: object.GetName()}) {
 				return errTooMany
 			}

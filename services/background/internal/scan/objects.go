@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 )
 
 var (
@@ -29,7 +29,7 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 		troubles       troubles
 		listErr        error
 	)
-	visit := func(object *sweep.Candidate) error {
+	visit := func(object *cleanupplan.Candidate) error {
 		if err := s.interlude(ctx, t); err != nil {
 			return err
 		}
@@ -89,12 +89,12 @@ func (s *scanner) finish(ctx context.Context, t *target, err error) {
 }
 
 // meet notes that an object exists, and returns its line as it was.
-func (s *scanner) meet(object *sweep.Candidate) line {
+func (s *scanner) meet(object *cleanupplan.Candidate) line {
 	return s.ledger.update(string(object.GetUID()), func(next *line) { next.seen = s.round })
 }
 
 // settle brings an object's report, which has the given digest, up to date.
-func (s *scanner) settle(ctx context.Context, t *target, object *sweep.Candidate, stored reports.Digest) error {
+func (s *scanner) settle(ctx context.Context, t *target, object *cleanupplan.Candidate, stored reports.Digest) error {
 	subject := kube.ObjectRef{
 		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID()),
 	}
@@ -107,7 +107,7 @@ func (s *scanner) settle(ctx context.Context, t *target, object *sweep.Candidate
 		return err
 	}
 	s.Metrics.objects.Inc()
-	report, err := reports.New(subject, slices.DeleteFunc(results, func(r audit.Result) bool { return !slices.Contains(s.Keep, r.Result) }))
+	report, err := reports.New(subject, slices.DeleteFunc(results, func(r objectscan.Result) bool { return !slices.Contains(s.Keep, r.Result) }))
 	if err != nil || report.Digest == stored {
 		return err
 	}

@@ -18,16 +18,16 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/catalog/catalogtest"
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
-	"github.com/plimsoll-io/plimsoll/internal/served"
-	"github.com/plimsoll-io/plimsoll/internal/settings"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -52,7 +52,7 @@ type world struct {
 	metrics *Metrics
 }
 
-func discovery(failed []string, plurals ...string) *served.Index {
+func servedAPIs(failed []string, plurals ...string) *discovery.Index {
 	verbs, d := []string{"list", "delete"}, storeclient.Discovery{Failed: failed}
 	for _, r := range []storeclient.APIResource{
 		{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true, Verbs: verbs},
@@ -64,7 +64,7 @@ func discovery(failed []string, plurals ...string) *served.Index {
 			d.Resources = append(d.Resources, r)
 		}
 	}
-	return served.NewIndex(d)
+	return discovery.NewIndex(d)
 }
 
 // wants is a policy that passes the objects whose label v has a value.
@@ -79,7 +79,7 @@ func newWorld(t *testing.T, pods int) *world {
 		t: t, labels: map[string]map[string]any{}, metrics: NewMetrics(prometheus.NewRegistry()),
 		watches: map[string]func(storeclient.Update[struct{}]){}, requests: map[string]int{},
 		objects:  map[string]map[string][]byte{"pods": {}, "widgets": {}, "policyreports": {}},
-		snapshot: &snapshot.Snapshot{State: inforce.State{Settings: &settings.Settings{}, APIs: discovery(nil)}},
+		snapshot: &snapshot.Snapshot{State: inforce.State{Settings: &settings.Settings{}, APIs: servedAPIs(nil)}},
 	}
 	w.snapshot.Env.Objects = w
 	for i := range pods {
@@ -129,7 +129,7 @@ func (w *world) start() {
 			Explain: func(entry *catalog.Entry, obstacle error) {
 				w.do(func() { w.obstacles = append(w.obstacles, fmt.Sprint(entry.Object.Name, ": ", obstacle)) })
 			},
-			API: reports.WGPolicy(), Interval: time.Hour, Workers: 4, Limiter: rate.NewLimiter(100, 1), Keep: audit.Outcomes(),
+			API: reports.WGPolicy(), Interval: time.Hour, Workers: 4, Limiter: rate.NewLimiter(100, 1), Keep: objectscan.Outcomes(),
 			Metrics: w.metrics, Log: slog.New(slog.DiscardHandler),
 		})
 	})
@@ -234,10 +234,10 @@ func (w *world) asked() (requests map[string]int) {
 	return requests
 }
 
-func (w *world) summary() (sum audit.Summary) {
+func (w *world) summary() (sum objectscan.Summary) {
 	w.do(func() {
 		for _, stored := range w.objects["policyreports"] {
-			var report struct{ Summary audit.Summary }
+			var report struct{ Summary objectscan.Summary }
 			if err := json.Unmarshal(stored, &report); err != nil {
 				w.t.Error(err)
 			}

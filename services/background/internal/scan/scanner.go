@@ -17,12 +17,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -32,7 +32,7 @@ const tick = 500 * time.Millisecond
 
 // Cluster is the part of kube.Client that a scan needs.
 type Cluster interface {
-	sweep.Scanner
+	cleanupplan.Scanner
 	Create(ctx context.Context, ref kube.Ref, object, into any) error
 	ApplyAs(ctx context.Context, ref kube.Ref, manager string, object any) error
 	Delete(ctx context.Context, ref kube.Ref, options metav1.DeleteOptions) error
@@ -75,7 +75,7 @@ type scanner struct {
 
 	// The rest changes only while the workers are idle.
 	snapshot *snapshot.Snapshot
-	auditor  *audit.Auditor
+	auditor  *objectscan.Auditor
 	targets  map[schema.GroupKind]*target
 	// namespaces is nil while no policy reads any.
 	namespaces *namespaceWatch

@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plimsoll-io/plimsoll/internal/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -134,14 +134,14 @@ func TestMissingDataRemovesNothing(t *testing.T) {
 
 		w.stop()
 		w.forbid("list", "pods", "")
-		w.publish(func(s *snapshot.Snapshot) { s.APIs = discovery([]string{"example.io/v1"}, "-widgets") })
+		w.publish(func(s *snapshot.Snapshot) { s.APIs = servedAPIs([]string{"example.io/v1"}, "-widgets") })
 		w.start()
 		pass(3 * time.Hour)
 		w.wantResults(6, 0)
 
 		w.do(func() { w.stale = true })
 		w.enforce()
-		w.publish(func(s *snapshot.Snapshot) { s.APIs = discovery(nil) })
+		w.publish(func(s *snapshot.Snapshot) { s.APIs = servedAPIs(nil) })
 		pass(3 * time.Hour)
 		w.wantResults(6, 0)
 		w.do(func() { w.stale = false })
@@ -391,11 +391,11 @@ func TestShortLivedObjectsAreForgottenBeforeTheInterval(t *testing.T) {
 func TestWaitsForTheReportCRDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, 5)
-		w.publish(func(s *snapshot.Snapshot) { s.APIs = discovery(nil, "-policyreports") })
+		w.publish(func(s *snapshot.Snapshot) { s.APIs = servedAPIs(nil, "-policyreports") })
 		w.start()
 		pass(20 * time.Minute)
 		w.wantObstacles("pods: the API server does not serve policyreports in wgpolicyk8s.io/v1alpha2: install the CRD, which `plimsoll crds` prints")
-		w.publish(func(s *snapshot.Snapshot) { s.APIs = discovery(nil) })
+		w.publish(func(s *snapshot.Snapshot) { s.APIs = servedAPIs(nil) })
 		pass(2 * time.Second)
 		w.wantResults(5, 0)
 	})

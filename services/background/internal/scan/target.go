@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/catalog"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -26,7 +26,7 @@ const (
 // target is a resource that is being scanned.
 type target struct {
 	job
-	resource *audit.Resource
+	resource *objectscan.Resource
 	changes  *changes
 	stop     context.CancelFunc
 
@@ -71,11 +71,11 @@ func (s *scanner) replan(ctx context.Context) {
 	if previous == next {
 		return
 	}
-	config := audit.Config{Documents: documentsOf(next.Entries), APIs: next.APIs, Env: next.Env, Cluster: s.Cluster}
+	config := objectscan.Config{Documents: documentsOf(next.Entries), APIs: next.APIs, Env: next.Env, Cluster: s.Cluster}
 	if s.Filter {
 		config.Ignores = next.Settings.Filters
 	}
-	auditor, now := audit.New(config), time.Now()
+	auditor, now := objectscan.New(config), time.Now()
 	allChanged := previous == nil || previous.Settings != next.Settings || !slices.Equal(s.auditor.Attachments, auditor.Attachments)
 	targets := make(map[schema.GroupKind]*target, len(auditor.Resources))
 	for _, resource := range auditor.Resources {
@@ -118,14 +118,14 @@ type scope struct {
 }
 
 // subscriptionOf has no label selector, so that an object which stops matching is still heard of.
-func subscriptionOf(resource *audit.Resource) scope {
+func subscriptionOf(resource *objectscan.Resource) scope {
 	if len(resource.Listings) == 1 {
 		return scope{resource.GroupVersionResource, resource.Listings[0].Namespace}
 	}
 	return scope{GroupVersionResource: resource.GroupVersionResource}
 }
 
-func (s *scanner) open(ctx context.Context, resource *audit.Resource) *target {
+func (s *scanner) open(ctx context.Context, resource *objectscan.Resource) *target {
 	t := &target{changes: &changes{}}
 	t.schedule(time.Now().Add(watchPatience))
 	ctx, t.stop = context.WithCancel(ctx)
@@ -138,5 +138,5 @@ func (s *scanner) open(ctx context.Context, resource *audit.Resource) *target {
 }
 
 func (t *target) covers(namespace string) bool {
-	return slices.ContainsFunc(t.resource.Listings, func(l sweep.Listing) bool { return l.Namespace == "" || l.Namespace == namespace })
+	return slices.ContainsFunc(t.resource.Listings, func(l cleanupplan.Listing) bool { return l.Namespace == "" || l.Namespace == namespace })
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -101,5 +101,5 @@ func (s *scanner) remove(ctx context.Context, report *reports.Stored) error {
 
 func describe(ref kube.Ref) string {
 	ref.Name = ""
-	return sweep.Listing{Ref: ref}.String()
+	return cleanupplan.Listing{Ref: ref}.String()
 }

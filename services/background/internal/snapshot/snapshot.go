@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/plimsoll-io/plimsoll/internal/inforce"
-	"github.com/plimsoll-io/plimsoll/internal/wakeup"
+	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Snapshot is the policies of one moment. An entry is the same pointer for as long as its document is unchanged.

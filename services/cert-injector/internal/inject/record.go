@@ -9,8 +9,8 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 const (
@@ -110,9 +110,9 @@ func (t *term) reconcile(ctx context.Context, r *record, target *target) {
 	default:
 		r.writing = true
 		t.start(&t.writes, func() func() {
-			ctx, span := spans.Root(ctx, "inject", spans.About(target.ref().Resource.GroupResource().String(), "", target.name)...)
+			ctx, span := tracing.Root(ctx, "inject", tracing.About(target.ref().Resource.GroupResource().String(), "", target.name)...)
 			err := t.config.Client.ApplyAs(ctx, target.ref(), fieldManager, target.patch(p.slots))
-			spans.End(span, err != nil)
+			tracing.End(span, err != nil)
 			return func() { t.finishWrite(ctx, r, target, err) }
 		})
 	}

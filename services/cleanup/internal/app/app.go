@@ -12,11 +12,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/expiry"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/scheduler"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -114,7 +114,7 @@ func (c *cleanup) leaderWork() (func(context.Context) error, error) {
 	guarded := &deleter.Deleter{Client: c.cluster, Limiter: rate.NewLimiter(rate.Limit(c.deletesPerSecond), c.deleteBurst), Leading: c.elector.Leading}
 	policies := scheduler.Config{
 		Catalog: c.catalog, Cluster: c.cluster, Deleter: guarded, Env: env, Protection: protection,
-		Settings: func(ctx context.Context) (sweep.Settings, error) {
+		Settings: func(ctx context.Context) (cleanupplan.Settings, error) {
 			return c.scope.ReadSettings(ctx, c.cluster, c.rt.Namespace)
 		},
 		Record: c.events.Record, Metrics: scheduler.NewMetrics(c.rt.Metrics), Tracer: c.rt.Traces.Tracer(component), Log: c.rt.Log,

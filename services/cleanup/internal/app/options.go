@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 )
 
 type options struct {
 	storeAddrs            []string
-	scope                 sweep.Flags
+	scope                 cleanupplan.Flags
 	deletesPerSecond      float64
 	deleteBurst           int
 	ttlInterval, ttlGrace time.Duration

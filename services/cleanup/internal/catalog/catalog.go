@@ -15,7 +15,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -24,9 +24,9 @@ import (
 // Catalog follows the store.
 type Catalog struct {
 	policies   []*shelf[*Policy]
-	exceptions []*shelf[*sweep.Exception]
+	exceptions []*shelf[*cleanupplan.Exception]
 	globals    *shelf[*engine.Policy]
-	discovery  atomic.Pointer[sweep.Discovery]
+	discovery  atomic.Pointer[cleanupplan.Discovery]
 
 	honoursExceptions bool
 
@@ -36,9 +36,9 @@ type Catalog struct {
 }
 
 // New subscribes until ctx ends.
-func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Catalog {
+func New(ctx context.Context, store *storeclient.Client, flags *cleanupplan.Flags) *Catalog {
 	c := &Catalog{changed: make(chan struct{}, 1), discovered: make(chan struct{}, 1), honoursExceptions: len(flags.ExceptionNamespaces) > 0}
-	var shelves []interface{ follow(sweep.Discovery) }
+	var shelves []interface{ follow(cleanupplan.Discovery) }
 	changed := func() {
 		c.version.Add(1)
 		raise(c.changed)
@@ -52,14 +52,14 @@ func New(ctx context.Context, store *storeclient.Client, flags *sweep.Flags) *Ca
 			c.globals = newShelf(ctx, store, kind, compileGlobal, changed)
 			shelves = append(shelves, c.globals)
 		case engine.RoleException:
-			s := newShelf(ctx, store, kind, func(o storeclient.Object) *sweep.Exception {
-				return sweep.NewException(o.String(), o.JSON, flags.Honours(o.Namespace))
+			s := newShelf(ctx, store, kind, func(o storeclient.Object) *cleanupplan.Exception {
+				return cleanupplan.NewException(o.String(), o.JSON, flags.Honours(o.Namespace))
 			}, changed)
 			c.exceptions, shelves = append(c.exceptions, s), append(shelves, s)
 		}
 	}
 	store.WatchDiscovery(ctx, func(discovery storeclient.Discovery) {
-		resources := sweep.Discovery(discovery.Resources)
+		resources := cleanupplan.Discovery(discovery.Resources)
 		for _, s := range shelves {
 			s.follow(resources)
 		}
@@ -95,7 +95,7 @@ func (c *Catalog) Changed() <-chan struct{} { return c.changed }
 func (c *Catalog) Discovered() <-chan struct{} { return c.discovered }
 
 // Discovery is nil until the store has sent it.
-func (c *Catalog) Discovery() sweep.Discovery {
+func (c *Catalog) Discovery() cleanupplan.Discovery {
 	if discovery := c.discovery.Load(); discovery != nil {
 		return *discovery
 	}
@@ -143,12 +143,12 @@ func (c *Catalog) Fresh(p *Policy) error {
 }
 
 // Attachments returns the exceptions and GlobalContextEntries for a policy that compiled.
-func (c *Catalog) Attachments(p *Policy) (exceptions sweep.Exceptions, globals []*engine.Policy, err error) {
-	var all []*sweep.Exception
+func (c *Catalog) Attachments(p *Policy) (exceptions cleanupplan.Exceptions, globals []*engine.Policy, err error) {
+	var all []*cleanupplan.Exception
 	for _, s := range c.exceptions {
 		all = append(all, s.values()...)
 	}
-	exceptions, err = sweep.ExceptionsFor(p.Compiled.Info(), all)
+	exceptions, err = cleanupplan.ExceptionsFor(p.Compiled.Info(), all)
 	if p.usesGlobals || len(exceptions.Honoured) > 0 {
 		globals = slices.DeleteFunc(c.globals.values(), func(entry *engine.Policy) bool { return entry == nil })
 	}

@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/hold"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -32,7 +32,7 @@ type Policy struct {
 
 // NewPolicy compiles a streamed document.
 func NewPolicy(kind engine.Kind, object storeclient.Object) *Policy {
-	p := &Policy{Kind: kind, usesGlobals: sweep.MayUseGlobals(object.JSON)}
+	p := &Policy{Kind: kind, usesGlobals: cleanupplan.MayUseGlobals(object.JSON)}
 	if p.Problem = json.Unmarshal(object.JSON, p); p.Problem != nil {
 		return p
 	}

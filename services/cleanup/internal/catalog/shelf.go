@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -41,7 +41,7 @@ func newShelf[T any](ctx context.Context, store *storeclient.Client, kind engine
 }
 
 // follow moves to another version if the CRD does not serve the one in use.
-func (s *shelf[T]) follow(discovery sweep.Discovery) {
+func (s *shelf[T]) follow(discovery cleanupplan.Discovery) {
 	var served []string
 	for _, r := range discovery {
 		if r.Group == s.kind.Group && r.Plural == s.kind.Resource {

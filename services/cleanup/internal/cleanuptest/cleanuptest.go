@@ -21,8 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -44,8 +44,8 @@ func New(t *testing.T) *Cluster {
 }
 
 // Discovery serves Pods.
-func Discovery() sweep.Discovery {
-	return sweep.Discovery{{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true, Verbs: []string{"list", "watch", "delete"}}}
+func Discovery() cleanupplan.Discovery {
+	return cleanupplan.Discovery{{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true, Verbs: []string{"list", "watch", "delete"}}}
 }
 
 // Before has a hook see each request, such as "delete pods/shop/web", and fail it if it likes.
@@ -77,7 +77,7 @@ func (c *Cluster) Create(text string) []byte {
 	defer c.mu.Unlock()
 	object.SetUID(types.UID(fmt.Sprint("uid-", c.revision)))
 	object.SetCreationTimestamp(metav1.Now())
-	return c.store(path.Join(apikind.Plural(object.GetKind()), object.GetNamespace(), object.GetName()), object)
+	return c.store(path.Join(builtin.Plural(object.GetKind()), object.GetNamespace(), object.GetName()), object)
 }
 
 // Pod creates a Pod in the namespace shop, with further fields of its metadata.

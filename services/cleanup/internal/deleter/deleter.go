@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -43,7 +43,7 @@ type Deleter struct {
 }
 
 // Delete waits for its turn, then calls lastCheck, whose error it returns, and then sends the request.
-func (d *Deleter) Delete(ctx context.Context, c *sweep.Candidate, propagation *metav1.DeletionPropagation, lastCheck func() error) error {
+func (d *Deleter) Delete(ctx context.Context, c *cleanupplan.Candidate, propagation *metav1.DeletionPropagation, lastCheck func() error) error {
 	uid, version := c.GetUID(), c.GetResourceVersion()
 	if uid == "" || version == "" {
 		return apierrors.NewBadRequest("its API gives no UID and resourceVersion, so it cannot be deleted safely")

@@ -9,12 +9,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/hold"
-	"github.com/plimsoll-io/plimsoll/internal/spans"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
-	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
 var errStale = errors.New("the store's view is not fresh")
@@ -85,13 +85,13 @@ func (c *controller) try(ctx context.Context, t task, entry Entry) (again time.T
 		c.warn(object, "OverdueTTL", fmt.Sprintf("the TTL was over when it was set; remove the label %s before %s to keep the object", ttl.Label, end.UTC().Format(time.RFC3339)))
 		return end, nil
 	}
-	ctx, span := spans.Root(ctx, "expire", spans.About(t.name(), t.Namespace, t.Name)...)
-	defer func() { spans.End(span, err != nil) }()
+	ctx, span := tracing.Root(ctx, "expire", tracing.About(t.name(), t.Namespace, t.Name)...)
+	defer func() { tracing.End(span, err != nil) }()
 	switch err = c.Deleter.Delete(ctx, object, propagation, t.checkFresh); {
 	case err == nil:
 		c.Log.InfoContext(ctx, "deleted an object whose TTL was over", "object", object.String(), "uid", object.GetUID())
 		c.Metrics.objects.WithLabelValues(t.name(), "deleted").Inc()
-		spans.Observe(c.Metrics.delay, time.Since(deadline).Seconds(), span.SpanContext())
+		tracing.Observe(c.Metrics.delay, time.Since(deadline).Seconds(), span.SpanContext())
 	case errors.Is(err, deleter.ErrGone):
 		return again, nil
 	case !errors.Is(err, deleter.ErrChanged) && !errors.Is(err, deleter.ErrHeldBack) && ctx.Err() == nil:
@@ -108,7 +108,7 @@ func (t task) checkFresh() error {
 }
 
 // graceEnd is in the past unless the label was put on an existing object when it was overdue already.
-func (c *controller) graceEnd(object *sweep.Candidate, deadline time.Time, entry Entry) time.Time {
+func (c *controller) graceEnd(object *cleanupplan.Candidate, deadline time.Time, entry Entry) time.Time {
 	labelled := time.Now()
 	if entry.deadline == deadline.UnixMilli() {
 		labelled = time.UnixMilli(entry.seen)
@@ -136,7 +136,7 @@ func ownsLabel(manager metav1.ManagedFieldsEntry) bool {
 	return manager.FieldsV1 != nil && json.Unmarshal(manager.FieldsV1.GetRawBytes(), &owned) == nil && owned.Metadata.Labels["f:"+ttl.Label] != nil
 }
 
-func (c *controller) warn(object *sweep.Candidate, reason, message string) {
+func (c *controller) warn(object *cleanupplan.Candidate, reason, message string) {
 	c.Record(kube.Event{Warning: true, Reason: reason, Message: message, Object: kube.ObjectRef{
 		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID()),
 	}})

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -30,13 +30,13 @@ const (
 
 // Cluster is the part of kube.Client that expiry uses.
 type Cluster interface {
-	sweep.Scanner
+	cleanupplan.Scanner
 	May(ctx context.Context, user *authorizationv1.SubjectAccessReviewSpec, verb string, ref kube.Ref) (bool, error)
 }
 
 // Discovery is the part of catalog.Catalog that expiry reads.
 type Discovery interface {
-	Discovery() sweep.Discovery
+	Discovery() cleanupplan.Discovery
 	Discovered() <-chan struct{}
 }
 
@@ -53,7 +53,7 @@ type Config struct {
 	Discovery  Discovery
 	Cluster    Cluster
 	Deleter    *deleter.Deleter
-	Protection sweep.Protection
+	Protection cleanupplan.Protection
 	// Interval is how often the right to delete each resource is checked.
 	Interval time.Duration
 	// Grace is how long an existing object lives on after it is given a TTL that is overdue already.

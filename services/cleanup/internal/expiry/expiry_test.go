@@ -16,11 +16,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
-	"github.com/plimsoll-io/plimsoll/internal/ttl"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/cleanuptest"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
 // store is a view that holds what a test streams to it.
@@ -31,8 +31,8 @@ type store struct {
 	stale   bool
 }
 
-func (s *store) Discovery() sweep.Discovery  { return cleanuptest.Discovery() }
-func (s *store) Discovered() <-chan struct{} { return nil }
+func (s *store) Discovery() cleanupplan.Discovery { return cleanuptest.Discovery() }
+func (s *store) Discovered() <-chan struct{}      { return nil }
 
 func (s *store) Get(key storeclient.Key) (value Entry, found, fresh bool) {
 	s.mu.Lock()
@@ -74,7 +74,7 @@ func inBubble(t *testing.T, test func(rig)) {
 			},
 			Discovery: r.store, Cluster: r.Cluster, Interval: time.Minute, Grace: time.Minute,
 			Deleter:    &deleter.Deleter{Client: r.Cluster, Limiter: rate.NewLimiter(rate.Inf, 0), Leading: func() bool { return true }},
-			Protection: sweep.Protection{Namespaces: sweep.SystemNamespaces(), Managed: true},
+			Protection: cleanupplan.Protection{Namespaces: cleanupplan.SystemNamespaces(), Managed: true},
 			Record:     r.Record, Metrics: NewMetrics(prometheus.NewRegistry()), Log: slog.New(slog.DiscardHandler),
 		})
 		synctest.Wait()

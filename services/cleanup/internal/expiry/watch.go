@@ -8,11 +8,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/hold"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
-	"github.com/plimsoll-io/plimsoll/internal/ttl"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
 // Entry is what is kept of a labelled object.
@@ -27,7 +27,7 @@ type Entry struct {
 
 // watch is the labelled objects of one resource.
 type watch struct {
-	listing sweep.Listing
+	listing cleanupplan.Listing
 	close   context.CancelFunc
 	// view is set once opened is closed. A handler may queue a task before that.
 	view   View
@@ -36,7 +36,7 @@ type watch struct {
 
 func (w *watch) name() string { return w.listing.Resource.GroupResource().String() }
 
-func (c *controller) open(ctx context.Context, listing sweep.Listing) *watch {
+func (c *controller) open(ctx context.Context, listing cleanupplan.Listing) *watch {
 	listing.LabelSelector = ttl.Label
 	w := &watch{listing: listing, opened: make(chan struct{})}
 	defer close(w.opened)

@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -27,18 +27,18 @@ var errOutdated = errors.New("the verdict has waited too long")
 
 // Observer is told of each object that a sweep acts on.
 type Observer interface {
-	Deleted(*sweep.Candidate)
-	WouldDelete(*sweep.Candidate)
-	Undecided(c *sweep.Candidate, reason string)
-	Failed(*sweep.Candidate, error)
+	Deleted(*cleanupplan.Candidate)
+	WouldDelete(*cleanupplan.Candidate)
+	Undecided(c *cleanupplan.Candidate, reason string)
+	Failed(*cleanupplan.Candidate, error)
 }
 
 // Job is what a sweep needs.
 type Job struct {
 	Deletion *policy.Deletion
-	Listings []sweep.Listing
-	Selector *sweep.Selector
-	Cluster  sweep.Scanner
+	Listings []cleanupplan.Listing
+	Selector *cleanupplan.Selector
+	Cluster  cleanupplan.Scanner
 	Deleter  *deleter.Deleter
 	Observer Observer
 	// Current says, from memory, why the job may be out of date. It is asked before each deletion.
@@ -69,7 +69,7 @@ func Sweep(ctx context.Context, job Job) (Tally, error) {
 		}
 		s.Tally = earlier
 	}
-	err := s.each(ctx, func(listing sweep.Listing, c *sweep.Candidate) error {
+	err := s.each(ctx, func(listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
 		if _, found := s.counted[c.GetUID()]; s.counted != nil && !found {
 			return nil
 		}
@@ -82,7 +82,7 @@ func Sweep(ctx context.Context, job Job) (Tally, error) {
 func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error) {
 	s.counted = map[types.UID]struct{}{}
 	selected := s.DeletedBefore
-	err = s.each(ctx, func(_ sweep.Listing, c *sweep.Candidate) error {
+	err = s.each(ctx, func(_ cleanupplan.Listing, c *cleanupplan.Candidate) error {
 		if selected++; selected <= limit {
 			s.counted[c.GetUID()] = struct{}{}
 		}
@@ -93,7 +93,7 @@ func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error)
 		return false, err
 	case selected > limit:
 		s.OverCap, s.Unfinished = selected, false
-		s.Problems = []string{sweep.OverCap(selected, limit)}
+		s.Problems = []string{cleanupplan.OverCap(selected, limit)}
 		return false, nil
 	}
 	// A count with holes in it proves nothing.
@@ -101,10 +101,10 @@ func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error)
 }
 
 // each calls selected for every candidate that is to be deleted. An error from it ends the sweep.
-func (s *sweeper) each(ctx context.Context, selected func(sweep.Listing, *sweep.Candidate) error, observed bool) error {
+func (s *sweeper) each(ctx context.Context, selected func(cleanupplan.Listing, *cleanupplan.Candidate) error, observed bool) error {
 	for _, listing := range s.Listings {
 		var stop error
-		err := listing.Each(ctx, s.Cluster, s.Selector.MetadataOnly(), func(c *sweep.Candidate) error {
+		err := listing.Each(ctx, s.Cluster, s.Selector.MetadataOnly(), func(c *cleanupplan.Candidate) error {
 			s.Examined++
 			if stop = ctx.Err(); stop == nil && s.judge(ctx, c, observed) {
 				stop = selected(listing, c)
@@ -123,12 +123,12 @@ func (s *sweeper) each(ctx context.Context, selected func(sweep.Listing, *sweep.
 	return nil
 }
 
-func (s *sweeper) judge(ctx context.Context, c *sweep.Candidate, observed bool) (selected bool) {
+func (s *sweeper) judge(ctx context.Context, c *cleanupplan.Candidate, observed bool) (selected bool) {
 	verdict := s.Selector.Judge(ctx, c)
 	switch verdict.Decision {
-	case sweep.Protected:
+	case cleanupplan.Protected:
 		s.Protected++
-	case sweep.Undecided:
+	case cleanupplan.Undecided:
 		s.Undecided++
 		s.quote(c.String() + ": " + verdict.Reason)
 		if err := verdict.Unanswered; err != nil && !errors.Is(err, policy.ErrNotFound) && deleter.IsPassing(err) {
@@ -138,7 +138,7 @@ func (s *sweeper) judge(ctx context.Context, c *sweep.Candidate, observed bool) 
 			s.Observer.Undecided(c, verdict.Reason)
 		}
 	}
-	return verdict.Decision == sweep.Delete
+	return verdict.Decision == cleanupplan.Delete
 }
 
 func (s *sweeper) fail(doing string, err error) {
@@ -148,7 +148,7 @@ func (s *sweeper) fail(doing string, err error) {
 }
 
 // remove deletes an object that was just selected, or its later version if that is selected too.
-func (s *sweeper) remove(ctx context.Context, listing sweep.Listing, c *sweep.Candidate) error {
+func (s *sweeper) remove(ctx context.Context, listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
 	if s.Deletion.DryRun {
 		s.Deleted++
 		s.Observer.WouldDelete(c)
@@ -156,7 +156,7 @@ func (s *sweeper) remove(ctx context.Context, listing sweep.Listing, c *sweep.Ca
 	}
 	err := s.delete(ctx, c)
 	for try := 1; errors.Is(err, deleter.ErrChanged) && try < deleter.MaxTries; try++ {
-		var now *sweep.Candidate
+		var now *cleanupplan.Candidate
 		if now, err = listing.Find(ctx, s.Cluster, s.Selector.MetadataOnly(), c.GetNamespace(), c.GetName()); err != nil {
 			break
 		}
@@ -183,7 +183,7 @@ func (s *sweeper) remove(ctx context.Context, listing sweep.Listing, c *sweep.Ca
 	return nil
 }
 
-func (s *sweeper) delete(ctx context.Context, c *sweep.Candidate) error {
+func (s *sweeper) delete(ctx context.Context, c *cleanupplan.Candidate) error {
 	judged := time.Now()
 	return s.Deleter.Delete(ctx, c, s.Deletion.Propagation, func() error {
 		if s.inBatch++; s.inBatch >= batchSize || time.Since(s.confirmed) >= batchTime {

@@ -5,15 +5,15 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 )
 
 // job is everything, besides the policy, that a sweep is decided by.
 type job struct {
 	*worker
-	settings sweep.Settings
-	config   sweep.Config
-	plan     sweep.Plan
+	settings cleanupplan.Settings
+	config   cleanupplan.Config
+	plan     cleanupplan.Plan
 	version  uint64
 }
 
@@ -26,7 +26,7 @@ func (w *worker) prepare(ctx context.Context) (j *job, err error) {
 	if err := w.Catalog.Fresh(w.policy); err != nil {
 		return nil, err
 	}
-	j.config = sweep.Config{Policy: w.policy.Compiled, Env: w.Env, Protection: w.Protection}
+	j.config = cleanupplan.Config{Policy: w.policy.Compiled, Env: w.Env, Protection: w.Protection}
 	j.config.Env.Kinds = discovery
 	if j.config.Exceptions, j.config.Globals, err = w.Catalog.Attachments(w.policy); err != nil {
 		return nil, err

@@ -8,9 +8,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // Metrics has series for the policies that this replica runs, and none for an object or its namespace.
@@ -47,13 +47,13 @@ func valuesOf(p *catalog.Policy, more ...string) []string {
 	return append([]string{p.Kind.Kind, p.Metadata.Namespace, p.Metadata.Name}, more...)
 }
 
-func (m *Metrics) count(p *catalog.Policy, c *sweep.Candidate, result string) {
+func (m *Metrics) count(p *catalog.Policy, c *cleanupplan.Candidate, result string) {
 	m.objects.WithLabelValues(valuesOf(p, c.Ref().Resource.GroupResource().String(), result)...).Inc()
 }
 
 func (m *Metrics) finish(p *catalog.Policy, result string, took time.Duration, span trace.SpanContext) {
 	m.runs.WithLabelValues(valuesOf(p, result)...).Inc()
-	spans.Observe(m.duration, took.Seconds(), span)
+	tracing.Observe(m.duration, took.Seconds(), span)
 }
 
 func (m *Metrics) schedule(p *catalog.Policy, ready bool, last *metav1.Time, next time.Time) {

@@ -11,10 +11,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // observer turns one sweep into logs, Events, metrics and a trace.
@@ -29,7 +29,7 @@ type observer struct {
 	verb, done string
 }
 
-func (w *worker) observe(ctx context.Context, settings sweep.Settings) (context.Context, *observer) {
+func (w *worker) observe(ctx context.Context, settings cleanupplan.Settings) (context.Context, *observer) {
 	o := &observer{
 		worker: w, began: time.Now(), verb: "clean up", done: "cleaned up",
 		dryRun: w.policy.Compiled.Info().Deletion.DryRun, successEvents: settings.WantsSuccessEvents(),
@@ -39,7 +39,7 @@ func (w *worker) observe(ctx context.Context, settings sweep.Settings) (context.
 	}
 	ctx, o.span = w.Tracer.Start(ctx, "cleanup run", trace.WithNewRoot(),
 		trace.WithAttributes(attribute.String("cleanup.policy", w.policy.String()), attribute.Bool("cleanup.dry_run", o.dryRun)))
-	o.log = spans.Logger(w.log, o.span)
+	o.log = tracing.Logger(w.log, o.span)
 	return ctx, o
 }
 
@@ -47,7 +47,7 @@ func (o *observer) event(warning bool, reason, format string, args ...any) {
 	o.Record(kube.Event{Object: o.policy.Object(), Warning: warning, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
-func (o *observer) Deleted(c *sweep.Candidate) {
+func (o *observer) Deleted(c *cleanupplan.Candidate) {
 	o.log.Info("deleted an object", "object", c.String(), "uid", c.GetUID())
 	o.Metrics.count(o.policy, c, "deleted")
 	if o.successEvents {
@@ -55,18 +55,18 @@ func (o *observer) Deleted(c *sweep.Candidate) {
 	}
 }
 
-func (o *observer) WouldDelete(c *sweep.Candidate) {
+func (o *observer) WouldDelete(c *cleanupplan.Candidate) {
 	o.log.Info("a dry run would delete an object", "object", c.String(), "uid", c.GetUID())
 	o.Metrics.count(o.policy, c, "dry_run")
 	o.event(false, "DryRun", "would %s the target resource %s", o.verb, c)
 }
 
-func (o *observer) Undecided(c *sweep.Candidate, reason string) {
+func (o *observer) Undecided(c *cleanupplan.Candidate, reason string) {
 	o.log.Debug("kept an object on an error", "object", c.String(), "error", reason)
 	o.Metrics.count(o.policy, c, "undecided")
 }
 
-func (o *observer) Failed(c *sweep.Candidate, err error) {
+func (o *observer) Failed(c *cleanupplan.Candidate, err error) {
 	o.log.Warn("cannot delete an object", "object", c.String(), "error", err)
 	o.Metrics.count(o.policy, c, "failed")
 	o.event(true, "PolicyError", "failed to %s the target resource %s: %v", o.verb, c, err)

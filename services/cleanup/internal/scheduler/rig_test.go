@@ -19,10 +19,10 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/cleanuptest"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -46,8 +46,8 @@ type rig struct {
 	stop            func()
 	mu              sync.Mutex // guards the fields below
 	policies        []*catalog.Policy
-	exceptions      []*sweep.Exception
-	settings        sweep.Settings
+	exceptions      []*cleanupplan.Exception
+	settings        cleanupplan.Settings
 	lookupErr       error
 	lookups, answer int
 }
@@ -57,9 +57,9 @@ func inBubble(t *testing.T, pods string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Cluster: cleanuptest.New(t), t: t, spans: tracetest.NewSpanRecorder(), changed: make(chan struct{}, 1)}
 		r.config = Config{
-			Catalog: r, Cluster: r.Cluster, Env: policy.Env{Objects: r}, Protection: sweep.Protection{Namespaces: sweep.SystemNamespaces()},
+			Catalog: r, Cluster: r.Cluster, Env: policy.Env{Objects: r}, Protection: cleanupplan.Protection{Namespaces: cleanupplan.SystemNamespaces()},
 			Deleter: &deleter.Deleter{Client: r.Cluster, Limiter: rate.NewLimiter(1, 1), Leading: func() bool { return !r.deposed.Load() }},
-			Settings: func(context.Context) (settings sweep.Settings, _ error) {
+			Settings: func(context.Context) (settings cleanupplan.Settings, _ error) {
 				r.locked(func() { settings = r.settings })
 				return settings, nil
 			},
@@ -155,9 +155,9 @@ func (r *rig) failing(prefix string, err error) {
 	})
 }
 
-func (r *rig) Changed() <-chan struct{}   { return r.changed }
-func (r *rig) Discovery() sweep.Discovery { return cleanuptest.Discovery() }
-func (r *rig) Version() uint64            { return r.version.Load() }
+func (r *rig) Changed() <-chan struct{}         { return r.changed }
+func (r *rig) Discovery() cleanupplan.Discovery { return cleanuptest.Discovery() }
+func (r *rig) Version() uint64                  { return r.version.Load() }
 
 func (r *rig) Policies() (policies []*catalog.Policy) {
 	r.locked(func() { policies = r.policies })
@@ -171,15 +171,17 @@ func (r *rig) Fresh(*catalog.Policy) error {
 	return nil
 }
 
-func (r *rig) Attachments(p *catalog.Policy) (exceptions sweep.Exceptions, _ []*engine.Policy, err error) {
-	r.locked(func() { exceptions, err = sweep.ExceptionsFor(p.Compiled.Info(), r.exceptions) })
+func (r *rig) Attachments(p *catalog.Policy) (exceptions cleanupplan.Exceptions, _ []*engine.Policy, err error) {
+	r.locked(func() { exceptions, err = cleanupplan.ExceptionsFor(p.Compiled.Info(), r.exceptions) })
 	return exceptions, nil, err
 }
 
 func (r *rig) except(trusted bool, expression string) {
 	document := `{"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": {"name": "e", "namespace": "shop"},
 		"spec": {"policyRefs": [{"kind": "DeletingPolicy", "name": "p"}], "matchConditions": [{"name": "c", "expression": "` + expression + `"}]}}`
-	r.locked(func() { r.exceptions = []*sweep.Exception{sweep.NewException("e", []byte(document), trusted)} })
+	r.locked(func() {
+		r.exceptions = []*cleanupplan.Exception{cleanupplan.NewException("e", []byte(document), trusted)}
+	})
 	r.version.Add(1)
 }
 

@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -27,16 +27,16 @@ const concurrentSweeps = 3
 type Catalog interface {
 	Changed() <-chan struct{}
 	Policies() []*catalog.Policy
-	Discovery() sweep.Discovery
+	Discovery() cleanupplan.Discovery
 	Fresh(*catalog.Policy) error
-	Attachments(*catalog.Policy) (exceptions sweep.Exceptions, globals []*engine.Policy, err error)
+	Attachments(*catalog.Policy) (exceptions cleanupplan.Exceptions, globals []*engine.Policy, err error)
 	Version() uint64
 }
 
 // Cluster is the part of kube.Client that the scheduler uses.
 type Cluster interface {
-	sweep.Scanner
-	sweep.Getter
+	cleanupplan.Scanner
+	cleanupplan.Getter
 	Patch(ctx context.Context, ref kube.Ref, kind types.PatchType, patch, into any) error
 }
 
@@ -46,8 +46,8 @@ type Config struct {
 	Cluster    Cluster
 	Deleter    *deleter.Deleter
 	Env        policy.Env
-	Protection sweep.Protection
-	Settings   func(context.Context) (sweep.Settings, error)
+	Protection cleanupplan.Protection
+	Settings   func(context.Context) (cleanupplan.Settings, error)
 
 	Record  func(kube.Event)
 	Metrics *Metrics

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 )
 
 const (
@@ -52,7 +52,7 @@ func notReady(reason string, cause error) metav1.Condition {
 	return condition(readyType, false, reason, cause.Error())
 }
 
-func readiness(plan sweep.Plan, exceptions sweep.Exceptions) metav1.Condition {
+func readiness(plan cleanupplan.Plan, exceptions cleanupplan.Exceptions) metav1.Condition {
 	if warnings := slices.Concat(plan.Warnings(), exceptions.Warnings()); len(warnings) > 0 {
 		return condition(readyType, len(plan.Listings) > 0, "Warnings", strings.Join(warnings, "; "))
 	}

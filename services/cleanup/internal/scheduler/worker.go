@@ -10,9 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 )
 
 const (
@@ -135,7 +135,7 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 		// Another leader has run it since.
 		w.finished, w.result, w.attempts, w.deleted = last, nil, 0, 0
 	}
-	due := sweep.Due(w.policy.Compiled.Info(), &stored.Metadata, w.finished, w.started)
+	due := cleanupplan.Due(w.policy.Compiled.Info(), &stored.Metadata, w.finished, w.started)
 	j, err := w.prepare(ctx)
 	if err != nil {
 		return next, errors.Join(err, w.report(ctx, stored, notReady("Paused", err), due))
@@ -174,7 +174,7 @@ func (w *worker) attempt(ctx context.Context, j *job) error {
 	}
 	ctx, o := w.observe(ctx, j.settings)
 	tally, err := run.Sweep(ctx, run.Job{
-		Deletion: w.policy.Compiled.Info().Deletion, Listings: j.plan.Listings, Selector: sweep.NewSelector(j.config),
+		Deletion: w.policy.Compiled.Info().Deletion, Listings: j.plan.Listings, Selector: cleanupplan.NewSelector(j.config),
 		Cluster: w.Cluster, Deleter: w.Deleter, Observer: o, Current: j.current, Confirm: j.confirm, DeletedBefore: w.deleted,
 	})
 	if err == nil && tally.Unfinished && w.attempts+1 < maxAttempts {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"sync"
 
-	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/controller"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/keyring"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/reconcile"
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/scope"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -75,7 +75,7 @@ func (o *options) connect(rt *service.Runtime) (*kube.Client, *storeclient.Clien
 	if err != nil {
 		return nil, nil, err
 	}
-	access.Enable(config)
+	scope.Enable(config)
 	cluster, err := kube.New(config)
 	if err != nil {
 		return nil, nil, err

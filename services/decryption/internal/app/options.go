@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
-	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/reconcile"
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/scope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -58,12 +58,12 @@ func (o *options) register(flags *pflag.FlagSet) {
 func (o *options) check() error {
 	for i, name := range o.settings.TrustedNamespaces {
 		name = strings.TrimSpace(name)
-		if o.settings.TrustedNamespaces[i] = name; name != access.Everywhere && len(validation.IsDNS1123Label(name)) > 0 {
+		if o.settings.TrustedNamespaces[i] = name; name != scope.Everywhere && len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("--trusted-namespaces: %q is neither a namespace name nor *", name)
 		}
 	}
 	// Whoever may create namespaces can make one of that name, and must not be able to stop everyone's work from it.
-	if !o.lockFlag.Changed && access.Trusts(o.settings.TrustedNamespaces, razeeNamespace) {
+	if !o.lockFlag.Changed && scope.Trusts(o.settings.TrustedNamespaces, razeeNamespace) {
 		o.lock = razeeLock
 	}
 	namespace, name, _ := strings.Cut(o.lock, "/")

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/scope"
 )
 
 func TestBadFlagsAreRefusedByName(t *testing.T) {
@@ -57,7 +57,7 @@ func TestRazeesNamespaceCountsOnlyIfItIsNamed(t *testing.T) {
 		if err := errors.Join(flags.Parse(strings.Fields("--store-addr=store:1 "+line)), o.check()); err != nil {
 			t.Fatal(err)
 		}
-		if got := fmt.Sprintf("%t %s", access.Trusts(o.settings.TrustedNamespaces, "razeedeploy"), o.settings.Lock.Name); got != want {
+		if got := fmt.Sprintf("%t %s", scope.Trusts(o.settings.TrustedNamespaces, "razeedeploy"), o.settings.Lock.Name); got != want {
 			t.Errorf("%q: trusted and lock are %q, want %q", line, got, want)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -68,7 +68,7 @@ func resultOf(action Action, object metav1.Object) Result {
 
 // Apply makes an object match wanted, which it modifies. entry is nil unless the inventory has the object.
 // It calls announce before it creates the object, or first writes to one that the inventory lacks.
-func (w Writer) Apply(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, entry *encrypted.Entry, announce func() error) (Result, error) {
+func (w Writer) Apply(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, entry *razee.Entry, announce func() error) (Result, error) {
 	wanted.SetNamespace(ref.Namespace)
 	w.prepare(wanted.Object)
 	mode := setting(wanted.GetLabels(), "mode")
@@ -92,7 +92,7 @@ func (w Writer) Apply(ctx context.Context, ref kube.Ref, wanted *unstructured.Un
 }
 
 // TakeOver marks a child of razee's as the parent's and strips its plaintext annotations. It needs no key.
-func (w Writer) TakeOver(ctx context.Context, ref kube.Ref, entry encrypted.Entry) (Result, error) {
+func (w Writer) TakeOver(ctx context.Context, ref kube.Ref, entry razee.Entry) (Result, error) {
 	return w.withLive(ctx, ref, func(live *unstructured.Unstructured) (Result, error) {
 		switch {
 		case live == nil:
@@ -105,7 +105,7 @@ func (w Writer) TakeOver(ctx context.Context, ref kube.Ref, entry encrypted.Entr
 }
 
 // Delete removes a child, unless its UID is among those in use: one object has a path for each API version.
-func (w Writer) Delete(ctx context.Context, ref kube.Ref, entry encrypted.Entry, inUse map[string]bool) (Result, error) {
+func (w Writer) Delete(ctx context.Context, ref kube.Ref, entry razee.Entry, inUse map[string]bool) (Result, error) {
 	return w.withLive(ctx, ref, func(live *unstructured.Unstructured) (Result, error) {
 		if live == nil {
 			return Result{Action: Absent}, nil

@@ -14,9 +14,9 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/property"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 func TestParsePath(t *testing.T) {
@@ -54,7 +54,7 @@ func merged(object, patch map[string]any) (result map[string]any) {
 }
 
 func TestAPatchLeavesExactlyTheWantedFieldsAndThoseOfOthers(t *testing.T) {
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		before, wanted, theirs := tree(t, 2), tree(t, 2), map[string]any{"theirs": tree(t, 1)}
 		live := merged(before, theirs)
 		patch, changes := parseFields(fieldsOf(before).String()).mergePatch(wanted, live, fieldPath{})
@@ -79,25 +79,25 @@ func object(text string) *unstructured.Unstructured {
 const ours = "annotations: {plimsoll.io/encrypted-resource: shop/p}"
 
 func TestClaim(t *testing.T) {
-	const razee, controlled = "annotations: {deploy.razee.io/last-applied-configuration: '{}'}", "ownerReferences: [{uid: o, controller: true}]"
+	const applied, controlled = "annotations: {deploy.razee.io/last-applied-configuration: '{}'}", "ownerReferences: [{uid: o, controller: true}]"
 	for name, c := range map[string]struct {
 		live        string
 		wanted      *unstructured.Unstructured
-		entry       *encrypted.Entry
+		entry       *razee.Entry
 		adopt, mine bool
 	}{
 		"marked":                 {ours, object(""), nil, false, true},
 		"unmarked":               {"", object(""), nil, false, false},
-		"only announced":         {"", object(""), &encrypted.Entry{Pending: true}, false, false},
-		"its mark removed":       {"", object(""), &encrypted.Entry{UID: "u"}, false, true},
-		"replaced":               {"", object(""), &encrypted.Entry{UID: "old"}, false, false},
-		"handed to another":      {"annotations: {plimsoll.io/encrypted-resource: shop/q}", object(""), &encrypted.Entry{UID: "u"}, true, false},
+		"only announced":         {"", object(""), &razee.Entry{Pending: true}, false, false},
+		"its mark removed":       {"", object(""), &razee.Entry{UID: "u"}, false, true},
+		"replaced":               {"", object(""), &razee.Entry{UID: "old"}, false, false},
+		"handed to another":      {"annotations: {plimsoll.io/encrypted-resource: shop/q}", object(""), &razee.Entry{UID: "u"}, true, false},
 		"adopted":                {"", object(""), nil, true, true},
-		"controlled":             {controlled, object(""), &encrypted.Entry{}, true, false},
-		"controlled as asked":    {controlled, object(controlled), &encrypted.Entry{}, false, true},
-		"razee's":                {razee, nil, &encrypted.Entry{}, false, true},
-		"another razee parent's": {razee, object(""), nil, false, false},
-		"only in the status":     {"", nil, &encrypted.Entry{}, true, false},
+		"controlled":             {controlled, object(""), &razee.Entry{}, true, false},
+		"controlled as asked":    {controlled, object(controlled), &razee.Entry{}, false, true},
+		"razee's":                {applied, nil, &razee.Entry{}, false, true},
+		"another razee parent's": {applied, object(""), nil, false, false},
+		"only in the status":     {"", nil, &razee.Entry{}, true, false},
 	} {
 		if refusal := (Writer{Parent: "shop/p", Adopt: c.adopt}).claim(object(c.live), c.wanted, c.entry); (refusal == nil) != c.mine {
 			t.Errorf("%s: got %v", name, refusal)
@@ -135,14 +135,14 @@ func TestWritesAreConditional(t *testing.T) {
 	w := Writer{Client: server, Parent: "shop/p"}
 	wanted := object("labels: {deploy.razee.io/mode: StrategicMergePatch}")
 	wanted.SetResourceVersion("")
-	if result, err := w.Apply(t.Context(), kube.Ref{}, wanted, &encrypted.Entry{}, nil); result.Action != Updated || err != nil {
+	if result, err := w.Apply(t.Context(), kube.Ref{}, wanted, &razee.Entry{}, nil); result.Action != Updated || err != nil {
 		t.Errorf("got %+v, %v", result, err)
 	}
 	for want, c := range map[Action]struct {
 		uid   string
 		inUse bool
 	}{Deleted: {"u", false}, Foreign: {"old", false}, Unchanged: {"u", true}} {
-		if result, err := w.Delete(t.Context(), kube.Ref{}, encrypted.Entry{UID: c.uid}, map[string]bool{"u": c.inUse}); result.Action != want || err != nil {
+		if result, err := w.Delete(t.Context(), kube.Ref{}, razee.Entry{UID: c.uid}, map[string]bool{"u": c.inUse}); result.Action != want || err != nil {
 			t.Errorf("%+v: got %+v, %v", c, result, err)
 		}
 	}

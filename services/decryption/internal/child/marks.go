@@ -8,9 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 )
 
 const (
@@ -102,7 +102,7 @@ func withLeaks(fields fieldSet) fieldSet {
 }
 
 // claim says why an object is not the parent's to write, or returns nil. wanted is nil if the plaintext is not at hand.
-func (w Writer) claim(live, wanted *unstructured.Unstructured, entry *encrypted.Entry) *problem.Error {
+func (w Writer) claim(live, wanted *unstructured.Unstructured, entry *razee.Entry) *problem.Error {
 	switch owner := live.GetAnnotations()[ownerAnnotation]; {
 	case owner == w.Parent:
 		return nil

@@ -20,13 +20,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/spans"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/child"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/reconcile"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/track"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 const (
@@ -71,7 +71,7 @@ type summary struct {
 // New follows the parents until ctx ends.
 func New(ctx context.Context, config Config) *Controller {
 	c := &Controller{config: config, seed: maphash.MakeSeed(), digests: map[storeclient.Key]uint64{}}
-	subscription := storeclient.Subscription{Group: encrypted.Group, Version: encrypted.Version, Resource: encrypted.Plural, Reason: "parents"}
+	subscription := storeclient.Subscription{Group: razee.Group, Version: razee.Version, Resource: razee.Plural, Reason: "parents"}
 	for _, field := range []string{"uid", "generation", "deletionTimestamp", "labels", "finalizers"} {
 		subscription.Fields = append(subscription.Fields, []string{"metadata", field})
 	}
@@ -179,10 +179,10 @@ func (c *Controller) awaitFresh(term context.Context) bool {
 func (c *Controller) work(term context.Context, q queue, tracker *track.Tracker, key storeclient.Key) {
 	defer q.Done(key)
 	marks := tracker.Begin(key)
-	ctx, span := spans.Root(term, "decrypt", spans.About(encrypted.Plural+"."+encrypted.Group, key.Namespace, key.Name)...)
+	ctx, span := tracing.Root(term, "decrypt", tracing.About(razee.Plural+"."+razee.Group, key.Namespace, key.Name)...)
 	outcome := c.config.Reconciler.Reconcile(ctx, key, marks)
 	span.SetAttributes(attribute.String("decryption.reason", string(outcome.Reason)))
-	spans.End(span, outcome.Retry)
+	tracing.End(span, outcome.Retry)
 	watched := marks.End()
 	c.metrics.observe(key, outcome)
 	if outcome.Retry {

@@ -19,11 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/lru"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
-	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/scope"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/track"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -92,8 +92,8 @@ func New(config Config) *Keyring {
 }
 
 // Open returns the key that auth describes, and marks the Secrets that it comes from.
-func (k *Keyring) Open(ctx context.Context, auth encrypted.Auth, scope access.Scope, marks *track.Pass) (Key, *problem.Error) {
-	if (auth.PrivateKey == "") == (auth.PrivateKeyRef == encrypted.Reference{}) {
+func (k *Keyring) Open(ctx context.Context, auth razee.Auth, scope scope.Scope, marks *track.Pass) (Key, *problem.Error) {
+	if (auth.PrivateKey == "") == (auth.PrivateKeyRef == razee.Reference{}) {
 		return Key{}, problem.New(problem.KeyInvalid, "Failed to read privateKey: spec.auth needs exactly one of privateKey and privateKeyRef")
 	}
 	key, failure := k.load(ctx, auth.PrivateKey, auth.PrivateKeyRef, scope, marks)
@@ -151,9 +151,9 @@ func (k *Keyring) unlock(source value, passphrase []byte) (key Key, _ *problem.E
 	return key, nil
 }
 
-func (k *Keyring) load(ctx context.Context, inline string, reference encrypted.Reference, scope access.Scope, marks *track.Pass) (value, *problem.Error) {
-	if inline != "" || reference == (encrypted.Reference{}) {
-		data, err := encrypted.Decode(inline)
+func (k *Keyring) load(ctx context.Context, inline string, reference razee.Reference, scope scope.Scope, marks *track.Pass) (value, *problem.Error) {
+	if inline != "" || reference == (razee.Reference{}) {
+		data, err := razee.Decode(inline)
 		if err != nil {
 			return value{}, problem.New(problem.KeyInvalid, "%v", err)
 		}
@@ -171,7 +171,7 @@ func (k *Keyring) load(ctx context.Context, inline string, reference encrypted.R
 	return k.read(ctx, ref, entry, scope, marks.Input(ref))
 }
 
-func (k *Keyring) read(ctx context.Context, ref kube.Ref, entry encrypted.SecretKey, scope access.Scope, mark *track.Mark) (value, *problem.Error) {
+func (k *Keyring) read(ctx context.Context, ref kube.Ref, entry razee.SecretKey, scope scope.Scope, mark *track.Mark) (value, *problem.Error) {
 	// An impersonated user's right to the Secret is the API server's to check, each time.
 	if kept, found := recall[value](k.values, entry); found && scope.User == "" && mark.Is(kept.version) {
 		mark.Saw(kept.version)

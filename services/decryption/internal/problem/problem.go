@@ -17,7 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/hold"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 )
 
 // Reason is that of the Ready condition.

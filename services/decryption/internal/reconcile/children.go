@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/child"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -57,7 +57,7 @@ func (p *pass) apply(ctx context.Context, children []wanted) (inUse map[string]b
 	inUse = make(map[string]bool, len(children))
 	before := maps.Clone(p.inventory)
 	for i, w := range children {
-		var entry *encrypted.Entry
+		var entry *razee.Entry
 		if known, listed := before[w.path]; listed {
 			entry = &known
 		}
@@ -115,8 +115,8 @@ func (p *pass) announce(ctx context.Context, children []wanted) error {
 	return err
 }
 
-func (p *pass) entry(w wanted, uid string, pending bool) encrypted.Entry {
-	return encrypted.Entry{Reconcile: w.reconcile, User: cmp.Or(p.scope.User, encrypted.OwnIdentity), UID: uid, Pending: pending}
+func (p *pass) entry(w wanted, uid string, pending bool) razee.Entry {
+	return razee.Entry{Reconcile: w.reconcile, User: cmp.Or(p.scope.User, razee.OwnIdentity), UID: uid, Pending: pending}
 }
 
 // note leaves the entry of a child that failed as it is: a write that timed out may yet have happened.
@@ -153,7 +153,7 @@ func (p *pass) prune(ctx context.Context, children []wanted, inUse map[string]bo
 		}
 		if err != nil {
 			failure := problem.Of(err)
-			entry.Action, entry.State, entry.Error = "delete", "fail", encrypted.Text(failure.Message)
+			entry.Action, entry.State, entry.Error = "delete", "fail", razee.Text(failure.Message)
 			p.inventory[path] = entry
 			p.fail(failure.While("Failed to delete child %q", path))
 			continue

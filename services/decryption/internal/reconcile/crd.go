@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -17,7 +17,7 @@ func (p *pass) goesWithCRD(ctx context.Context) (bool, error) {
 	var crd metav1.PartialObjectMetadata
 	err := p.Client.Get(ctx, kube.Ref{
 		Resource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		Name:     encrypted.Plural + "." + encrypted.Group,
+		Name:     razee.Plural + "." + razee.Group,
 	}, &crd)
 	if apierrors.IsNotFound(err) {
 		return true, nil

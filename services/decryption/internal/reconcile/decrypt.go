@@ -8,12 +8,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/child"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/keyring"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
@@ -79,7 +79,7 @@ func (p *pass) tooLarge() *problem.Error {
 
 func (p *pass) open(key keyring.Key, entry string, left *allowance) ([]manifest.Document, *problem.Error) {
 	var text []byte
-	message, err := encrypted.Decode(entry)
+	message, err := razee.Decode(entry)
 	if err == nil {
 		text, err = key.Decrypt(message, left.bytes, key.Signers...)
 	}

@@ -19,12 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/services/decryption/internal/access"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/child"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/keyring"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/services/decryption/internal/scope"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/track"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -70,12 +70,12 @@ type Outcome struct {
 type pass struct {
 	*Reconciler
 	ref    kube.Ref
-	parent encrypted.Resource // its version and status are those last stored
+	parent razee.Resource // its version and status are those last stored
 	marks  *track.Pass
-	scope  access.Scope
+	scope  scope.Scope
 	writer child.Writer
 
-	inventory map[string]encrypted.Entry
+	inventory map[string]razee.Entry
 	failures  []*problem.Error
 	counts    map[child.Action]int
 	paused    []string
@@ -86,8 +86,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, key storeclient.Key, marks *
 	// At a low enough level client-go logs the bodies of requests.
 	ctx = klog.NewContext(ctx, klog.Logger{})
 	p := &pass{
-		Reconciler: r, marks: marks, inventory: map[string]encrypted.Entry{}, counts: map[child.Action]int{},
-		ref: kube.Ref{Resource: encrypted.GroupVersionResource(), Namespace: key.Namespace, Name: key.Name},
+		Reconciler: r, marks: marks, inventory: map[string]razee.Entry{}, counts: map[child.Action]int{},
+		ref: kube.Ref{Resource: razee.GroupVersionResource(), Namespace: key.Namespace, Name: key.Name},
 	}
 	outcome, err := p.run(ctx)
 	switch {
@@ -119,7 +119,7 @@ func (p *pass) run(ctx context.Context) (Outcome, error) {
 	maps.Copy(p.inventory, p.parent.Status.Children)
 	p.writer = child.Writer{Client: p.Client, Parent: p.ref.Namespace + "/" + p.ref.Name, ParentLabels: metadata.Labels, Adopt: p.Adopt}
 	var refusal *problem.Error
-	p.scope, refusal = access.ScopeOf(&p.parent, p.TrustedNamespaces)
+	p.scope, refusal = scope.ScopeOf(&p.parent, p.TrustedNamespaces)
 
 	switch lock := p.checkLock(ctx); {
 	case lock != nil:
@@ -227,7 +227,7 @@ func (p *pass) set(ctx context.Context, subresource, field string, value any) er
 	ref.Subresource = subresource
 	var stored metav1.PartialObjectMetadata
 	// The parent is always written with the service's own rights.
-	switch err := p.Client.Patch(access.Scope{}.Acting(ctx), ref, types.JSONPatchType, patch, &stored); {
+	switch err := p.Client.Patch(scope.Scope{}.Acting(ctx), ref, types.JSONPatchType, patch, &stored); {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		return errOvertaken
 	case err != nil:

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/child"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -30,7 +30,7 @@ func (p *pass) report(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	metadata, before, ready := p.parent.Metadata, p.parent.Status, p.ready()
-	status := encrypted.Status{ObservedGeneration: metadata.Generation, Conditions: slices.Clone(before.Conditions), Logs: p.razeeLogs()}
+	status := razee.Status{ObservedGeneration: metadata.Generation, Conditions: slices.Clone(before.Conditions), Logs: p.razeeLogs()}
 	if len(p.inventory) > 0 {
 		status.Children = p.inventory
 	}
@@ -62,7 +62,7 @@ func (p *pass) report(ctx context.Context) (Outcome, error) {
 	return Outcome{Reason: problem.Reason(ready.Reason), Retry: retry}, nil
 }
 
-func (p *pass) store(ctx context.Context, status encrypted.Status) error {
+func (p *pass) store(ctx context.Context, status razee.Status) error {
 	err := p.set(ctx, "status", "/status", status)
 	if err == nil {
 		p.parent.Status = status
@@ -121,7 +121,7 @@ func (p *pass) razeeLogs() map[string]map[string]json.RawMessage {
 func (p *pass) event(warning bool, reason, message string) {
 	p.Record(kube.Event{
 		Object: kube.ObjectRef{
-			APIVersion: encrypted.APIVersion, Kind: encrypted.Kind, Namespace: p.ref.Namespace, Name: p.ref.Name, UID: string(p.parent.Metadata.UID),
+			APIVersion: razee.APIVersion, Kind: razee.Kind, Namespace: p.ref.Namespace, Name: p.ref.Name, UID: string(p.parent.Metadata.UID),
 		},
 		Warning: warning, Reason: reason, Message: message,
 	})

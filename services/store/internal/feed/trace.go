@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/spans"
+	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
 // change is the trace of one object on its way into a feed's views. It begins only if a traced view finds the object
@@ -21,8 +21,8 @@ func (c *change) note(target Target, v *view, key string, object *Object) {
 	if c.span == nil {
 		resource := schema.GroupResource{Group: target.Group, Resource: target.Resource}
 		var ctx context.Context
-		ctx, c.span = spans.Root(context.Background(), "change", spans.About(resource.String(), object.Namespace, object.Name)...)
-		c.parent = spans.Parent(ctx)
+		ctx, c.span = tracing.Root(context.Background(), "change", tracing.About(resource.String(), object.Namespace, object.Name)...)
+		c.parent = tracing.Parent(ctx)
 	}
 	if c.parent == "" {
 		delete(v.traces, key)

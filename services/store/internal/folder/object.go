@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/projection"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
 
@@ -83,9 +83,9 @@ func newObject(d manifest.Document) (*object, error) {
 			APIVersion: d.APIVersion, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name, JSON: d.JSON,
 			Origin: &storev1.Origin{File: validName(d.File), Line: uint32(d.Line), Source: d.Source},
 		},
-		groupResource: groupResource{gv.Group, apikind.Plural(d.Kind)}, version: gv.Version, labels: head.Metadata.Labels,
+		groupResource: groupResource{gv.Group, builtin.Plural(d.Kind)}, version: gv.Version, labels: head.Metadata.Labels,
 	}
-	if clusterScoped, builtIn := apikind.Scope(gv.WithKind(d.Kind).GroupKind()); builtIn && !clusterScoped && d.Namespace == "" {
+	if clusterScoped, builtIn := builtin.Scope(gv.WithKind(d.Kind).GroupKind()); builtIn && !clusterScoped && d.Namespace == "" {
 		if err := o.putInDefault(); err != nil {
 			return fail("metadata", err)
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 func TestTrim(t *testing.T) {
@@ -90,7 +90,7 @@ func TestTrimAgreesWithDecoding(t *testing.T) {
 		inner := values(depth - 1)
 		return rapid.OneOf(rapid.MapOfN(keys, inner, 0, 3).AsAny(), rapid.SliceOfN(inner, 0, 3).AsAny(), scalar)
 	}
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		object := rapid.MapOfN(keys, values(3), 0, 4).Draw(t, "object")
 		paths := rapid.SliceOfN(rapid.SliceOfN(keys, 1, 3), 1, 4).Draw(t, "paths")
 		encoded, _ := json.MarshalIndent(object, "", " ")

@@ -14,10 +14,10 @@ import (
 	"github.com/google/cel-go/ext"
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 // allocated counts all that f allocates, garbage included.
@@ -140,7 +140,7 @@ func TestOperatorsAgreeWithPlainCEL(t *testing.T) {
 		t.Fatal(err)
 	}
 	request := creating(t, pod)
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		for range 4 {
 			inner := expand(t, languageTemplates(), languageLeaves(), 2)
 			expression := "cel.bind(x, 'app', dyn(" + inner + ") == " + rapid.SampledFrom([]string{"true", "dyn(" + inner + ")"}).Draw(t, "other") + ")"
@@ -200,7 +200,7 @@ func TestAnyExpressionGivesAnAnswer(t *testing.T) {
 		"listObjToMap($, $, $, $)", "resource.List($, $, $, $)", "resource.Get($, $, $)", "http.Post($, $, $)", "math.round($, $)", "$.orValue($)",
 		"{$: $}", "$.transformMapEntry(k, x, $)", "[JSONPatch{op: 'add', path: '/spec/a', value: $}]", "Object{spec: $}")
 	request := creating(t, pod)
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		for range 3 {
 			survive(t, "cel.bind(x, object, "+expand(t, templates, languageLeaves(), 3)+")", request)
 		}

@@ -9,9 +9,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 func describeReads(queries []policy.Query) string {
@@ -99,7 +99,7 @@ func TestProjectionNeverChangesAResult(t *testing.T) {
 		"has($.team)", "$.size()", "$.map(x, $)", "$.filter(x, has(x.data))", "$.exists(x, $ == $)", "$.transformList(i, x, $)", "[$]", "$ + $",
 		"cel.bind(x, $, $)", "has($.data) ? $ : $", "{'data': $}", "'team' in $", "$.?nope.orValue($)", "[?$.?data]",
 	}
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		for i := range 5 {
 			shown := "json.marshal(cel.bind(x, variables.one, " + expand(t, templates, leaves, 3) + "))"
 			annotations := []any{map[string]any{"key": fmt.Sprint(i), "valueExpression": shown}}

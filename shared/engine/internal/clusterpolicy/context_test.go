@@ -8,17 +8,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // showing returns a policy that fails with the value of v, or gives the error of loading it.
 func showing(entries string) string {
-	return rig.PodRule(`context: [` + entries + `], preconditions: [{key: "={{ v }}", operator: Equals, value: "*"}], validate: {message: "={{ v }}", deny: {}}`)
+	return enginetest.PodRule(`context: [` + entries + `], preconditions: [{key: "={{ v }}", operator: Equals, value: "*"}], validate: {message: "={{ v }}", deny: {}}`)
 }
 
-func stocked(t *testing.T) *rig.Cluster {
-	return rig.NewCluster(t, shop,
+func stocked(t *testing.T) *enginetest.Cluster {
+	return enginetest.NewCluster(t, shop,
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: limits, namespace: shop}, data: {max: "3"}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: a, namespace: shop, labels: {app: web}}, spec: {type: NodePort}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: b, namespace: bank}, spec: {type: ClusterIP}}`)
@@ -53,9 +53,9 @@ func TestContextEntriesAndWhatTheyCache(t *testing.T) {
 		},
 		{`{name: v, apiCall: {urlPath: /api/v1/namespaces/shop/services/lost, jmesPath: spec, default: none}}`, "=none", "services shop/lost? [[metadata name] [spec]]"},
 	} {
-		cluster, compiled := stocked(t), rig.Compile(t, showing(c.entries))
-		results := rig.Set(t, showing(c.entries)).Validate(t.Context(), rig.Create(t, rig.Pod(`note: "' || 'x"`)), cluster.Env())
-		expect(t, c.entries, rig.Verdicts(results), "fail: "+c.want)
+		cluster, compiled := stocked(t), enginetest.Compile(t, showing(c.entries))
+		results := enginetest.Set(t, showing(c.entries)).Validate(t.Context(), enginetest.Create(t, enginetest.Pod(`note: "' || 'x"`)), cluster.Env())
+		expect(t, c.entries, enginetest.Verdicts(results), "fail: "+c.want)
 		expect(t, c.entries, describe(compiled.Info().Reads), c.cached)
 		for _, query := range cluster.Queries {
 			if !slices.ContainsFunc(compiled.Info().Reads, func(read policy.Query) bool { return read.Covers(query) }) {
@@ -67,7 +67,7 @@ func TestContextEntriesAndWhatTheyCache(t *testing.T) {
 
 func TestADefaultDoesNotCoverAVariableInTheExpression(t *testing.T) {
 	document := showing(`{name: v, variable: {jmesPath: "request.name == '{{ request.lost }}'", default: d}}`)
-	expect(t, "outcome", rig.Outcomes(validate(t, document, rig.Create(t, rig.Pod("")))), "error")
+	expect(t, "outcome", enginetest.Outcomes(validate(t, document, enginetest.Create(t, enginetest.Pod("")))), "error")
 }
 
 func TestWhatIsNeverCached(t *testing.T) {
@@ -79,10 +79,10 @@ func TestWhatIsNeverCached(t *testing.T) {
 		showing(`{name: v, apiCall: {urlPath: "/api/v1/{{ request.name }}"}}`),
 		showing(`{name: v, apiCall: {urlPath: "/api/v1/pods?fieldSelector=spec.nodeName=a"}}`),
 	} {
-		expect(t, document, describe(rig.Compile(t, document).Info().Reads), "")
+		expect(t, document, describe(enginetest.Compile(t, document).Info().Reads), "")
 	}
 	cluster := stocked(t)
-	if rig.Set(t, live).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env()); !cluster.Queries[0].Live {
+	if enginetest.Set(t, live).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env()); !cluster.Queries[0].Live {
 		t.Error("an annotated policy's read may come from the cache")
 	}
 }
@@ -90,7 +90,7 @@ func TestWhatIsNeverCached(t *testing.T) {
 func TestEntriesLoadOnceAndOnlyIfUsed(t *testing.T) {
 	cluster := stocked(t)
 	document := showing(`{name: unused, apiCall: {urlPath: /api/v1/pods}}, {name: v, apiCall: {urlPath: /api/v1/services}}`)
-	rig.Set(t, document).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())
+	enginetest.Set(t, document).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
 	expect(t, "reads", describe(cluster.Queries), "services /? []")
 }
 
@@ -102,8 +102,8 @@ func TestCalls(t *testing.T) {
 	} {
 		cluster := stocked(t)
 		cluster.Answer = map[string]any{"ok": true}
-		results := rig.Set(t, showing("{name: v, "+entry+"}")).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())
-		expect(t, entry, rig.Verdicts(results)+fmt.Sprint(cluster.Calls), "fail: =true["+want+"]")
+		results := enginetest.Set(t, showing("{name: v, "+entry+"}")).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
+		expect(t, entry, enginetest.Verdicts(results)+fmt.Sprint(cluster.Calls), "fail: =true["+want+"]")
 	}
 }
 
@@ -111,9 +111,9 @@ func TestAVariableCannotRedirectACall(t *testing.T) {
 	document := showing(`{name: v, apiCall: {urlPath: "/api/v1/namespaces/shop/services/{{ request.object.spec.name }}"}}`)
 	for _, name := range []string{"a/proxy/admin", "../secrets/key", "%2e%2e/secrets/key", "a?watch=1", "a?export=1"} {
 		cluster := stocked(t)
-		results := rig.Set(t, document).Validate(t.Context(), rig.Create(t, rig.Pod(`name: "`+name+`"`)), cluster.Env())
-		if rig.Outcomes(results) != "error" || len(cluster.Calls)+len(cluster.Queries) > 0 {
-			t.Errorf("%s: %s, after %v %v", name, rig.Verdicts(results), cluster.Calls, cluster.Queries)
+		results := enginetest.Set(t, document).Validate(t.Context(), enginetest.Create(t, enginetest.Pod(`name: "`+name+`"`)), cluster.Env())
+		if enginetest.Outcomes(results) != "error" || len(cluster.Calls)+len(cluster.Queries) > 0 {
+			t.Errorf("%s: %s, after %v %v", name, enginetest.Verdicts(results), cluster.Calls, cluster.Queries)
 		}
 	}
 }
@@ -128,9 +128,9 @@ func TestAFailedLookupIsNotPassedOver(t *testing.T) {
 		`deny: {conditions: [{key: "{{ all.items || 'none' }}", operator: Equals, value: a}]}`,
 		`deny: {conditions: [{key: "{{ v }}", operator: Equals, value: a}]}`,
 	} {
-		results := rig.Set(t, rig.PodRule(services+"validate: {"+check+"}")).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())
-		if rig.Outcomes(results) != "error" || !strings.HasSuffix(results[0].Message, "context entry all: GET /api/v1/services: timeout") {
-			t.Errorf("%s: got %q", check, rig.Verdicts(results))
+		results := enginetest.Set(t, enginetest.PodRule(services+"validate: {"+check+"}")).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
+		if enginetest.Outcomes(results) != "error" || !strings.HasSuffix(results[0].Message, "context entry all: GET /api/v1/services: timeout") {
+			t.Errorf("%s: got %q", check, enginetest.Verdicts(results))
 		}
 	}
 }
@@ -140,17 +140,17 @@ func TestGlobalContextEntries(t *testing.T) {
 		return `{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: g}, spec: {` + source + `}}`
 	}
 	services := entry(`kubernetesResource: {version: v1, resource: services}, projections: [{name: names, jmesPath: "[].metadata.name"}]`)
-	request := rig.Create(t, rig.Pod(""))
+	request := enginetest.Create(t, enginetest.Pod(""))
 	for reference, want := range map[string]string{
 		`name: g, jmesPath: "length(@)"`: "fail: =2",
 		`name: g.names`:                  `fail: =["a","b"]`,
 		`name: other`:                    `error: failed to evaluate preconditions: in a condition's key: failed to resolve v: context entry v: GlobalContextEntry "other": not found`,
 	} {
-		set := rig.Set(t, services, showing(`{name: v, globalReference: {`+reference+`}}`))
-		expect(t, reference, rig.Verdicts(set.Validate(t.Context(), request, stocked(t).Env())), want)
+		set := enginetest.Set(t, services, showing(`{name: v, globalReference: {`+reference+`}}`))
+		expect(t, reference, enginetest.Verdicts(set.Validate(t.Context(), request, stocked(t).Env())), want)
 	}
 
-	set := rig.Set(t, entry(`apiCall: {urlPath: /version, refreshInterval: 1m, retryLimit: 2}`), showing(`{name: v, globalReference: {name: g}}`))
+	set := enginetest.Set(t, entry(`apiCall: {urlPath: /version, refreshInterval: 1m, retryLimit: 2}`), showing(`{name: v, globalReference: {name: g}}`))
 	cluster := stocked(t)
 	env := cluster.Env()
 	for _, step := range []struct {
@@ -170,10 +170,10 @@ func TestRolesAreAskedForOnlyByPoliciesThatUseThem(t *testing.T) {
 	cluster.ClusterBound = []string{"view"}
 	for expression, usesRoles := range map[string]bool{"request.clusterRoles[0]": true, "request.userInfo.username": false} {
 		document := showing(`{name: v, variable: {jmesPath: "` + expression + `"}}`)
-		if got := rig.Compile(t, document).Info().UsesRoles; got != usesRoles {
+		if got := enginetest.Compile(t, document).Info().UsesRoles; got != usesRoles {
 			t.Errorf("%s: UsesRoles is %v", expression, got)
 		}
-		results := rig.Set(t, document).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())
-		expect(t, expression, rig.Verdicts(results), map[bool]string{true: "fail: =view", false: "fail: =alice"}[usesRoles])
+		results := enginetest.Set(t, document).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
+		expect(t, expression, enginetest.Verdicts(results), map[bool]string{true: "fail: =view", false: "fail: =alice"}[usesRoles])
 	}
 }

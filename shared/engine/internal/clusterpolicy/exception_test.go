@@ -3,7 +3,7 @@ package clusterpolicy_test
 import (
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 func exception(name, spec string) string {
@@ -34,10 +34,10 @@ func TestExceptions(t *testing.T) {
 		{"its conditions give an error", []string{forPods + `conditions: {all: [{key: "{{ request.lost }}", operator: NotEquals, value: a}]}`}, "fail: no"},
 		{"it waives only controls", []string{forPods + `podSecurity: [{controlName: Sysctls}]`}, "fail: no"},
 	} {
-		documents := []string{rig.PodRule(`validate: {message: "no", deny: {}}`)}
+		documents := []string{enginetest.PodRule(`validate: {message: "no", deny: {}}`)}
 		for i, spec := range c.specs {
 			documents = append(documents, exception(string(rune('a'+i)), spec))
 		}
-		expect(t, c.name, rig.Verdicts(rig.Set(t, documents...).Validate(t.Context(), rig.Create(t, rig.Pod("")), rig.NewCluster(t).Env())), c.want)
+		expect(t, c.name, enginetest.Verdicts(enginetest.Set(t, documents...).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env())), c.want)
 	}
 }

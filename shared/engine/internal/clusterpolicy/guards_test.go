@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 const (
@@ -23,13 +23,13 @@ const (
 	privateContext = `context: [{name: teams, configMap: {name: teams, namespace: bank}}, {name: copied, variable: {jmesPath: request.object.spec.note}}`
 )
 
-func withTeams(t *testing.T) *rig.Cluster {
-	return rig.NewCluster(t, shop, `{apiVersion: v1, kind: ConfigMap, metadata: {name: teams, namespace: bank},
+func withTeams(t *testing.T) *enginetest.Cluster {
+	return enginetest.NewCluster(t, shop, `{apiVersion: v1, kind: ConfigMap, metadata: {name: teams, namespace: bank},
 		data: {private: hidden, my-team: ours, echo: "{{ teams.data.private }}", allowed: "a* | b*"}}`)
 }
 
 func noting(t *testing.T, text string) *policy.Request {
-	request := rig.Create(t, rig.Pod("owner: alice"))
+	request := enginetest.Create(t, enginetest.Pod("owner: alice"))
 	jsonvalue.Object(request.Object["spec"])["note"] = text
 	return request
 }
@@ -52,14 +52,14 @@ func TestAValueIsNeverSearchedForVariables(t *testing.T) {
 			`validate: {deny: {conditions: [{key: a, operator: Equals, value: a, message: "<` + note + `>"}]}}`: "fail: " + want,
 			`validate: {pattern: {spec: {note: "` + note + `{{ '' }}"}}}`:                                       "pass: validation rule 'r' passed.",
 		} {
-			results := rig.Set(t, rig.PodRule(privateContext+"], "+fields)).Validate(t.Context(), request, withTeams(t).Env())
-			expect(t, text+" in "+fields, rig.Verdicts(results), verdict)
+			results := enginetest.Set(t, enginetest.PodRule(privateContext+"], "+fields)).Validate(t.Context(), request, withTeams(t).Env())
+			expect(t, text+" in "+fields, enginetest.Verdicts(results), verdict)
 		}
 		for _, fields := range []string{
 			`patchStrategicMerge: {spec: {out: "<` + note + `>"}}`,
 			`patchesJson6902: '[{op: add, path: /spec/out, value: "<` + note + `>"}]'`,
 		} {
-			object, _ := rig.Set(t, rig.PodRule(privateContext+"], mutate: {"+fields+"}")).Mutate(t.Context(), request, withTeams(t).Env())
+			object, _ := enginetest.Set(t, enginetest.PodRule(privateContext+"], mutate: {"+fields+"}")).Mutate(t.Context(), request, withTeams(t).Env())
 			expect(t, text+" in "+fields, jsonvalue.String(object, "spec", "out"), want)
 		}
 	}
@@ -96,8 +96,8 @@ func TestAValueCannotAddToTheExpressionAroundIt(t *testing.T) {
 	} {
 		entries := strings.TrimSuffix(privateContext+", "+c.entries, ", ") + "]"
 		value := quote("={{ " + c.expression + " }}")
-		document := rig.PodRule(entries + `, preconditions: [{key: ` + value + `, operator: Equals, value: "*"}], validate: {message: ` + value + `, deny: {}}`)
-		got := rig.Verdicts(rig.Set(t, document).Validate(t.Context(), noting(t, c.text), withTeams(t).Env()))
+		document := enginetest.PodRule(entries + `, preconditions: [{key: ` + value + `, operator: Equals, value: "*"}], validate: {message: ` + value + `, deny: {}}`)
+		got := enginetest.Verdicts(enginetest.Set(t, document).Validate(t.Context(), noting(t, c.text), withTeams(t).Env()))
 		if !strings.HasSuffix(got, ": "+c.want) || strings.Contains(got, "hidden") {
 			t.Errorf("%s with %q: got %q, want %q", c.expression, c.text, got, c.want)
 		}
@@ -107,17 +107,17 @@ func TestAValueCannotAddToTheExpressionAroundIt(t *testing.T) {
 func TestALoopOverTheAuthorsPathsFollowsThem(t *testing.T) {
 	const each = `validate: {message: "{{ request.object.{{ element }} || 'none' }}", foreach: [{list: "%s", foreach: [{list: "[element]", deny: {}}]}]}`
 	for list, want := range map[string]string{"['spec.owner']": "alice", "[request.object.spec.note]": "none"} {
-		got := rig.Verdicts(validate(t, rig.PodRule(fmt.Sprintf(each, list)), noting(t, "spec.owner")))
+		got := enginetest.Verdicts(validate(t, enginetest.PodRule(fmt.Sprintf(each, list)), noting(t, "spec.owner")))
 		expect(t, list, got, "fail: validation failure: validation failure: "+want)
 	}
 }
 
 func TestAnyTextComesOutOfQuotesAsItWentIn(t *testing.T) {
-	set := rig.Set(t, rig.PodRule(`validate: {deny: {}, message: `+quote("{{ '"+note+"' }}{{ `\""+note+"\"` }}{{ keys({\""+note+"\": @.request.name})[0] }}")+`}`))
+	set := enginetest.Set(t, enginetest.PodRule(`validate: {deny: {}, message: `+quote("{{ '"+note+"' }}{{ `\""+note+"\"` }}{{ keys({\""+note+"\": @.request.name})[0] }}")+`}`))
 	pieces := rapid.SampledFrom([]string{`'`, `"`, "`", `\`, "{{", "}}", "{", "}", "a", " || ", "\n", "\x01", "é", "<"})
-	property.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(pieces, 1, 8).Draw(r, "text"), "")
-		if got, want := rig.Verdicts(set.Validate(t.Context(), noting(t, text), &policy.Env{})), "fail: "+text+text+text; got != want {
+		if got, want := enginetest.Verdicts(set.Validate(t.Context(), noting(t, text), &policy.Env{})), "fail: "+text+text+text; got != want {
 			r.Fatalf("got %q, want %q", got, want)
 		}
 	})
@@ -139,8 +139,8 @@ func TestTheRequestsTextIsNoPattern(t *testing.T) {
 		{`owner: "{{ join('', [copied, '*']) }}"`, "al", "pass"},
 		{`owner: "{{ teams.data.allowed }}"`, "", "pass"},
 	} {
-		document := rig.PodRule(privateContext + `], validate: {pattern: {spec: {` + c.pattern + `}}}`)
-		expect(t, c.pattern+" with "+c.text, rig.Outcomes(rig.Set(t, document).Validate(t.Context(), noting(t, c.text), withTeams(t).Env())), c.want)
+		document := enginetest.PodRule(privateContext + `], validate: {pattern: {spec: {` + c.pattern + `}}}`)
+		expect(t, c.pattern+" with "+c.text, enginetest.Outcomes(enginetest.Set(t, document).Validate(t.Context(), noting(t, c.text), withTeams(t).Env())), c.want)
 	}
 }
 
@@ -159,7 +159,7 @@ func TestAValueCannotLeadToAnotherURL(t *testing.T) {
 		{`service: {url: "http://` + note + `.checker/"}`, "other/", ""},
 	} {
 		cluster := withTeams(t)
-		rig.Set(t, showing(`{name: v, apiCall: {`+c.call+`}}`)).Validate(t.Context(), noting(t, c.text), cluster.Env())
+		enginetest.Set(t, showing(`{name: v, apiCall: {`+c.call+`}}`)).Validate(t.Context(), noting(t, c.text), cluster.Env())
 		got := describe(cluster.Queries)
 		for _, call := range cluster.Calls {
 			got += call.URL
@@ -172,20 +172,20 @@ func TestAValueIsOneKeyOfAJSONPointer(t *testing.T) {
 	for path, want := range map[string]string{
 		"/spec/" + note: "a/b", "/spec/{{ replace_all(copied, ''/'', ''~1'') }}": "a/b", "/{{ ''spec/c'' }}": "c",
 	} {
-		document := rig.PodRule(privateContext + `], mutate: {patchesJson6902: '[{op: add, path: "` + path + `", value: set}]'}`)
-		object, _ := rig.Set(t, document).Mutate(t.Context(), noting(t, "a/b"), withTeams(t).Env())
+		document := enginetest.PodRule(privateContext + `], mutate: {patchesJson6902: '[{op: add, path: "` + path + `", value: set}]'}`)
+		object, _ := enginetest.Set(t, document).Mutate(t.Context(), noting(t, "a/b"), withTeams(t).Env())
 		expect(t, path, jsonvalue.String(object, "spec", want), "set")
 	}
 }
 
 func TestAValueCannotSelectEveryTarget(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{{note, "teams", "pass"}, {note, "*", "error"}, {note + "*", "te", "pass"}} {
-		compiled := rig.Compile(t, rig.PodRule(`mutate: {targets: [{apiVersion: v1, kind: ConfigMap, namespace: bank, name: "`+c.name+`"}], patchStrategicMerge: {data: {a: b}}}`))
+		compiled := enginetest.Compile(t, enginetest.PodRule(`mutate: {targets: [{apiVersion: v1, kind: ConfigMap, namespace: bank, name: "`+c.name+`"}], patchStrategicMerge: {data: {a: b}}}`))
 		env := withTeams(t).Env()
 		env.Existing = oneConfigMap{}
 		var results []policy.Result
 		engine.NewSet([]*engine.Policy{compiled}).Effect(t.Context(), &compiled.Info().Rules[0], noting(t, c.text), env, func(r policy.Result) { results = append(results, r) })
-		expect(t, c.name+" with "+c.text, rig.Outcomes(results), c.want)
+		expect(t, c.name+" with "+c.text, enginetest.Outcomes(results), c.want)
 	}
 }
 

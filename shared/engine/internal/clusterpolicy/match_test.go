@@ -5,20 +5,20 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 const shop = `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}`
 
 func denying(selection string) string {
-	return rig.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, ` + selection + `, validate: {allowExistingViolations: false, deny: {}}}]`)
+	return enginetest.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, ` + selection + `, validate: {allowExistingViolations: false, deny: {}}}]`)
 }
 
 func TestMatchAndExclude(t *testing.T) {
-	cluster := rig.NewCluster(t, shop)
+	cluster := enginetest.NewCluster(t, shop)
 	cluster.Bound, cluster.ClusterBound = []string{"shop:editor"}, []string{"view"}
-	request := rig.Create(t, `{apiVersion: v1, kind: Pod, metadata: {generateName: web-, namespace: shop, labels: {app: web}, annotations: {a.example/b: c}}}`)
+	request := enginetest.Create(t, `{apiVersion: v1, kind: Pod, metadata: {generateName: web-, namespace: shop, labels: {app: web}, annotations: {a.example/b: c}}}`)
 	for filter, selected := range map[string]bool{
 		`resources: {kinds: [v1/Pod]}`:                                                             true,
 		`resources: {kinds: [/v1/Pod]}`:                                                            true,
@@ -48,8 +48,8 @@ func TestMatchAndExclude(t *testing.T) {
 			`match: {all: [{resources: {kinds: [Pod]}}, {` + filter + `}]}`:          selected,
 			`match: {resources: {kinds: [Pod]}}, exclude: {any: [{` + filter + `}]}`: !selected,
 		} {
-			results := rig.Set(t, denying(selection)).Validate(t.Context(), request, cluster.Env())
-			expect(t, selection, rig.Outcomes(results), map[bool]string{true: "fail"}[applies])
+			results := enginetest.Set(t, denying(selection)).Validate(t.Context(), request, cluster.Env())
+			expect(t, selection, enginetest.Outcomes(results), map[bool]string{true: "fail"}[applies])
 		}
 	}
 }
@@ -67,25 +67,25 @@ func TestSubresources(t *testing.T) {
 		{"Node/status", "status", ""},
 	} {
 		for _, parent := range []string{"Pod", ""} {
-			request := rig.Update(t, rig.Pod(""), rig.Pod(""))
+			request := enginetest.Update(t, enginetest.Pod(""), enginetest.Pod(""))
 			request.Subresource, request.ParentKind = c.subresource, parent
-			expect(t, c.kind+" on "+c.subresource, rig.Outcomes(validate(t, denying(`match: {resources: {kinds: ["`+c.kind+`"]}}`), request)), c.want)
+			expect(t, c.kind+" on "+c.subresource, enginetest.Outcomes(validate(t, denying(`match: {resources: {kinds: ["`+c.kind+`"]}}`), request)), c.want)
 		}
 	}
 }
 
 // The API server only updates this subresource, but a test file creates it unless it says otherwise.
 func TestEphemeralContainersInATestFile(t *testing.T) {
-	request := rig.Create(t, rig.Pod(""))
+	request := enginetest.Create(t, enginetest.Pod(""))
 	request.Subresource, request.ParentKind = "ephemeralcontainers", "Pod"
 	for _, kind := range []string{"Pod", "Pod/ephemeralcontainers"} {
-		expect(t, kind, rig.Outcomes(validate(t, denying(`match: {resources: {kinds: [`+kind+`]}}`), request)), "fail")
+		expect(t, kind, enginetest.Outcomes(validate(t, denying(`match: {resources: {kinds: [`+kind+`]}}`), request)), "fail")
 	}
 }
 
 func TestUnreadableDataIsAnErrorWhereItWouldDecide(t *testing.T) {
 	const byLabel = `{resources: {kinds: [Pod], namespaceSelector: {matchLabels: {tier: prod}}}}`
-	cluster := rig.NewCluster(t, shop)
+	cluster := enginetest.NewCluster(t, shop)
 	cluster.Err = errors.New("timeout")
 	for selection, want := range map[string]string{
 		`match: ` + byLabel: `error: failed to match the request: reading Namespace "shop": timeout`,
@@ -94,18 +94,18 @@ func TestUnreadableDataIsAnErrorWhereItWouldDecide(t *testing.T) {
 		`match: {any: [` + byLabel + `, {resources: {kinds: [Pod]}}]}`:         "fail: validation error: rule r failed",
 		`match: ` + byLabel + `, exclude: {resources: {namespaces: ["sho*"]}}`: "",
 	} {
-		results := rig.Set(t, denying(selection)).Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())
-		if expect(t, selection, rig.Verdicts(results), want); want != "" && !results[0].Blocks() {
+		results := enginetest.Set(t, denying(selection)).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
+		if expect(t, selection, enginetest.Verdicts(results), want); want != "" && !results[0].Blocks() {
 			t.Errorf("%s: the request is allowed", selection)
 		}
 	}
 }
 
 func TestWithoutAUserMatchHoldsAndExcludeDoesNot(t *testing.T) {
-	request := rig.Create(t, rig.Pod(""))
+	request := enginetest.Create(t, enginetest.Pod(""))
 	request.User = policy.User{}
 	const admins = `{resources: {kinds: [Pod]}, clusterRoles: [admin]}`
-	expect(t, "outcome", rig.Outcomes(validate(t, denying(`match: `+admins+`, exclude: `+admins), request)), "fail")
+	expect(t, "outcome", enginetest.Outcomes(validate(t, denying(`match: `+admins+`, exclude: `+admins), request)), "fail")
 }
 
 func TestAutogen(t *testing.T) {
@@ -122,7 +122,7 @@ func TestAutogen(t *testing.T) {
 		{`message: pid, cel: {expressions: [{expression: "!object.spec.hostPID"}]}`, deployment, "fail: pid"},
 		{`message: '{{ [request.object.metadata.labels.from, request."object".metadata.labels.from, request.object.metadata.namespace] }}', deny: {}`, deployment, `fail: ["template","controller","shop"]`},
 	} {
-		expect(t, c.fields, rig.Verdicts(validate(t, rig.PodRule("validate: {"+c.fields+"}"), rig.Create(t, c.object))), c.want)
+		expect(t, c.fields, enginetest.Verdicts(validate(t, enginetest.PodRule("validate: {"+c.fields+"}"), enginetest.Create(t, c.object))), c.want)
 	}
 }
 
@@ -144,12 +144,12 @@ func TestWhichRulesGetTwins(t *testing.T) {
 		{"", plain + `, {name: s, match: {resources: {kinds: [Secret], names: [a]}}, validate: {deny: {}}}`, "r s"},
 		{"", plain + `, {name: s, match: {resources: {kinds: [Pod]}}, mutate: {patchesJson6902: "[{op: remove, path: /a}]"}}`, "r s"},
 	} {
-		document := rig.ClusterPolicy("rules: [" + c.rules + "]")
+		document := enginetest.ClusterPolicy("rules: [" + c.rules + "]")
 		if c.controllers != "" {
 			document = strings.Replace(document, "name: p", `name: p, annotations: {pod-policies.kyverno.io/autogen-controllers: "`+c.controllers+`"}`, 1)
 		}
 		var names []string
-		for _, rule := range rig.Compile(t, document).Info().Rules {
+		for _, rule := range enginetest.Compile(t, document).Info().Rules {
 			names = append(names, rule.Name)
 		}
 		expect(t, c.controllers+" "+c.rules, strings.Join(names, " "), c.want)
@@ -158,8 +158,8 @@ func TestWhichRulesGetTwins(t *testing.T) {
 
 func TestMatchConditionsGateThePolicy(t *testing.T) {
 	for user, want := range map[string]string{"alice": "fail", "bob": ""} {
-		document := rig.ClusterPolicy(`webhookConfiguration: {matchConditions: [{name: user, expression: "request.userInfo.username == '` + user + `'"}]},
+		document := enginetest.ClusterPolicy(`webhookConfiguration: {matchConditions: [{name: user, expression: "request.userInfo.username == '` + user + `'"}]},
 			rules: [{name: r, match: {resources: {kinds: [Pod]}}, validate: {deny: {}}}]`)
-		expect(t, user, rig.Outcomes(validate(t, document, rig.Create(t, rig.Pod("")))), want)
+		expect(t, user, enginetest.Outcomes(validate(t, document, enginetest.Create(t, enginetest.Pod("")))), want)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 func TestMutation(t *testing.T) {
 	const each = `list: request.object.spec.containers`
-	pod := rig.Pod(`port: 80, note: "x\n- {op: remove, path: /metadata}", containers: [{name: a, image: a}, {name: b, image: b}]`)
+	pod := enginetest.Pod(`port: 80, note: "x\n- {op: remove, path: /metadata}", containers: [{name: a, image: a}, {name: b, image: b}]`)
 	for _, c := range []struct{ mutate, outcome, patch string }{
 		{`patchStrategicMerge: {metadata: {labels: {+(app): other}}}`, "skip", ""},
 		{`patchStrategicMerge: {spec: {(port): 81, a: 1}}`, "skip", ""},
@@ -36,37 +36,37 @@ func TestMutation(t *testing.T) {
 		{`patchesJson6902: "[{op: add, path: /a, value: 1}, {op: test, path: /kind, value: Job}]"`, "error", ""},
 		{`foreach: [{` + each + `, patchStrategicMerge: {a: "{{ element.lost }}"}}]`, "error", ""},
 	} {
-		request := rig.Create(t, pod)
-		after, results := rig.Set(t, rig.PodRule("mutate: {"+c.mutate+"}")).Mutate(t.Context(), request, rig.NewCluster(t).Env())
+		request := enginetest.Create(t, pod)
+		after, results := enginetest.Set(t, enginetest.PodRule("mutate: {"+c.mutate+"}")).Mutate(t.Context(), request, enginetest.NewCluster(t).Env())
 		patch, err := engine.Patch(request.Object, after)
 		if err != nil {
 			t.Fatal(err)
 		}
-		expect(t, c.mutate, rig.Outcomes(results)+" "+string(patch), c.outcome+" "+c.patch)
-		if !reflect.DeepEqual(request, rig.Create(t, pod)) {
+		expect(t, c.mutate, enginetest.Outcomes(results)+" "+string(patch), c.outcome+" "+c.patch)
+		if !reflect.DeepEqual(request, enginetest.Create(t, pod)) {
 			t.Errorf("%s: the request was modified", c.mutate)
 		}
 	}
 }
 
 func TestMutationsAccumulateAndASecondPassChangesNothing(t *testing.T) {
-	set := rig.Set(t,
-		rig.PodRule(`mutate: {patchStrategicMerge: {metadata: {labels: {+(team): shop}}}}`),
-		rig.PodRule(`mutate: {patchStrategicMerge: {spec: {containers: [{name: log, image: "log:{{ request.object.metadata.labels.team }}"}]}}}`))
-	request := rig.Create(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {template: {spec: {containers: [{name: a}]}}}}`)
-	after, results := set.Mutate(t.Context(), request, rig.NewCluster(t).Env())
+	set := enginetest.Set(t,
+		enginetest.PodRule(`mutate: {patchStrategicMerge: {metadata: {labels: {+(team): shop}}}}`),
+		enginetest.PodRule(`mutate: {patchStrategicMerge: {spec: {containers: [{name: log, image: "log:{{ request.object.metadata.labels.team }}"}]}}}`))
+	request := enginetest.Create(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {template: {spec: {containers: [{name: a}]}}}}`)
+	after, results := set.Mutate(t.Context(), request, enginetest.NewCluster(t).Env())
 	patch, _ := engine.Patch(request.Object, after)
-	expect(t, "first pass", rig.Outcomes(results)+" "+string(patch), `pass pass [{"op":"add","path":"/spec/template/metadata","value":{"labels":{"team":"shop"}}},`+
+	expect(t, "first pass", enginetest.Outcomes(results)+" "+string(patch), `pass pass [{"op":"add","path":"/spec/template/metadata","value":{"labels":{"team":"shop"}}},`+
 		`{"op":"add","path":"/spec/template/spec/containers/0","value":{"image":"log:shop","name":"log"}}]`)
 
 	request.Object = after
-	after, results = set.Mutate(t.Context(), request, rig.NewCluster(t).Env())
+	after, results = set.Mutate(t.Context(), request, enginetest.NewCluster(t).Env())
 	patch, _ = engine.Patch(request.Object, after)
-	expect(t, "second pass", rig.Outcomes(results)+string(patch), "skip skip")
+	expect(t, "second pass", enginetest.Outcomes(results)+string(patch), "skip skip")
 }
 
 func TestMutatingAController(t *testing.T) {
-	request := rig.Create(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop, labels: {app: own}},
+	request := enginetest.Create(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop, labels: {app: own}},
 		spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{name: a}, {name: b}]}}}}`)
 	for mutate, want := range map[string]string{
 		`patchStrategicMerge: {metadata: {labels: {app: "{{ @ }}-1"}}}`: `[{"op":"replace","path":"/spec/template/metadata/labels/app","value":"web-1"}]`,
@@ -74,7 +74,7 @@ func TestMutatingAController(t *testing.T) {
 		`foreach: [{list: request.object.spec.containers, order: Ascending, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", tty: true}]}}}]`: `[` +
 			`{"op":"add","path":"/spec/template/spec/containers/0/tty","value":true},{"op":"add","path":"/spec/template/spec/containers/1/tty","value":true}]`,
 	} {
-		after, _ := rig.Set(t, rig.PodRule("mutate: {"+mutate+"}")).Mutate(t.Context(), request, rig.NewCluster(t).Env())
+		after, _ := enginetest.Set(t, enginetest.PodRule("mutate: {"+mutate+"}")).Mutate(t.Context(), request, enginetest.NewCluster(t).Env())
 		patch, _ := engine.Patch(request.Object, after)
 		expect(t, mutate, string(patch), want)
 	}

@@ -3,12 +3,12 @@ package clusterpolicy_test
 import (
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 )
 
 func TestPodSecurityMessage(t *testing.T) {
 	job := `{apiVersion: batch/v1, kind: Job, metadata: {name: a, namespace: shop}, spec: {template: {spec: {hostPID: true}}}}`
-	expect(t, "a Job", rig.Verdicts(validate(t, rig.PodRule(`validate: {podSecurity: {level: baseline, version: v1.30}}`), rig.Create(t, job))),
+	expect(t, "a Job", enginetest.Verdicts(validate(t, enginetest.PodRule(`validate: {podSecurity: {level: baseline, version: v1.30}}`), enginetest.Create(t, job))),
 		`fail: Validation rule 'autogen-r' failed. It violates PodSecurity "baseline:v1.30": (Forbidden reason: host namespaces, hostPID=true)`)
 }
 
@@ -35,15 +35,15 @@ func TestAWaiverCoversWhatItNamesAndNoMore(t *testing.T) {
 		{"restricted", `controlName: Running as Non-root`, with(safe + ", seccompProfile: {type: RuntimeDefault}"), restricted + with(safe+", runAsNonRoot: false")},
 		{"restricted", `controlName: Privilege Escalation, images: [a], restrictedField: "spec.containers[*].securityContext.allowPrivilegeEscalation", values: ["true"]`, restricted + with("allowPrivilegeEscalation: true, capabilities: {drop: [ALL]}"), restricted + with("capabilities: {drop: [ALL]}")},
 	} {
-		bare := rig.PodRule(`validate: {podSecurity: {level: ` + c.level + `}}`)
+		bare := enginetest.PodRule(`validate: {podSecurity: {level: ` + c.level + `}}`)
 		for want, documents := range map[string][]string{
 			"fail fail": {bare},
-			"pass fail": {rig.PodRule(`validate: {podSecurity: {level: ` + c.level + `, exclude: [{` + c.waiver + `}]}}`)},
+			"pass fail": {enginetest.PodRule(`validate: {podSecurity: {level: ` + c.level + `, exclude: [{` + c.waiver + `}]}}`)},
 			"skip fail": {bare, exception("a", forPods+`podSecurity: [{`+c.waiver+`}]`)},
 		} {
-			set, env := rig.Set(t, documents...), rig.NewCluster(t).Env()
-			waived, broken := set.Validate(t.Context(), rig.Create(t, rig.Pod(c.waived)), env), set.Validate(t.Context(), rig.Create(t, rig.Pod(c.stillBroken)), env)
-			expect(t, c.waiver, rig.Outcomes(append(waived, broken...)), want)
+			set, env := enginetest.Set(t, documents...), enginetest.NewCluster(t).Env()
+			waived, broken := set.Validate(t.Context(), enginetest.Create(t, enginetest.Pod(c.waived)), env), set.Validate(t.Context(), enginetest.Create(t, enginetest.Pod(c.stillBroken)), env)
+			expect(t, c.waiver, enginetest.Outcomes(append(waived, broken...)), want)
 		}
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 func validate(t *testing.T, document string, request *policy.Request) []policy.Result {
 	t.Helper()
-	return rig.Set(t, document).Validate(t.Context(), request, rig.NewCluster(t).Env())
+	return enginetest.Set(t, document).Validate(t.Context(), request, enginetest.NewCluster(t).Env())
 }
 
 func expect(t *testing.T, what, got, want string) {
@@ -65,9 +65,9 @@ func TestOperators(t *testing.T) {
 		{`1e30`, "DurationGreaterThan", `1h`, true},
 		{`30m`, "DurationLessThanOrEquals", `1800`, true},
 	} {
-		document := rig.PodRule(`validate: {deny: {conditions: [{key: "{{ request.object.spec.key }}", operator: ` + c.operator + `, value: ` + c.value + `}]}}`)
+		document := enginetest.PodRule(`validate: {deny: {conditions: [{key: "{{ request.object.spec.key }}", operator: ` + c.operator + `, value: ` + c.value + `}]}}`)
 		want := map[bool]string{true: "fail", false: "pass"}[c.holds]
-		expect(t, c.key+" "+c.operator+" "+c.value, rig.Outcomes(validate(t, document, rig.Create(t, rig.Pod("key: "+c.key)))), want)
+		expect(t, c.key+" "+c.operator+" "+c.value, enginetest.Outcomes(validate(t, document, enginetest.Create(t, enginetest.Pod("key: "+c.key)))), want)
 	}
 }
 
@@ -78,7 +78,7 @@ func TestValidationMessages(t *testing.T) {
 		lost = `{key: "{{ request.object.lost }}", operator: Equals, value: 1}`
 		each = `list: request.object.spec.containers`
 	)
-	pod := rig.Pod(`note: "{{ request.name }}", quote: "it's", containers: [{name: a, image: "a:1", port: 1}, null, {name: b, image: "example.com/team/b"}]`)
+	pod := enginetest.Pod(`note: "{{ request.name }}", quote: "it's", containers: [{name: a, image: "a:1", port: 1}, null, {name: b, image: "example.com/team/b"}]`)
 	for fields, want := range map[string]string{
 		`validate: {deny: {}}`:                      "fail: validation error: rule r failed",
 		`validate: {deny: {conditions: {any: []}}}`: "pass: validation rule 'r' passed.",
@@ -107,24 +107,24 @@ func TestValidationMessages(t *testing.T) {
 		`validate: {message: "{{ element0.name }}{{ element }}", foreach: [{` + each + `, foreach: [{list: "[element.port]", deny: {}}]}]}`: "fail: validation failure: validation failure: a1",
 		`validate: {foreach: [{list: "['a']", elementScope: true, deny: {}}]}`:                                                              "error: validation failure: failed to process foreach: elementScope is true, but an element is not an object",
 	} {
-		expect(t, fields, rig.Verdicts(validate(t, rig.PodRule(fields), rig.Create(t, pod))), want)
+		expect(t, fields, enginetest.Verdicts(validate(t, enginetest.PodRule(fields), enginetest.Create(t, pod))), want)
 	}
 }
 
 func TestOnlyAMissingListIsPassedOver(t *testing.T) {
 	const words = `validate: {foreach: [{list: "split(request.object.spec.note, ',')", deny: {}}]}`
-	pod := rig.Pod("note: 1")
-	expect(t, "creation", rig.Outcomes(validate(t, rig.PodRule(words), rig.Create(t, pod))), "error")
-	expect(t, "deletion", rig.Outcomes(validate(t, rig.PodRule(words), rig.Delete(t, pod))), "")
+	pod := enginetest.Pod("note: 1")
+	expect(t, "creation", enginetest.Outcomes(validate(t, enginetest.PodRule(words), enginetest.Create(t, pod))), "error")
+	expect(t, "deletion", enginetest.Outcomes(validate(t, enginetest.PodRule(words), enginetest.Delete(t, pod))), "")
 }
 
 func TestAClusterScopedObjectHasAnEmptyNamespace(t *testing.T) {
-	document := rig.ClusterPolicy(`rules: [{name: r, match: {resources: {kinds: [Node]}}, validate: {message: "[{{ request.namespace }}]", deny: {}}}]`)
-	expect(t, "message", rig.Verdicts(validate(t, document, rig.Create(t, `{apiVersion: v1, kind: Node, metadata: {name: a}}`))), "fail: []")
+	document := enginetest.ClusterPolicy(`rules: [{name: r, match: {resources: {kinds: [Node]}}, validate: {message: "[{{ request.namespace }}]", deny: {}}}]`)
+	expect(t, "message", enginetest.Verdicts(validate(t, document, enginetest.Create(t, `{apiVersion: v1, kind: Node, metadata: {name: a}}`))), "fail: []")
 }
 
 func TestDeletion(t *testing.T) {
-	request := rig.Delete(t, rig.Pod("containers: [{name: a}]"))
+	request := enginetest.Delete(t, enginetest.Pod("containers: [{name: a}]"))
 	for fields, want := range map[string]string{
 		`validate: {pattern: {a: 1}}`:                                                       "",
 		`validate: {podSecurity: {level: restricted}}`:                                      "",
@@ -132,33 +132,33 @@ func TestDeletion(t *testing.T) {
 		`validate: {foreach: [{list: request.oldObject.spec.containers, pattern: {a: 1}}]}`: "fail: validation failure: validation error: rule r failed at path /a/",
 		`validate: {message: "keep {{ request.object.metadata.name }}", deny: {}}`:          "fail: keep web",
 	} {
-		expect(t, fields, rig.Verdicts(validate(t, rig.PodRule(fields), request)), want)
+		expect(t, fields, enginetest.Verdicts(validate(t, enginetest.PodRule(fields), request)), want)
 	}
 }
 
 func TestExistingViolations(t *testing.T) {
 	const tooMany = `context: [{name: count, variable: {jmesPath: request.object.spec.count}}], validate: {deny: {conditions: [{key: "{{ count }}", operator: GreaterThan, value: 3}]}`
 	selecting := func(filter string) string {
-		return rig.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, match: ` + filter + `, validate: {deny: {}}}]`)
+		return enginetest.ClusterPolicy(`validationFailureAction: Enforce, rules: [{name: r, match: ` + filter + `, validate: {deny: {}}}]`)
 	}
 	for _, c := range []struct{ name, document, old, want string }{
-		{"it failed before", rig.PodRule(tooMany + "}"), "count: 4", "skip"},
-		{"variables are worked out again for the old object", rig.PodRule(tooMany + "}"), "count: 2", "fail"},
-		{"the old object gives an error", rig.PodRule(tooMany + "}"), "", "fail"},
-		{"turned off", rig.PodRule(tooMany + ", allowExistingViolations: false}"), "count: 4", "fail"},
-		{"audit reports it anyway", rig.PodRule(tooMany + ", failureAction: Audit}"), "count: 4", "fail"},
-		{"the rule has preconditions", rig.PodRule("preconditions: [{key: a, operator: Equals, value: a}], " + tooMany + "}"), "count: 4", "fail"},
-		{"the rule excludes some user", rig.PodRule("exclude: {subjects: [{kind: User, name: bob}]}, " + tooMany + "}"), "count: 4", "skip"},
+		{"it failed before", enginetest.PodRule(tooMany + "}"), "count: 4", "skip"},
+		{"variables are worked out again for the old object", enginetest.PodRule(tooMany + "}"), "count: 2", "fail"},
+		{"the old object gives an error", enginetest.PodRule(tooMany + "}"), "", "fail"},
+		{"turned off", enginetest.PodRule(tooMany + ", allowExistingViolations: false}"), "count: 4", "fail"},
+		{"audit reports it anyway", enginetest.PodRule(tooMany + ", failureAction: Audit}"), "count: 4", "fail"},
+		{"the rule has preconditions", enginetest.PodRule("preconditions: [{key: a, operator: Equals, value: a}], " + tooMany + "}"), "count: 4", "fail"},
+		{"the rule excludes some user", enginetest.PodRule("exclude: {subjects: [{kind: User, name: bob}]}, " + tooMany + "}"), "count: 4", "skip"},
 		{"the rule is about updates", selecting(`{resources: {kinds: [Pod], operations: [UPDATE]}}`), "", "fail"},
 		{"the rule is about a user", selecting(`{resources: {kinds: [Pod]}, subjects: [{kind: User, name: alice}]}`), "", "fail"},
 	} {
-		expect(t, c.name, rig.Outcomes(validate(t, c.document, rig.Update(t, rig.Pod(c.old), rig.Pod("count: 5")))), c.want)
+		expect(t, c.name, enginetest.Outcomes(validate(t, c.document, enginetest.Update(t, enginetest.Pod(c.old), enginetest.Pod("count: 5")))), c.want)
 	}
 }
 
 func TestFailureActionIsTheFirstFound(t *testing.T) {
 	const enforceShop, auditProd = `[{action: Enforce, namespaces: ["sh*"]}]`, `[{action: Audit, namespaceSelector: {matchLabels: {tier: prod}}}]`
-	cluster := rig.NewCluster(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}`)
+	cluster := enginetest.NewCluster(t, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {tier: prod}}}`)
 	for _, c := range []struct {
 		spec, rule string
 		want       policy.Actions
@@ -171,8 +171,8 @@ func TestFailureActionIsTheFirstFound(t *testing.T) {
 		{``, `failureAction: Audit, failureActionOverrides: ` + enforceShop + `,`, policy.Deny},
 		{``, `failureActionOverrides: [{action: Enforce, namespaces: [shop], namespaceSelector: {matchLabels: {tier: dev}}}],`, policy.Audit},
 	} {
-		set := rig.Set(t, rig.ClusterPolicy(c.spec+`rules: [{name: r, match: {resources: {kinds: [Pod]}}, validate: {`+c.rule+`deny: {}}}]`))
-		if got := set.Validate(t.Context(), rig.Create(t, rig.Pod("")), cluster.Env())[0].Actions; got != c.want {
+		set := enginetest.Set(t, enginetest.ClusterPolicy(c.spec+`rules: [{name: r, match: {resources: {kinds: [Pod]}}, validate: {`+c.rule+`deny: {}}}]`))
+		if got := set.Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())[0].Actions; got != c.want {
 			t.Errorf("%s %s: got actions %b, want %b", c.spec, c.rule, got, c.want)
 		}
 	}
@@ -180,9 +180,9 @@ func TestFailureActionIsTheFirstFound(t *testing.T) {
 
 func TestApplyRulesOneStopsAtTheFirstRuleThatApplies(t *testing.T) {
 	const match = `match: {resources: {kinds: [Pod]}}`
-	document := rig.ClusterPolicy(`applyRules: One, rules: [
+	document := enginetest.ClusterPolicy(`applyRules: One, rules: [
 		{name: a, ` + match + `, validate: {pattern: {(kind): Job}}},
 		{name: b, ` + match + `, validate: {pattern: {kind: Pod}}},
 		{name: c, ` + match + `, validate: {deny: {}}}]`)
-	expect(t, "outcomes", rig.Outcomes(validate(t, document, rig.Create(t, rig.Pod("")))), "skip pass")
+	expect(t, "outcomes", enginetest.Outcomes(validate(t, document, enginetest.Create(t, enginetest.Pod("")))), "skip pass")
 }

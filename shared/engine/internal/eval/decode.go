@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/plimsoll-io/plimsoll/internal/decodeerror"
+	"github.com/plimsoll-io/plimsoll/shared/decodeerror"
 )
 
 // Source is a document on its way to a front end.

@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
 
 // apiServer returns the CEL of the oldest Kubernetes that the chart allows.
@@ -135,7 +135,7 @@ func TestARewrittenConditionNeverFailsAndNeverExcludesAMatch(t *testing.T) {
 		}
 	}
 	excluded := 0
-	property.Check(t, func(r *rapid.T) {
+	proptest.Check(t, func(r *rapid.T) {
 		for range 3 {
 			expression := condition(r, 2)
 			variables := review(t, "{metadata: {name: n}, spec: {a: "+value.Draw(r, "value")+"}}")

@@ -4,14 +4,14 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/rig"
 )
 
 func verdict(t *testing.T, written, value string) string {
 	t.Helper()
-	v, err := pattern.Match(budget.New(t.Context()), rig.Value(t, written), rig.Value(t, value))
+	v, err := pattern.Match(budget.New(t.Context()), enginetest.Value(t, written), enginetest.Value(t, value))
 	if err != nil {
 		return err.Error()
 	}
@@ -34,8 +34,8 @@ func TestScalars(t *testing.T) {
 		{`"!0"`, `[1, a]`, `[0, "0", null]`},
 	} {
 		for list, want := range map[string]pattern.Outcome{c.accepted: pattern.Matched, c.refused: pattern.Failed} {
-			for _, value := range jsonvalue.List(rig.Value(t, list)) {
-				if got, err := pattern.Match(budget.New(t.Context()), rig.Value(t, c.pattern), value); err != nil || got.Outcome != want {
+			for _, value := range jsonvalue.List(enginetest.Value(t, list)) {
+				if got, err := pattern.Match(budget.New(t.Context()), enginetest.Value(t, c.pattern), value); err != nil || got.Outcome != want {
 					t.Errorf("%s on %#v: got %v, %v", c.pattern, value, got, err)
 				}
 			}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/lru"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/headroom"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -111,7 +111,7 @@ func (c *Caller) send(request *http.Request, bundle string) (answer policy.HTTPA
 		return answer, fmt.Errorf("the answer is over the limit of %d bytes", maxBodyBytes)
 	}
 	answer.Status = response.StatusCode
-	err = headroom.For(request.Context(), headroom.Decoded(body), func() error {
+	err = memlimit.For(request.Context(), memlimit.Decoded(body), func() error {
 		if kjson.UnmarshalCaseSensitivePreserveInts(body, &answer.Body) != nil {
 			answer.Body = nil
 		}

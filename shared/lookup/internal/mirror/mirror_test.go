@@ -7,7 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/plimsoll-io/plimsoll/internal/property"
+	"github.com/plimsoll-io/plimsoll/shared/proptest"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -16,7 +16,7 @@ func TestEntriesAgreeWithAMap(t *testing.T) {
 	keys := rapid.SliceOfDistinct(rapid.Custom(func(t *rapid.T) storeclient.Key {
 		return storeclient.Key{Namespace: rapid.SampledFrom(namespaces).Draw(t, "namespace"), Name: rapid.StringMatching("[a-f]").Draw(t, "name")}
 	}), rapid.ID)
-	property.Check(t, func(t *rapid.T) {
+	proptest.Check(t, func(t *rapid.T) {
 		var entries Entries[int]
 		model, counted := map[storeclient.Key]int{}, 0
 		for step := range 10 {

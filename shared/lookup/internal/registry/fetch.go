@@ -15,7 +15,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/headroom"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
 const maxDocumentBytes = 2 << 20
@@ -108,7 +108,7 @@ func (i *image) read(ctx context.Context, key string, descriptor ocispec.Descrip
 	data, err := content.ReadAll(body, descriptor)
 	var document map[string]any
 	if err == nil {
-		err = headroom.For(ctx, headroom.Decoded(data), func() error { return kjson.UnmarshalCaseSensitivePreserveInts(data, &document) })
+		err = memlimit.For(ctx, memlimit.Decoded(data), func() error { return kjson.UnmarshalCaseSensitivePreserveInts(data, &document) })
 	}
 	if err == nil && key == "manifest" {
 		err = json.Unmarshal(data, &next)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 )
 
@@ -87,7 +87,7 @@ func (a *applyCommand) apply(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	totals := applied.Totals()
-	if totals == (audit.Summary{}) {
+	if totals == (objectscan.Summary{}) {
 		notes := printer(cmd, cmd.ErrOrStderr())
 		note(notes, "no rule matched any resource; plimsoll explain says why")
 		if err := notes.Flush(); err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
@@ -23,7 +23,7 @@ type previewCommand struct {
 	resources  []string
 	namespace  string
 	connection live.Flags
-	scope      sweep.Flags
+	scope      cleanupplan.Flags
 	output     *choice
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 )
 
 const dbSecret = "# a comment\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\nstringData: {password: \"no\", pin: \"007\"}\n"

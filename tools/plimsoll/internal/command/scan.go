@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/scan"
@@ -145,8 +145,8 @@ func (s *scanCommand) readPolicies(cmd *cobra.Command, paths []string, notes *te
 	var switchedOff, idle []string
 	for _, p := range policies {
 		switch {
-		case p.Compiled == nil || audit.Uses(p.Compiled.Info()):
-		case len(p.Compiled.Info().Rules) > 0 && len(audit.Targets(p.Compiled.Info())) == 0:
+		case p.Compiled == nil || objectscan.Uses(p.Compiled.Info()):
+		case len(p.Compiled.Info().Rules) > 0 && len(objectscan.Targets(p.Compiled.Info())) == 0:
 			idle = append(idle, p.Name)
 		default:
 			switchedOff = append(switchedOff, p.Name)

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
@@ -57,7 +57,7 @@ func (d *decryption) run(cmd *cobra.Command, paths []string) error {
 	}
 	var results []error
 	for _, document := range documents {
-		if document.Kind == encrypted.Kind {
+		if document.Kind == razee.Kind {
 			results = append(results, d.decrypt(document))
 		}
 	}
@@ -108,7 +108,7 @@ func withRemedy(err error) error {
 
 func (d *decryption) decrypt(document manifest.Document) error {
 	var parent struct {
-		Spec encrypted.Spec `json:"spec"`
+		Spec razee.Spec `json:"spec"`
 	}
 	if err := kjson.Unmarshal(document.JSON, &parent); err != nil {
 		return input.Errorf(document, "spec", "%v", err)
@@ -128,17 +128,17 @@ func (d *decryption) decrypt(document manifest.Document) error {
 	return nil
 }
 
-func (d *decryption) keyFor(auth encrypted.Auth) (*envelope.Key, error) {
+func (d *decryption) keyFor(auth razee.Auth) (*envelope.Key, error) {
 	switch {
 	case d.key != nil:
 		return d.key, nil
 	case auth.PrivateKey == "":
 		return nil, errors.New("the key is in the cluster; name a copy of it with --private-key")
 	}
-	data, err := encrypted.Decode(auth.PrivateKey)
+	data, err := razee.Decode(auth.PrivateKey)
 	passphrase := d.passphrase
 	if err == nil && d.passphraseFile == "" {
-		passphrase, err = encrypted.Decode(auth.Passphrase)
+		passphrase, err = razee.Decode(auth.Passphrase)
 	}
 	if err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func (d *decryption) keyFor(auth encrypted.Auth) (*envelope.Key, error) {
 }
 
 func (d *decryption) add(key *envelope.Key, entry string) error {
-	message, err := encrypted.Decode(entry)
+	message, err := razee.Decode(entry)
 	if err != nil {
 		return err
 	}

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
-	"github.com/plimsoll-io/plimsoll/internal/encrypted/plaintext"
-	"github.com/plimsoll-io/plimsoll/internal/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee/plaintext"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
@@ -147,8 +147,8 @@ func (e *encryption) recipients() (*envelope.Recipients, error) {
 	return recipients, nil
 }
 
-func (e *encryption) parent(documents []manifest.Document) (parent encrypted.Resource, err error) {
-	parent.APIVersion, parent.Kind = encrypted.APIVersion, encrypted.Kind
+func (e *encryption) parent(documents []manifest.Document) (parent razee.Resource, err error) {
+	parent.APIVersion, parent.Kind = razee.APIVersion, razee.Kind
 	parent.Metadata.Name, parent.Metadata.Namespace = cmp.Or(e.name, documents[0].Name), e.namespace
 	parent.Spec.ClusterAuth.ImpersonateUser = e.impersonate
 	var problems []error
@@ -190,7 +190,7 @@ func check(document manifest.Document) error {
 	return nil
 }
 
-func parseReference(flag, text string) (reference encrypted.Reference, _ error) {
+func parseReference(flag, text string) (reference razee.Reference, _ error) {
 	entry := &reference.ValueFrom.SecretKeyRef
 	entry.Name, entry.Key, _ = strings.Cut(text, ":")
 	problems := validation.IsConfigMapKey(entry.Key)

@@ -7,7 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/plimsoll-io/plimsoll/internal/decodeerror"
+	"github.com/plimsoll-io/plimsoll/shared/decodeerror"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/plimsoll-io/plimsoll/internal/rego"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/rego"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/apikind"
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -23,7 +23,7 @@ func (c *Cluster) resourceFor(kind schema.GroupKind) (resource string, namespace
 	if defined, found := c.crds[kind]; found {
 		return defined.plural, defined.namespaced
 	}
-	return apikind.Plural(kind.Kind), !isClusterScoped(kind)
+	return builtin.Plural(kind.Kind), !isClusterScoped(kind)
 }
 
 // Placed returns the object in the namespace that `kubectl create` would put it in: none if it
@@ -61,7 +61,7 @@ func (c *Cluster) Request(object input.Object) *policy.Request {
 }
 
 func isClusterScoped(kind schema.GroupKind) bool {
-	if clusterScoped, builtIn := apikind.Scope(kind); builtIn {
+	if clusterScoped, builtIn := builtin.Scope(kind); builtIn {
 		return clusterScoped
 	}
 	return strings.HasSuffix(kind.Group, "kyverno.io") && slices.ContainsFunc(engine.Kinds(), func(known engine.Kind) bool {

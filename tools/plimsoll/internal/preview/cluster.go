@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
@@ -29,7 +29,7 @@ func (w *World) Stored(ctx context.Context, role engine.Role) ([]input.Policy, e
 			if kind.Role != role || kind.Group != listing.Resource.Group || kind.Kind != listing.Kind {
 				continue
 			}
-			if err := listing.Each(ctx, w.Objects, false, func(c *sweep.Candidate) error {
+			if err := listing.Each(ctx, w.Objects, false, func(c *cleanupplan.Candidate) error {
 				document, err := c.MarshalJSON()
 				// An exception spares what it names, whichever engine it is left to.
 				if c.GetDeletionTimestamp() == nil && (role == engine.RoleException || !policy.IsIgnored(c.GetLabels())) {

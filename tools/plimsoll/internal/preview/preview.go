@@ -12,11 +12,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/internal/hold"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
-	"github.com/plimsoll-io/plimsoll/internal/ttl"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
@@ -58,18 +58,18 @@ type Object struct {
 
 // Source is the part of kube.Client that a preview uses.
 type Source interface {
-	sweep.Scanner
-	sweep.Getter
+	cleanupplan.Scanner
+	cleanupplan.Getter
 }
 
 // World is a cluster, or the files that stand in for one.
 type World struct {
-	Discovery  sweep.Discovery
+	Discovery  cleanupplan.Discovery
 	Objects    Source
 	Env        policy.Env
-	Settings   sweep.Settings
-	Protection sweep.Protection
-	Exceptions []*sweep.Exception
+	Settings   cleanupplan.Settings
+	Protection cleanupplan.Protection
+	Exceptions []*cleanupplan.Exception
 	Globals    []*engine.Policy
 }
 
@@ -90,25 +90,25 @@ func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlo
 		o.Notes = append(o.Notes, "the schedule has no time left")
 		return o
 	}
-	config := sweep.Config{Policy: p.Compiled, Globals: w.Globals, Env: w.Env, Protection: w.Protection}
+	config := cleanupplan.Config{Policy: p.Compiled, Globals: w.Globals, Env: w.Env, Protection: w.Protection}
 	config.Env.Now = func() time.Time { return o.NextRun }
 	var err error
-	if config.Exceptions, err = sweep.ExceptionsFor(info, w.Exceptions); err != nil {
+	if config.Exceptions, err = cleanupplan.ExceptionsFor(info, w.Exceptions); err != nil {
 		return o.failed(err)
 	}
 	if err := w.Settings.Apply(&config); err != nil {
 		return o.failed(err)
 	}
-	plan, selector := w.Discovery.Plan(info), sweep.NewSelector(config)
+	plan, selector := w.Discovery.Plan(info), cleanupplan.NewSelector(config)
 	plan.NoteFilters(config.Protection.Filters)
 	o.Notes = append(plan.Warnings(), config.Exceptions.Warnings()...)
-	o.visit(ctx, w.Objects, plan.Listings, selector.MetadataOnly(), func(c *sweep.Candidate) {
+	o.visit(ctx, w.Objects, plan.Listings, selector.MetadataOnly(), func(c *cleanupplan.Candidate) {
 		switch verdict := selector.Judge(ctx, c); verdict.Decision {
-		case sweep.Delete:
+		case cleanupplan.Delete:
 			o.add(c, Delete, o.NextRun, "")
-		case sweep.Protected:
+		case cleanupplan.Protected:
 			o.add(c, Protected, time.Time{}, verdict.Reason)
-		case sweep.Undecided:
+		case cleanupplan.Undecided:
 			o.add(c, Error, time.Time{}, verdict.Reason)
 		}
 	})
@@ -127,7 +127,7 @@ func nextRun(p input.Policy, now time.Time) time.Time {
 	if json.Unmarshal(p.JSON, &stored) != nil || stored.Metadata.CreationTimestamp.IsZero() {
 		stored.Metadata.CreationTimestamp = metav1.NewTime(now)
 	}
-	due := sweep.Due(p.Compiled.Info(), &stored.Metadata, stored.Status.LastExecutionTime, now)
+	due := cleanupplan.Due(p.Compiled.Info(), &stored.Metadata, stored.Status.LastExecutionTime, now)
 	if !due.IsZero() && due.Before(now) {
 		due = now
 	}
@@ -138,7 +138,7 @@ func nextRun(p input.Policy, now time.Time) time.Time {
 func (o *Outlook) restrain(d *policy.Deletion) {
 	instead := Delete
 	if selected := o.Count(Delete); d.MaxDeletions != nil && selected > *d.MaxDeletions {
-		instead, o.Notes = OverCap, append(o.Notes, sweep.OverCap(selected, *d.MaxDeletions))
+		instead, o.Notes = OverCap, append(o.Notes, cleanupplan.OverCap(selected, *d.MaxDeletions))
 	} else if d.DryRun {
 		instead = DryRun
 	}
@@ -155,7 +155,7 @@ func (w *World) TTL(ctx context.Context, now time.Time) Outlook {
 	for i := range listings {
 		listings[i].LabelSelector = ttl.Label
 	}
-	o.visit(ctx, w.Objects, listings, true, func(c *sweep.Candidate) {
+	o.visit(ctx, w.Objects, listings, true, func(c *cleanupplan.Candidate) {
 		created := c.GetCreationTimestamp().Time
 		if created.IsZero() {
 			created = now
@@ -180,9 +180,9 @@ func (w *World) TTL(ctx context.Context, now time.Time) Outlook {
 	return o
 }
 
-func (o *Outlook) visit(ctx context.Context, objects sweep.Scanner, listings []sweep.Listing, metadataOnly bool, judge func(*sweep.Candidate)) {
+func (o *Outlook) visit(ctx context.Context, objects cleanupplan.Scanner, listings []cleanupplan.Listing, metadataOnly bool, judge func(*cleanupplan.Candidate)) {
 	for _, listing := range listings {
-		if err := listing.Each(ctx, objects, metadataOnly, func(c *sweep.Candidate) error {
+		if err := listing.Each(ctx, objects, metadataOnly, func(c *cleanupplan.Candidate) error {
 			o.Examined++
 			judge(c)
 			return nil
@@ -197,7 +197,7 @@ func (o *Outlook) failed(err error) Outlook {
 	return *o
 }
 
-func (o *Outlook) add(c *sweep.Candidate, action Action, when time.Time, reason string) {
+func (o *Outlook) add(c *cleanupplan.Candidate, action Action, when time.Time, reason string) {
 	o.Objects = append(o.Objects, Object{c.GetKind(), c.GetNamespace(), c.GetName(), action, when, reason})
 }
 
@@ -219,7 +219,7 @@ func (w *World) Attach(documents []input.Policy, trusted func(namespace string) 
 		case d.Role == engine.RoleCleanup:
 			policies = append(policies, d)
 		case d.IsException():
-			w.Exceptions = append(w.Exceptions, sweep.NewException(path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
+			w.Exceptions = append(w.Exceptions, cleanupplan.NewException(path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
 		case d.Compiled != nil:
 			w.Globals = append(w.Globals, d.Compiled)
 		}

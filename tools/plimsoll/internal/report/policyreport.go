@@ -4,7 +4,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 )
 
 // clusterReport is the one report that Kyverno's CLI merges all results into.
@@ -14,12 +14,12 @@ type clusterReport struct {
 	Metadata   struct {
 		Name string `json:"name"`
 	} `json:"metadata"`
-	Results []reportResult `json:"results"`
-	Summary audit.Summary  `json:"summary"`
+	Results []reportResult     `json:"results"`
+	Summary objectscan.Summary `json:"summary"`
 }
 
 type reportResult struct {
-	audit.Result
+	objectscan.Result
 	Resources []reportResource `json:"resources"`
 	Timestamp struct {
 		Seconds int64 `json:"seconds"`
@@ -41,7 +41,7 @@ func (a Applied) PolicyReport(w io.Writer, asJSON bool, now time.Time) error {
 	for _, v := range a.Verdicts {
 		resources := []reportResource{reportResource(v.Subject())}
 		for _, result := range v.Results {
-			entry := reportResult{Result: audit.ResultOf(result), Resources: resources}
+			entry := reportResult{Result: objectscan.ResultOf(result), Resources: resources}
 			entry.Result.Result = a.outcome(result)
 			entry.Timestamp.Seconds = now.Unix()
 			r.Results = append(r.Results, entry)

@@ -6,8 +6,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
@@ -22,13 +22,13 @@ type Applied struct {
 
 func (a Applied) outcome(result policy.Result) policy.Outcome {
 	if a.AuditWarn && result.Outcome == policy.Fail && !result.Actions.Has(policy.Deny) {
-		return audit.Warn
+		return objectscan.Warn
 	}
-	return audit.Outcome(result)
+	return objectscan.Outcome(result)
 }
 
 // Totals counts the results.
-func (a Applied) Totals() (t audit.Summary) {
+func (a Applied) Totals() (t objectscan.Summary) {
 	for _, v := range a.Verdicts {
 		for _, result := range v.Results {
 			t.Add(a.outcome(result))
@@ -44,7 +44,7 @@ func outcomeSpan(outcome policy.Outcome) terminal.Span {
 		style = terminal.Green
 	case policy.Fail, policy.Error:
 		style = terminal.Red
-	case audit.Warn:
+	case objectscan.Warn:
 		style = terminal.Yellow
 	}
 	return style.Of(strings.ToUpper(string(outcome)))
@@ -212,7 +212,7 @@ func (a Applied) JUnit(w io.Writer) error {
 			entry.Error = note
 		case policy.Skip:
 			entry.Skipped = note
-		case audit.Warn:
+		case objectscan.Warn:
 			entry.Output = "warning: " + row.Message
 		}
 		s := &suites[index[row.Policy]]

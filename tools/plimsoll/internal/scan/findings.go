@@ -8,47 +8,47 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
 // Findings is what a scan found. Policies and Namespaces have those with the most failures first.
 type Findings struct {
-	Server     string        `json:"server"`
-	Time       time.Time     `json:"time"`
-	Objects    int           `json:"objects"`
-	Summary    audit.Summary `json:"summary"`
-	Policies   []*Policy     `json:"policies"`
-	Namespaces []*Namespace  `json:"namespaces"`
-	Results    []Result      `json:"results"`
+	Server     string             `json:"server"`
+	Time       time.Time          `json:"time"`
+	Objects    int                `json:"objects"`
+	Summary    objectscan.Summary `json:"summary"`
+	Policies   []*Policy          `json:"policies"`
+	Namespaces []*Namespace       `json:"namespaces"`
+	Results    []Result           `json:"results"`
 	// Gaps says what could not be scanned.
 	Gaps []string `json:"gaps"`
 	// Unlisted is what only a wildcard asks for, and the user may not list.
 	Unlisted []string `json:"unlisted"`
 
-	cells map[cell]*audit.Summary
+	cells map[cell]*objectscan.Summary
 }
 
 // Policy is one policy's share of the results.
 type Policy struct {
-	Kind     string        `json:"kind"`
-	Name     string        `json:"name"`
-	Title    string        `json:"title,omitempty"`
-	Category string        `json:"category,omitempty"`
-	Severity string        `json:"severity,omitempty"`
-	File     string        `json:"file"`
-	Line     int           `json:"line"`
-	Summary  audit.Summary `json:"summary"`
+	Kind     string             `json:"kind"`
+	Name     string             `json:"name"`
+	Title    string             `json:"title,omitempty"`
+	Category string             `json:"category,omitempty"`
+	Severity string             `json:"severity,omitempty"`
+	File     string             `json:"file"`
+	Line     int                `json:"line"`
+	Summary  objectscan.Summary `json:"summary"`
 
 	info *policy.Info
 }
 
 // Namespace is one namespace's share. Cluster-scoped objects are under the empty name.
 type Namespace struct {
-	Name    string        `json:"name"`
-	Summary audit.Summary `json:"summary"`
+	Name    string             `json:"name"`
+	Summary objectscan.Summary `json:"summary"`
 }
 
 // Result has the fields of `plimsoll apply -o json`, and a few more.
@@ -90,7 +90,7 @@ type tally struct {
 func newTally(server string, policies []input.Policy, now time.Time) *tally {
 	t := &tally{policies: map[*policy.Info]*Policy{}, namespaces: map[string]*Namespace{}, messages: map[string]string{}}
 	t.Findings = Findings{
-		Server: server, Time: now.UTC().Truncate(time.Second), cells: map[cell]*audit.Summary{},
+		Server: server, Time: now.UTC().Truncate(time.Second), cells: map[cell]*objectscan.Summary{},
 		Policies: []*Policy{}, Namespaces: []*Namespace{}, Results: []Result{}, Gaps: []string{}, Unlisted: []string{},
 	}
 	for _, p := range policies {
@@ -99,7 +99,7 @@ func newTally(server string, policies []input.Policy, now time.Time) *tally {
 		}
 		info := p.Compiled.Info()
 		t.policies[info] = &Policy{
-			Kind: info.Kind.Kind, Name: info.Key(), File: p.File, Line: p.Line, info: info, Severity: audit.Severity(info),
+			Kind: info.Kind.Kind, Name: info.Key(), File: p.File, Line: p.Line, info: info, Severity: objectscan.Severity(info),
 			Title: info.Annotations["policies.kyverno.io/title"], Category: info.Annotations["policies.kyverno.io/category"],
 		}
 		t.Policies = append(t.Policies, t.policies[info])
@@ -109,10 +109,10 @@ func newTally(server string, policies []input.Policy, now time.Time) *tally {
 
 // Scans reports whether a document is a policy that can give results in a scan.
 func Scans(p input.Policy) bool {
-	return p.Compiled != nil && len(p.Compiled.Info().Rules) > 0 && audit.Uses(p.Compiled.Info())
+	return p.Compiled != nil && len(p.Compiled.Info().Rules) > 0 && objectscan.Uses(p.Compiled.Info())
 }
 
-func (t *tally) add(object *sweep.Candidate, results []audit.Result, detailed bool) {
+func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, detailed bool) {
 	t.Objects++
 	name := object.GetNamespace()
 	for _, result := range results {
@@ -121,12 +121,12 @@ func (t *tally) add(object *sweep.Candidate, results []audit.Result, detailed bo
 		}
 		c := cell{t.policies[result.Info], t.namespaces[name]}
 		if t.cells[c] == nil {
-			t.cells[c] = &audit.Summary{}
+			t.cells[c] = &objectscan.Summary{}
 		}
-		for _, summary := range []*audit.Summary{&t.Summary, &c.policy.Summary, &c.namespace.Summary, t.cells[c]} {
+		for _, summary := range []*objectscan.Summary{&t.Summary, &c.policy.Summary, &c.namespace.Summary, t.cells[c]} {
 			summary.Add(result.Result)
 		}
-		if !detailed && !audit.IsFailure(result.Result) {
+		if !detailed && !objectscan.IsFailure(result.Result) {
 			continue
 		}
 		if _, known := t.messages[result.Message]; !known {
@@ -151,6 +151,6 @@ func (t *tally) findings() *Findings {
 	return &t.Findings
 }
 
-func failures(s audit.Summary) int { return s.Fail + s.Warn + s.Error }
+func failures(s objectscan.Summary) int { return s.Fail + s.Warn + s.Error }
 
-func worseFirst(a, b audit.Summary) int { return cmp.Compare(failures(b), failures(a)) }
+func worseFirst(a, b objectscan.Summary) int { return cmp.Compare(failures(b), failures(a)) }

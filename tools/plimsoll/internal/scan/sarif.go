@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/version"
 )
@@ -87,7 +87,7 @@ func (f *Findings) SARIF(w io.Writer) error {
 		invocation.Notifications = append(invocation.Notifications, sarifNotice{"error", plainText(gap)})
 	}
 	for _, r := range f.Results {
-		if audit.IsFailure(r.Result) {
+		if objectscan.IsFailure(r.Result) {
 			i := index[r.source]
 			run.Results = append(run.Results, sarifResultOf(&r, driver.Rules[i].ID, i))
 		}

@@ -11,10 +11,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
-	"github.com/plimsoll-io/plimsoll/internal/served"
-	"github.com/plimsoll-io/plimsoll/internal/sweep"
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -23,7 +23,7 @@ import (
 // Config is one scan.
 type Config struct {
 	Policies  []input.Policy
-	Cluster   sweep.Scanner
+	Cluster   cleanupplan.Scanner
 	Server    string
 	Discovery storeclient.Discovery
 	Env       policy.Env
@@ -36,7 +36,7 @@ type Config struct {
 
 type scanner struct {
 	Config
-	auditor *audit.Auditor
+	auditor *objectscan.Auditor
 	tally   *tally
 }
 
@@ -48,12 +48,12 @@ func Run(ctx context.Context, config Config) *Findings {
 			documents = append(documents, p.Compiled)
 		}
 	}
-	apis := served.NewIndex(config.Discovery)
-	config.Env.Kinds = sweep.Discovery(config.Discovery.Resources)
-	sweep.RememberLookups(&config.Env)
+	apis := discovery.NewIndex(config.Discovery)
+	config.Env.Kinds = cleanupplan.Discovery(config.Discovery.Resources)
+	cleanupplan.RememberLookups(&config.Env)
 	s := &scanner{
 		Config: config, tally: newTally(config.Server, config.Policies, time.Now()),
-		auditor: audit.New(audit.Config{Documents: documents, APIs: apis, Env: config.Env, Cluster: config.Cluster}),
+		auditor: objectscan.New(objectscan.Config{Documents: documents, APIs: apis, Env: config.Env, Cluster: config.Cluster}),
 	}
 	s.noteDeadAPIs(apis)
 	for i, resource := range s.auditor.Resources {
@@ -66,9 +66,9 @@ func Run(ctx context.Context, config Config) *Findings {
 	return s.tally.findings()
 }
 
-func (s *scanner) noteDeadAPIs(apis *served.Index) {
+func (s *scanner) noteDeadAPIs(apis *discovery.Index) {
 	for _, p := range s.tally.Policies {
-		for _, target := range audit.Targets(p.info) {
+		for _, target := range objectscan.Targets(p.info) {
 			for _, version := range apis.Unknown(&target) {
 				// A kind that is named without its group is taken to be the one that was found.
 				if len(apis.Matching(&target)) > 0 && target.Group != version.Group {
@@ -83,7 +83,7 @@ func (s *scanner) noteDeadAPIs(apis *served.Index) {
 }
 
 // narrow asks only for the namespaces that are wanted, which also needs rights in those alone.
-func narrow(resource *audit.Resource, namespaces []string) (listings []sweep.Listing) {
+func narrow(resource *objectscan.Resource, namespaces []string) (listings []cleanupplan.Listing) {
 	if len(namespaces) == 0 {
 		return resource.Listings
 	}
@@ -104,9 +104,9 @@ func narrow(resource *audit.Resource, namespaces []string) (listings []sweep.Lis
 	return listings
 }
 
-func (s *scanner) list(ctx context.Context, resource *audit.Resource, listing sweep.Listing) {
+func (s *scanner) list(ctx context.Context, resource *objectscan.Resource, listing cleanupplan.Listing) {
 	var unjudged bool
-	err := listing.Each(ctx, s.Cluster, false, func(object *sweep.Candidate) error {
+	err := listing.Each(ctx, s.Cluster, false, func(object *cleanupplan.Candidate) error {
 		results, err := s.auditor.Audit(ctx, resource, object)
 		if unjudged = err != nil; !unjudged {
 			s.tally.add(object, results, s.Detailed)

@@ -5,7 +5,7 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
@@ -30,10 +30,10 @@ func (f *Findings) Text(p *terminal.Printer, results bool) {
 		rows = append(rows, row(cmp.Or(one.Name, clusterScoped), "", one.Summary))
 	}
 	if rest := f.Namespaces[len(rows)-1:]; len(rest) > 0 {
-		var sum audit.Summary
+		var sum objectscan.Summary
 		for _, one := range rest {
 			s := one.Summary
-			sum = audit.Summary{Pass: sum.Pass + s.Pass, Fail: sum.Fail + s.Fail, Warn: sum.Warn + s.Warn, Error: sum.Error + s.Error, Skip: sum.Skip + s.Skip}
+			sum = objectscan.Summary{Pass: sum.Pass + s.Pass, Fail: sum.Fail + s.Fail, Warn: sum.Warn + s.Warn, Error: sum.Error + s.Error, Skip: sum.Skip + s.Skip}
 		}
 		rows = append(rows, row("("+strconv.Itoa(len(rest))+" more)", "", sum))
 	}
@@ -46,11 +46,11 @@ func (f *Findings) Text(p *terminal.Printer, results bool) {
 func (f *Findings) writeResults(p *terminal.Printer) {
 	for _, r := range f.Results {
 		style := terminal.Faint
-		if audit.IsFailure(r.Result) {
+		if objectscan.IsFailure(r.Result) {
 			style = terminal.Red
 		}
 		p.Line(style.Of(string(r.Result)), terminal.Plain.Of("  "+r.subject()+"  "+path.Join(r.Policy, r.Rule)))
-		if audit.IsFailure(r.Result) {
+		if objectscan.IsFailure(r.Result) {
 			p.Block("    ", r.Message)
 		}
 	}
@@ -74,7 +74,7 @@ func heading(first, second string) (spans []terminal.Span) {
 	return spans
 }
 
-func row(first, second string, s audit.Summary) []terminal.Span {
+func row(first, second string, s objectscan.Summary) []terminal.Span {
 	count := func(style terminal.Style, n int) terminal.Span {
 		if n == 0 {
 			style = terminal.Faint

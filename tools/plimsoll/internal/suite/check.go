@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -137,7 +137,7 @@ func (e *expectation) covers(info *policy.Info, rule *policy.Rule) bool {
 
 func (t *test) compare(e *expectation, r *resource, verdict *admit.Verdict, result policy.Result) Case {
 	c := e.newCase(r.subject.String()).with(Passed, "", result.Message)
-	if c.Got = audit.Outcome(result); c.Got != c.Want {
+	if c.Got = objectscan.Outcome(result); c.Got != c.Want {
 		c = c.with(Failed, fmt.Sprintf("expected %s, got %s", c.Want, c.Got), result.Message)
 	}
 	switch target := admit.Target(result); {

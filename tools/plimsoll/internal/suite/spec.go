@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/plimsoll-io/plimsoll/internal/audit"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
@@ -110,7 +110,7 @@ func (e *expectation) problem() (field, problem string) {
 	switch {
 	case e.Policy == "":
 		return "policy", "a result needs the name of a policy"
-	case !slices.Contains([]policy.Outcome{policy.Pass, policy.Fail, audit.Warn, policy.Error, policy.Skip}, e.Result):
+	case !slices.Contains([]policy.Outcome{policy.Pass, policy.Fail, objectscan.Warn, policy.Error, policy.Skip}, e.Result):
 		return "result", fmt.Sprintf("expected pass, fail, warn, error or skip, got %.64q", e.Result)
 	case e.Operation != "" && !slices.Contains(policy.Operations(), e.Operation):
 		return "operation", fmt.Sprintf("expected CREATE, UPDATE, DELETE or CONNECT, got %.64q", e.Operation)

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/internal/encrypted"
+	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -33,7 +33,7 @@ func (o *options) apiGroups() (groups []string) {
 		groups = append(groups, "kyverno.io", "policies.kyverno.io")
 	}
 	if o.runs(decryptionName) {
-		groups = append(groups, encrypted.Group)
+		groups = append(groups, razee.Group)
 	}
 	return groups
 }

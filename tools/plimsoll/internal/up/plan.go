@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/internal/loopback"
+	"github.com/plimsoll-io/plimsoll/shared/loopback"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 

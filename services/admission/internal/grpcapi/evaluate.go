@@ -1,0 +1,138 @@
+package grpcapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+const (
+	// maxBytesDecoded bounds the requests over smallBytes that are judged at once, since decoded they take about
+	// ten times as much. A larger one goes alone.
+	maxBytesDecoded = 512 << 10
+	smallBytes      = 32 << 10
+)
+
+// Evaluate implements the gRPC method.
+func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (*policyv1.EvaluateResponse, error) {
+	if size := int64(min(proto.Size(wire), maxBytesDecoded)); size > smallBytes {
+		if err := s.decoding.Acquire(ctx, size); err != nil {
+			return nil, err
+		}
+		defer s.decoding.Release(size)
+	}
+	current, used, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	// The webhooks share the process's memory, and come first.
+	var request *policy.Request
+	err = memlimit.For(ctx, decodedSize(wire), func() error {
+		request, err = requestOf(wire, callerOf(ctx), kindFinder{current.APIs, s.config.Folder})
+		return err
+	})
+	if errors.Is(err, memlimit.ErrNoRoom) {
+		return nil, status.Error(codes.ResourceExhausted, err.Error())
+	}
+	if err != nil {
+		return nil, err
+	}
+	response := &policyv1.EvaluateResponse{Snapshot: used, Subject: &policyv1.Subject{
+		Group: request.Kind.Group, Version: request.Kind.Version, Kind: request.Kind.Kind, Resource: request.Resource.Resource,
+		Namespace: namespaceOf(request), Name: request.Name, Unserved: !s.config.Folder && current.APIs.Find(request.Resource) == nil,
+	}}
+	right := callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Namespace: namespaceOf(request)}
+	// A review may claim a namespace for what has none.
+	if known := current.APIs.Find(request.Resource); known != nil && !known.Namespaced {
+		right.Namespace = ""
+	}
+	err = s.inquire(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *inquiry) error {
+		return q.admit(ctx, request, wire.GetIncludeObject(), response)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}
+
+// admit plays the API server's part between the two webhooks.
+func (q *inquiry) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
+	var (
+		set, env = q.snapshot.All(), &q.snapshot.Env
+		applies  = q.snapshot.Prepare(ctx, request)
+		mutated  = *request
+		results  []policy.Result
+	)
+	if applies && request.IsMutable() {
+		mutated.Object, results = set.Mutate(ctx, request, env)
+		mutated.Object = request.KeepFixedFields(mutated.Object)
+	}
+	decision := engine.Decide(request, results)
+	if !decision.Allowed {
+		mutated.Object = request.Object
+	} else if applies {
+		validations, warnings := set.Validate(ctx, &mutated, env), decision.Warnings
+		decision, results = engine.Decide(&mutated, validations), append(results, validations...)
+		decision.Warnings = append(warnings, decision.Warnings...)
+	}
+
+	patch, err := engine.Patch(request.Object, mutated.Object)
+	if err != nil {
+		return err
+	}
+	if includeObject && mutated.Object != nil {
+		encoded, err := json.Marshal(mutated.Object)
+		if err != nil {
+			return err
+		}
+		response.ObjectJson = string(encoded)
+	}
+	response.Allowed, response.Message, response.Reason = decision.Allowed, text(decision.Message), string(decision.Reason)
+	response.Warnings, response.PatchJson = texts(decision.Warnings), string(patch)
+	response.Results, response.ResultsWithheld, err = q.disclose(ctx, results)
+	return err
+}
+
+// EvaluateStream implements the gRPC method.
+func (s *Server) EvaluateStream(stream grpc.BidiStreamingServer[policyv1.EvaluateStreamRequest, policyv1.EvaluateStreamResponse]) error {
+	for {
+		next, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if _, err := s.authenticate(stream.Context()); err != nil {
+			return err
+		}
+		if err := stream.Send(s.evaluateNext(stream.Context(), next)); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Server) evaluateNext(ctx context.Context, next *policyv1.EvaluateStreamRequest) *policyv1.EvaluateStreamResponse {
+	ctx, cancel := context.WithTimeout(ctx, maxAnswerTime)
+	defer cancel()
+	response, err := s.Evaluate(ctx, next.GetRequest())
+	if err != nil {
+		failure := statusOf(err)
+		return &policyv1.EvaluateStreamResponse{Id: next.GetId(), Outcome: &policyv1.EvaluateStreamResponse_Failure{
+			Failure: &policyv1.Failure{Code: int32(failure.Code()), Message: text(failure.Message())},
+		}}
+	}
+	return &policyv1.EvaluateStreamResponse{Id: next.GetId(), Outcome: &policyv1.EvaluateStreamResponse_Response{Response: response}}
+}

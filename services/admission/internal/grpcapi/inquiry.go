@@ -1,0 +1,211 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// group holds the resources that exist only for RBAC to name.
+const group = "plimsoll.io"
+
+// inquiry is one evaluation on a caller's behalf. It stands between the policies and their sources, and passes
+// on only what the caller could read itself.
+//
+// A policy may swallow an error, and would then decide otherwise than in the webhook. So the first refusal
+// ends the inquiry's context, and is its only answer.
+type inquiry struct {
+	guard  Guard
+	caller policy.User
+	// namespace is the one that the caller asks about, or empty.
+	namespace string
+	sources   policy.Env
+	refuse    context.CancelCauseFunc
+	// snapshot is a copy whose sources are the inquiry.
+	snapshot *snapshot.Snapshot
+}
+
+// inquire checks that the caller may create one of our resources in the namespace, and calls judge.
+// What judge finds out may be used only if the error is nil.
+func (s *Server) inquire(ctx context.Context, current *snapshot.Snapshot, right callerauth.Right, explain bool, judge func(context.Context, *inquiry) error) error {
+	if err := s.config.Guard.Check(ctx, callerOf(ctx), right); err != nil {
+		return err
+	}
+	ctx, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	confined := *current
+	q := &inquiry{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, sources: current.Env, refuse: refuse, snapshot: &confined}
+	confined.Env = q.env(explain)
+	err := judge(ctx, q)
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
+	}
+	return err
+}
+
+// env is built up rather than copied, so that a new kind of source is closed until it is added here.
+func (q *inquiry) env(explain bool) policy.Env {
+	from := q.sources
+	env := policy.Env{
+		Kinds: from.Kinds, Schemas: from.Schemas, Now: from.Now, DefaultRegistry: from.DefaultRegistry, KeepImageNames: from.KeepImageNames,
+		Permit: q.permit, Explain: explain, DryRun: true,
+	}
+	if from.Objects != nil {
+		env.Objects = q
+	}
+	if from.API != nil {
+		env.API = q
+	}
+	if from.Roles != nil {
+		env.Roles = q
+	}
+	if from.HTTP != nil {
+		env.HTTP = q
+	}
+	if from.Images != nil {
+		env.Images = q
+	}
+	if from.ResolveHost != nil {
+		env.ResolveHost = q.resolveHost
+	}
+	return env
+}
+
+func (q *inquiry) require(ctx context.Context, right callerauth.Right) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	err := q.guard.Check(ctx, q.caller, right)
+	if errors.Is(err, callerauth.ErrForbidden) {
+		err = fmt.Errorf("%w, which a policy needs for this request", err)
+	}
+	if err != nil {
+		q.refuse(err)
+	}
+	return err
+}
+
+// outside is the right to what admission fetches from beyond the cluster, with its own network access and keys.
+func (q *inquiry) outside() callerauth.Right {
+	return callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Subresource: "external", Namespace: q.namespace}
+}
+
+// Read implements policy.Objects.
+func (q *inquiry) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
+	right := callerauth.Right{Verb: "list", Group: query.Resource.Group, Resource: query.Resource.Resource, Namespace: query.Namespace, Name: query.Name}
+	if query.Name != "" {
+		right.Verb = "get"
+	}
+	// For RBAC a Namespace is inside itself.
+	if right.Group == "" && right.Resource == "namespaces" {
+		right.Namespace = query.Name
+	}
+	if err := q.require(ctx, right); err != nil {
+		return nil, err
+	}
+	return q.sources.Objects.Read(ctx, query)
+}
+
+// Call implements policy.API.
+func (q *inquiry) Call(ctx context.Context, method, path string, body any) (any, error) {
+	if !q.reviewsCaller(method, path, body) {
+		if err := q.permit(ctx, method, path); err != nil {
+			return nil, err
+		}
+	}
+	return q.sources.API.Call(ctx, method, path, body)
+}
+
+// reviewsCaller spots what the caller could ask with a SelfSubjectAccessReview.
+func (q *inquiry) reviewsCaller(method, path string, body any) bool {
+	review, _ := body.(map[string]any)
+	if method != http.MethodPost || path != "/apis/authorization.k8s.io/v1/subjectaccessreviews" {
+		return false
+	}
+	name, _, nameErr := unstructured.NestedString(review, "spec", "user")
+	groups, _, groupsErr := unstructured.NestedStringSlice(review, "spec", "groups")
+	return nameErr == nil && groupsErr == nil && q.isCaller(policy.User{Username: name, Groups: groups})
+}
+
+func (q *inquiry) isCaller(user policy.User) bool {
+	return user.Username == q.caller.Username && !slices.ContainsFunc(user.Groups, func(g string) bool { return !slices.Contains(q.caller.Groups, g) })
+}
+
+// permit asks for the right that the API server would ask of the caller.
+func (q *inquiry) permit(ctx context.Context, method, target string) error {
+	if scheme, _, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "/") {
+		return q.require(ctx, q.outside())
+	}
+	right, err := rightTo(method, target)
+	if err != nil {
+		q.refuse(fmt.Errorf("%w: a policy calls an API path whose rights cannot be checked", callerauth.ErrForbidden))
+		return err
+	}
+	return q.require(ctx, right)
+}
+
+func rightTo(method, path string) (callerauth.Right, error) {
+	location, err := url.ParseRequestURI("/" + strings.TrimLeft(path, "/"))
+	if err != nil {
+		return callerauth.Right{}, err
+	}
+	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+	info, err := parser.NewRequestInfo(&http.Request{Method: method, URL: location})
+	switch {
+	case err != nil:
+		return callerauth.Right{}, err
+	case !info.IsResourceRequest:
+		return callerauth.Right{Verb: info.Verb, Path: info.Path}, nil
+	}
+	return callerauth.Right{
+		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
+	}, nil
+}
+
+// RolesOf implements policy.Roles. Callers may know their own.
+func (q *inquiry) RolesOf(ctx context.Context, user policy.User) (policy.BoundRoles, error) {
+	if !q.isCaller(user) {
+		for _, bindings := range []string{"rolebindings", "clusterrolebindings"} {
+			if err := q.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings}); err != nil {
+				return policy.BoundRoles{}, err
+			}
+		}
+	}
+	return q.sources.Roles.RolesOf(ctx, user)
+}
+
+// Send implements policy.HTTP.
+func (q *inquiry) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
+	if err := q.require(ctx, q.outside()); err != nil {
+		return policy.HTTPAnswer{}, err
+	}
+	return q.sources.HTTP.Send(ctx, call)
+}
+
+// Image implements policy.Images.
+func (q *inquiry) Image(ctx context.Context, reference string) (map[string]any, error) {
+	if err := q.require(ctx, q.outside()); err != nil {
+		return nil, err
+	}
+	return q.sources.Images.Image(ctx, reference)
+}
+
+func (q *inquiry) resolveHost(ctx context.Context, host string) ([]netip.Addr, error) {
+	if err := q.require(ctx, q.outside()); err != nil {
+		return nil, err
+	}
+	return q.sources.ResolveHost(ctx, host)
+}

@@ -1,0 +1,199 @@
+package grpcapi
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// A value may be a whole list from the cluster, and a rule may use hundreds.
+const (
+	maxValueBytes       = 16 << 10
+	maxExplanationBytes = 1 << 20
+)
+
+// sight is what a caller may read about one policy.
+type sight struct{ policy, exceptions bool }
+
+// disclose returns what the caller may see of the results. Any user of the API server is told what denies or warns.
+// The rest shows what a policy or exception says, so it takes the right to list those.
+func (q *inquiry) disclose(ctx context.Context, results []policy.Result) (shown []*policyv1.Result, withheld bool, err error) {
+	sights, room := map[*policy.Info]sight{}, explainer(maxExplanationBytes)
+	for _, result := range results {
+		if own := result.Policy.Namespace; result.Outcome == policy.NoMatch && own != "" && own != q.namespace {
+			continue
+		}
+		sees, known := sights[result.Policy]
+		if !known {
+			if sees, err = q.sightOf(ctx, result.Policy); err != nil {
+				return nil, false, err
+			}
+			sights[result.Policy] = sees
+		}
+		wire := &policyv1.Result{
+			Policy: refOf(result.Policy), Rule: ruleOf(result.Rule), Outcome: outcomeOf(result.Outcome), Effect: effectOf(result), Message: text(result.Message),
+		}
+		told := wire.GetEffect() == policyv1.Effect_EFFECT_DENY || wire.GetEffect() == policyv1.Effect_EFFECT_WARN
+		if told || sees.policy {
+			shown = append(shown, wire)
+		}
+		if !sees.policy {
+			// The authorizer, unlike admission, keeps the text of errors from users.
+			if result.Rule.Type == policy.Authorize && result.Outcome == policy.Error {
+				wire.Message = notEvaluated
+			}
+			withheld = true
+			continue
+		}
+		wire.Annotations = reportAnnotations(result.Policy)
+		switch detail := result.Detail; {
+		case detail == nil:
+		case sees.exceptions:
+			wire.Path, wire.Properties, wire.Exceptions = text(detail.Path), textMap(detail.Properties), detail.Exceptions
+			if q.snapshot.Env.Explain {
+				wire.Explanation = room.explain(detail)
+			}
+		case len(detail.Exceptions) > 0 && !told:
+			wire.Message, withheld = "a policy exception applies", true
+		default:
+			wire.Path, wire.Properties = text(detail.Path), textMap(detail.Properties)
+			withheld = withheld || q.snapshot.Env.Explain || len(detail.Exceptions) > 0
+		}
+	}
+	return shown, withheld, nil
+}
+
+func (q *inquiry) sightOf(ctx context.Context, info *policy.Info) (sees sight, err error) {
+	if sees.policy, err = q.guard.Allows(ctx, q.caller, rightToList(q.snapshot.Member(info).Entry)); !sees.policy {
+		return sight{}, err
+	}
+	for _, entry := range q.snapshot.Entries {
+		if entry.Kind.Role == engine.RoleException && entry.Runs() && entry.Policy.AttachesTo(info) {
+			if allowed, err := q.guard.Allows(ctx, q.caller, rightToList(entry)); !allowed {
+				return sees, err
+			}
+		}
+	}
+	return sight{policy: true, exceptions: true}, nil
+}
+
+func rightToList(entry *catalog.Entry) callerauth.Right {
+	return callerauth.Right{Verb: "list", Group: entry.Kind.Group, Resource: entry.Kind.Resource, Namespace: entry.Object.Namespace}
+}
+
+func refOf(info *policy.Info) *policyv1.PolicyRef {
+	return &policyv1.PolicyRef{Group: info.Kind.Group, Kind: info.Kind.Kind, Namespace: info.Namespace, Name: info.Name}
+}
+
+func ruleOf(rule *policy.Rule) *policyv1.Rule {
+	return &policyv1.Rule{Name: rule.Name, Type: string(rule.Type), Autogen: rule.Autogen}
+}
+
+func outcomeOf(outcome policy.Outcome) policyv1.Outcome {
+	switch outcome {
+	case policy.Pass:
+		return policyv1.Outcome_OUTCOME_PASS
+	case policy.Fail:
+		return policyv1.Outcome_OUTCOME_FAIL
+	case policy.Skip:
+		return policyv1.Outcome_OUTCOME_SKIP
+	case policy.NoMatch:
+		return policyv1.Outcome_OUTCOME_NO_MATCH
+	}
+	return policyv1.Outcome_OUTCOME_ERROR
+}
+
+func effectOf(result policy.Result) policyv1.Effect {
+	switch {
+	case result.Blocks():
+		return policyv1.Effect_EFFECT_DENY
+	case result.Detail != nil && result.Detail.After != nil:
+		return policyv1.Effect_EFFECT_MUTATE
+	case result.Outcome != policy.Fail && result.Outcome != policy.Error:
+		return policyv1.Effect_EFFECT_NONE
+	case result.Actions.Has(policy.Warn):
+		return policyv1.Effect_EFFECT_WARN
+	case result.Actions.Has(policy.Deny):
+		return policyv1.Effect_EFFECT_NONE
+	}
+	return policyv1.Effect_EFFECT_AUDIT
+}
+
+func reportAnnotations(info *policy.Info) map[string]string {
+	kept := map[string]string{}
+	for _, key := range []string{"policies.kyverno.io/category", "policies.kyverno.io/severity", "policies.kyverno.io/scored"} {
+		if value, found := info.Annotations[key]; found {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func texts(all []string) (valid []string) {
+	for _, one := range all {
+		valid = append(valid, text(one))
+	}
+	return valid
+}
+
+func textMap(all map[string]string) map[string]string {
+	valid := make(map[string]string, len(all))
+	for key, value := range all {
+		valid[text(key)] = text(value)
+	}
+	return valid
+}
+
+// explainer is the bytes that an answer's explanations may still take.
+type explainer int
+
+func (room *explainer) explain(detail *policy.Detail) *policyv1.Explanation {
+	explanation := &policyv1.Explanation{}
+	if detail.After != nil {
+		if patch, err := engine.Patch(detail.Before, detail.After); err == nil && room.take(len(patch)) {
+			explanation.PatchJson = string(patch)
+		} else {
+			explanation.Truncated = true
+		}
+	}
+	for _, used := range detail.Values {
+		encoded := &capped{}
+		if json.MarshalWrite(encoded, used.Value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) != nil {
+			encoded.Reset()
+			explanation.Truncated = true
+		}
+		if !room.take(len(used.Expression) + encoded.Len()) {
+			explanation.Truncated = true
+			break
+		}
+		explanation.Values = append(explanation.Values, &policyv1.Value{Expression: text(used.Expression), Json: encoded.String()})
+	}
+	return explanation
+}
+
+func (room *explainer) take(bytes int) bool {
+	fits := bytes <= int(*room)
+	if fits {
+		*room -= explainer(bytes)
+	}
+	return fits
+}
+
+// capped stops the encoding of a large value early.
+type capped struct{ strings.Builder }
+
+func (c *capped) Write(p []byte) (int, error) {
+	if c.Len()+len(p) > maxValueBytes {
+		return 0, errors.New("the value is too large")
+	}
+	return c.Builder.Write(p)
+}

@@ -1,0 +1,53 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// Callers tells the API server from anyone else who can reach the port.
+type Callers interface {
+	Knows(ctx context.Context, path string) bool
+}
+
+var errAnonymous = errors.New("only the API server's reviews can use cluster data; this caller did not use a registered path")
+
+func (h *Handler) isAnonymous(ctx context.Context, path string) bool {
+	return h.config.Callers != nil && !h.config.Callers.Knows(ctx, path)
+}
+
+// forAnonymous returns what a review is judged by if anyone could have made it up. It still gets
+// a verdict, so that an API server with an outdated path does not leave policies unenforced.
+func (h *Handler) forAnonymous(current *snapshot.Snapshot, route *route) (*snapshot.Snapshot, *refusal) {
+	switch {
+	case h.config.AnonymousLookups:
+		return current, nil
+	case route != &h.validating && route != &h.mutating && route != &h.admitting:
+		// The checks would tell anyone what any user may do.
+		return nil, &refusal{http.StatusForbidden, "access", "only the API server may call this route, at the path that is registered"}
+	}
+	restricted := *current
+	restricted.Env = policy.Env{
+		Objects: noLookups{}, API: noLookups{}, Roles: noLookups{},
+		Permit: func(context.Context, string, string) error { return errAnonymous },
+		Kinds:  current.Env.Kinds, Schemas: current.Env.Schemas,
+		DefaultRegistry: current.Env.DefaultRegistry, KeepImageNames: current.Env.KeepImageNames,
+	}
+	return &restricted, nil
+}
+
+type noLookups struct{}
+
+func (noLookups) Read(context.Context, policy.Query) (map[string]any, error) {
+	return nil, errAnonymous
+}
+
+func (noLookups) Call(context.Context, string, string, any) (any, error) { return nil, errAnonymous }
+
+func (noLookups) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{}, errAnonymous
+}

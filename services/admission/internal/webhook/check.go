@@ -1,0 +1,79 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// maxCauses keeps the refusal of a thoroughly broken policy readable.
+const maxCauses = 50
+
+// check refuses a policy, exception or GlobalContextEntry that does not compile, unless the edit only loosens it.
+// No setting exempts one.
+func (h *Handler) check(ctx context.Context, c call) answer {
+	request := c.request
+	if impersonation.Covers(request) {
+		return allow().amended(request, nil, impersonation.Check(ctx, h.config.Cluster, request))
+	}
+	if request.Resource.Group == "" && request.Resource.Resource == "configmaps" {
+		return checkConfigMap(c)
+	}
+	if request.Object == nil || request.Subresource != "" || isIgnored(request.Object) || meansTheSame(request) {
+		return allow()
+	}
+	document, err := json.Marshal(request.Object)
+	if err != nil {
+		return deny(metav1.StatusReasonInternalError, err.Error())
+	}
+	compiled, err := engine.Compile(document)
+	if err != nil && softensBroken(request, version{document, err}) {
+		verdict := allow()
+		verdict.warn(fmt.Sprintf("the policy is still invalid, and none of its rules run: %.500s", err))
+		return verdict
+	}
+	if invalid, ok := errors.AsType[*engine.InvalidError](err); ok {
+		status := apierrors.NewInvalid(request.Kind.GroupKind(), nameOf(request), invalid.Fields[:min(len(invalid.Fields), maxCauses)]).Status()
+		return answer{Status: &status}
+	}
+	if err != nil {
+		return deny(metav1.StatusReasonBadRequest, err.Error())
+	}
+	verdict, info := allow(), compiled.Info()
+	verdict.warn(info.Warnings...)
+	if info.Kind.Kind == "PolicyException" && !h.config.Exceptions.Has(info.Namespace) {
+		verdict.warn(fmt.Sprintf("this PolicyException has no effect: namespace %q is not in admission's --exception-namespaces", info.Namespace))
+	}
+	if needsNoNewRights(request) {
+		return verdict
+	}
+	warnings, err := h.checkAuthor(ctx, c, info)
+	return verdict.amended(request, warnings, err)
+}
+
+func checkConfigMap(c call) answer {
+	settings := c.snapshot.Settings.ConfigMap
+	verdict := checkRego(c)
+	if verdict.Allowed && c.request.Namespace == settings.Namespace && c.request.Name == settings.Name {
+		warnings := verdict.Warnings
+		verdict = checkSettings(c.request)
+		verdict.warn(warnings...)
+	}
+	return verdict
+}
+
+// meansTheSame lets a stored policy that is broken be labelled, or lose its finalizers.
+func meansTheSame(request *policy.Request) bool {
+	return isEdit(request) &&
+		reflect.DeepEqual(request.Object["spec"], request.OldObject["spec"]) &&
+		reflect.DeepEqual(metadataOf(request.Object)["annotations"], metadataOf(request.OldObject)["annotations"])
+}

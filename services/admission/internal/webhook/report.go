@@ -1,0 +1,109 @@
+package webhook
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+
+	"golang.org/x/time/rate"
+
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// Objects are without number, so their Events get a small share of the recorder's rate.
+const (
+	objectEventsPerSecond = 0.25
+	objectEventBurst      = 10
+)
+
+// Recorder writes Events at a bounded rate, and never blocks.
+type Recorder interface {
+	Record(kube.Event)
+}
+
+// reporter counts results, and turns those worth hearing about into Events.
+type reporter struct {
+	events    Recorder
+	onObjects *rate.Limiter
+}
+
+func newReporter(events Recorder) *reporter {
+	return &reporter{events: events, onObjects: rate.NewLimiter(objectEventsPerSecond, objectEventBurst)}
+}
+
+func (r *reporter) report(c call, results []policy.Result, allowed bool) {
+	// An Event about an Event would be reviewed in its turn, without end.
+	quiet := r.events == nil || c.anonymous || c.request.DryRun || c.request.Resource.Resource == "events"
+	for _, result := range results {
+		member := c.snapshot.Member(result.Policy)
+		member.Tally.Add(result.Outcome)
+		switch {
+		case quiet:
+		case result.Outcome == policy.Fail || result.Outcome == policy.Error:
+			r.violation(c.request, member.Entry.Object, result, allowed)
+		case result.Outcome == policy.Pass && allowed && member.Entry.Object.Kind != "" && c.snapshot.Settings.WantsSuccessEvent(actionOf(result)):
+			r.events.Record(kube.Event{Object: member.Entry.Object, Reason: "PolicyApplied", Message: describe(c.request) + ": " + verdictOf(c.request, result)})
+		}
+	}
+}
+
+func actionOf(result policy.Result) string {
+	if result.Rule.Type == policy.Mutate {
+		return "Resource Mutated"
+	}
+	return "Resource Passed"
+}
+
+func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, result policy.Result, allowed bool) {
+	reason, verdict := "PolicyViolation", verdictOf(request, result)
+	if result.Outcome == policy.Error {
+		reason = "PolicyError"
+	}
+	// Rego is no one object.
+	if source.Kind != "" {
+		r.events.Record(kube.Event{Object: source, Warning: true, Reason: reason, Message: describe(request) + ": " + verdict})
+	}
+
+	uid, _ := metadataOf(request.Object)["uid"].(string)
+	if allowed && uid != "" && r.onObjects.Allow() {
+		object := kube.ObjectRef{
+			APIVersion: request.Kind.GroupVersion().String(), Kind: request.Kind.Kind,
+			Namespace: namespaceOf(request), Name: nameOf(request), UID: uid,
+		}
+		r.events.Record(kube.Event{Object: object, Warning: true, Reason: reason, Message: fmt.Sprintf("policy %s: %s", result.Policy.Key(), verdict)})
+	}
+}
+
+func verdictOf(request *policy.Request, result policy.Result) string {
+	text := string(result.Outcome)
+	if result.Rule.Name != "" {
+		text = "[" + result.Rule.Name + "] " + text
+	}
+	if result.Blocks() {
+		text += " (blocked)"
+	}
+	// A message can quote the object, and more people may read Events than Secrets.
+	if !request.IsSensitive() && result.Outcome != policy.Pass && result.Message != "" {
+		text += "; " + result.Message
+	}
+	return text
+}
+
+func describe(request *policy.Request) string {
+	return request.Kind.Kind + " " + path.Join(namespaceOf(request), nameOf(request))
+}
+
+func namespaceOf(request *policy.Request) string {
+	if request.IsNamespaced() {
+		return request.Namespace
+	}
+	return ""
+}
+
+func nameOf(request *policy.Request) string {
+	metadata := metadataOf(request.Subject())
+	name, _ := metadata["name"].(string)
+	prefix, _ := metadata["generateName"].(string)
+	return cmp.Or(name, request.Name, prefix)
+}

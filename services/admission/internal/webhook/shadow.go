@@ -1,0 +1,37 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// In shadow mode a reply is counted as it is, and sent harmless.
+
+func (a answer) harmless() reply { return answer{UID: a.UID, Allowed: true} }
+
+func (v versioned) harmless() reply {
+	v.Response = answer{UID: v.Response.UID, Allowed: true}
+	return v
+}
+
+func (r *accessReview) harmless() reply { return &accessReview{TypeMeta: r.TypeMeta, Spec: r.Spec} }
+
+// logShadowed says what a verdict would have done. The values of a patch and a message about a sensitive object are left out.
+func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verdict answer) {
+	if verdict.Allowed && verdict.Patch == nil || !h.logged.Allow() {
+		return
+	}
+	log := h.config.Log.With("operation", request.Operation, "request", describe(request))
+	switch {
+	case verdict.Allowed:
+		var operations []struct{ Op, Path string }
+		_ = json.Unmarshal(verdict.Patch, &operations) // We encoded it.
+		log.InfoContext(ctx, "would mutate", "patch", operations)
+	case request.IsSensitive():
+		log.InfoContext(ctx, "would deny")
+	default:
+		log.InfoContext(ctx, "would deny", "message", verdict.Status.Message)
+	}
+}

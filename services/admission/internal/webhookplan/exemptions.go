@@ -1,0 +1,131 @@
+package webhookplan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	registration "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+)
+
+// ConditionPrefix starts the name of each match condition that is ours.
+const ConditionPrefix = "plimsoll.io/"
+
+// Exemptions are the requests that no webhook intercepts, so that a cluster can recover while
+// admission is down or a policy is wrong. The API server applies them, not admission.
+type Exemptions struct {
+	Namespaces []string
+	// System exempts kubelets, the API server itself, and what a node needs to join.
+	System bool
+	// Owner is the ClusterRole that carries the break-glass annotation, if there is one.
+	Owner string
+}
+
+func certificateRequests() schema.GroupResource {
+	return schema.GroupResource{Group: "certificates.k8s.io", Resource: "certificatesigningrequests"}
+}
+
+// joining are the resources that the control plane writes to let a node in and keep it in.
+func joining() []schema.GroupResource {
+	return []schema.GroupResource{
+		{Resource: "nodes"},
+		{Group: "storage.k8s.io", Resource: "csinodes"},
+		{Group: "coordination.k8s.io", Resource: "leases"},
+		certificateRequests(),
+	}
+}
+
+// rolesAndBindings are all that the chart has outside its namespace. An uninstall deletes them after admission's Pods.
+func rolesAndBindings() []schema.GroupResource {
+	const group = "rbac.authorization.k8s.io"
+	return []schema.GroupResource{
+		{Group: group, Resource: "clusterroles"}, {Group: group, Resource: "clusterrolebindings"},
+		{Group: group, Resource: "roles"}, {Group: group, Resource: "rolebindings"},
+	}
+}
+
+// spared returns the resources that a wildcard does not reach. Network plugins and cloud
+// controllers write some of them under names that we cannot know, and the policies are here so
+// that one that denies everything can be deleted.
+func (e Exemptions) spared() []schema.GroupResource {
+	if !e.System {
+		return nil
+	}
+	resources := append(joining(), []schema.GroupResource{
+		{Resource: "events"},
+		{Group: "events.k8s.io", Resource: "events"},
+		{Group: "apiregistration.k8s.io", Resource: "apiservices"},
+		{Group: "authentication.k8s.io", Resource: "tokenreviews"},
+		{Group: "authentication.k8s.io", Resource: "selfsubjectreviews"},
+		{Group: "authorization.k8s.io", Resource: "subjectaccessreviews"},
+		{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"},
+		{Group: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"},
+		{Group: "authorization.k8s.io", Resource: "selfsubjectrulesreviews"},
+	}...)
+	for _, kind := range catalog.Kinds() {
+		if kind.Role == engine.RolePolicy || kind.Role == engine.RoleAuthorization {
+			resources = append(resources, schema.GroupResource{Group: kind.Group, Resource: kind.Resource})
+		}
+	}
+	return resources
+}
+
+// isReview marks the resources that are spared even by name: the store needs them before
+// admission can start.
+func isReview(resource schema.GroupResource) bool {
+	return resource.Group == "authentication.k8s.io" || resource.Group == "authorization.k8s.io"
+}
+
+const (
+	byKubeletOrAPIServer = `'system:nodes' in request.userInfo.?groups.orValue([]) || request.userInfo.?username.orValue('') == 'system:apiserver'`
+	byControlPlane       = `request.userInfo.?username.orValue('') in ['system:kube-controller-manager', 'system:cloud-controller-manager', 'system:kube-scheduler'] || ` +
+		`request.userInfo.?groups.orValue([]).exists(g, g in ['system:bootstrappers', 'system:serviceaccounts:kube-system'])`
+	// Whoever approves it: clouds do so under names of their own. Anyone can name a signer, but only
+	// the API server writes spec.groups, and only a stored request is sure to have been through that.
+	fromKubelet = `oldObject != null && oldObject.spec.?groups.orValue([]).exists(g, g in ['system:nodes', 'system:bootstrappers']) && ` +
+		`oldObject.spec.?signerName.orValue('') in ['kubernetes.io/kube-apiserver-client-kubelet', 'kubernetes.io/kubelet-serving']`
+	deletesOurs = `request.operation == 'DELETE' && oldObject.metadata.name.startsWith('plimsoll-') && ` +
+		`oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'plimsoll'`
+)
+
+// conditions returns the match conditions of a webhook, leaving out those that its rules make moot.
+func (e Exemptions) conditions(n *need) []registration.MatchCondition {
+	var conditions []registration.MatchCondition
+	exempt := func(name, expression string) {
+		conditions = append(conditions, registration.MatchCondition{Name: ConditionPrefix + name, Expression: "!(" + expression + ")"})
+	}
+	if roles := (schema.GroupResource{Group: "rbac.authorization.k8s.io", Resource: "clusterroles"}); e.Owner != "" && n.rules.reaches(roles) {
+		exempt("not-break-glass", fmt.Sprintf("%s && request.?name.orValue('') == %s", isOneOf(roles), strconv.Quote(e.Owner)))
+	}
+	if e.Owner != "" && slices.ContainsFunc(rolesAndBindings(), n.rules.reaches) {
+		exempt("not-uninstall", isOneOf(rolesAndBindings()...)+" && "+deletesOurs)
+	}
+	if !e.System {
+		return conditions
+	}
+	exempt("not-kubelet-or-api-server", byKubeletOrAPIServer)
+	isNamed := func(resource schema.GroupResource) bool { return n.named.Has(resource.String()) }
+	if slices.ContainsFunc(joining(), isNamed) {
+		exempt("not-node-joining", fmt.Sprintf("%s && (%s)", isOneOf(joining()...), byControlPlane))
+	}
+	if isNamed(certificateRequests()) {
+		exempt("not-kubelet-certificate", isOneOf(certificateRequests())+" && "+fromKubelet)
+	}
+	if n.wildcard {
+		exempt("not-spared-from-wildcards", isOneOf(slices.DeleteFunc(e.spared(), isNamed)...))
+	}
+	return conditions
+}
+
+func isOneOf(resources ...schema.GroupResource) string {
+	names := make([]string, len(resources))
+	for i, resource := range resources {
+		names[i] = "'" + resource.Group + "/" + resource.Resource + "'"
+	}
+	return "(request.resource.group + '/' + request.resource.resource) in [" + strings.Join(names, ", ") + "]"
+}

@@ -1,0 +1,160 @@
+package generate
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded/forwardedtest"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// offline is a session without a cluster.
+func offline(config Config) *session {
+	config.Metrics, config.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
+	config.Inbox = inbox.New(inbox.Config{Cluster: &forwardedtest.Cluster{}, Leading: func() bool { return true }, Log: config.Log, Metrics: config.Metrics})
+	config.Events = kube.NewRecorder(nil, kube.RecorderOptions{Log: config.Log, Metrics: config.Metrics})
+	s := New(config).newSession(nil, nil)
+	s.byMaker = map[generated.Maker][]*rule{}
+	return s
+}
+
+// addRule adds a rule that generates. Without a name it is a CEL policy's.
+func addRule(s *session, namespace, policyName, name string) *rule {
+	key := keyOf("", namespace, policyName, name)
+	r := &rule{
+		Rule: &policy.Rule{Name: name, Type: policy.Generate, Effect: &policy.Effect{}}, entry: &catalog.Entry{Object: kube.ObjectRef{Namespace: namespace, Name: policyName}},
+		key: key, maker: generated.MakerOf(namespace, policyName, name), notary: generated.Notary{Rule: key},
+	}
+	s.rules[key], s.byMaker[r.maker] = r, append(s.byMaker[r.maker], r)
+	return r
+}
+
+// forward hands over a request, and reports whether the inbox had room for it.
+func forward(t *testing.T, s *session, policyName, namespace string, id int) bool {
+	t.Helper()
+	request := forwardedtest.Review(fmt.Sprint(id), "ada", nil, forwardedtest.Object(fmt.Sprint(policyName, id), nil))
+	request.Namespace = namespace
+	review, err := policy.EncodeReview(request)
+	check(t, err)
+	_, err = s.Inbox.Receive(t.Context(), &backgroundv1.ForwardRequest{Review: review, Rules: []*backgroundv1.Rule{{PolicyName: policyName}}})
+	s.receive()
+	return err == nil
+}
+
+func TestARuleThatFailsDoesNotKeepRequestsFromOthers(t *testing.T) {
+	s := offline(Config{})
+	failing, sound := addRule(s, "", "failing", ""), addRule(s, "", "sound", "")
+	held := 0
+	for forward(t, s, "failing", "shop", held) {
+		held++
+	}
+	if forward(t, s, "sound", "shop", 0) {
+		t.Error("a request that has had no try made room")
+	}
+	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
+	s.receive()
+	if !forward(t, s, "sound", "shop", 0) || len(sound.queue.jobs) != 1 || len(failing.queue.jobs) != held-1 || len(failing.queue.refused) > 0 {
+		t.Errorf("the rules have %d and %d of %d requests", len(failing.queue.jobs), len(sound.queue.jobs), held)
+	}
+}
+
+func TestAnExcludedNamespaceHoldsNoForwardedTriggers(t *testing.T) {
+	s := offline(Config{Excluded: []string{"infra"}})
+	r := addRule(s, "", "p", "")
+	forward(t, s, "p", "infra", 1)
+	forward(t, s, "p", "shop", 2)
+	if j := r.queue.next(); len(r.queue.jobs) != 1 || j.uid != "p2" {
+		t.Errorf("the jobs are %v", r.queue.jobs)
+	}
+}
+
+func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
+	var q queue
+	q.add(trigger{uid: "u"}, updated).done = map[string]bool{"target": true}
+	q.fail(q.next(), &problem{reasonFailed, "no"})
+	q.add(trigger{uid: "u"}, updated)
+	if j := q.next(); j == nil || j.done["target"] {
+		t.Errorf("the next job is %+v", j)
+	}
+}
+
+func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
+	s, f := offline(Config{}), &objectwatch.Feed{}
+	s.feeds[f.Spec] = f
+	check(t, s.drain())
+	f.Rewound = true
+	if err := s.drain(); !errors.Is(err, errRewound) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMutationCannotSlipInATTL(t *testing.T) {
+	s := offline(Config{})
+	s.ledger = &ledger.Ledger{}
+	a := &attempt{session: s, rule: addRule(s, "", "p", "r"), job: &job{}}
+	labelled := func(key string) map[string]any {
+		return map[string]any{"metadata": map[string]any{"uid": "u", "labels": map[string]any{key: "1s"}}}
+	}
+	if err := a.change(t.Context(), &policy.Change{Before: labelled("a"), After: labelled(ttl.Label)}, nil); err == nil || !strings.Contains(err.Error(), "spells out") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWhoseObjectARuleMayTake(t *testing.T) {
+	s, ref := offline(Config{}), kube.Ref{Namespace: "shop", Name: "a"}
+	tenant, cluster, once := addRule(s, "shop", "p", ""), addRule(s, "", "p", ""), addRule(s, "", "q", "once")
+	labelled := func(maker generated.Maker) *unstructured.Unstructured {
+		object, err := generated.Labelled(policy.Generated{Object: map[string]any{}}, maker, nil)
+		check(t, err)
+		return object
+	}
+	stripped := &unstructured.Unstructured{}
+	stripped.SetUID("stripped")
+	for _, test := range []struct {
+		name      string
+		live      *unstructured.Unstructured
+		overwrite bool
+		want      string
+	}{
+		{"Kyverno's", labelled(tenant.maker), false, "adopted"},
+		{"that of a rule that is gone", labelled(generated.MakerOf("", "old", "r")), false, "adopted"},
+		{"that of a rule without synchronize", labelled(once.maker), false, "refused"},
+		{"that of a policy of the same name", cluster.notary.Signed(ref, labelled(cluster.maker), generated.Record{}), false, "refused"},
+		{"one borrowed under a lost ledger", generated.Notary{}.Signed(ref, labelled(tenant.maker), generated.Record{Borrowed: true}), false, "borrowed"},
+		{"one that has lost its marks", stripped, false, "adopted"},
+		{"one that has lost its marks, and may have been borrowed", stripped, true, "borrowed"},
+	} {
+		s.Overwrite = test.overwrite
+		g := &generation{attempt: &attempt{session: s, rule: tenant, job: &job{unlabelled: []string{"stripped"}}}}
+		got := "adopted"
+		if borrowed, err := g.claim(ref, test.live, nil); err != nil {
+			got = "refused"
+		} else if borrowed {
+			got = "borrowed"
+		}
+		if got != test.want {
+			t.Errorf("%s is %s, want %s", test.name, got, test.want)
+		}
+	}
+}

@@ -1,0 +1,184 @@
+package generate
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+)
+
+// ensure creates one object or, for a synchronized rule, brings it back in line.
+func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Generated) error {
+	wanted, err := generated.Labelled(asked, g.rule.maker, g.trigger.Object)
+	if err != nil {
+		return err
+	}
+	if resource := g.snapshot.APIs.Find(ref.Resource); resource != nil && resource.Namespaced && ref.Namespace == "" {
+		return fmt.Errorf("%s needs a namespace", describe(wanted))
+	}
+	record := g.recordFor(ref, asked)
+	if source := record.Source; source != nil && source.Ref() == ref {
+		// A rule for every namespace also meets that of its source.
+		return nil
+	}
+	var live *unstructured.Unstructured
+	if ref.Name != "" {
+		if live, err = g.get(ctx, ref); err != nil {
+			return err
+		}
+	}
+	switch {
+	case live == nil && g.rule.synchronizes() && (ref.Name == "" && g.hasAll || g.onlyVaries(ctx)):
+		return nil
+	case live == nil:
+		return g.create(ctx, ref, wanted, record)
+	case !g.rule.synchronizes() || live.GetDeletionTimestamp() != nil:
+		return nil
+	}
+	was := g.rule.notary.Record(ref, live)
+	if record.Borrowed, err = g.claim(ref, live, was); err != nil {
+		return err
+	}
+	return g.repair(ctx, ref, live, wanted, record, was)
+}
+
+func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) (record generated.Record) {
+	if g.at.Name != "" {
+		record.Trigger = new(ledger.ObjectAt(g.at, g.job.uid))
+	}
+	if asked.Source != nil {
+		source := unstructured.Unstructured{Object: asked.Source}
+		record.Source = new(ledger.ObjectAt(kube.Ref{Resource: ref.Resource, Namespace: source.GetNamespace(), Name: source.GetName()}, ""))
+	}
+	return record
+}
+
+func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, record generated.Record) error {
+	if g.rule.synchronizes() && ref.Name != "" {
+		wanted = g.rule.notary.Signed(ref, wanted, record)
+	}
+	repeatable := ref.Name == "" && !g.rule.synchronizes() && wanted.GetGenerateName() != ""
+	if repeatable {
+		wanted.SetName(g.nameFor(wanted.GetGenerateName()))
+	}
+	err := g.write(ctx, "create", ref, nil, func(into any) error {
+		if g.rule.synchronizes() && g.rule.Effect.ServerSideApply && ref.Name != "" {
+			// No object has this version, and a creation passes over it, so one that has appeared since is not overwritten.
+			wanted.SetResourceVersion("1")
+			return g.Cluster.Patch(ctx, ref, types.ApplyPatchType, wanted.Object, into)
+		}
+		return g.Cluster.Create(ctx, ref, wanted.Object, into)
+	})
+	switch {
+	case apierrors.HasStatusCause(err, "NamespaceTerminating"), repeatable && apierrors.IsAlreadyExists(err):
+		return nil
+	case apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err):
+		return errLater
+	case err == nil:
+		g.noteRepair()
+	}
+	return err
+}
+
+// nameFor completes a generateName as the API server would, but in the same way if the job is repeated after a crash.
+func (g *generation) nameFor(prefix string) string {
+	const longestPrefix = 53
+	occasion := g.job.trigger.request
+	if occasion == "" {
+		occasion = fmt.Sprint(objectwatch.StampOf(g.trigger).Print(), g.rule.policyVersion())
+	}
+	g.named++
+	suffix := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", g.rule.key, g.job.uid, occasion, g.named))
+	return fmt.Sprintf("%.*s%.5x", longestPrefix, prefix, suffix)
+}
+
+// claim says whether the rule may write an object that exists, and whether that makes it only borrowed.
+func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *generated.Record) (borrowed bool, err error) {
+	owner := generated.OwnerOf(live.GetLabels())
+	switch {
+	case was != nil && was.Trigger != nil && was.Trigger.UID != g.job.uid && g.job.cause&(created|updated) == 0 && g.isAlive(was.Trigger):
+		// As in Kyverno, of two triggers that want one name, the one that changed last has it.
+		g.job.retry.fail(longestRetry)
+		return false, errLater
+	case was != nil:
+		return was.Borrowed, nil
+	case owner == nil && g.Overwrite:
+		// Also if it has lost our marks, with which went the knowledge of who made it.
+		return true, nil
+	case owner == nil && slices.Contains(g.job.unlabelled, string(live.GetUID())):
+		return generated.IsBorrowed(live), nil
+	case owner == nil:
+		return false, &problem{reasonConflict, describe(live) + " exists and was not generated, so it is left alone; delete it to have it generated"}
+	case slices.ContainsFunc(g.byMaker[owner.Maker], func(other *rule) bool {
+		// The labels of CEL policies with one name are the same, so only the record tells them apart.
+		return other.Type == policy.Generate && other.covers(ref.Namespace) && (other.maker != g.rule.maker || other.notary.Record(ref, live) != nil)
+	}):
+		return false, &problem{reasonConflict, fmt.Sprintf("%s %q belongs to the policy %s", ref.Resource.Resource, ref.Name, owner.Policy)}
+	}
+	// Its labels say that it was generated, and the rule asks for this very object: it is adopted.
+	return generated.IsBorrowed(live), nil
+}
+
+func (g *generation) isAlive(trigger *ledger.Object) bool {
+	for f := range g.rule.triggers {
+		if f.Shows(storeclient.Key{Namespace: trigger.Namespace, Name: trigger.Name}, trigger.UID) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *unstructured.Unstructured, record generated.Record, was *generated.Record) error {
+	wanted = g.rule.notary.Signed(ref, wanted, record)
+	applies := g.rule.Effect.ServerSideApply
+	if generated.Holds(live, wanted) && (applies || !generated.Extended(live, wanted)) {
+		return nil
+	}
+	if was != nil && !generated.Edited(live) {
+		otherSource := was.Source != nil && record.Source != nil && *was.Source != *record.Source
+		if otherSource && g.job.cause&^(swept|edited) == 0 || g.onlyVaries(ctx) {
+			// A clone does not follow its rule to another source.
+			return nil
+		}
+	}
+	update := func(next *unstructured.Unstructured) error {
+		return g.write(ctx, "update", ref, live, func(into any) error {
+			if applies {
+				next.SetResourceVersion(live.GetResourceVersion())
+				return g.Cluster.Patch(ctx, ref, types.ApplyPatchType, next.Object, into)
+			}
+			return g.Cluster.Update(ctx, ref, next.Object, into)
+		})
+	}
+	next := wanted
+	switch {
+	case was == nil && !record.Borrowed && g.job.cause&^(swept|edited) == 0 && g.isVarying(ctx):
+		// An adoption is no reason for a new password.
+		next, applies = generated.Marked(live, wanted), false
+	case !applies:
+		next = generated.Replaced(live, wanted)
+	}
+	err := update(next)
+	if apierrors.IsInvalid(err) && !applies {
+		if generated.Holds(live, wanted) {
+			return nil
+		}
+		err = update(generated.Overlaid(live, wanted))
+	}
+	if apierrors.IsConflict(err) {
+		return errLater
+	}
+	g.noteRepair()
+	return err
+}

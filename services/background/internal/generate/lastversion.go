@@ -1,0 +1,153 @@
+package generate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube/history"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// People set orphanDownstreamOnPolicyDelete just before they delete a policy. This service may be down then, and a
+// stream may leave out a version that was soon replaced, so only the API server's history tells the last version.
+
+const (
+	// maxVersions bounds the versions of a policy that are read to find a rule's last one.
+	maxVersions = 200
+	// maxStatusWrites bounds those that are read to find its last edit.
+	maxStatusWrites = 8
+)
+
+// deletes reports whether a rule's objects go when it does.
+func deletes(effect *policy.Effect) bool { return effect.Synchronize && !effect.Orphan }
+
+// mayDelete reports whether the last version of a rule that is gone wanted its objects deleted. They stay if that
+// cannot be known. Live is the policy that has its name now, or nil.
+func (s *session) mayDelete(ctx context.Context, key string, record *ledger.Rule, live *unstructured.Unstructured) (bool, error) {
+	wanted, err := s.lastVersionDeletes(ctx, record, live)
+	if !errors.Is(err, history.ErrGone) {
+		return wanted, err
+	}
+	const message = "a rule is gone, and its last version can no longer be read, so what it generated stays"
+	s.Log.Warn(message, "rule", key)
+	s.metrics.orphaned.Inc()
+	return false, nil
+}
+
+func (s *session) lastVersionDeletes(ctx context.Context, record *ledger.Rule, version *unstructured.Unstructured) (_ bool, err error) {
+	if version == nil || string(version.GetUID()) != record.Policy.UID {
+		if version, err = s.finalVersion(ctx, record); err != nil {
+			return false, err
+		}
+	}
+	// later holds the rules of the versions that came after the rule's last one.
+	var later []policy.Rule
+	for range maxVersions {
+		rules := compiledRules(version)
+		at := slices.IndexFunc(rules, func(r policy.Rule) bool { return r.Name == record.Name && r.Effect != nil })
+		switch {
+		case at >= 0:
+			return deletes(rules[at].Effect) && !hasSparingSuccessor(rules, later), nil
+		case version.GetGeneration() <= record.Generation:
+			return record.Deletes, nil
+		case version.GetGeneration() == record.Generation+1 && !slices.ContainsFunc(slices.Concat(later, rules), spares):
+			// The ledger has the version before this one.
+			return record.Deletes, nil
+		}
+		later = append(later, rules...)
+		if version, err = s.policyAt(ctx, record.Policy, objectwatch.StampOf(version).Revision-1); err != nil {
+			return false, err
+		}
+		if version == nil {
+			break
+		}
+	}
+	return false, history.ErrGone
+}
+
+func spares(r policy.Rule) bool {
+	return r.Type == policy.Generate && r.Effect != nil && !deletes(r.Effect)
+}
+
+// hasSparingSuccessor reports whether a rule may have been renamed in the same edit that told it to keep its objects.
+func hasSparingSuccessor(rules, later []policy.Rule) bool {
+	return slices.ContainsFunc(later, func(r policy.Rule) bool {
+		return spares(r) && !slices.ContainsFunc(rules, func(old policy.Rule) bool { return old.Name == r.Name })
+	})
+}
+
+// compiledRules returns none for a version that does not compile, which therefore counts as the one before it.
+func compiledRules(version *unstructured.Unstructured) []policy.Rule {
+	document, err := json.Marshal(version.Object)
+	if err != nil {
+		return nil
+	}
+	compiled, err := engine.Compile(document)
+	if err != nil {
+		return nil
+	}
+	return compiled.Info().Rules
+}
+
+// policyAt returns nil if the policy did not exist at a revision, or another had its name.
+func (s *session) policyAt(ctx context.Context, which ledger.Object, revision uint64) (*unstructured.Unstructured, error) {
+	object, err := history.At(ctx, s.Cluster, which.Ref(), revision)
+	if version := (&unstructured.Unstructured{Object: object}); err == nil && string(version.GetUID()) == which.UID {
+		return version, nil
+	}
+	return nil, err
+}
+
+// revisionOfEdit returns the revision at which a policy got its present generation. Status is written soon after, and
+// a trigger from between the two writes must not count as older than the policy.
+func (s *session) revisionOfEdit(ctx context.Context, which ledger.Object, live metav1.Object) (uint64, error) {
+	revision := objectwatch.StampOf(live).Revision
+	if !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" }) {
+		return revision, nil
+	}
+	for range maxStatusWrites {
+		earlier, err := s.policyAt(ctx, which, revision-1)
+		if err != nil && !errors.Is(err, history.ErrGone) {
+			return 0, err
+		}
+		if earlier == nil || earlier.GetGeneration() != live.GetGeneration() {
+			break
+		}
+		revision = objectwatch.StampOf(earlier).Revision
+	}
+	return revision, nil
+}
+
+// finalVersion finds what a deleted policy was at the end, by bisecting the revisions since its last known edit.
+func (s *session) finalVersion(ctx context.Context, record *ledger.Rule) (*unstructured.Unstructured, error) {
+	gone, err := history.Revision(ctx, s.Cluster, s.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	// At the revision there, the policy existed or history has been compacted.
+	there := max(record.Edited.Revision, 1) - 1
+	var final *unstructured.Unstructured
+	for there+1 < gone {
+		middle := there + (gone-there)/2
+		switch version, err := s.policyAt(ctx, record.Policy, middle); {
+		case err != nil && !errors.Is(err, history.ErrGone):
+			return nil, err
+		case err == nil && version == nil:
+			gone = middle
+		default:
+			there, final = middle, version
+		}
+	}
+	if final == nil {
+		return nil, history.ErrGone
+	}
+	return final, nil
+}

@@ -1,0 +1,148 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/ttl"
+)
+
+// mutation is one run of a rule that mutates existing objects. It writes each target as the engine hands it over.
+type mutation struct {
+	*attempt
+
+	request *policy.Request
+	// result is the engine's last.
+	result  policy.Result
+	matched bool
+	// probing is set while the rule is shown a target that is not stored, whose result does not count.
+	probing bool
+	// failure is the first. One target that fails does not stop the others.
+	failure error
+}
+
+func (a *attempt) mutate(ctx context.Context, requests []*policy.Request) error {
+	m := &mutation{attempt: a}
+	for _, request := range requests {
+		m.request, a.world = request, a.newWorld()
+		env := a.world.env()
+		env.Existing = m
+		a.set.Effect(ctx, a.rule.Rule, request, env, m.note)
+		if m.matched {
+			break
+		}
+	}
+	return cmp.Or(a.mayWrite(), m.failure)
+}
+
+func (m *mutation) note(result policy.Result) {
+	m.result = result
+	if m.probing {
+		return
+	}
+	m.matched = m.matched || result.Outcome != policy.Skip || result.Detail != nil && result.Detail.Target != nil
+	if !m.blind {
+		m.failure = cmp.Or(m.failure, m.world.errorOf(m.request, result))
+	}
+}
+
+// changeOf returns nil unless a result changes a target.
+func changeOf(result policy.Result) *policy.Change {
+	if result.Detail == nil || result.Detail.Target == nil || result.Detail.Target.After == nil {
+		return nil
+	}
+	return result.Detail.Target
+}
+
+// Resources implements policy.Existing.
+func (m *mutation) Resources(reach policy.Reach) ([]policy.Resource, error) {
+	return m.world.Resources(reach)
+}
+
+// Each implements policy.Existing, and writes what the rule makes of each target.
+func (m *mutation) Each(ctx context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
+	probe := func(target map[string]any) *policy.Change {
+		m.result, m.probing = policy.Result{}, true
+		defer func() { m.probing = false }()
+		// A target that cannot be judged again is not changed again.
+		_ = visit(target)
+		return changeOf(m.result)
+	}
+	return m.world.Each(ctx, query, subresource, func(target map[string]any) error {
+		m.result = policy.Result{}
+		err := visit(target)
+		if change := changeOf(m.result); change != nil {
+			m.failure = cmp.Or(m.failure, m.change(ctx, change, func() bool { return m.settles(ctx, m.request, change, probe) }))
+		}
+		return err
+	})
+}
+
+// change updates a target on condition that it is still the version that the rule saw.
+func (a *attempt) change(ctx context.Context, change *policy.Change, settles func() bool) error {
+	before := &unstructured.Unstructured{Object: change.Before}
+	uid := string(before.GetUID())
+	// A write to the ledger would lose the record of this very sweep, and so start it again.
+	if a.job.done[uid] || before.GetUID() == a.ledger.Metadata().GetUID() {
+		return nil
+	}
+	next := (&unstructured.Unstructured{Object: change.After}).DeepCopy()
+	// Admission asks whether the writer of a TTL may delete, and the writer is this service, not the author.
+	if value, set := next.GetLabels()[ttl.Label]; set && value != before.GetLabels()[ttl.Label] && !a.rule.Effect.NamesTTL {
+		return &problem{reasonFailed, fmt.Sprintf("%s is not changed: only a policy that spells out %s may set that label", describe(before), ttl.Label)}
+	}
+	if !settles() {
+		receipts, now := receiptsOf(before), a.receiptFor(before)
+		if a.isRepeat(before, change.Subresource, receipts, now) {
+			return nil
+		}
+		if change.Subresource != "scale" {
+			addReceipt(next, receipts, now)
+		}
+	}
+	next.SetResourceVersion(before.GetResourceVersion())
+	ref := kube.Ref{Resource: change.Resource, Namespace: before.GetNamespace(), Name: before.GetName(), Subresource: change.Subresource}
+	switch err := a.write(ctx, "mutate", ref, before, func(into any) error { return a.Cluster.Update(ctx, ref, next.Object, into) }); {
+	case apierrors.IsConflict(err):
+		a.world.conflict = true
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return err
+	default:
+		if a.job.done == nil {
+			a.job.done = map[string]bool{}
+		}
+		a.job.done[uid] = true
+	}
+	return nil
+}
+
+// write makes every creation and update, so that each is checked, counted and known for our own.
+func (a *attempt) write(ctx context.Context, action string, ref kube.Ref, before *unstructured.Unstructured, send func(into any) error) error {
+	if err := cmp.Or(ctx.Err(), a.mayWrite()); err != nil {
+		return err
+	}
+	var after unstructured.Unstructured
+	if err := send(&after.Object); err != nil {
+		return err
+	}
+	a.rule.progress.acted = true
+	var was *objectwatch.Stamp
+	if before != nil {
+		if was = objectwatch.StampOf(before); before.GetResourceVersion() == after.GetResourceVersion() {
+			return nil
+		}
+	}
+	a.metrics.writes.WithLabelValues(action).Inc()
+	a.Log.Info("wrote an object", "action", action, "object", describe(&after), "rule", a.rule.String(), "trigger", a.describe())
+	ref.Name = after.GetName()
+	a.wrote(ref, was, objectwatch.StampOf(&after))
+	return nil
+}

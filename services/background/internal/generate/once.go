@@ -1,0 +1,150 @@
+package generate
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// The ledger is saved after a write, so a crash makes a rule run again. That does no harm if its patch then changes
+// nothing. Any other patch, such as one that appends, leaves a receipt on its target in the same write.
+
+const (
+	receiptAnnotation = "plimsoll.io/mutated"
+	maxReceipts       = 256
+	receiptFormat     = "%s %x %d %d"
+)
+
+// receipt says that a rule has changed a target for one trigger or request.
+type receipt struct {
+	// key is a digest of the rule, the target, and the trigger or request.
+	key string
+	// print and second say which version of the trigger it was, and generation which of the policy.
+	print              uint64
+	second, generation int64
+}
+
+func (r receipt) String() string {
+	return fmt.Sprintf(receiptFormat, r.key, r.print, r.second, r.generation)
+}
+
+// receiptsOf returns the oldest first, and leaves out what it cannot read.
+func receiptsOf(target *unstructured.Unstructured) (receipts []receipt) {
+	for text := range strings.SplitSeq(target.GetAnnotations()[receiptAnnotation], ",") {
+		var r receipt
+		if _, err := fmt.Sscanf(text, receiptFormat, &r.key, &r.print, &r.second, &r.generation); err == nil {
+			receipts = append(receipts, r)
+		}
+	}
+	return receipts
+}
+
+// addReceipt replaces the one with the same key, or else drops the oldest if there are too many.
+func addReceipt(target *unstructured.Unstructured, earlier []receipt, latest receipt) {
+	var texts []string
+	for _, r := range earlier {
+		if r.key != latest.key {
+			texts = append(texts, r.String())
+		}
+	}
+	texts = append(texts, latest.String())
+	annotations := target.GetAnnotations()
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	annotations[receiptAnnotation] = strings.Join(texts[max(0, len(texts)-maxReceipts):], ",")
+	target.SetAnnotations(annotations)
+}
+
+func (a *attempt) receiptFor(target *unstructured.Unstructured) receipt {
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", a.rule.key, a.rule.entry.Object.UID, target.GetUID(), a.job.uid, a.job.trigger.request))
+	r := receipt{key: fmt.Sprintf("%.6x", key), generation: a.rule.entry.Generation}
+	if a.job.request == nil {
+		r.print, r.second = objectwatch.StampOf(a.trigger).Print(), touched(a.trigger, !a.rule.Effect.SeesOwnWrites)
+	}
+	return r
+}
+
+// isRepeat reports whether a patch that does not settle has been applied for the job's cause before.
+func (a *attempt) isRepeat(target *unstructured.Unstructured, subresource string, receipts []receipt, now receipt) bool {
+	why := a.job.cause
+	if a.rule.Effect.OnItself && a.rule.entry.Runs() {
+		// Admission has applied the patch to what was created or updated under this version of the policy.
+		if why&(existing|resynced) == 0 || markOf(objectwatch.StampOf(target)).After(a.rule.record.Edited) {
+			return true
+		}
+	}
+	at := slices.IndexFunc(receipts, func(r receipt) bool { return r.key == now.key })
+	if at < 0 {
+		// A resync is for targets that the rule has missed, so it passes over any whose receipt may be missing.
+		return why == resynced && (!a.rule.record.Receipts || subresource != "" || len(receipts) >= maxReceipts)
+	}
+	was := receipts[at]
+	switch {
+	case a.job.request != nil || why == resynced:
+		return true
+	case why&existing != 0 && was.generation != now.generation, now.second > was.second:
+		return false
+	}
+	// A trigger that is also a target has been changed by the very write that left the receipt.
+	return was.print == now.print || !a.job.observed && wasLastWrittenByUs(a.trigger)
+}
+
+// wasLastWrittenByUs goes by managedFields, whose times are in whole seconds.
+func wasLastWrittenByUs(object *unstructured.Unstructured) bool {
+	others := touched(object, true)
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return generated.IsOurs(entry) && entry.Time != nil && entry.Time.Unix() >= others
+	})
+}
+
+// settles reports whether the rule would leave a target alone once it has been changed. Again shows the rule a target.
+func (a *attempt) settles(ctx context.Context, request *policy.Request, change *policy.Change, again func(map[string]any) *policy.Change) bool {
+	if again(change.After) != nil {
+		return false
+	}
+	if a.steady == nil {
+		// The clock and the rule's context are read once for all targets, so it takes a new run to see them change.
+		w := a.newWorld()
+		env := w.env()
+		env.Existing, env.Now = onlyTarget{w, change}, muchLater
+		a.steady = new(true)
+		a.set.Effect(ctx, a.rule.Rule, request, env, func(result policy.Result) {
+			if changeOf(result) != nil {
+				*a.steady = false
+			}
+		})
+	}
+	return *a.steady
+}
+
+// muchLater differs from now in every unit of time.
+func muchLater() time.Time {
+	return time.Now().AddDate(1, 1, 1).Add(time.Hour + time.Minute + time.Second)
+}
+
+// onlyTarget is a cluster whose one existing object is a target as it will be after a change.
+type onlyTarget struct {
+	policy.Existing
+
+	change *policy.Change
+}
+
+func (o onlyTarget) Each(_ context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
+	target := unstructured.Unstructured{Object: o.change.After}
+	if query.Resource != o.change.Resource || subresource != o.change.Subresource ||
+		query.Name != "" && query.Name != target.GetName() || query.Namespace != "" && query.Namespace != target.GetNamespace() {
+		return nil
+	}
+	return visit(o.change.After)
+}

@@ -1,0 +1,148 @@
+package generate
+
+import (
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// open brings the ledger up to this version of the rule, before the rule does anything.
+func (s *session) open(ctx context.Context, r *rule) error {
+	var record ledger.Rule
+	stored := s.ledger.Rules[r.key]
+	if stored != nil {
+		record = *stored
+	}
+	r.sweep = swept
+	if own := policyOf(r.entry); stored == nil || record.Generation != r.entry.Generation || record.Policy.UID != own.UID {
+		r.sweep, record.Policy, record.Name, record.Generation, record.Swept = edited, own, r.Name, r.entry.Generation, false
+		record.Receipts, record.Retiring = r.Type == policy.MutateExisting, false
+		if err := s.revise(ctx, r, &record, stored == nil); err != nil {
+			return err
+		}
+		s.ledger.Rules[r.key] = &record
+		if err := s.save(ctx); err != nil {
+			return err
+		}
+		stored = &record
+	}
+	if err := s.openMemory(ctx, r, stored); err != nil {
+		return err
+	}
+	r.record = stored
+	if !r.synchronizes() {
+		clear(r.generated)
+		return nil
+	}
+	for _, resource := range stored.Resources {
+		r.generated[s.feed(ctx, objectwatch.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
+	}
+	s.placeOwners(r, r.sweep)
+	return nil
+}
+
+// save is for what must be in the ledger before the next write to the cluster.
+func (s *session) save(ctx context.Context) error {
+	err := s.ledger.Save(ctx)
+	s.unsaved = err != nil
+	return err
+}
+
+func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNew bool) error {
+	var live metav1.PartialObjectMetadata
+	if err := s.Cluster.Get(ctx, record.Policy.Ref(), &live); err != nil {
+		return err
+	}
+	revision, err := s.revisionOfEdit(ctx, record.Policy, &live)
+	if err != nil {
+		return err
+	}
+	record.Edited = ledger.Mark{Second: touched(&live, false), Revision: revision}
+	if live.Generation == 1 {
+		record.Edited.Second = live.CreationTimestamp.Unix()
+	}
+	if record.Deletes = deletes(r.Effect); record.Deletes {
+		definition, err := s.definition(ctx, record.Policy)
+		if err != nil {
+			return err
+		}
+		record.Definition = definition
+	}
+	resources := s.writtenBy(r)
+	if r.synchronizes() {
+		for _, resource := range resources {
+			addResource(record, resource)
+		}
+	}
+	if !isNew {
+		return nil
+	}
+	record.Start, record.Done = record.Edited, record.Edited
+	return s.skipPredecessor(ctx, r, record, resources)
+}
+
+// writtenBy returns the resources that a rule is known to generate.
+func (s *session) writtenBy(r *rule) (resources []schema.GroupVersionResource) {
+	for _, reach := range r.Effect.Writes {
+		if target := reach.Target(); r.Type == policy.Generate && target.IsWatchable() {
+			for _, resource := range resourcesOf(s.snapshot.APIs, &target) {
+				resources = append(resources, resource.GroupVersionResource)
+			}
+		}
+	}
+	return resources
+}
+
+func addResource(record *ledger.Rule, resource schema.GroupVersionResource) {
+	// The newest version stands for all, since an older one may be withdrawn.
+	record.Resources = append(slices.DeleteFunc(slices.Clone(record.Resources), func(known ledger.Object) bool {
+		return known.Ref().Resource.GroupResource() == resource.GroupResource()
+	}), ledger.ObjectAt(kube.Ref{Resource: resource}, ""))
+}
+
+// skipPredecessor keeps a rule that is older than the ledger from doing again what Kyverno, or an earlier
+// installation, has done. A synchronized rule needs no such care: it does the same however often it runs.
+func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.Rule, resources []schema.GroupVersionResource) error {
+	installed := markOf(objectwatch.StampOf(s.ledger.Metadata()))
+	if r.synchronizes() || record.Start.Second >= installed.Second {
+		return nil
+	}
+	if r.Type == policy.MutateExisting {
+		record.Done = installed
+	}
+	for _, resource := range resources {
+		err := s.eachLabelled(ctx, kube.Ref{Resource: resource, Namespace: record.Policy.Namespace}, r.maker, func(object metav1.Object) error {
+			if mark := markOf(objectwatch.StampOf(object)); mark.After(record.Done) {
+				record.Done = mark
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func markOf(stamp *objectwatch.Stamp) ledger.Mark {
+	return ledger.Mark{Second: stamp.Created, Revision: stamp.Revision}
+}
+
+// touched returns the second at which an object itself, and not a subresource, was last written.
+func touched(object metav1.Object, byOthers bool) int64 {
+	last := object.GetCreationTimestamp().Unix()
+	for _, entry := range object.GetManagedFields() {
+		if entry.Time != nil && entry.Subresource == "" && (!byOthers || !generated.IsOurs(entry)) {
+			last = max(last, entry.Time.Unix())
+		}
+	}
+	return last
+}

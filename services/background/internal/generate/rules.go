@@ -1,0 +1,191 @@
+package generate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// rule is one rule with an Effect, across the versions of its policy.
+type rule struct {
+	*policy.Rule
+	key    string
+	entry  *catalog.Entry
+	maker  generated.Maker
+	notary generated.Notary
+	// selectors holds the ObjectSelector of each of Targets.
+	selectors []labels.Selector
+	// record is nil until the ledger has this version of the policy.
+	record *ledger.Rule
+	// problem is why it has not, and opening when to try again.
+	problem *problem
+	opening backOff
+
+	queue queue
+	// triggers says of each feed whether the rule has caught up with it.
+	triggers map[*objectwatch.Feed]bool
+	// sweep is the cause of the jobs for the triggers that it catches up with.
+	sweep              cause
+	generated, sources map[*objectwatch.Feed]bool
+	// reads holds what each trigger's objects were copied from, and changed the sources that have news.
+	reads   map[trigger][]source
+	changed map[source]cause
+	// unplaced holds the UIDs of triggers that need a job, and have yet to be found.
+	unplaced map[string]*job
+	repairs  map[string]*backOff
+	progress progress
+	// reported is the problem that status names.
+	reported *problem
+}
+
+func (r *rule) synchronizes() bool { return r.Effect.Synchronize }
+
+// covers reports whether the rule's objects can be in a namespace. The labels of a CEL policy do not say.
+func (r *rule) covers(namespace string) bool {
+	return r.entry.Object.Namespace == "" || r.entry.Object.Namespace == namespace
+}
+
+func (r *rule) isCEL() bool { return r.Name == "" }
+
+func policyOf(entry *catalog.Entry) ledger.Object {
+	version := schema.FromAPIVersionAndKind(entry.Object.APIVersion, "").GroupVersion()
+	return ledger.ObjectAt(kube.Ref{Resource: version.WithResource(entry.Kind.Resource), Namespace: entry.Object.Namespace, Name: entry.Object.Name}, entry.Object.UID)
+}
+
+func keyOf(kind, namespace, name, rule string) string {
+	return fmt.Sprintf("%s/%s/%s/%s", kind, namespace, name, rule)
+}
+
+// Uses reports whether a document has a rule for this controller.
+func Uses(info *policy.Info) bool {
+	return slices.ContainsFunc(info.Rules, func(r policy.Rule) bool { return r.Effect != nil })
+}
+
+// follow takes up the current policies.
+func (s *session) follow(ctx context.Context) {
+	current := s.Policies.Current()
+	if current == s.snapshot {
+		return
+	}
+	before := s.rules
+	s.snapshot, s.rules, s.byMaker = current, map[string]*rule{}, map[generated.Maker][]*rule{}
+	var policies []*engine.Policy
+	for _, entry := range current.Entries {
+		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || Uses(entry.Policy.Info()) && held(entry) == nil) {
+			policies = append(policies, entry.Policy)
+			s.addRules(ctx, entry, before)
+		}
+	}
+	s.set = engine.NewSet(policies)
+	for key, r := range before {
+		if s.rules[key] == nil {
+			s.unsaved = r.advance(true) || s.unsaved
+			s.forget(r)
+		}
+	}
+	for key := range s.ledger.Rules {
+		if s.rules[key] == nil {
+			s.leftovers[key] = &backOff{}
+		} else {
+			delete(s.leftovers, key)
+		}
+	}
+	s.Inbox.Expect(slices.ContainsFunc(slices.Collect(maps.Values(s.rules)), func(r *rule) bool { return len(r.Forwarded()) > 0 }))
+	s.closeIdleFeeds()
+}
+
+func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map[string]*rule) {
+	info := entry.Policy.Info()
+	for i := range info.Rules {
+		if info.Rules[i].Effect == nil {
+			continue
+		}
+		key := keyOf(info.Kind.Kind, info.Namespace, info.Name, info.Rules[i].Name)
+		r := before[key]
+		if r == nil {
+			r = &rule{
+				key: key, maker: generated.MakerOf(info.Namespace, info.Name, info.Rules[i].Name),
+				notary:    generated.Notary{Secret: string(s.ledger.Metadata().GetUID()), Rule: key},
+				generated: map[*objectwatch.Feed]bool{}, unplaced: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backOff{},
+			}
+		}
+		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
+			// The new version must not take what the old one has passed over for news.
+			s.unsaved = r.advance(true) || s.unsaved
+			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backOff{}, nil, map[*objectwatch.Feed]bool{}, map[trigger][]source{}
+			r.queue.refusal = backOff{}
+			r.queue.hurry()
+		}
+		r.entry, r.Rule, r.selectors = entry, &info.Rules[i], nil
+		for _, target := range r.Targets {
+			r.selectors = append(r.selectors, selectorOf(target.ObjectSelector))
+		}
+		s.rules[key], s.byMaker[r.maker] = r, append(s.byMaker[r.maker], r)
+		s.watchTriggers(ctx, r)
+	}
+}
+
+// prepare reports whether a rule's jobs can run.
+func (s *session) prepare(ctx context.Context, r *rule) bool {
+	if r.record == nil && r.opening.isDue() {
+		r.problem = nil
+		if err := s.open(ctx, r); err != nil {
+			r.problem = problemOf(err)
+			r.opening.fail(longestRefusal)
+		}
+	}
+	if r.record == nil {
+		return false
+	}
+	// Until then, what the rule has generated is not known.
+	for f := range r.generated {
+		if isLoading(f) {
+			return false
+		}
+	}
+	s.catchUp(r)
+	return true
+}
+
+// resync has every standing rule look at its triggers again, for what no feed shows.
+func (s *session) resync() {
+	for _, r := range s.rules {
+		maps.DeleteFunc(r.repairs, func(_ string, b *backOff) bool { return time.Since(b.due) > longestRefusal })
+		why := swept
+		switch {
+		case r.record == nil:
+			continue
+		case r.Type == policy.MutateExisting && r.Effect.Existing:
+			why = resynced
+		case r.synchronizes():
+			s.placeOwners(r, swept)
+		default:
+			continue
+		}
+		for f := range r.triggers {
+			for key, stamp := range f.Objects {
+				if s.mayTrigger(r, f, key, stamp) && (why == resynced || s.mayBeBound(r, stamp)) {
+					r.queue.add(trigger{feed: f, Key: key, uid: stamp.UID}, why)
+				}
+			}
+		}
+	}
+}
+
+func (r *rule) String() string {
+	return path.Join(r.entry.Object.Namespace, r.entry.Object.Name, r.Name)
+}

@@ -1,0 +1,35 @@
+package cleanupplan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// unlessNamed decides about a candidate that the policy selects. An exception that is not honoured can still keep it.
+func (s *Selector) unlessNamed(ctx context.Context, request *policy.Request) Verdict {
+	// Its author is not trusted with the service's rights, so it reads only the candidate and its Namespace.
+	env := policy.Env{Objects: onlyNamespaces{s.config.Env.Objects}, Namespace: s.config.Env.Namespace, Now: s.config.Env.Now}
+	for _, exception := range s.config.Exceptions.Unhonoured {
+		switch named, err := exception.Names(ctx, request, &env); {
+		case err != nil:
+			return Verdict{Decision: Undecided, Reason: fmt.Sprintf("%s, and may name it: %v", unhonoured(exception), err), Unanswered: s.lookups.failure}
+		case named:
+			return Verdict{Decision: Protected, Reason: unhonoured(exception) + ", but names it"}
+		}
+	}
+	return Verdict{Decision: Delete}
+}
+
+type onlyNamespaces struct{ source policy.Objects }
+
+func (o onlyNamespaces) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
+	if o.source == nil || query.Resource.GroupResource() != (schema.GroupResource{Resource: "namespaces"}) {
+		return nil, errors.New("such an exception cannot read cluster data")
+	}
+	return o.source.Read(ctx, query)
+}

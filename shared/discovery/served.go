@@ -1,0 +1,111 @@
+// Package discovery indexes API discovery. An Index is immutable and safe for concurrent use.
+package discovery
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+)
+
+// Index is what the API server serves, or what kinds a folder holds.
+type Index struct {
+	discovery storeclient.Discovery
+	byKind    map[string][]*storeclient.APIResource
+	byPlural  map[string][]*storeclient.APIResource
+	all       []*storeclient.APIResource
+}
+
+// NewIndex indexes one discovery.
+func NewIndex(discovery storeclient.Discovery) *Index {
+	x := &Index{
+		discovery: discovery,
+		byKind:    map[string][]*storeclient.APIResource{},
+		byPlural:  map[string][]*storeclient.APIResource{},
+	}
+	for i := range discovery.Resources {
+		resource := &discovery.Resources[i]
+		x.all = append(x.all, resource)
+		x.byKind[resource.Kind] = append(x.byKind[resource.Kind], resource)
+		x.byPlural[resource.Plural] = append(x.byPlural[resource.Plural], resource)
+	}
+	return x
+}
+
+// All returns every version of every resource.
+func (x *Index) All() []storeclient.APIResource { return x.discovery.Resources }
+
+// Find returns one version of a resource, or nil if it is not served.
+func (x *Index) Find(resource schema.GroupVersionResource) *storeclient.APIResource {
+	for _, known := range x.byPlural[resource.Resource] {
+		if known.Group == resource.Group && known.Version == resource.Version {
+			return known
+		}
+	}
+	return nil
+}
+
+// Named returns the resources of every group and version that have a plural name, each group's preferred version first.
+func (x *Index) Named(plural string) []*storeclient.APIResource { return x.byPlural[plural] }
+
+// Versions returns the served versions of a resource.
+func (x *Index) Versions(group, plural string) []string {
+	var versions []string
+	for _, known := range x.byPlural[plural] {
+		if known.Group == group {
+			versions = append(versions, known.Version)
+		}
+	}
+	return versions
+}
+
+// Matching returns the resources with a target's group, version, and kind or resource.
+func (x *Index) Matching(target *policy.Target) []*storeclient.APIResource {
+	candidates := x.all
+	switch {
+	case HasWildcard(target.Kind + target.Resource):
+	case target.Kind != "":
+		candidates = x.byKind[target.Kind]
+	default:
+		candidates = x.byPlural[target.Resource]
+	}
+	var found []*storeclient.APIResource
+	for _, known := range candidates {
+		pattern, name := target.Kind, known.Kind
+		if pattern == "" {
+			pattern, name = target.Resource, known.Plural
+		}
+		if engine.MatchWildcard(pattern, name) && inGroupVersion(target, known.Group, known.Version) {
+			found = append(found, known)
+		}
+	}
+	return found
+}
+
+// Unknown returns the group versions that a target could be in, whose API has never answered.
+func (x *Index) Unknown(target *policy.Target) []schema.GroupVersion {
+	var unknown []schema.GroupVersion
+	for _, name := range x.discovery.Failed {
+		failed, err := schema.ParseGroupVersion(name)
+		if err != nil || !inGroupVersion(target, failed.Group, failed.Version) {
+			continue
+		}
+		if !slices.ContainsFunc(x.all, func(known *storeclient.APIResource) bool {
+			return known.Group == failed.Group && known.Version == failed.Version
+		}) {
+			unknown = append(unknown, failed)
+		}
+	}
+	return unknown
+}
+
+func inGroupVersion(target *policy.Target, group, version string) bool {
+	return engine.MatchWildcard(target.Group, group) && engine.MatchWildcard(target.Version, version)
+}
+
+// HasWildcard reports whether a pattern can match anything but itself.
+func HasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?") }

@@ -1,0 +1,127 @@
+// Package objectscan judges stored objects by the policies that run in the background. The background service and
+// `plimsoll scan` both use it, so that they agree. It writes nothing.
+//
+// An Auditor is immutable, and is safe for concurrent use if its sources are. It blocks on them.
+package objectscan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// objectTimeout is the longest that a webhook may take.
+const objectTimeout = 30 * time.Second
+
+// Config is what an Auditor judges by.
+type Config struct {
+	// Documents are policies, exceptions, bindings and GlobalContextEntries. Those that [Uses] rejects are left out.
+	Documents []*engine.Policy
+	APIs      *discovery.Index
+	Env       policy.Env
+	Cluster   cleanupplan.Scanner
+	// Ignores, if set, says which objects get no results.
+	Ignores func(*policy.Request) bool
+}
+
+// Auditor applies one set of policies.
+type Auditor struct {
+	// Resources is where to look, by group and name.
+	Resources []*Resource
+	// Attachments are the documents that take effect through the policies.
+	Attachments []*policy.Info
+
+	config Config
+	set    *engine.Set
+}
+
+// Uses reports whether a document takes part in scans.
+func Uses(info *policy.Info) bool {
+	return info.Background && (len(info.Rules) == 0 || len(Targets(info)) > 0)
+}
+
+// New plans a scan.
+func New(config Config) *Auditor {
+	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !Uses(p.Info()) })
+	config.Env.Roles = nobody{}
+	a := &Auditor{config: config, set: engine.NewSet(documents)}
+	var policies []*policy.Info
+	for _, document := range documents {
+		if info := document.Info(); len(info.Rules) == 0 {
+			a.Attachments = append(a.Attachments, info)
+		} else {
+			policies = append(policies, info)
+		}
+	}
+	a.Resources = plan(policies, config.APIs)
+	for _, resource := range a.Resources {
+		if resource.Namespaced {
+			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, a.Attachments))
+		}
+	}
+	return a
+}
+
+// Audit returns an object's results, by policy and rule. An error means that they are not known.
+func (a *Auditor) Audit(ctx context.Context, resource *Resource, object *cleanupplan.Candidate) ([]Result, error) {
+	request := object.Request()
+	if a.config.Ignores != nil && a.config.Ignores(request) {
+		return nil, nil
+	}
+	env := a.config.Env
+	lookups := watchLookups(&env)
+	found := a.validate(ctx, request, &env)
+	for _, version := range resource.OtherVersions {
+		listing := resource.Listing()
+		listing.Resource.Version = version
+		converted, err := listing.Find(ctx, a.config.Cluster, false, object.GetNamespace(), object.GetName())
+		if err != nil {
+			return nil, fmt.Errorf("reading %s as %s: %w", object, version, err)
+		}
+		if converted != nil && converted.GetUID() == object.GetUID() {
+			found = withNewRules(found, a.validate(ctx, converted.Request(), &env))
+		}
+	}
+	// A lookup that was cut short would pass for an error of the policy's.
+	if err := cmp.Or(ctx.Err(), lookups.unanswered); err != nil {
+		return nil, fmt.Errorf("judging %s: %w", object, err)
+	}
+	results := make([]Result, len(found))
+	for i, result := range found {
+		results[i] = ResultOf(result)
+	}
+	redact(request, results)
+	slices.SortStableFunc(results, func(a, b Result) int {
+		return cmp.Or(cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Source, b.Source))
+	})
+	return results, nil
+}
+
+func (a *Auditor) validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	return a.set.Validate(ctx, request, env)
+}
+
+// nobody stands for the user, since no one is making a request.
+type nobody struct{}
+
+func (nobody) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{}, nil
+}
+
+// withNewRules counts once a rule that matches several versions.
+func withNewRules(found, more []policy.Result) []policy.Result {
+	answered := make(map[*policy.Rule]bool, len(found))
+	for _, result := range found {
+		answered[result.Rule] = true
+	}
+	return append(found, slices.DeleteFunc(more, func(result policy.Result) bool { return answered[result.Rule] })...)
+}

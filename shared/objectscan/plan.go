@@ -1,0 +1,174 @@
+package objectscan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+)
+
+// Resource is one kind of stored object that some policy validates.
+type Resource struct {
+	schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+	// Listings do not overlap, and together hold every object that can have a result.
+	Listings []cleanupplan.Listing
+	// OtherVersions are those that some rule asks for and Version does not satisfy.
+	OtherVersions []string
+	// Policies are those that reach the resource. Named are those of them that do so without a wildcard.
+	Policies, Named []*policy.Info
+
+	// namespacesRead has the Namespaces that can decide the results of what is in them. The empty name is all.
+	namespacesRead map[string]bool
+}
+
+// ReadsNamespaces reports whether a change to some Namespace can change the results of the objects in it.
+func (r *Resource) ReadsNamespaces() bool { return len(r.namespacesRead) > 0 }
+
+// ReadsNamespace is ReadsNamespaces for one.
+func (r *Resource) ReadsNamespace(name string) bool {
+	return r.namespacesRead[""] || r.namespacesRead[name]
+}
+
+func namespacesReadBy(documents []*policy.Info) map[string]bool {
+	names := map[string]bool{}
+	for _, info := range documents {
+		// Such a document lists no reads.
+		if info.Annotations[policy.LiveReadsAnnotation] == "true" {
+			names[""] = true
+		}
+		for _, read := range info.Reads {
+			if read.Resource.GroupResource() == (schema.GroupResource{Resource: "namespaces"}) {
+				names[read.Name] = true
+			}
+		}
+	}
+	return names
+}
+
+// GroupKind is the same for every version of the resource.
+func (r *Resource) GroupKind() schema.GroupKind {
+	return schema.GroupKind{Group: r.Group, Kind: r.Kind}
+}
+
+// Listing is the whole resource.
+func (r *Resource) Listing() cleanupplan.Listing {
+	listing := cleanupplan.Listing{Kind: r.Kind}
+	listing.Resource = r.GroupVersionResource
+	return listing
+}
+
+// Targets returns what a scan can show to a policy: stored objects, as if each were being created.
+func Targets(info *policy.Info) (targets []policy.Target) {
+	for _, rule := range info.Rules {
+		if rule.Type != policy.Validate {
+			continue
+		}
+		for _, target := range rule.Targets {
+			if !slices.Contains(target.Operations, policy.Create) || !engine.MatchWildcard(target.Subresource, "") {
+				continue
+			}
+			if info.Namespace != "" {
+				target.Scope, target.Namespaces = policy.Namespaced, []string{info.Namespace}
+			}
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+// demand is what the policies want of one resource.
+type demand struct {
+	targets []policy.Target
+	// choices has, for each target, the versions that would do, in order of preference.
+	choices         [][]*storeclient.APIResource
+	policies, named []*policy.Info
+}
+
+func plan(policies []*policy.Info, apis *discovery.Index) (resources []*Resource) {
+	demands := map[schema.GroupResource]*demand{}
+	for _, info := range policies {
+		for _, target := range Targets(info) {
+			for name, versions := range reached(&target, apis) {
+				if demands[name] == nil {
+					demands[name] = &demand{}
+				}
+				demands[name].add(info, target, versions)
+			}
+		}
+	}
+	for d := range maps.Values(demands) {
+		resources = append(resources, d.resource())
+	}
+	slices.SortFunc(resources, func(a, b *Resource) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
+	})
+	return resources
+}
+
+func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResource][]*storeclient.APIResource {
+	found := map[schema.GroupResource][]*storeclient.APIResource{}
+	for _, r := range apis.Matching(target) {
+		name := schema.GroupResource{Group: r.Group, Resource: r.Plural}
+		switch {
+		// What cannot be deleted, such as metrics, is computed and not stored.
+		case !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete"):
+		case target.Scope != policy.AnyScope && r.Namespaced != (target.Scope == policy.Namespaced):
+		case feedsOnItself(name), name == schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"} && cleanupplan.IsWildcard(*target):
+		default:
+			found[name] = append(found[name], r)
+		}
+	}
+	return found
+}
+
+// feedsOnItself is true of what scans write. A report on each report or Event would never end.
+func feedsOnItself(r schema.GroupResource) bool {
+	return slices.Contains([]string{"wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "events.k8s.io"}, r.Group) ||
+		r == schema.GroupResource{Resource: "events"}
+}
+
+func (d *demand) add(info *policy.Info, target policy.Target, versions []*storeclient.APIResource) {
+	d.targets, d.choices = append(d.targets, target), append(d.choices, versions)
+	d.policies = appendNew(d.policies, info)
+	if !cleanupplan.IsWildcard(target) {
+		d.named = appendNew(d.named, info)
+	}
+}
+
+// appendNew relies on a policy's targets coming together.
+func appendNew(policies []*policy.Info, info *policy.Info) []*policy.Info {
+	if len(policies) > 0 && policies[len(policies)-1] == info {
+		return policies
+	}
+	return append(policies, info)
+}
+
+// resource picks as few versions as it can, by serving first the targets with the least choice.
+func (d *demand) resource() *Resource {
+	slices.SortStableFunc(d.choices, func(a, b []*storeclient.APIResource) int { return cmp.Compare(len(a), len(b)) })
+	var chosen []*storeclient.APIResource
+	for _, versions := range d.choices {
+		if !slices.ContainsFunc(versions, func(r *storeclient.APIResource) bool { return slices.Contains(chosen, r) }) {
+			chosen = append(chosen, versions[0])
+		}
+	}
+	first := chosen[0]
+	r := &Resource{
+		GroupVersionResource: schema.GroupVersionResource{Group: first.Group, Version: first.Version, Resource: first.Plural},
+		Kind:                 first.Kind, Namespaced: first.Namespaced,
+		Listings: cleanupplan.ListingsOf(*first, d.targets), Policies: d.policies, Named: d.named,
+	}
+	for _, other := range chosen[1:] {
+		r.OtherVersions = append(r.OtherVersions, other.Version)
+	}
+	return r
+}
