@@ -1,228 +1,177 @@
-// Package catalog keeps the compiled policies, exceptions and GlobalContextEntries that the store streams.
+// Package catalog follows the policies, exceptions, settings and API discovery that the store streams, and
+// puts them together each time that one changes.
 //
-// A document is compiled once, on its view's goroutine, when its content changes. One goroutine
-// calls [Catalog.Read] to gather the views; Age and Fresh may be called from any.
+// One goroutine calls [Follower.Follow]. The other methods may be called from any, and none blocks.
 package catalog
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
-// View is the part of a storeclient.View that a Catalog reads.
-type View interface {
-	List() ([]storeclient.Item[*Entry], storeclient.Status)
-	Status() storeclient.Status
-}
-
-// Config is what a Catalog needs.
+// Config is what a Follower needs.
 type Config struct {
-	// Subscribe opens a view that lasts until its context ends.
-	Subscribe func(context.Context, storeclient.Subscription, storeclient.Handler[*Entry]) View
-	// Changed is called when Read has something new. It must not block.
-	Changed    func()
-	Exceptions Namespaces
-	// Folder means that the store serves files.
-	Folder bool
-	// Cleanup means that the cleanup service is there to run its kinds.
-	Cleanup bool
-	// Authorization follows AuthorizationPolicies too.
-	Authorization bool
-	// SkipStrays leaves it to another service to report the policies that nothing runs.
-	SkipStrays bool
-	Log        *slog.Logger
+	Store *storeclient.Client
+	// Service is the subscriber's name, such as admission.
+	Service    string
+	Exceptions settings.Namespaces
+	// Folder, Cleanup, Authorization and SkipStrays are as in catalog.Config.
+	Folder, Cleanup, Authorization, SkipUnsupported bool
+	// ExtraSource, if set, adds entries after the catalog's.
+	ExtraSource ExtraSource
+	// Settings names the ConfigMap. Without a name the defaults apply.
+	Settings storeclient.Key
+	// Writes is set for a service that deletes or overwrites objects. It waits for settings that it may not read,
+	// and is not Fresh while they are stale or invalid.
+	Writes bool
+	Log    *slog.Logger
 }
 
-// Namespaces is a list of namespace names, in which * stands for all.
-type Namespaces []string
-
-// Has reports whether the list covers a namespace.
-func (n Namespaces) Has(namespace string) bool {
-	return slices.Contains(n, namespace) || slices.Contains(n, "*")
+// ExtraSource is policies that are not of the engine's kinds.
+type ExtraSource interface {
+	// Subscribe is called once. changed does not block.
+	Subscribe(ctx context.Context, store *storeclient.Client, changed func())
+	// Read is called on Follow's goroutine, and returns the same entries until something changes.
+	Read(apis *discovery.Index) ([]*Entry, error)
 }
 
-// IsRun reports whether admission runs documents of a kind.
-func IsRun(kind engine.Kind) bool {
-	return kind.Role == engine.RolePolicy || kind.Role == engine.RoleException || kind.Role == engine.RoleGlobal || kind.Role == engine.RoleAuthorization
+// State is what is in force at one moment. It is immutable.
+type State struct {
+	Entries []*Entry
+	// Ignored are the documents that a label leaves to another engine. They are not compiled.
+	Ignored  []*Entry
+	Settings *settings.Settings
+	APIs     *discovery.Index
 }
 
-// Kinds returns the kinds that admission runs, in the order that it runs them.
-func Kinds() []engine.Kind {
-	return slices.DeleteFunc(knownKinds(), func(kind engine.Kind) bool { return !IsRun(kind) })
-}
-
-// knownKinds counts image policies as policies. None compiles, so a new one is refused, and a stored
-// one follows its failurePolicy instead of letting unverified images in.
-func knownKinds() []engine.Kind {
-	kinds := engine.Kinds()
-	for i, kind := range kinds {
-		if strings.HasSuffix(kind.Kind, "ImageValidatingPolicy") {
-			kinds[i].Role = engine.RolePolicy
-		}
-	}
-	return kinds
-}
-
-// Catalog follows every kind that admission runs.
+// Catalog follows the store.
 type Catalog struct {
-	config  Config
-	shelves []*shelf
-	// strays are the served kinds that look like policies and are not run.
-	strays map[string]*shelf
+	config    Config
+	documents *documents
+	settings  *settingsView
+	dirty     wakeup.Signal
+	loaded    chan struct{}
 
-	mu sync.Mutex // guards each shelf's view and unserved, which only Read writes
+	apis    atomic.Pointer[discovery.Index]
+	waiting atomic.Pointer[error]
+
+	// paused is set while a service that writes has settings that it cannot trust.
+	paused atomic.Bool
+
+	// last belongs to Follow.
+	last *State
 }
 
-// New subscribes to every kind until ctx ends.
+// New subscribes to the store until ctx ends.
 func New(ctx context.Context, config Config) *Catalog {
-	c := &Catalog{config: config, strays: map[string]*shelf{}}
-	for _, kind := range Kinds() {
-		if kind.Role == engine.RoleAuthorization && !config.Authorization {
-			continue
-		}
-		s := &shelf{kind: kind}
-		c.open(ctx, s, kind.Versions[0])
-		c.shelves = append(c.shelves, s)
-	}
-	return c
-}
-
-func (c *Catalog) open(ctx context.Context, s *shelf, version string) {
-	if s.close != nil {
-		s.close()
-	}
-	ctx, s.close = context.WithCancel(ctx)
-	view := c.config.Subscribe(ctx, storeclient.Subscription{
-		Group: s.kind.Group, Version: version, Resource: s.kind.Resource, Span: "compile",
-		// Without status and resourceVersion, a status write is no change.
-		Fields: [][]string{{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}, {"metadata", "labels", policy.IgnoreLabel}},
-	}, storeclient.Handler[*Entry]{
-		Decode: func(object storeclient.Object) *Entry { return newEntry(s.kind, object, c.config.Exceptions) },
-		Notify: func(storeclient.Update[*Entry]) { c.config.Changed() },
+	f := &Catalog{config: config, dirty: wakeup.New(), loaded: make(chan struct{})}
+	f.documents = newDocuments(ctx, documentsConfig{
+		Subscribe: func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View {
+			s.Reason = config.Service + " policies"
+			return storeclient.Subscribe(ctx, config.Store, s, h)
+		},
+		Changed: f.dirty.Raise, Exceptions: config.Exceptions, Log: config.Log,
+		Folder: config.Folder, Cleanup: config.Cleanup, Authorization: config.Authorization, SkipUnsupported: config.SkipUnsupported,
 	})
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s.view, s.version = view, version
+	if config.ExtraSource != nil {
+		config.ExtraSource.Subscribe(ctx, config.Store, f.dirty.Raise)
+	}
+	config.Store.WatchDiscovery(ctx, func(served storeclient.Discovery) {
+		f.apis.Store(discovery.NewIndex(served))
+		f.dirty.Raise()
+	})
+	f.settings = followSettings(ctx, config, f.dirty.Raise)
+	return f
 }
 
-// Read returns what is in force, by kind, namespace and name, and then the strays. It fails until
-// every kind has been known once; after that a kind that is not known keeps its last entries.
-func (c *Catalog) Read(ctx context.Context, apis *discovery.Index) ([]*Entry, error) {
-	var (
-		entries  []*Entry
-		problems []error
-	)
-	for _, s := range c.shelves {
-		if err := c.refresh(ctx, s, apis); err != nil && s.seen == nil {
-			problems = append(problems, fmt.Errorf("%s.%s: %w", s.kind.Resource, s.kind.Group, err))
-		}
-		entries = append(entries, s.inForce...)
-	}
-	entries = append(entries, c.readStrays(ctx, apis)...)
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
-	}
-	return entries, nil
+// Loaded is closed once the first State has been published.
+func (f *Catalog) Loaded() <-chan struct{} { return f.loaded }
+
+// Fresh reports whether the policies are known to be current, and for a service that writes, the settings too.
+func (f *Catalog) Fresh() bool {
+	return f.documents.Fresh() && (!f.config.Writes || !f.paused.Load() && f.settings.fresh())
 }
 
-func (c *Catalog) refresh(ctx context.Context, s *shelf, apis *discovery.Index) error {
-	items, status := s.view.List()
-	// One absent version says nothing about the objects while the CRD serves another.
-	versions := apis.Versions(s.kind.Group, s.kind.Resource)
-	unserved := status.State == storeclient.Absent && len(versions) > 0
-	c.mu.Lock()
-	s.unserved = unserved
-	c.mu.Unlock()
-	switch {
-	case unserved:
-		known := slices.IndexFunc(s.kind.Versions, func(version string) bool { return slices.Contains(versions, version) })
-		if known >= 0 && s.kind.Versions[known] != s.version {
-			c.open(ctx, s, s.kind.Versions[known])
-		}
-		return fmt.Errorf("waiting for one of the versions %v; discovery lists %v", s.kind.Versions, versions)
-	case !status.Synced:
-		return fmt.Errorf("not synced (%s): %s", status.State, status.Message)
+// Age is the time since the policies were last known to be current.
+func (f *Catalog) Age() time.Duration { return f.documents.Age() }
+
+// Ready says what the first State is waiting for.
+func (f *Catalog) Ready() error {
+	select {
+	case <-f.loaded:
+		return nil
+	default:
 	}
-	if c.config.Folder && s.seen == nil {
-		if err := checkFirstSet(items); err != nil {
+	if err := f.waiting.Load(); err != nil {
+		return *err
+	}
+	return errors.New("the store has not answered yet")
+}
+
+// Follow calls publish once everything is known, and again after each change, until ctx ends.
+func (f *Catalog) Follow(ctx context.Context, publish func(State)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.dirty:
+		}
+		if err := f.gather(ctx, publish); err != nil {
+			f.waiting.Store(&err)
+		}
+	}
+}
+
+func (f *Catalog) gather(ctx context.Context, publish func(State)) error {
+	apis, previous := f.apis.Load(), f.last
+	if apis == nil {
+		return errors.New("the store has not sent API discovery yet")
+	}
+	entries, err := f.documents.Read(ctx, apis)
+	if err != nil {
+		return err
+	}
+	if f.config.ExtraSource != nil {
+		more, err := f.config.ExtraSource.Read(apis)
+		if err != nil {
 			return err
 		}
+		entries = append(entries, more...)
 	}
-	s.update(items, c.config.Log)
+	current, err := f.settings.read()
+	if err != nil && previous == nil {
+		return err
+	}
+	next := &State{Settings: current, APIs: apis}
+	for _, entry := range entries {
+		if entry.Ignored {
+			next.Ignored = append(next.Ignored, entry)
+		} else {
+			next.Entries = append(next.Entries, entry)
+		}
+	}
+	if previous != nil && previous.APIs == apis && previous.Settings == current &&
+		slices.Equal(previous.Entries, next.Entries) && slices.Equal(previous.Ignored, next.Ignored) {
+		return nil
+	}
+	// The pause starts before bad settings are published, and ends after good ones are.
+	unsafe := current.CheckScope() != nil
+	f.paused.Store(unsafe || f.paused.Load())
+	f.last = next
+	publish(*next)
+	f.paused.Store(unsafe)
+	if previous == nil {
+		close(f.loaded)
+		f.config.Log.Info("policies are loaded", "documents", len(entries))
+	}
 	return nil
-}
-
-// checkFirstSet keeps a restart from ending a policy that a broken edit had left in force, where no stand-in can take its place.
-func checkFirstSet(items []storeclient.Item[*Entry]) error {
-	for _, item := range items {
-		if e := item.Value; e.Policy != nil && e.Policy.Info().Partial && !e.Policy.Info().IgnoreErrors {
-			return fmt.Errorf("%s: cannot tell which requests %s is for: %w", e.file, e.Object.Name, e.Problem)
-		}
-	}
-	return nil
-}
-
-func (c *Catalog) readStrays(ctx context.Context, apis *discovery.Index) (entries []*Entry) {
-	for _, resource := range apis.All() {
-		name := resource.Plural + "." + resource.Group
-		if !c.config.SkipStrays && c.strays[name] == nil && c.isStray(resource) {
-			s := &shelf{kind: engine.Kind{Group: resource.Group, Kind: resource.Kind, Resource: resource.Plural, Namespaced: resource.Namespaced, Role: engine.RoleUnsupported}}
-			c.open(ctx, s, resource.Version)
-			c.strays[name] = s
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.strays)) {
-		s := c.strays[name]
-		if items, status := s.view.List(); status.Synced {
-			s.update(items, c.config.Log)
-		}
-		entries = append(entries, s.inForce...)
-	}
-	return entries
-}
-
-// isStray leaves native policies in a cluster to the API server. In a folder it also catches
-// misspelt kinds, in the groups that hold nothing but policies.
-func (c *Catalog) isStray(resource storeclient.APIResource) bool {
-	misspelt := false
-	for _, kind := range knownKinds() {
-		if kind.Group != resource.Group {
-			continue
-		}
-		if kind.Resource == resource.Plural {
-			return kind.Role == engine.RoleUnsupported || kind.Role == engine.RoleCleanup && !c.config.Cleanup || kind.Role == engine.RoleNative && c.config.Folder
-		}
-		misspelt = misspelt || IsRun(kind) && c.config.Folder
-	}
-	return misspelt
-}
-
-// Fresh reports whether every kind is known to be current.
-func (c *Catalog) Fresh() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !slices.ContainsFunc(c.shelves, func(s *shelf) bool { return s.unserved || !s.view.Status().Fresh() })
-}
-
-// Age is the time since every kind was last known to be current.
-func (c *Catalog) Age() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var age time.Duration
-	for _, s := range c.shelves {
-		age = max(age, s.view.Status().Age())
-	}
-	return age
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -30,7 +31,7 @@ func (v *fakeView) Status() storeclient.Status                             { ret
 
 type rig struct {
 	t       *testing.T
-	catalog *Catalog
+	catalog *documents
 	views   map[string]*fakeView
 	apis    *discovery.Index
 	log     bytes.Buffer
@@ -48,14 +49,14 @@ func newRig(t *testing.T, folder bool) *rig {
 		}
 		return a
 	}}
-	r.catalog = New(t.Context(), Config{
+	r.catalog = newDocuments(t.Context(), documentsConfig{
 		Authorization: true,
 		Subscribe: func(_ context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View {
 			view := &fakeView{subscription: s, decode: h.Decode, status: ready()}
 			r.views[s.Resource+"."+s.Group] = view
 			return view
 		},
-		Exceptions: Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime)),
+		Exceptions: settings.Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime)),
 	})
 	return r
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -68,7 +69,7 @@ func RevisionOf(entries []*Entry) string {
 	return hex.EncodeToString(hash.Sum(nil)[:revisionBytes])
 }
 
-func newEntry(kind engine.Kind, object storeclient.Object, exceptions Namespaces) *Entry {
+func newEntry(kind engine.Kind, object storeclient.Object, exceptions settings.Namespaces) *Entry {
 	var head struct {
 		APIVersion string `json:"apiVersion"`
 		Metadata   struct {

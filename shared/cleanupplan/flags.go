@@ -3,16 +3,15 @@ package cleanupplan
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/shared/policyflags"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // Flags are those that change what is deleted, and so belong to both the service and the preview.
 type Flags struct {
-	policyflags.Flags
+	settings.Flags
 
 	protectedNamespaces []string
 	protectManaged      bool
@@ -27,7 +26,7 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 
 // Check refuses a name that could protect nothing.
 func (f *Flags) Check() error {
-	return errors.Join(f.Flags.Check(), policyflags.CheckNamespaces("--protected-namespaces", f.protectedNamespaces))
+	return errors.Join(f.Flags.Check(), settings.CheckNamespaces("--protected-namespaces", f.protectedNamespaces))
 }
 
 // Protection is that of a service in the given namespace.
@@ -35,11 +34,6 @@ func (f *Flags) Protection(own string) Protection {
 	p := Protection{Namespaces: append([]string{own}, f.protectedNamespaces...), Managed: f.protectManaged}
 	p.Settings.Namespace, p.Settings.Name = f.ConfigMap(own)
 	return p
-}
-
-// Honours reports whether the exceptions in a namespace count.
-func (f *Flags) Honours(namespace string) bool {
-	return slices.Contains(f.ExceptionNamespaces, namespace) || slices.Contains(f.ExceptionNamespaces, "*")
 }
 
 // ReadSettings reads the settings of a service in the given namespace.

@@ -19,7 +19,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/resourcefilter"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -117,7 +117,7 @@ func (p Plan) isCrossing(target policy.Target) bool {
 }
 
 // NoteFilters finds the kinds that the policy names in vain under these resourceFilters.
-func (p *Plan) NoteFilters(filters resourcefilter.List) {
+func (p *Plan) NoteFilters(filters settings.Filters) {
 	filters = filters.WholeKinds()
 	for _, l := range p.Listings {
 		if filtered(filters, &policy.Request{Kind: l.Resource.GroupVersion().WithKind(l.Kind), Resource: l.Resource}) {

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/resourcefilter"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 const (
@@ -29,7 +29,7 @@ type Protection struct {
 	Managed bool
 	// Settings is the ConfigMap that Filters come from, which would go with it.
 	Settings types.NamespacedName
-	Filters  resourcefilter.List
+	Filters  settings.Filters
 }
 
 // Reason says why an object is protected, and is empty if it is not.
@@ -65,7 +65,7 @@ func (p Protection) holdsSettings(request *policy.Request) bool {
 
 // filtered reads filters both as written and as Kyverno's cleanup does, which takes an object's kind for
 // its subresource. That is why [Node/?*,*,*] spares Nodes there.
-func filtered(filters resourcefilter.List, request *policy.Request) bool {
+func filtered(filters settings.Filters, request *policy.Request) bool {
 	asKyverno := *request
 	asKyverno.Subresource = request.Kind.Kind
 	return filters.Matches(request) || filters.Matches(&asKyverno)

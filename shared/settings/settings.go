@@ -1,4 +1,5 @@
-// Package settings reads Kyverno's ConfigMap. Settings are immutable and safe for concurrent use.
+// Package settings reads Kyverno's ConfigMap, and has the flags that say where it is and whose exceptions count.
+// Settings are immutable and safe for concurrent use.
 package settings
 
 import (
@@ -20,7 +21,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
-	"github.com/plimsoll-io/plimsoll/shared/resourcefilter"
 )
 
 // allKeys stands for the key of a problem with the whole ConfigMap.
@@ -43,7 +43,7 @@ type Settings struct {
 	successEvents  bool
 	successActions []string
 
-	filters                                resourcefilter.List
+	filters                                Filters
 	groups, usernames, roles, clusterRoles exclusion
 
 	// hasFilters is set if resourceFilters replaces the default filters, as it does even when it is empty.
@@ -116,7 +116,7 @@ func (s *Settings) CheckScope() error {
 }
 
 // ResourceFilters returns the filters that are set.
-func (s *Settings) ResourceFilters() resourcefilter.List { return s.filters }
+func (s *Settings) ResourceFilters() Filters { return s.filters }
 
 func (s *Settings) set(key, text string) (err error) {
 	if text == "" {
@@ -124,7 +124,7 @@ func (s *Settings) set(key, text string) (err error) {
 	}
 	switch key {
 	case "resourceFilters":
-		s.filters, err = resourcefilter.Parse(text)
+		s.filters, err = ParseFilters(text)
 	case "excludeGroups":
 		s.groups = parseExclusion(text)
 	case "excludeUsernames":

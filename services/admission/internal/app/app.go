@@ -14,15 +14,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -43,7 +42,7 @@ func Spec() service.Spec {
 type admission struct {
 	*options
 	rt         *service.Runtime
-	exceptions catalog.Namespaces
+	exceptions settings.Namespaces
 	store      *storeclient.Client
 	sources    *lookup.Sources
 	keeper     *snapshot.Keeper
@@ -66,7 +65,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		return err
 	}
 	a := &admission{options: o, rt: rt, exceptions: o.inForce.Exceptions(rt.Log)}
-	a.places, a.apiPlaces = newGate(rt.Metrics), connlimit.New(load.Busy, func() {})
+	a.places, a.apiPlaces = newGate(rt.Metrics), connlimit.New(connlimit.CPUBusy, func() {})
 	a.authorizer.Namespace = rt.Namespace
 	if len(o.storeAddrs) == 0 {
 		return a.relay(ctx)
@@ -122,7 +121,7 @@ func (a *admission) connect() error {
 
 // follow starts what reviews depend on.
 func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, registers bool) {
-	config := snapshot.Config{Lookups: a.sources, Rego: a.modules, Config: inforce.Config{
+	config := snapshot.Config{Lookups: a.sources, Rego: a.modules, Config: catalog.Config{
 		Store: a.store, Service: "admission", Exceptions: a.exceptions, Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
 		Settings: a.inForce.Settings(a.rt.Namespace),
 	}}

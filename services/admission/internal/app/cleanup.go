@@ -3,18 +3,17 @@ package app
 import (
 	"slices"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/janitor"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 )
 
 // cleanupChecks returns nil if admission does not host the cleanup service's checks.
-func (a *admission) cleanupChecks() *janitor.Checker {
+func (a *admission) cleanupChecks() *authorcheck.Cleanup {
 	if a.cleanupAccount == "" || a.standalone {
 		return nil
 	}
-	checker := &janitor.Checker{Authorizer: a.cluster, Protected: a.protectedNamespaces()}
+	checker := &authorcheck.Cleanup{Authorizer: a.cluster, Protected: a.protectedNamespaces()}
 	if !a.sharedCredentials {
-		checker.Service, checker.Store = rights.ServiceAccount(a.rt.Namespace, a.cleanupAccount), rights.ServiceAccount(a.rt.Namespace, "plimsoll-store")
+		checker.Service, checker.Store = authorcheck.ServiceAccount(a.rt.Namespace, a.cleanupAccount), authorcheck.ServiceAccount(a.rt.Namespace, "plimsoll-store")
 	}
 	return checker
 }

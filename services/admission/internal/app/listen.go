@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhook"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
@@ -41,7 +40,7 @@ func (o *options) needsTLS() bool {
 }
 
 func newGate(metrics prometheus.Registerer) *connlimit.Gate {
-	return connlimit.New(load.Busy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
+	return connlimit.New(connlimit.CPUBusy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Name: "plimsoll_admission_displaced_connections_total",
 		Help: "Connections of stalled callers that were closed to make room for others.",
 	}).Inc)

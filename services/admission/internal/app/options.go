@@ -17,9 +17,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
-	"github.com/plimsoll-io/plimsoll/shared/policyflags"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 type options struct {
@@ -46,7 +45,7 @@ type options struct {
 	interceptOwnNamespace bool
 	interceptSystem       bool
 
-	inForce inforce.Flags
+	inForce settings.KyvernoFlags
 
 	cleanupAccount    string
 	cleanupProtected  []string
@@ -114,8 +113,8 @@ func (o *options) check() error {
 		return errors.New("--webhook-ca-file is required to register webhooks")
 	}
 	return errors.Join(
-		policyflags.CheckNamespaces("--cleanup-protected-namespaces", o.cleanupProtected),
-		policyflags.CheckNamespaces("--exclude-namespaces", o.excludeNamespaces),
+		settings.CheckNamespaces("--cleanup-protected-namespaces", o.cleanupProtected),
+		settings.CheckNamespaces("--exclude-namespaces", o.excludeNamespaces),
 		o.inForce.Check(),
 		o.rego.check(),
 	)

@@ -16,8 +16,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/policyflags"
 	"github.com/plimsoll-io/plimsoll/shared/rego"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // regoOptions say where Rego is, and what its errors lead to.
@@ -54,7 +54,7 @@ func (o *regoOptions) check() error {
 	case o.url == "" && o.caFile+o.tokenFile != "":
 		return errors.New("--opa-ca-file and --opa-auth-token-file need --opa-url")
 	case o.url == "":
-		return policyflags.CheckNamespaces("--rego-namespaces", o.namespaces)
+		return settings.CheckNamespaces("--rego-namespaces", o.namespaces)
 	case len(o.namespaces) > 0:
 		return errors.New("give --rego-namespaces or --opa-url, not both")
 	case err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" || address.User != nil || address.RawQuery != "" ||

@@ -6,7 +6,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
@@ -19,7 +19,7 @@ type Lookups interface {
 
 // Config is what a Keeper needs.
 type Config struct {
-	inforce.Config
+	catalog.Config
 	Lookups    Lookups
 	Rego       *regopolicy.Follower
 	Exemptions *webhookplan.Exemptions
@@ -27,7 +27,7 @@ type Config struct {
 
 // Keeper holds the current Snapshot.
 type Keeper struct {
-	*inforce.Follower
+	*catalog.Catalog
 	config  Config
 	swapped wakeup.Signal
 	current atomic.Pointer[Snapshot]
@@ -35,8 +35,8 @@ type Keeper struct {
 
 // NewKeeper subscribes to the store until ctx ends.
 func NewKeeper(ctx context.Context, config Config) *Keeper {
-	config.Authorization, config.More = true, config.Rego
-	return &Keeper{Follower: inforce.New(ctx, config.Config), config: config, swapped: wakeup.New()}
+	config.Authorization, config.ExtraSource = true, config.Rego
+	return &Keeper{Catalog: catalog.New(ctx, config.Config), config: config, swapped: wakeup.New()}
 }
 
 // Current returns nil until everything has been known once, and never again after that.
@@ -48,7 +48,7 @@ func (k *Keeper) Swapped() wakeup.Signal { return k.swapped }
 // Run builds snapshots until ctx ends.
 func (k *Keeper) Run(ctx context.Context) { k.Follow(ctx, k.rebuild) }
 
-func (k *Keeper) rebuild(state inforce.State) {
+func (k *Keeper) rebuild(state catalog.State) {
 	input := Input{Entries: state.Entries, Settings: state.Settings, APIs: state.APIs, Env: k.config.Lookups.Env(), Exemptions: k.config.Exemptions}
 	input.Rego = k.config.Rego.Policies()
 	next := New(input, k.Current())

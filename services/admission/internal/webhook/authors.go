@@ -7,8 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/writers"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -16,7 +15,7 @@ func (h *Handler) checkTTL(ctx context.Context, c call) answer {
 	if h.config.Cleanup == nil || c.request.Object == nil {
 		return allow()
 	}
-	warnings, err := h.config.Cleanup.Label(ctx, c.request)
+	warnings, err := h.config.Cleanup.TTL(ctx, c.request)
 	return allow().amended(c.request, warnings, err)
 }
 
@@ -25,17 +24,17 @@ func (h *Handler) checkAuthor(ctx context.Context, c call, info *policy.Info) (w
 	if h.config.Cleanup != nil && info.Deletion != nil {
 		return h.config.Cleanup.Policy(ctx, c.request, info, c.snapshot.APIs.All())
 	}
-	needs := writers.Needs(info, c.request.User.Username, c.snapshot.APIs)
+	needs := authorcheck.NeedsForEffects(info, c.request.User.Username, c.snapshot.APIs)
 	if h.config.Forwarder == nil && slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool { return len(rule.Forwarded()) > 0 }) {
 		warnings = []string{"a rule needs the admission request, and will not get it: admission has no --background-addr"}
 	}
-	return warnings, rights.Require(ctx, h.config.Cluster, rights.Author(c.request), needs...)
+	return warnings, authorcheck.Require(ctx, h.config.Cluster, authorcheck.Author(c.request), needs...)
 }
 
 // amended adds the outcome of a check on the author to the verdict so far.
 func (a answer) amended(request *policy.Request, warnings []string, refusal error) answer {
 	switch {
-	case errors.Is(refusal, rights.ErrUnchecked):
+	case errors.Is(refusal, authorcheck.ErrUnchecked):
 		return answer{Status: &apierrors.NewInternalError(refusal).ErrStatus}
 	case refusal != nil:
 		return answer{Status: &apierrors.NewForbidden(request.Resource.GroupResource(), nameOf(request), refusal).ErrStatus}

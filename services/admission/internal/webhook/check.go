@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -22,8 +22,8 @@ const maxCauses = 50
 // No setting exempts one.
 func (h *Handler) check(ctx context.Context, c call) answer {
 	request := c.request
-	if impersonation.Covers(request) {
-		return allow().amended(request, nil, impersonation.Check(ctx, h.config.Cluster, request))
+	if authorcheck.IsEncryptedResource(request) {
+		return allow().amended(request, nil, authorcheck.Impersonation(ctx, h.config.Cluster, request))
 	}
 	if request.Resource.Group == "" && request.Resource.Resource == "configmaps" {
 		return checkConfigMap(c)

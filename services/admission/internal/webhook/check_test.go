@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
@@ -33,7 +33,9 @@ func outcomeOf(got answer) string {
 
 type noRights struct{}
 
-func (noRights) May(context.Context, rights.User, string, kube.Ref) (bool, error) { return false, nil }
+func (noRights) May(context.Context, authorcheck.User, string, kube.Ref) (bool, error) {
+	return false, nil
+}
 
 func TestLooseningAndLeavingAPolicy(t *testing.T) {
 	const (

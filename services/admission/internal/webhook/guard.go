@@ -9,11 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/janitor"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/writers"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -28,11 +25,11 @@ func (h *Handler) guard(ctx context.Context, c call) answer {
 	case request.Object == nil:
 		return allow()
 	case c.path == webhookplan.HoldTTLPath:
-		return holdIf(request, janitor.LabelAuthor(ctx, h.config.Cluster, request))
+		return holdIf(request, authorcheck.MaySetTTL(ctx, h.config.Cluster, request))
 	case c.path == webhookplan.HoldSpecPath:
 		return holdIf(request, h.specAuthor(ctx, c))
 	case c.path == webhookplan.UnheldTTLPath:
-		return allow().amended(request, nil, janitor.LabelAuthor(ctx, h.config.Cluster, request))
+		return allow().amended(request, nil, authorcheck.MaySetTTL(ctx, h.config.Cluster, request))
 	case c.path == webhookplan.UnheldSpecPath:
 		return allow().amended(request, nil, h.specAuthor(ctx, c))
 	}
@@ -41,8 +38,8 @@ func (h *Handler) guard(ctx context.Context, c call) answer {
 
 // specAuthor returns nil if the author could do by hand all that a policy or an EncryptedResource has a service do.
 func (h *Handler) specAuthor(ctx context.Context, c call) error {
-	if impersonation.Covers(c.request) {
-		return impersonation.Author(ctx, h.config.Cluster, c.request)
+	if authorcheck.IsEncryptedResource(c.request) {
+		return authorcheck.MayImpersonate(ctx, h.config.Cluster, c.request)
 	}
 	document, err := json.Marshal(c.request.Object)
 	if err != nil {
@@ -58,9 +55,9 @@ func (h *Handler) specAuthor(ctx context.Context, c call) error {
 	}
 	info := compiled.Info()
 	if info.Deletion != nil {
-		return janitor.PolicyAuthor(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs.All())
+		return authorcheck.MayDelete(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs.All())
 	}
-	return rights.Require(ctx, h.config.Cluster, rights.Author(c.request), writers.Needs(info, c.request.User.Username, c.snapshot.APIs)...)
+	return authorcheck.Require(ctx, h.config.Cluster, authorcheck.Author(c.request), authorcheck.NeedsForEffects(info, c.request.User.Username, c.snapshot.APIs)...)
 }
 
 // holdIf allows a request, and holds its object if the check on its author gave a refusal.

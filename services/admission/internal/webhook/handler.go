@@ -24,25 +24,24 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/janitor"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
-	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // Config is what a Handler needs.
 type Config struct {
 	// Snapshot returns nil until the policies are known.
 	Snapshot   func() *snapshot.Snapshot
-	Exceptions catalog.Namespaces
+	Exceptions settings.Namespaces
 	Authorizer *authorize.Authorizer
 	// Callers is nil if every caller is taken for the API server.
 	Callers Callers
@@ -52,11 +51,11 @@ type Config struct {
 	Guard *callerauth.Guard
 	Log   *slog.Logger
 	// Cleanup is nil if the cleanup service's checks are off.
-	Cleanup *janitor.Checker
+	Cleanup *authorcheck.Cleanup
 	// Forwarder is nil without a background service.
 	Forwarder *forward.Queue
 	// Cluster and Events are nil without a cluster.
-	Cluster rights.Authorizer
+	Cluster authorcheck.Authorizer
 	Events  Recorder
 	// Objects, which is nil without a cluster, tells whether a CRD has any.
 	Objects Scanner

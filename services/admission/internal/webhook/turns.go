@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/load"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 )
 
 const (
@@ -32,7 +32,7 @@ type turns struct {
 
 func newTurns() *turns {
 	least := min(turnsPerProcessor*runtime.GOMAXPROCS(0), maxEvaluations)
-	return &turns{least: least, limit: least, busy: load.Busy}
+	return &turns{least: least, limit: least, busy: connlimit.CPUBusy}
 }
 
 // enter waits for a turn, for at most half of the time that is left, so that a review which gets

@@ -8,7 +8,7 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
@@ -24,7 +24,7 @@ func policyCheck(withCleanup bool) webhookplan.Webhook {
 		Conditions: []registration.MatchCondition{{
 			Name:       webhookplan.ConditionPrefix + "changes-meaning",
 			Expression: changesMeaning(),
-		}, {Name: webhookplan.ConditionPrefix + "impersonates", Expression: impersonation.Condition}},
+		}, {Name: webhookplan.ConditionPrefix + "impersonates", Expression: authorcheck.ImpersonatesCondition}},
 	}
 	cleanup := slices.DeleteFunc(engine.Kinds(), func(kind engine.Kind) bool { return !withCleanup || kind.Role != engine.RoleCleanup })
 	for _, kind := range slices.Concat(catalog.Kinds(), cleanup) {
@@ -39,7 +39,7 @@ func policyCheck(withCleanup bool) webhookplan.Webhook {
 			},
 		})
 	}
-	hook.Rules = append(hook.Rules, impersonation.Rule())
+	hook.Rules = append(hook.Rules, authorcheck.EncryptedResourceRule())
 	return hook
 }
 

@@ -7,7 +7,7 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/impersonation"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -55,11 +55,11 @@ func holdWebhooks(p phase, protected []string) []webhookplan.Webhook {
 	labels.NamespaceTerms = []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpNotIn, Values: protected}}
 
 	changesPolicy := changesMeaning() + " && " + hasEffects
-	changesParent := fmt.Sprintf("(oldObject == null || %s || %s) && (%s)", differs("?spec"), releases, impersonation.Condition)
+	changesParent := fmt.Sprintf("(oldObject == null || %s || %s) && (%s)", differs("?spec"), releases, authorcheck.ImpersonatesCondition)
 	return []webhookplan.Webhook{
 		labels,
 		hook("policy", specPath, changesPolicy, mayDoAnything, policiesWithEffects()...),
-		hook("impersonation", specPath, changesParent, impersonation.Allowed, writesTo(razee.Group, razee.Plural)),
+		hook("impersonation", specPath, changesParent, authorcheck.MayImpersonateCondition, writesTo(razee.Group, razee.Plural)),
 	}
 }
 

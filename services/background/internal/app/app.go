@@ -13,7 +13,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -62,9 +62,9 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	defer following.Wait()
 	sources, stopSources := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSources()
-	b.policies = snapshot.NewKeeper(inforce.New(sources, inforce.Config{
+	b.policies = snapshot.NewKeeper(catalog.New(sources, catalog.Config{
 		Store: b.store, Service: "background", Exceptions: o.inForce.Exceptions(rt.Log), Settings: o.inForce.Settings(rt.Namespace),
-		SkipStrays: true, Writes: true, Log: rt.Log,
+		SkipUnsupported: true, Writes: true, Log: rt.Log,
 	}), b.sources)
 	if err := b.listen(sources, &following); err != nil {
 		return err

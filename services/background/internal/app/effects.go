@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generate"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/policyflags"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // effectOptions are for the rules that generate, or mutate existing objects.
@@ -36,7 +36,7 @@ func (o *effectOptions) check() error {
 	if o.resync < time.Second {
 		return errors.New("--generate-resync must be at least 1s")
 	}
-	return policyflags.CheckNamespaces("--generate-exclude-namespaces", o.excluded)
+	return settings.CheckNamespaces("--generate-exclude-namespaces", o.excluded)
 }
 
 // listen serves the inbox on every replica, so that one that does not lead can say so.

@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 type options struct {
 	storeAddrs []string
-	inForce    inforce.Flags
+	inForce    settings.KyvernoFlags
 	lookups    lookup.Flags
 	effects    effectOptions
 	scans      scanOptions

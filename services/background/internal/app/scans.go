@@ -14,12 +14,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/condition"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/scan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -88,7 +88,7 @@ func (b *background) scanController() controller {
 		config.API = reports.OpenReports()
 	}
 	return controller{uses: objectscan.Uses, run: func(term context.Context) {
-		conditions := condition.NewWriter(b.cluster, b.rt.Log)
+		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, obstacle error) {
 			if obstacle == nil {
 				conditions.Remove(entry, scannedCondition)

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/condition"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
@@ -25,6 +24,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
@@ -81,7 +81,7 @@ type session struct {
 	ledger     *ledger.Ledger
 	saves      *rate.Limiter
 	unsaved    bool
-	conditions *condition.Writer
+	conditions *policystatus.Writer
 	reported   map[*catalog.Entry]metav1.Condition
 	wake       wakeup.Signal
 
@@ -100,7 +100,7 @@ type session struct {
 
 // Run works until the term ends.
 func (c *Controller) Run(term context.Context) {
-	conditions, written := condition.NewWriter(c.Cluster, c.Log), make(chan struct{})
+	conditions, written := policystatus.NewWriter(c.Cluster, c.Log), make(chan struct{})
 	go func() {
 		defer close(written)
 		conditions.Run(term)
@@ -136,7 +136,7 @@ func (c *Controller) Run(term context.Context) {
 	}
 }
 
-func (c *Controller) newSession(book *ledger.Ledger, conditions *condition.Writer) *session {
+func (c *Controller) newSession(book *ledger.Ledger, conditions *policystatus.Writer) *session {
 	return &session{
 		Controller: c, ledger: book, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst), conditions: conditions, wake: wakeup.New(),
 		rules: map[string]*rule{}, leftovers: map[string]*backOff{}, feeds: map[objectwatch.Spec]*objectwatch.Feed{}, owned: map[generated.Owner][]place{},

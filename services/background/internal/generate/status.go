@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/condition"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -170,7 +170,7 @@ func failing(p *problem, rule string) metav1.Condition {
 }
 
 // reportAll is for trouble that stops every rule.
-func (c *Controller) reportAll(conditions *condition.Writer, err error) {
+func (c *Controller) reportAll(conditions *policystatus.Writer, err error) {
 	failures := 0
 	for _, entry := range c.Policies.Current().Entries {
 		if entry.Problem == nil && entry.Policy != nil && Uses(entry.Policy.Info()) {

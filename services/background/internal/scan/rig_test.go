@@ -23,7 +23,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -79,7 +78,7 @@ func newWorld(t *testing.T, pods int) *world {
 		t: t, labels: map[string]map[string]any{}, metrics: NewMetrics(prometheus.NewRegistry()),
 		watches: map[string]func(storeclient.Update[struct{}]){}, requests: map[string]int{},
 		objects:  map[string]map[string][]byte{"pods": {}, "widgets": {}, "policyreports": {}},
-		snapshot: &snapshot.Snapshot{State: inforce.State{Settings: &settings.Settings{}, APIs: servedAPIs(nil)}},
+		snapshot: &snapshot.Snapshot{State: catalog.State{Settings: &settings.Settings{}, APIs: servedAPIs(nil)}},
 	}
 	w.snapshot.Env.Objects = w
 	for i := range pods {

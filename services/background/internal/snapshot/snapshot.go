@@ -8,14 +8,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/plimsoll-io/plimsoll/shared/inforce"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Snapshot is the policies of one moment. An entry is the same pointer for as long as its document is unchanged.
 type Snapshot struct {
-	inforce.State
+	catalog.State
 	Env policy.Env
 }
 
@@ -27,7 +27,7 @@ type Lookups interface {
 
 // Keeper holds the current Snapshot.
 type Keeper struct {
-	*inforce.Follower
+	*catalog.Catalog
 	lookups Lookups
 	current atomic.Pointer[Snapshot]
 
@@ -36,13 +36,13 @@ type Keeper struct {
 }
 
 // NewKeeper returns a Keeper that is empty until it runs.
-func NewKeeper(follower *inforce.Follower, lookups Lookups) *Keeper {
-	return &Keeper{Follower: follower, lookups: lookups, listeners: map[wakeup.Signal]bool{}}
+func NewKeeper(follower *catalog.Catalog, lookups Lookups) *Keeper {
+	return &Keeper{Catalog: follower, lookups: lookups, listeners: map[wakeup.Signal]bool{}}
 }
 
 // Run builds snapshots until ctx ends. Cluster data is cached for the documents that some controller uses.
 func (k *Keeper) Run(ctx context.Context, used func(*policy.Info) bool) {
-	k.Follow(ctx, func(state inforce.State) {
+	k.Follow(ctx, func(state catalog.State) {
 		var readers []*policy.Info
 		for _, entry := range state.Entries {
 			if entry.Problem == nil && entry.Policy != nil && used(entry.Policy.Info()) {

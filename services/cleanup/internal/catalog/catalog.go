@@ -53,7 +53,7 @@ func New(ctx context.Context, store *storeclient.Client, flags *cleanupplan.Flag
 			shelves = append(shelves, c.globals)
 		case engine.RoleException:
 			s := newShelf(ctx, store, kind, func(o storeclient.Object) *cleanupplan.Exception {
-				return cleanupplan.NewException(o.String(), o.JSON, flags.Honours(o.Namespace))
+				return cleanupplan.NewException(o.String(), o.JSON, flags.ExceptionNamespaces.Has(o.Namespace))
 			}, changed)
 			c.exceptions, shelves = append(c.exceptions, s), append(shelves, s)
 		}

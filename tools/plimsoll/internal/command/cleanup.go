@@ -71,7 +71,7 @@ func (p *previewCommand) run(cmd *cobra.Command, paths []string) error {
 	}
 	world.Protection = p.scope.Protection(p.namespace)
 	// Of two entries with one name the engine takes the last, so a file overrides the cluster.
-	policies := slices.Concat(world.Attach(stored, p.scope.Honours), world.Attach(given, func(string) bool { return true }))
+	policies := slices.Concat(world.Attach(stored, p.scope.ExceptionNamespaces.Has), world.Attach(given, func(string) bool { return true }))
 	outlooks, now := []preview.Outlook{}, time.Now()
 	for _, policy := range policies {
 		outlooks = append(outlooks, world.Policy(ctx, policy, now))

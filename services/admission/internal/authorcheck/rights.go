@@ -1,8 +1,9 @@
-// Package rights keeps the author of an object from borrowing the rights of the service that acts on it.
+// Package authorcheck keeps the author of a policy, TTL or EncryptedResource from borrowing the rights of the service that
+// acts on it: to delete, to generate or mutate, or to impersonate.
 //
-// A check on authors says what it needs and calls [Require], which blocks on access reviews at the API server.
-// No answer is cached: a write outlasts the moment in which a revoked right would still be remembered.
-package rights
+// Each check says what rights it needs and calls [Require], which blocks on access reviews at the API server. A review
+// that fails is a refusal. No answer is cached, because a write outlasts the right that it was checked against.
+package authorcheck
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package inforce
+package catalog
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package load
+package connlimit
 
 import (
 	"runtime"
@@ -19,7 +19,7 @@ func TestSpinningGoroutinesMakeTheProcessorsBusy(t *testing.T) {
 			}
 		})
 	}
-	if !Busy() {
+	if !CPUBusy() {
 		t.Error("they do not")
 	}
 	stop.Store(true)

@@ -1,4 +1,4 @@
-package inforce
+package settings
 
 import (
 	"errors"
@@ -7,37 +7,35 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/plimsoll-io/plimsoll/shared/catalog"
-	"github.com/plimsoll-io/plimsoll/shared/policyflags"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// Flags say which exceptions are honoured, and where the settings are.
-type Flags struct {
-	common            policyflags.Flags
+// KyvernoFlags are Flags, and also Kyverno's own spelling of them.
+type KyvernoFlags struct {
+	common            Flags
 	kyvernoExceptions bool
 	kyvernoNamespaces []string
 }
 
 // Register adds the flags to a set.
-func (f *Flags) Register(flags *pflag.FlagSet) {
+func (f *KyvernoFlags) Register(flags *pflag.FlagSet) {
 	f.common.Register(flags)
 	flags.BoolVar(&f.kyvernoExceptions, "enablePolicyException", false, "honour the PolicyExceptions of --exceptionNamespace, as in Kyverno")
 	flags.StringSliceVar(&f.kyvernoNamespaces, "exceptionNamespace", nil, "with --enablePolicyException, the same as --exception-namespaces")
 }
 
 // Check refuses names that nothing can have.
-func (f *Flags) Check() error {
-	return errors.Join(f.common.Check(), policyflags.CheckNamespacesOrAll("--exceptionNamespace", f.kyvernoNamespaces))
+func (f *KyvernoFlags) Check() error {
+	return errors.Join(f.common.Check(), CheckNamespacesOrAll("--exceptionNamespace", f.kyvernoNamespaces))
 }
 
 // Exceptions returns the namespaces that may make exceptions, and warns of a flag that has no effect.
-func (f *Flags) Exceptions(log *slog.Logger) catalog.Namespaces {
+func (f *KyvernoFlags) Exceptions(log *slog.Logger) Namespaces {
 	if f.kyvernoExceptions && len(f.kyvernoNamespaces)+len(f.common.ExceptionNamespaces) == 0 {
 		log.Warn("--enablePolicyException has no effect without --exceptionNamespace")
 	}
 	if f.kyvernoExceptions {
-		return slices.Concat(f.common.ExceptionNamespaces, f.kyvernoNamespaces)
+		return append(slices.Clone(f.common.ExceptionNamespaces), f.kyvernoNamespaces...)
 	}
 	if len(f.kyvernoNamespaces) > 0 {
 		log.Warn("--exceptionNamespace has no effect without --enablePolicyException")
@@ -46,7 +44,7 @@ func (f *Flags) Exceptions(log *slog.Logger) catalog.Namespaces {
 }
 
 // Settings names the ConfigMap.
-func (f *Flags) Settings(ownNamespace string) (key storeclient.Key) {
+func (f *KyvernoFlags) Settings(ownNamespace string) (key storeclient.Key) {
 	key.Namespace, key.Name = f.common.ConfigMap(ownNamespace)
 	return key
 }

@@ -1,5 +1,4 @@
-// Package resourcefilter reads the resourceFilters of Kyverno's ConfigMap: the objects that no policy touches.
-package resourcefilter
+package settings
 
 import (
 	"cmp"
@@ -20,16 +19,16 @@ type filter struct {
 	namespace, name                   string
 }
 
-// List is the value of resourceFilters. It is immutable.
-type List []filter
+// Filters is the value of resourceFilters. It is immutable.
+type Filters []filter
 
 // Matches reports whether some filter covers the request.
-func (l List) Matches(request *policy.Request) bool {
+func (l Filters) Matches(request *policy.Request) bool {
 	return slices.ContainsFunc(l, func(f filter) bool { return f.matches(request) })
 }
 
-// Parse reads a run of [kind,namespace,name]. With the first error it returns every filter that can be read.
-func Parse(text string) (filters List, problem error) {
+// ParseFilters reads a run of [kind,namespace,name]. With the first error it returns every filter that can be read.
+func ParseFilters(text string) (filters Filters, problem error) {
 	for text = strings.TrimSpace(text); text != ""; {
 		// An entry ends where the next starts, so that one slip costs one filter.
 		end := len(text)
@@ -108,7 +107,7 @@ func (f filter) matches(request *policy.Request) bool {
 }
 
 // Namespaces returns the namespaces in which everything is covered.
-func (l List) Namespaces() []string {
+func (l Filters) Namespaces() []string {
 	var names []string
 	for _, f := range l {
 		if f == (filter{"*", "*", "*", "*", f.namespace, "*"}) && len(validation.IsDNS1123Label(f.namespace)) == 0 {
@@ -119,6 +118,6 @@ func (l List) Namespaces() []string {
 }
 
 // WholeKinds returns the filters that hold whatever the namespace and the name.
-func (l List) WholeKinds() List {
+func (l Filters) WholeKinds() Filters {
 	return slices.DeleteFunc(slices.Clone(l), func(f filter) bool { return f.namespace != "*" || f.name != "*" })
 }

@@ -1,8 +1,8 @@
-// Package condition writes the background service's conditions into policies' status, beside admission's.
+// Package policystatus writes the background service's conditions into policies' status, beside admission's.
 //
 // Set and Remove never block, and keep only the latest wish for each policy and type. Run writes what differs
 // from the stored status, one policy at a time, and retries with back-off.
-package condition
+package policystatus
 
 import (
 	"context"

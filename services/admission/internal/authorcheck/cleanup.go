@@ -1,4 +1,4 @@
-package janitor
+package authorcheck
 
 import (
 	"cmp"
@@ -11,49 +11,57 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
+// Cleanup judges requests that lead to deletion.
+type Cleanup struct {
+	Authorizer Authorizer
+	// Service and Store are nil if they have admission's own credentials.
+	Service, Store User
+	// Protected are the namespaces in which the service deletes nothing.
+	Protected []string
+}
+
 // Policy judges a compiled policy that deletes. An error is the reason to refuse it.
-func (c *Checker) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) (warnings []string, err error) {
+func (c *Cleanup) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) (warnings []string, err error) {
 	switch {
 	case info.Rules[0].Payload:
 		return nil, errors.New("spec.matchConstraints.resourceRules: Required value")
 	case info.Deletion.Schedule.Next(time.Now()).IsZero():
 		return nil, errors.New("spec.schedule: no such time ever comes again")
 	}
-	if err := PolicyAuthor(ctx, c.Authorizer, request, info, discovery); err != nil {
+	if err := MayDelete(ctx, c.Authorizer, request, info, discovery); err != nil {
 		return nil, err
 	}
 	plan := discovery.Plan(info)
-	var service []rights.Need
+	var service []Need
 	for _, listing := range plan.Listings {
 		for _, verb := range []string{"delete", "list"} {
 			refusal := fmt.Sprintf("cleanup controller has no permission to %s kind %s (%s)", verb, listing.Kind, listing)
-			service = append(service, rights.Need{Verb: verb, Ref: listing.Ref, Refusal: refusal})
+			service = append(service, Need{Verb: verb, Ref: listing.Ref, Refusal: refusal})
 		}
 		if warning := "nothing is deleted in the protected namespace " + listing.Namespace; slices.Contains(c.Protected, listing.Namespace) && !slices.Contains(warnings, warning) {
 			warnings = append(warnings, warning)
 		}
 	}
-	return append(warnings, plan.Warnings()...), rights.Require(ctx, c.Authorizer, c.Service, service...)
+	return append(warnings, plan.Warnings()...), Require(ctx, c.Authorizer, c.Service, service...)
 }
 
-// PolicyAuthor returns nil if the author of a policy may delete all that it can select.
-func PolicyAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) error {
+// MayDelete returns nil if the author of a policy may delete all that it can select.
+func MayDelete(ctx context.Context, cluster Authorizer, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) error {
 	plan := discovery.Plan(info)
 	if len(plan.ClusterScoped)+len(plan.Ambiguous) > 0 {
 		return errors.New(strings.Join(plan.Warnings(), "; "))
 	}
-	var needs []rights.Need
+	var needs []Need
 	for _, listing := range slices.Concat(plan.Listings, future(info.Namespace, plan.Unserved)) {
 		refusal := fmt.Sprintf("%s may not delete %s, and so may not write a policy that does", request.User.Username, listing)
-		needs = append(needs, rights.Need{Verb: "delete", Ref: listing.Ref, Refusal: refusal})
+		needs = append(needs, Need{Verb: "delete", Ref: listing.Ref, Refusal: refusal})
 	}
-	return rights.Require(ctx, cluster, rights.Author(request), needs...)
+	return Require(ctx, cluster, Author(request), needs...)
 }
 
 // future returns what the policy could come to delete when more is served. Its author needs that right now.

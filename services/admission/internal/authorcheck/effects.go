@@ -1,6 +1,4 @@
-// Package writers says what rights the author of a policy needs, so that the background service does nothing for
-// them that they could not do by hand. It does no I/O.
-package writers
+package authorcheck
 
 import (
 	"cmp"
@@ -10,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -28,11 +25,11 @@ type collector struct {
 	author string
 	apis   *discovery.Index
 	rule   *policy.Rule
-	needs  []rights.Need
+	needs  []Need
 }
 
-// Needs returns nothing for a policy that neither generates nor mutates existing objects.
-func Needs(info *policy.Info, author string, apis *discovery.Index) []rights.Need {
+// NeedsForEffects returns the rights that it takes to do by hand what a policy generates or mutates.
+func NeedsForEffects(info *policy.Info, author string, apis *discovery.Index) []Need {
 	c := &collector{info: info, author: author, apis: apis}
 	for i := range info.Rules {
 		if c.rule = &info.Rules[i]; c.rule.Effect != nil {
@@ -137,14 +134,14 @@ func (c *collector) need(verb string, ref kube.Ref) {
 		// RBAC cannot limit a creation by name.
 		ref.Name = ""
 	}
-	if len(c.needs) > maxNeeds || slices.ContainsFunc(c.needs, func(n rights.Need) bool { return n.Verb == verb && n.Ref == ref }) {
+	if len(c.needs) > maxNeeds || slices.ContainsFunc(c.needs, func(n Need) bool { return n.Verb == verb && n.Ref == ref }) {
 		return
 	}
 	what := policy.Reach{Group: ref.Resource.Group, Resource: ref.Resource.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace, Name: ref.Name}.String()
 	if ref.Namespace == "" {
 		what += " across the cluster"
 	}
-	c.needs = append(c.needs, rights.Need{
+	c.needs = append(c.needs, Need{
 		Verb: verb, Ref: ref,
 		Refusal: fmt.Sprintf("%q may not %s %s, as %s would", c.author, verb, what, strings.TrimSpace("the rule "+c.rule.Name)),
 	})

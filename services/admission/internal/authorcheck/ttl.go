@@ -1,4 +1,4 @@
-package janitor
+package authorcheck
 
 import (
 	"context"
@@ -8,15 +8,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
-// Label judges a request that sets or changes a TTL. An error is the reason to refuse it.
-func (c *Checker) Label(ctx context.Context, request *policy.Request) (warnings []string, err error) {
+// TTL judges a request that sets or changes a TTL. An error is the reason to refuse it.
+func (c *Cleanup) TTL(ctx context.Context, request *policy.Request) (warnings []string, err error) {
 	object := unstructured.Unstructured{Object: request.Object}
 	value, labelled := object.GetLabels()[ttl.Label]
 	if !labelled {
@@ -32,17 +31,17 @@ func (c *Checker) Label(ctx context.Context, request *policy.Request) (warnings 
 			return warnings, nil
 		}
 	}
-	if err := LabelAuthor(ctx, c.Authorizer, request); err != nil {
+	if err := MaySetTTL(ctx, c.Authorizer, request); err != nil {
 		return nil, err
 	}
 	return append(append(warnings, adviseOn(&object, value)...), c.adviseOnRights(ctx, request)...), nil
 }
 
-// LabelAuthor returns nil if the user who gives an object a TTL may delete it.
-func LabelAuthor(ctx context.Context, cluster rights.Authorizer, request *policy.Request) error {
+// MaySetTTL returns nil if the user who gives an object a TTL may delete it.
+func MaySetTTL(ctx context.Context, cluster Authorizer, request *policy.Request) error {
 	ref := kube.Ref{Resource: request.Resource, Namespace: request.Namespace, Name: request.Name}
 	refusal := fmt.Sprintf("%s may not delete this %s, and so may not give it the label %s", request.User.Username, request.Kind.Kind, ttl.Label)
-	return rights.Require(ctx, cluster, rights.Author(request), rights.Need{Verb: "delete", Ref: ref, Refusal: refusal})
+	return Require(ctx, cluster, Author(request), Need{Verb: "delete", Ref: ref, Refusal: refusal})
 }
 
 func adviseOn(object *unstructured.Unstructured, value string) (warnings []string) {
@@ -61,17 +60,17 @@ func adviseOn(object *unstructured.Unstructured, value string) (warnings []strin
 	return warnings
 }
 
-func (c *Checker) adviseOnRights(ctx context.Context, request *policy.Request) []string {
-	need := func(who, verb string) rights.Need {
+func (c *Cleanup) adviseOnRights(ctx context.Context, request *policy.Request) []string {
+	need := func(who, verb string) Need {
 		refusal := fmt.Sprintf("%s may not %s %s across the cluster", who, verb, request.Resource.GroupResource())
-		return rights.Need{Verb: verb, Ref: kube.Ref{Resource: request.Resource}, Refusal: refusal}
+		return Need{Verb: verb, Ref: kube.Ref{Resource: request.Resource}, Refusal: refusal}
 	}
-	err := rights.Require(ctx, c.Authorizer, c.Service, need("the cleanup service", "delete"), need("the cleanup service", "list"))
+	err := Require(ctx, c.Authorizer, c.Service, need("the cleanup service", "delete"), need("the cleanup service", "list"))
 	if err == nil {
-		err = rights.Require(ctx, c.Authorizer, c.Store, need("the store", "list"), need("the store", "watch"))
+		err = Require(ctx, c.Authorizer, c.Store, need("the store", "list"), need("the store", "watch"))
 	}
 	switch {
-	case errors.Is(err, rights.ErrUnchecked):
+	case errors.Is(err, ErrUnchecked):
 		return []string{fmt.Sprintf("%s may have no effect: %v", ttl.Label, err)}
 	case err != nil:
 		return []string{fmt.Sprintf("%s has no effect: %v", ttl.Label, err)}

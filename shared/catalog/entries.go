@@ -13,8 +13,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// shelf is the documents of one kind.
-type shelf struct {
+// kindEntries is the documents of one kind.
+type kindEntries struct {
 	kind     engine.Kind
 	version  string
 	view     View
@@ -31,7 +31,7 @@ func keyOf(e *Entry) storeclient.Key {
 }
 
 // update takes a complete set, and reports each version that is new and cannot run as written.
-func (s *shelf) update(items []storeclient.Item[*Entry], log *slog.Logger) {
+func (s *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger) {
 	previous := make(map[storeclient.Key]*Entry, len(s.inForce))
 	for _, e := range s.inForce {
 		previous[keyOf(e)] = e
@@ -65,7 +65,7 @@ func (s *shelf) update(items []storeclient.Item[*Entry], log *slog.Logger) {
 }
 
 // choose plays the part for files that the policy webhook plays in a cluster: it refuses bad changes.
-func (s *shelf) choose(e, previous *Entry) (chosen *Entry, verdict string) {
+func (s *kindEntries) choose(e, previous *Entry) (chosen *Entry, verdict string) {
 	switch {
 	case e.Problem == nil:
 		return e, ""

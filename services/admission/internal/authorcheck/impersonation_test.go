@@ -1,4 +1,4 @@
-package impersonation
+package authorcheck
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/rights"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -15,7 +14,7 @@ import (
 // authorizer lets the group ops impersonate the user ci and the ServiceAccount shop/ci.
 type authorizer struct{}
 
-func (authorizer) May(_ context.Context, user rights.User, verb string, ref kube.Ref) (bool, error) {
+func (authorizer) May(_ context.Context, user User, verb string, ref kube.Ref) (bool, error) {
 	if ref.Name == "outage" {
 		return false, errors.New("no answer")
 	}
@@ -30,7 +29,7 @@ func TestCheck(t *testing.T) {
 	const refused = `spec.clusterAuth.impersonateUser: "ann" may not impersonate "root"`
 	for name, c := range map[string]struct {
 		old, object map[string]any
-		cluster     rights.Authorizer
+		cluster     Authorizer
 		want        string
 	}{
 		"nobody":           {nil, parent("razeedeploy", "a"), nil, ""},
@@ -50,7 +49,7 @@ func TestCheck(t *testing.T) {
 			request.Operation = policy.Update
 		}
 		got := ""
-		if refusal := Check(t.Context(), c.cluster, request); refusal != nil {
+		if refusal := Impersonation(t.Context(), c.cluster, request); refusal != nil {
 			got = refusal.Error()
 		}
 		if got != c.want {

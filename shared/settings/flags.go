@@ -1,6 +1,4 @@
-// Package policyflags has the flags of every service that runs policies. It imports nothing of Plimsoll,
-// so that the smallest of them can link it.
-package policyflags
+package settings
 
 import (
 	"cmp"
@@ -13,17 +11,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// Namespaces is a list of namespace names, in which * stands for all.
+type Namespaces []string
+
+// Has reports whether the list covers a namespace.
+func (n Namespaces) Has(namespace string) bool {
+	return slices.Contains(n, namespace) || slices.Contains(n, "*")
+}
+
 // Flags say which exceptions are honoured, and where the settings are.
 type Flags struct {
-	// ExceptionNamespaces may hold * for all.
-	ExceptionNamespaces []string
+	ExceptionNamespaces Namespaces
 
 	settingsName, settingsNamespace string
 }
 
 // Register adds the flags to a set.
 func (f *Flags) Register(flags *pflag.FlagSet) {
-	flags.StringSliceVar(&f.ExceptionNamespaces, "exception-namespaces", nil, "`namespaces` whose PolicyExceptions are honoured, or * for all")
+	flags.StringSliceVar((*[]string)(&f.ExceptionNamespaces), "exception-namespaces", nil, "`namespaces` whose PolicyExceptions are honoured, or * for all")
 	flags.StringVar(&f.settingsName, "settings-configmap", "kyverno", "`name` of the ConfigMap with Kyverno's settings; empty for none")
 	flags.StringVar(&f.settingsNamespace, "settings-namespace", "", "its `namespace`; by default the service's own")
 }
