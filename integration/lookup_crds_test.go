@@ -40,7 +40,7 @@ func TestCRDsStoreASpecAsItWasApplied(t *testing.T) {
 	var want any
 	harness.Check(t, json.Unmarshal([]byte(crdSpec), &want))
 
-	for _, kind := range engine.Kinds() {
+	for _, kind := range engine.Builtin().Kinds() {
 		if kind.Role == engine.RoleNative || kind.Role == engine.RoleUnsupported {
 			continue
 		}

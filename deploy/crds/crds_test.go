@@ -36,7 +36,7 @@ func documents(t *testing.T) []manifest.Document {
 
 func TestCRDsAgreeWithTheEngine(t *testing.T) {
 	want, got := map[string]engine.Kind{}, map[string]engine.Kind{}
-	for _, kind := range engine.Kinds() {
+	for _, kind := range engine.Builtin().Kinds() {
 		if kind.Role != engine.RoleNative && kind.Role != engine.RoleUnsupported {
 			kind.Role = ""
 			want[kind.Resource+"."+kind.Group] = kind

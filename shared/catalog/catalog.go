@@ -1,7 +1,7 @@
-// Package catalog follows the policies, exceptions, settings and API discovery that the store streams, and
-// puts them together each time that one changes.
+// Package catalog follows the policies, exceptions, settings and API discovery that the store streams, and puts
+// them together each time that one changes. A [Holder] runs a [Catalog], and keeps what a service makes of it.
 //
-// One goroutine calls [Follower.Follow]. The other methods may be called from any, and none blocks.
+// A [KindView] is the part that follows one kind, for a service that has its own rules on what is in force.
 package catalog
 
 import (
@@ -13,20 +13,27 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
-// Config is what a Follower needs.
+// Config is what a Catalog needs.
 type Config struct {
 	Store *storeclient.Client
 	// Service is the subscriber's name, such as admission.
-	Service    string
+	Service string
+	// Compiler says which kinds are followed.
+	Compiler   *engine.Compiler
 	Exceptions settings.Namespaces
-	// Folder, Cleanup, Authorization and SkipStrays are as in catalog.Config.
-	Folder, Cleanup, Authorization, SkipUnsupported bool
-	// ExtraSource, if set, adds entries after the catalog's.
+	// Folder means that the store serves files.
+	Folder bool
+	// Cleanup means that the cleanup service is there to run its kinds.
+	Cleanup bool
+	// SkipUnsupported leaves it to another service to report the policies that nothing runs.
+	SkipUnsupported bool
+	// ExtraSource, if set, adds entries after those of the compiler's kinds.
 	ExtraSource ExtraSource
 	// Settings names the ConfigMap. Without a name the defaults apply.
 	Settings storeclient.Key
@@ -40,7 +47,7 @@ type Config struct {
 type ExtraSource interface {
 	// Subscribe is called once. changed does not block.
 	Subscribe(ctx context.Context, store *storeclient.Client, changed func())
-	// Read is called on Follow's goroutine, and returns the same entries until something changes.
+	// Read is called on one goroutine, and returns the same entries until something changes.
 	Read(apis *discovery.Index) ([]*Entry, error)
 }
 
@@ -51,9 +58,11 @@ type State struct {
 	Ignored  []*Entry
 	Settings *settings.Settings
 	APIs     *discovery.Index
+	// Compiler also knows the kinds that entries define.
+	Compiler *engine.Compiler
 }
 
-// Catalog follows the store.
+// Catalog follows the store. Its methods are safe for concurrent use, and none blocks.
 type Catalog struct {
 	config    Config
 	documents *documents
@@ -67,91 +76,84 @@ type Catalog struct {
 	// paused is set while a service that writes has settings that it cannot trust.
 	paused atomic.Bool
 
-	// last belongs to Follow.
+	// last belongs to follow.
 	last *State
 }
 
 // New subscribes to the store until ctx ends.
 func New(ctx context.Context, config Config) *Catalog {
-	f := &Catalog{config: config, dirty: wakeup.New(), loaded: make(chan struct{})}
-	f.documents = newDocuments(ctx, documentsConfig{
-		Subscribe: func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View {
-			s.Reason = config.Service + " policies"
-			return storeclient.Subscribe(ctx, config.Store, s, h)
-		},
-		Changed: f.dirty.Raise, Exceptions: config.Exceptions, Log: config.Log,
-		Folder: config.Folder, Cleanup: config.Cleanup, Authorization: config.Authorization, SkipUnsupported: config.SkipUnsupported,
-	})
+	c := &Catalog{config: config, dirty: wakeup.New(), loaded: make(chan struct{})}
+	c.documents = newDocuments(ctx, config, SubscriberFor[*Entry](config.Store, config.Service), c.dirty.Raise)
 	if config.ExtraSource != nil {
-		config.ExtraSource.Subscribe(ctx, config.Store, f.dirty.Raise)
+		config.ExtraSource.Subscribe(ctx, config.Store, c.dirty.Raise)
 	}
 	config.Store.WatchDiscovery(ctx, func(served storeclient.Discovery) {
-		f.apis.Store(discovery.NewIndex(served))
-		f.dirty.Raise()
+		c.apis.Store(discovery.NewIndex(served))
+		c.dirty.Raise()
 	})
-	f.settings = followSettings(ctx, config, f.dirty.Raise)
-	return f
+	c.settings = followSettings(ctx, config, c.dirty.Raise)
+	return c
 }
 
 // Loaded is closed once the first State has been published.
-func (f *Catalog) Loaded() <-chan struct{} { return f.loaded }
+func (c *Catalog) Loaded() <-chan struct{} { return c.loaded }
 
 // Fresh reports whether the policies are known to be current, and for a service that writes, the settings too.
-func (f *Catalog) Fresh() bool {
-	return f.documents.Fresh() && (!f.config.Writes || !f.paused.Load() && f.settings.fresh())
+func (c *Catalog) Fresh() bool {
+	return c.documents.fresh() && (!c.config.Writes || !c.paused.Load() && c.settings.fresh())
 }
 
 // Age is the time since the policies were last known to be current.
-func (f *Catalog) Age() time.Duration { return f.documents.Age() }
+func (c *Catalog) Age() time.Duration { return c.documents.age() }
 
 // Ready says what the first State is waiting for.
-func (f *Catalog) Ready() error {
+func (c *Catalog) Ready() error {
 	select {
-	case <-f.loaded:
+	case <-c.loaded:
 		return nil
 	default:
 	}
-	if err := f.waiting.Load(); err != nil {
+	if err := c.waiting.Load(); err != nil {
 		return *err
 	}
 	return errors.New("the store has not answered yet")
 }
 
-// Follow calls publish once everything is known, and again after each change, until ctx ends.
-func (f *Catalog) Follow(ctx context.Context, publish func(State)) {
+// follow calls publish once everything is known, and again after each change, until ctx ends.
+func (c *Catalog) follow(ctx context.Context, publish func(State)) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.dirty:
+		case <-c.dirty:
 		}
-		if err := f.gather(ctx, publish); err != nil {
-			f.waiting.Store(&err)
+		if err := c.gather(ctx, publish); err != nil {
+			c.waiting.Store(&err)
 		}
 	}
 }
 
-func (f *Catalog) gather(ctx context.Context, publish func(State)) error {
-	apis, previous := f.apis.Load(), f.last
+func (c *Catalog) gather(ctx context.Context, publish func(State)) error {
+	apis, previous := c.apis.Load(), c.last
 	if apis == nil {
 		return errors.New("the store has not sent API discovery yet")
 	}
-	entries, err := f.documents.Read(ctx, apis)
+	entries, err := c.documents.read(ctx, apis)
 	if err != nil {
 		return err
 	}
-	if f.config.ExtraSource != nil {
-		more, err := f.config.ExtraSource.Read(apis)
+	if c.config.ExtraSource != nil {
+		more, err := c.config.ExtraSource.Read(apis)
 		if err != nil {
 			return err
 		}
 		entries = append(entries, more...)
 	}
-	current, err := f.settings.read()
+	current, err := c.settings.read()
 	if err != nil && previous == nil {
 		return err
 	}
-	next := &State{Settings: current, APIs: apis}
+	next := &State{Settings: current, APIs: apis, Compiler: c.documents.compiler}
 	for _, entry := range entries {
 		if entry.Ignored {
 			next.Ignored = append(next.Ignored, entry)
@@ -165,13 +167,13 @@ func (f *Catalog) gather(ctx context.Context, publish func(State)) error {
 	}
 	// The pause starts before bad settings are published, and ends after good ones are.
 	unsafe := current.CheckScope() != nil
-	f.paused.Store(unsafe || f.paused.Load())
-	f.last = next
+	c.paused.Store(unsafe || c.paused.Load())
+	c.last = next
 	publish(*next)
-	f.paused.Store(unsafe)
+	c.paused.Store(unsafe)
 	if previous == nil {
-		close(f.loaded)
-		f.config.Log.Info("policies are loaded", "documents", len(entries))
+		close(c.loaded)
+		c.config.Log.Info("policies are loaded", "documents", len(entries))
 	}
 	return nil
 }

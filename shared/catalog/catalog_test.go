@@ -14,12 +14,14 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 type fakeView struct {
+	ctx          context.Context
 	subscription storeclient.Subscription
 	decode       func(storeclient.Object) *Entry
 	items        []storeclient.Item[*Entry]
@@ -41,7 +43,9 @@ func ready() storeclient.Status {
 	return storeclient.Status{State: storeclient.Ready, Synced: true, Confirmed: time.Now().Add(time.Hour)}
 }
 
-func newRig(t *testing.T, folder bool) *rig {
+func newRig(t *testing.T, folder bool) *rig { return newRigFor(t, engine.Builtin(), folder) }
+
+func newRigFor(t *testing.T, compiler *engine.Compiler, folder bool) *rig {
 	r := &rig{t: t, views: map[string]*fakeView{}, apis: discoverytest.Index()}
 	withoutTime := &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.TimeKey {
@@ -49,15 +53,12 @@ func newRig(t *testing.T, folder bool) *rig {
 		}
 		return a
 	}}
-	r.catalog = newDocuments(t.Context(), documentsConfig{
-		Authorization: true,
-		Subscribe: func(_ context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View {
-			view := &fakeView{subscription: s, decode: h.Decode, status: ready()}
-			r.views[s.Resource+"."+s.Group] = view
-			return view
-		},
-		Exceptions: settings.Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime)),
-	})
+	config := Config{Compiler: compiler, Exceptions: settings.Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime))}
+	r.catalog = newDocuments(t.Context(), config, func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View[*Entry] {
+		view := &fakeView{ctx: ctx, subscription: s, decode: h.Decode, status: ready()}
+		r.views[s.Resource+"."+s.Group] = view
+		return view
+	}, func() {})
 	return r
 }
 
@@ -81,7 +82,7 @@ func (r *rig) set(resource, text string) {
 // expect compares what is in force, each as name/generation and its state, and what was logged.
 func (r *rig) expect(inForce string, logged ...string) {
 	r.t.Helper()
-	entries, err := r.catalog.Read(r.t.Context(), r.apis)
+	entries, err := r.catalog.read(r.t.Context(), r.apis)
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -135,20 +136,20 @@ func TestUnknownIsNotEmpty(t *testing.T) {
 	r := newRig(t, false)
 	r.views[vpols].status = storeclient.Status{State: storeclient.Forbidden, Message: "no"}
 	r.views["policies.kyverno.io"].status.State = storeclient.Absent
-	if _, err := r.catalog.Read(t.Context(), r.apis); fmt.Sprint(err) != vpols+": not synced (Forbidden): no" {
+	if _, err := r.catalog.read(t.Context(), r.apis); fmt.Sprint(err) != vpols+": not synced (Forbidden): no" {
 		t.Fatalf("got %v", err)
 	}
 
 	r.views[vpols].status = ready()
 	r.set(vpols, vpol("b", 1, "Fail")+vpol("a", 1, "Fail", "evaluation: {admission: {enabled: false}}"))
 	r.expect("a/1(off) b/1")
-	if !r.catalog.Fresh() {
+	if !r.catalog.fresh() {
 		t.Error("the catalog is not fresh")
 	}
 
 	r.views[vpols].items, r.views[vpols].status = nil, storeclient.Status{State: storeclient.OverBudget}
 	r.expect("a/1(off) b/1")
-	if r.catalog.Fresh() {
+	if r.catalog.fresh() {
 		t.Error("the catalog is fresh without one of its kinds")
 	}
 }
@@ -161,8 +162,8 @@ func TestAnAbsentVersionIsNotAnAbsentKind(t *testing.T) {
 	r.apis = discoverytest.Index(storeclient.APIResource{Group: "policies.kyverno.io", Version: "v1alpha1", Plural: "validatingpolicies"})
 	r.views[vpols].items, r.views[vpols].status.State = nil, storeclient.Absent
 	r.expect("a/1")
-	if version := r.views[vpols].subscription.Version; version != "v1alpha1" || r.catalog.Fresh() {
-		t.Fatalf("subscribed to %s, and fresh is %v", version, r.catalog.Fresh())
+	if version := r.views[vpols].subscription.Version; version != "v1alpha1" || r.catalog.fresh() {
+		t.Fatalf("subscribed to %s, and fresh is %v", version, r.catalog.fresh())
 	}
 	r.set(vpols, vpol("a", 2, "Fail"))
 	r.expect("a/2")
@@ -200,7 +201,7 @@ func TestAFolderReportsKindsThatDoNotRun(t *testing.T) {
 	r.expect("")
 	r.set("cleanuppolicies.kyverno.io", "apiVersion: kyverno.io/v2\nkind: CleanupPolicy\nmetadata: {name: old}")
 	r.expect("old/0(off)", `level=ERROR msg="a document is not in force" kind=CleanupPolicy name=old field=kind error="admission does not run the kind CleanupPolicy of kyverno.io" at=p.yaml:2`)
-	if len(r.views) != len(Kinds())+1 {
+	if len(r.views) != len(Kinds(engine.Builtin()))+1 {
 		t.Errorf("subscribed to %d kinds", len(r.views))
 	}
 }

@@ -4,153 +4,106 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
-
-// View is the part of a storeclient.View that a Catalog reads.
-type View interface {
-	List() ([]storeclient.Item[*Entry], storeclient.Status)
-	Status() storeclient.Status
-}
-
-// documentsConfig is what a Catalog needs.
-type documentsConfig struct {
-	// Subscribe opens a view that lasts until its context ends.
-	Subscribe func(context.Context, storeclient.Subscription, storeclient.Handler[*Entry]) View
-	// Changed is called when Read has something new. It must not block.
-	Changed    func()
-	Exceptions settings.Namespaces
-	// Folder means that the store serves files.
-	Folder bool
-	// Cleanup means that the cleanup service is there to run its kinds.
-	Cleanup bool
-	// Authorization follows AuthorizationPolicies too.
-	Authorization bool
-	// SkipUnsupported leaves it to another service to report the policies that nothing runs.
-	SkipUnsupported bool
-	Log             *slog.Logger
-}
 
 // IsRun reports whether admission runs documents of a kind.
 func IsRun(kind engine.Kind) bool {
 	return kind.Role == engine.RolePolicy || kind.Role == engine.RoleException || kind.Role == engine.RoleGlobal || kind.Role == engine.RoleAuthorization
 }
 
-// Kinds returns the kinds that admission runs, in the order that it runs them.
-func Kinds() []engine.Kind {
-	return slices.DeleteFunc(knownKinds(), func(kind engine.Kind) bool { return !IsRun(kind) })
+// Kinds returns those of a compiler's kinds that admission runs, in the order that it runs them.
+func Kinds(compiler *engine.Compiler) []engine.Kind {
+	return slices.DeleteFunc(knownKinds(compiler), func(kind engine.Kind) bool { return !IsRun(kind) })
 }
 
-// knownKinds counts image policies as policies. None compiles, so a new one is refused, and a stored
-// one follows its failurePolicy instead of letting unverified images in.
-func knownKinds() []engine.Kind {
-	kinds := engine.Kinds()
-	for i, kind := range kinds {
-		if strings.HasSuffix(kind.Kind, "ImageValidatingPolicy") {
+// knownKinds counts an unsupported kind as a policy. None of its documents compiles, so a new one is refused, and a
+// stored one follows its failurePolicy instead of letting everything in.
+func knownKinds(compiler *engine.Compiler) []engine.Kind {
+	kinds := compiler.Kinds()
+	for i := range kinds {
+		if kinds[i].Role == engine.RoleUnsupported {
 			kinds[i].Role = engine.RolePolicy
 		}
 	}
 	return kinds
 }
 
-// documents follows every kind that admission runs.
+// documents follows every kind that is run. A document is compiled once, on its view's goroutine, when its content
+// changes. One goroutine calls read; fresh and age may be called from any.
 type documents struct {
-	config documentsConfig
-	kinds  []*kindEntries
+	config    Config
+	subscribe Subscriber[*Entry]
+	changed   func()
+
+	kinds []*kindEntries
 	// unsupported are the served kinds that look like policies and are not run.
 	unsupported map[string]*kindEntries
+	// compiler also knows the kinds that documents define.
+	compiler *engine.Compiler
+	loaded   bool
 
-	mu sync.Mutex // guards each shelf's view and unserved, which only Read writes
+	mu sync.Mutex // guards defined, which only read writes
+	// defined are the kinds that other documents define, in the order of those.
+	defined []*kindEntries
 }
 
-// newDocuments subscribes to every kind until ctx ends.
-func newDocuments(ctx context.Context, config documentsConfig) *documents {
-	c := &documents{config: config, unsupported: map[string]*kindEntries{}}
-	for _, kind := range Kinds() {
-		if kind.Role == engine.RoleAuthorization && !config.Authorization {
-			continue
-		}
-		s := &kindEntries{kind: kind}
-		c.open(ctx, s, kind.Versions[0])
-		c.kinds = append(c.kinds, s)
+func newDocuments(ctx context.Context, config Config, subscribe Subscriber[*Entry], changed func()) *documents {
+	d := &documents{config: config, subscribe: subscribe, changed: changed, compiler: config.Compiler, unsupported: map[string]*kindEntries{}}
+	for _, kind := range Kinds(config.Compiler) {
+		d.kinds = append(d.kinds, d.open(ctx, config.Compiler, kind))
 	}
-	return c
+	return d
 }
 
-func (c *documents) open(ctx context.Context, s *kindEntries, version string) {
-	if s.close != nil {
-		s.close()
-	}
-	ctx, s.close = context.WithCancel(ctx)
-	view := c.config.Subscribe(ctx, storeclient.Subscription{
-		Group: s.kind.Group, Version: version, Resource: s.kind.Resource, Span: "compile",
-		// Without status and resourceVersion, a status write is no change.
-		Fields: [][]string{{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}, {"metadata", "labels", policy.IgnoreLabel}},
-	}, storeclient.Handler[*Entry]{
-		Decode: func(object storeclient.Object) *Entry { return newEntry(s.kind, object, c.config.Exceptions) },
-		Notify: func(storeclient.Update[*Entry]) { c.config.Changed() },
-	})
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s.view, s.version = view, version
+func (d *documents) open(ctx context.Context, compiler *engine.Compiler, kind engine.Kind) *kindEntries {
+	decode := func(object storeclient.Object) *Entry { return newEntry(compiler, kind, object, d.config.Exceptions) }
+	return &kindEntries{KindView: OpenKind(ctx, d.subscribe, kind, decode, d.changed)}
 }
 
-// Read returns what is in force, by kind, namespace and name, and then the strays. It fails until
-// every kind has been known once; after that a kind that is not known keeps its last entries.
-func (c *documents) Read(ctx context.Context, apis *discovery.Index) ([]*Entry, error) {
+// read returns what is in force, by kind, namespace and name, and then the unsupported documents. It fails
+// until every kind has been known once. After that a kind that is not known keeps its last entries.
+func (d *documents) read(ctx context.Context, apis *discovery.Index) ([]*Entry, error) {
 	var (
 		entries  []*Entry
 		problems []error
 	)
-	for _, s := range c.kinds {
-		if err := c.refresh(ctx, s, apis); err != nil && s.seen == nil {
-			problems = append(problems, fmt.Errorf("%s.%s: %w", s.kind.Resource, s.kind.Group, err))
+	gather := func(kinds []*kindEntries) {
+		for _, k := range kinds {
+			if err := d.refresh(k, apis); err != nil && k.seen == nil && !d.loaded {
+				problems = append(problems, fmt.Errorf("%s.%s: %w", k.Kind.Resource, k.Kind.Group, err))
+			}
+			entries = append(entries, k.inForce...)
 		}
-		entries = append(entries, s.inForce...)
 	}
-	entries = append(entries, c.readUnsupported(ctx, apis)...)
+	gather(d.kinds)
+	d.followParents(ctx, entries)
+	gather(d.defined)
+	entries = append(entries, d.readUnsupported(ctx, apis)...)
 	if len(problems) > 0 {
 		return nil, errors.Join(problems...)
 	}
+	d.loaded = true
 	return entries, nil
 }
 
-func (c *documents) refresh(ctx context.Context, s *kindEntries, apis *discovery.Index) error {
-	items, status := s.view.List()
-	// One absent version says nothing about the objects while the CRD serves another.
-	versions := apis.Versions(s.kind.Group, s.kind.Resource)
-	unserved := status.State == storeclient.Absent && len(versions) > 0
-	c.mu.Lock()
-	s.unserved = unserved
-	c.mu.Unlock()
-	switch {
-	case unserved:
-		known := slices.IndexFunc(s.kind.Versions, func(version string) bool { return slices.Contains(versions, version) })
-		if known >= 0 && s.kind.Versions[known] != s.version {
-			c.open(ctx, s, s.kind.Versions[known])
-		}
-		return fmt.Errorf("waiting for one of the versions %v; discovery lists %v", s.kind.Versions, versions)
-	case !status.Synced:
-		return fmt.Errorf("not synced (%s): %s", status.State, status.Message)
+func (d *documents) refresh(k *kindEntries, apis *discovery.Index) error {
+	k.Follow(apis)
+	items, err := k.List()
+	if err == nil && d.config.Folder && k.seen == nil {
+		err = checkFirstSet(items)
 	}
-	if c.config.Folder && s.seen == nil {
-		if err := checkFirstSet(items); err != nil {
-			return err
-		}
+	if err == nil {
+		k.update(items, d.config.Log)
 	}
-	s.update(items, c.config.Log)
-	return nil
+	return err
 }
 
 // checkFirstSet keeps a restart from ending a policy that a broken edit had left in force, where no stand-in can take its place.
@@ -163,55 +116,97 @@ func checkFirstSet(items []storeclient.Item[*Entry]) error {
 	return nil
 }
 
-func (c *documents) readUnsupported(ctx context.Context, apis *discovery.Index) (entries []*Entry) {
-	for _, resource := range apis.All() {
-		name := resource.Plural + "." + resource.Group
-		if !c.config.SkipUnsupported && c.unsupported[name] == nil && c.isUnsupported(resource) {
-			s := &kindEntries{kind: engine.Kind{Group: resource.Group, Kind: resource.Kind, Resource: resource.Plural, Namespaced: resource.Namespaced, Role: engine.RoleUnsupported}}
-			c.open(ctx, s, resource.Version)
-			c.unsupported[name] = s
+// followParents subscribes to each kind that an entry defines. When that parent changes, the kind's documents are
+// compiled again, and the old ones stay in force until that is done.
+func (d *documents) followParents(ctx context.Context, entries []*Entry) {
+	var (
+		defined []*kindEntries
+		parents []*engine.Policy
+	)
+	for _, parent := range entries {
+		if parent.Policy == nil || parent.Policy.Defines() == nil {
+			continue
+		}
+		kind := *parent.Policy.Defines()
+		at := slices.IndexFunc(d.defined, func(k *kindEntries) bool { return k.Kind.GroupKind() == kind.GroupKind() })
+		parents = append(parents, parent.Policy)
+		if at >= 0 && d.defined[at].parent == parent {
+			defined = append(defined, d.defined[at])
+			continue
+		}
+		next := d.open(ctx, d.config.Compiler.With(parent.Policy), kind)
+		next.parent = parent
+		if at >= 0 {
+			next.seen, next.inForce = d.defined[at].seen, d.defined[at].inForce
+		}
+		defined = append(defined, next)
+	}
+	if slices.Equal(defined, d.defined) {
+		return
+	}
+	for _, old := range d.defined {
+		if !slices.Contains(defined, old) {
+			old.Close()
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.unsupported)) {
-		s := c.unsupported[name]
-		if items, status := s.view.List(); status.Synced {
-			s.update(items, c.config.Log)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.defined, d.compiler = defined, d.config.Compiler.With(parents...)
+}
+
+func (d *documents) readUnsupported(ctx context.Context, apis *discovery.Index) (entries []*Entry) {
+	known := knownKinds(d.compiler)
+	for _, resource := range apis.All() {
+		name := resource.Plural + "." + resource.Group
+		if !d.config.SkipUnsupported && d.unsupported[name] == nil && d.isUnsupported(resource, known) {
+			d.unsupported[name] = d.open(ctx, d.compiler, engine.Kind{
+				Group: resource.Group, Kind: resource.Kind, Resource: resource.Plural, Versions: []string{resource.Version},
+				Namespaced: resource.Namespaced, Role: engine.RoleUnsupported,
+			})
 		}
-		entries = append(entries, s.inForce...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.unsupported)) {
+		k := d.unsupported[name]
+		if items, err := k.List(); err == nil {
+			k.update(items, d.config.Log)
+		}
+		entries = append(entries, k.inForce...)
 	}
 	return entries
 }
 
 // isUnsupported leaves native policies in a cluster to the API server. In a folder it also catches
 // misspelt kinds, in the groups that hold nothing but policies.
-func (c *documents) isUnsupported(resource storeclient.APIResource) bool {
+func (d *documents) isUnsupported(resource storeclient.APIResource, known []engine.Kind) bool {
 	misspelt := false
-	for _, kind := range knownKinds() {
+	for _, kind := range known {
 		if kind.Group != resource.Group {
 			continue
 		}
 		if kind.Resource == resource.Plural {
-			return kind.Role == engine.RoleUnsupported || kind.Role == engine.RoleCleanup && !c.config.Cleanup || kind.Role == engine.RoleNative && c.config.Folder
+			return kind.Role == engine.RoleCleanup && !d.config.Cleanup || kind.Role == engine.RoleNative && d.config.Folder
 		}
-		misspelt = misspelt || IsRun(kind) && c.config.Folder
+		misspelt = misspelt || IsRun(kind) && d.config.Folder
 	}
 	return misspelt
 }
 
-// Fresh reports whether every kind is known to be current.
-func (c *documents) Fresh() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return !slices.ContainsFunc(c.kinds, func(s *kindEntries) bool { return s.unserved || !s.view.Status().Fresh() })
+func (d *documents) followed() []*kindEntries {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.defined) == 0 {
+		return d.kinds
+	}
+	return slices.Concat(d.kinds, d.defined)
 }
 
-// Age is the time since every kind was last known to be current.
-func (c *documents) Age() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var age time.Duration
-	for _, s := range c.kinds {
-		age = max(age, s.view.Status().Age())
+func (d *documents) fresh() bool {
+	return !slices.ContainsFunc(d.followed(), func(k *kindEntries) bool { return k.CheckFresh() != nil })
+}
+
+func (d *documents) age() (oldest time.Duration) {
+	for _, k := range d.followed() {
+		oldest = max(oldest, k.Status().Age())
 	}
-	return age
+	return oldest
 }

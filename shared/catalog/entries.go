@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"path"
@@ -13,14 +12,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// kindEntries is the documents of one kind.
+// kindEntries is what is in force of one kind.
 type kindEntries struct {
-	kind     engine.Kind
-	version  string
-	view     View
-	close    context.CancelFunc
-	unserved bool
+	*KindView[*Entry]
 
+	// parent is the document that defines the kind, if one does.
+	parent *Entry
 	// seen is nil until the first complete set.
 	seen    map[*Entry]bool
 	inForce []*Entry
@@ -31,17 +28,17 @@ func keyOf(e *Entry) storeclient.Key {
 }
 
 // update takes a complete set, and reports each version that is new and cannot run as written.
-func (s *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger) {
-	previous := make(map[storeclient.Key]*Entry, len(s.inForce))
-	for _, e := range s.inForce {
+func (k *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger) {
+	previous := make(map[storeclient.Key]*Entry, len(k.inForce))
+	for _, e := range k.inForce {
 		previous[keyOf(e)] = e
 	}
 	seen, refusedFiles := make(map[*Entry]bool, len(items)), map[string]bool{}
 	inForce := make([]*Entry, 0, len(items))
 	for _, item := range items {
 		e := item.Value
-		chosen, verdict := s.choose(e, previous[keyOf(e)])
-		if !s.seen[e] {
+		chosen, verdict := k.choose(e, previous[keyOf(e)])
+		if !k.seen[e] {
 			report(log, e, verdict)
 		}
 		seen[e] = true
@@ -61,21 +58,21 @@ func (s *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger)
 	slices.SortStableFunc(inForce, func(a, b *Entry) int {
 		return cmp.Or(cmp.Compare(a.Object.Namespace, b.Object.Namespace), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
-	s.seen, s.inForce = seen, inForce
+	k.seen, k.inForce = seen, inForce
 }
 
 // choose plays the part for files that the policy webhook plays in a cluster: it refuses bad changes.
-func (s *kindEntries) choose(e, previous *Entry) (chosen *Entry, verdict string) {
+func (k *kindEntries) choose(e, previous *Entry) (chosen *Entry, verdict string) {
 	switch {
 	case e.Problem == nil:
 		return e, ""
-	case !IsRun(s.kind):
+	case !IsRun(k.Kind):
 		return e, "a document is not in force"
 	case e.file != "" && previous != nil && previous.Problem == nil:
 		return previous, "refused an invalid edit; the previous version stays in force"
-	case e.file != "" && previous == nil && s.seen != nil:
+	case e.file != "" && previous == nil && k.seen != nil:
 		return nil, "refused an invalid document"
-	case s.kind.Role == engine.RolePolicy || s.kind.Role == engine.RoleAuthorization:
+	case k.Kind.Role == engine.RolePolicy || k.Kind.Role == engine.RoleAuthorization:
 		return e, "a policy is invalid; where it would enforce, its failurePolicy applies"
 	}
 	return e, "an invalid document is not in force"

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -47,6 +48,12 @@ type finding struct {
 	field, detail string
 }
 
+// Ref names the stored document.
+func (e *Entry) Ref() kube.Ref {
+	version := schema.FromAPIVersionAndKind(e.Object.APIVersion, "").GroupVersion()
+	return kube.Ref{Resource: version.WithResource(e.Kind.Resource), Namespace: e.Object.Namespace, Name: e.Object.Name}
+}
+
 // Runs reports whether the entry takes part in admission.
 func (e *Entry) Runs() bool {
 	return e.Policy != nil && (e.Kind.Role != engine.RolePolicy || e.Policy.Info().Admission)
@@ -69,7 +76,7 @@ func RevisionOf(entries []*Entry) string {
 	return hex.EncodeToString(hash.Sum(nil)[:revisionBytes])
 }
 
-func newEntry(kind engine.Kind, object storeclient.Object, exceptions settings.Namespaces) *Entry {
+func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Object, exceptions settings.Namespaces) *Entry {
 	var head struct {
 		APIVersion string `json:"apiVersion"`
 		Metadata   struct {
@@ -102,8 +109,9 @@ func newEntry(kind engine.Kind, object storeclient.Object, exceptions settings.N
 	case !IsRun(kind):
 		e.Problem = fmt.Errorf("admission does not run the kind %s of %s", kind.Kind, kind.Group)
 	default:
-		if e.Policy, e.Problem = engine.Compile(object.JSON); e.Problem != nil {
-			e.Policy = engine.StandIn(object.JSON, e.Problem)
+		e.Policy, e.Problem = compiler.Compile(object.JSON)
+		if e.Problem != nil {
+			e.Policy = compiler.StandIn(object.JSON, e.Problem)
 		}
 	}
 	e.findings = locate(e.Problem, object.Origin)

@@ -21,12 +21,12 @@ func TestAFolderIsNotLoadedWhileAnAuthorizationPolicyCannotTellItsRequests(t *te
 		for _, folder := range []bool{true, false} {
 			r := newRig(t, folder)
 			r.set(resource, document(spec))
-			_, err := r.catalog.Read(t.Context(), r.apis)
+			_, err := r.catalog.read(t.Context(), r.apis)
 			if (err != nil) != (waits && folder) || err != nil && !strings.Contains(err.Error(), "p.yaml: cannot tell which requests p is for") {
 				t.Errorf("%s, in a folder %t: got %v", spec, folder, err)
 			}
 			r.set(resource, document(`rules: [{name: r, match: {resources: [secrets]}, deny: "true"}]`))
-			if entries, err := r.catalog.Read(t.Context(), r.apis); err != nil || len(entries) != 1 {
+			if entries, err := r.catalog.read(t.Context(), r.apis); err != nil || len(entries) != 1 {
 				t.Errorf("%s, once mended: got %d entries, %v", spec, len(entries), err)
 			}
 		}

@@ -29,7 +29,7 @@ type policyRef struct {
 
 // NewException reads a document of either group. It is nil if the exception names no policy that deletes.
 // trusted says whether its namespace is one of --exception-namespaces.
-func NewException(key string, document []byte, trusted bool) *Exception {
+func NewException(compiler *engine.Compiler, key string, document []byte, trusted bool) *Exception {
 	var written struct {
 		Spec struct {
 			PolicyRefs []policyRef `json:"policyRefs"`
@@ -50,7 +50,7 @@ func NewException(key string, document []byte, trusted bool) *Exception {
 	}
 	e.honoured = trusted && len(e.policyKeys) == 0
 	// Most exceptions of kyverno.io are for admission's policies, and are never compiled here.
-	e.compile = sync.OnceValues(func() (*engine.Policy, error) { return engine.Compile(document) })
+	e.compile = sync.OnceValues(func() (*engine.Policy, error) { return compiler.Compile(document) })
 	return e
 }
 

@@ -25,13 +25,12 @@ const (
 // lookups stands between a policy and its sources. It spares them a request for each candidate, and
 // notes a failure even if the policy hides it, so that the run can be tried again.
 type lookups struct {
-	sources policy.Env
 	answers *lru.Cache
 	failure error
 }
 
-type answer[T any] struct {
-	value   T
+type remembered struct {
+	answer  policy.Answer
 	err     error
 	expires time.Time
 }
@@ -40,67 +39,38 @@ type answer[T any] struct {
 func RememberLookups(env *policy.Env) { watchLookups(env) }
 
 func watchLookups(env *policy.Env) *lookups {
-	l := &lookups{sources: *env, answers: lru.New(rememberedAnswers)}
-	if env.Objects != nil {
-		env.Objects = l
-	}
-	if env.API != nil {
-		env.API = l
-	}
-	if env.HTTP != nil {
-		env.HTTP = l
-	}
-	if env.Images != nil {
-		env.Images = l
-	}
+	l := &lookups{answers: lru.New(rememberedAnswers)}
+	*env = env.Intercept(l.intercept)
 	return l
 }
 
-func recall[T any](l *lookups, fetch func() (T, error), question ...any) (T, error) {
-	key, err := json.Marshal(question)
-	if err != nil {
-		return fetch()
+func (l *lookups) intercept(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	if lookup.Source == policy.FromRoles || lookup.Source == policy.FromDNS {
+		return next(ctx, lookup)
 	}
-	known, _ := l.answers.Get(string(key))
-	a, found := known.(answer[T])
-	if began := time.Now(); !found || began.After(a.expires) {
-		a.value, a.err = fetch()
-		a.expires = time.Now().Add(min(max(reusePerFetch*time.Since(began), shortestReuse), longestReuse))
-		l.answers.Add(string(key), a)
-	}
-	return a.value, a.err
-}
-
-// note passes over the answer that one named thing does not exist, which asking again would not change.
-func (l *lookups) note(err error, named bool) {
-	if err != nil && (!named || !errors.Is(err, policy.ErrNotFound)) {
+	answer, err := l.recall(ctx, lookup, next)
+	// Asking again would not change the answer that one named thing does not exist.
+	isMissing := errors.Is(err, policy.ErrNotFound) && (lookup.Query.Name != "" || lookup.Source == policy.FromImages)
+	switch {
+	case answer.Status >= http.StatusInternalServerError:
+		l.failure = fmt.Errorf("a service answered with HTTP %d", answer.Status)
+	case err != nil && !isMissing:
 		l.failure = err
 	}
+	return answer, err
 }
 
-func (l *lookups) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
-	object, err := recall(l, func() (map[string]any, error) { return l.sources.Objects.Read(ctx, query) }, query)
-	l.note(err, query.Name != "")
-	return object, err
-}
-
-func (l *lookups) Call(ctx context.Context, method, path string, body any) (any, error) {
-	value, err := recall(l, func() (any, error) { return l.sources.API.Call(ctx, method, path, body) }, method, path, body)
-	l.note(err, false)
-	return value, err
-}
-
-func (l *lookups) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
-	reply, err := recall(l, func() (policy.HTTPAnswer, error) { return l.sources.HTTP.Send(ctx, call) }, call)
-	l.note(err, false)
-	if reply.Status >= http.StatusInternalServerError {
-		l.failure = fmt.Errorf("a service answered with HTTP %d", reply.Status)
+func (l *lookups) recall(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	key, err := json.Marshal(lookup)
+	if err != nil {
+		return next(ctx, lookup)
 	}
-	return reply, err
-}
-
-func (l *lookups) Image(ctx context.Context, reference string) (map[string]any, error) {
-	image, err := recall(l, func() (map[string]any, error) { return l.sources.Images.Image(ctx, reference) }, reference)
-	l.note(err, true)
-	return image, err
+	known, _ := l.answers.Get(string(key))
+	r, found := known.(remembered)
+	if began := time.Now(); !found || began.After(r.expires) {
+		r.answer, r.err = next(ctx, lookup)
+		r.expires = time.Now().Add(min(max(reusePerFetch*time.Since(began), shortestReuse), longestReuse))
+		l.answers.Add(string(key), r)
+	}
+	return r.answer, r.err
 }

@@ -7,27 +7,23 @@ package cleanupplan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // maxListings is for one resource. Past it, one wide list stands in for many narrow ones.
 const maxListings = 64
-
-// Discovery is every version of every resource, a group's versions in order of preference.
-type Discovery []storeclient.APIResource
 
 // Listing is one list request. Ref's Namespace and Name are empty for all.
 type Listing struct {
@@ -64,35 +60,35 @@ type Plan struct {
 	Filtered []string
 }
 
-// Plan resolves a policy's targets.
-func (d Discovery) Plan(info *policy.Info) (plan Plan) {
-	byResource := map[int][]policy.Target{}
+// NewPlan resolves a policy's targets.
+func NewPlan(apis *discovery.Index, info *policy.Info) (plan Plan) {
+	byResource := map[*storeclient.APIResource][]policy.Target{}
 	for _, target := range info.Rules[0].Targets {
-		found := d.resolve(&target)
+		found := preferBuiltin(resolve(apis, &target))
 		if len(found) == 0 {
 			plan.Unserved = append(plan.Unserved, target)
-		}
-		if found = d.disambiguate(found); len(found) > 1 {
-			plan.Ambiguous = append(plan.Ambiguous, describe(target))
 			continue
 		}
-		reached := slices.DeleteFunc(slices.Clone(found), func(i int) bool {
-			return target.Scope != policy.AnyScope && d[i].Namespaced != (target.Scope == policy.Namespaced)
-		})
-		if len(found) > 0 && len(reached) == 0 && info.Namespace != "" {
-			plan.ClusterScoped = append(plan.ClusterScoped, d[found[0]].Kind)
-		}
-		for _, i := range reached {
-			isNamespace := d[i].Group == "" && d[i].Kind == "Namespace"
-			if selectsByNamespace(target) && !d[i].Namespaced && !isNamespace {
-				plan.Unselected = append(plan.Unselected, d[i].Kind)
-			} else {
-				byResource[i] = append(byResource[i], target)
+		resource := found[0]
+		isNamespace := resource.Group == "" && resource.Kind == "Namespace"
+		switch {
+		case len(found) > 1:
+			plan.Ambiguous = append(plan.Ambiguous, describe(target))
+		case target.Scope != policy.AnyScope && resource.Namespaced != (target.Scope == policy.Namespaced):
+			if info.Namespace != "" {
+				plan.ClusterScoped = append(plan.ClusterScoped, resource.Kind)
 			}
+		case selectsByNamespace(target) && !resource.Namespaced && !isNamespace:
+			plan.Unselected = append(plan.Unselected, resource.Kind)
+		default:
+			byResource[resource] = append(byResource[resource], target)
 		}
 	}
-	for _, i := range slices.Sorted(maps.Keys(byResource)) {
-		plan.Listings = append(plan.Listings, ListingsOf(d[i], byResource[i])...)
+	all := apis.All()
+	for i := range all {
+		if targets := byResource[&all[i]]; targets != nil {
+			plan.Listings = append(plan.Listings, ListingsOf(all[i], targets)...)
+		}
 	}
 	plan.Unserved = slices.DeleteFunc(plan.Unserved, plan.isCrossing)
 	return plan
@@ -146,60 +142,36 @@ func (p Plan) Warnings() (warnings []string) {
 	return slices.Compact(warnings)
 }
 
-// resolve returns the index of the most preferred version of each resource that the target names.
-func (d Discovery) resolve(target *policy.Target) (found []int) {
-	seen := map[schema.GroupResource]bool{}
-	for i, r := range d {
-		pattern, name := target.Kind, r.Kind
-		if pattern == "" {
-			pattern, name = target.Resource, r.Plural
-		}
-		if !engine.MatchWildcard(pattern, name) || !engine.MatchWildcard(target.Group, r.Group) || !engine.MatchWildcard(target.Version, r.Version) {
-			continue
-		}
-		if stored := storedAs(r); !seen[stored] && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete") {
-			seen[stored], found = true, append(found, i)
+// resolve returns the resources that a target names and that can be listed and deleted.
+func resolve(apis *discovery.Index, target *policy.Target) []*storeclient.APIResource {
+	hasEvents := false
+	return slices.DeleteFunc(apis.Preferred(target, "list", "delete"), func(r *storeclient.APIResource) bool {
+		// Two groups serve the same Events.
+		isEvents := r.Plural == "events" && (r.Group == "" || r.Group == "events.k8s.io")
+		isRepeat := isEvents && hasEvents
+		hasEvents = hasEvents || isEvents
+		return isRepeat
+	})
+}
+
+// preferBuiltin lets Service mean that of Kubernetes, whatever CRDs share the name.
+func preferBuiltin(found []*storeclient.APIResource) []*storeclient.APIResource {
+	for i, r := range found {
+		if _, builtIn := builtin.Scope(schema.GroupKind{Group: r.Group, Kind: r.Kind}); builtIn {
+			return found[i : i+1]
 		}
 	}
 	return found
-}
-
-// disambiguate lets Service mean that of Kubernetes, whatever CRDs share the name.
-func (d Discovery) disambiguate(found []int) []int {
-	for _, i := range found {
-		if _, builtIn := builtin.Scope(schema.GroupKind{Group: d[i].Group, Kind: d[i].Kind}); builtIn {
-			return []int{i}
-		}
-	}
-	return found
-}
-
-// storedAs gives one name to the two groups that serve the same Events.
-func storedAs(r storeclient.APIResource) schema.GroupResource {
-	if r.Group == "events.k8s.io" {
-		return schema.GroupResource{Resource: r.Plural}
-	}
-	return schema.GroupResource{Group: r.Group, Resource: r.Plural}
 }
 
 // Deletable returns one version of each resource that can be listed, watched and deleted.
-func (d Discovery) Deletable() (listings []Listing) {
-	for _, i := range d.resolve(&policy.Target{Group: "*", Version: "*", Kind: "*"}) {
-		if slices.Contains(d[i].Verbs, "watch") {
-			listings = append(listings, listingOf(d[i]))
+func Deletable(apis *discovery.Index) (listings []Listing) {
+	for _, r := range resolve(apis, &policy.Target{Group: "*", Version: "*", Kind: "*"}) {
+		if slices.Contains(r.Verbs, "watch") {
+			listings = append(listings, listingOf(*r))
 		}
 	}
 	return listings
-}
-
-// ResourceFor implements policy.Kinds.
-func (d Discovery) ResourceFor(kind schema.GroupVersionKind) (resource string, namespaced bool, err error) {
-	for _, r := range d {
-		if r.Group == kind.Group && r.Version == kind.Version && r.Kind == kind.Kind {
-			return r.Plural, r.Namespaced, nil
-		}
-	}
-	return "", false, fmt.Errorf("the API server serves no kind %.64q in %.128q", kind.Kind, kind.GroupVersion())
 }
 
 func listingOf(r storeclient.APIResource) Listing {
@@ -256,9 +228,7 @@ func describe(target policy.Target) string {
 }
 
 // IsWildcard reports whether a target names its kind by a pattern.
-func IsWildcard(target policy.Target) bool {
-	return strings.ContainsAny(target.Kind+target.Resource, "*?")
-}
+func IsWildcard(target policy.Target) bool { return wildcard.Has(target.Kind + target.Resource) }
 
 // OverCap says why a run deletes nothing.
 func OverCap(selected, limit int) string {

@@ -9,12 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func served() (d Discovery) {
+func served() *discovery.Index {
+	var d []storeclient.APIResource
 	for _, entry := range []string{
 		"serving.example/v1 Service", "v1 Service", "v1 Pod", "v1 Node", "v1 Event", "events.k8s.io/v1 Event", "batch/v1 Job",
 		"a.example/v2 Widget", "a.example/v1 Widget", "a.example/v1 Gadget", "b.example/v1 Gadget",
@@ -25,7 +27,7 @@ func served() (d Discovery) {
 			Group: gvk.Group, Version: gvk.Version, Kind: kind, Plural: strings.ToLower(kind) + "s", Namespaced: kind != "Node", Verbs: []string{"list", "delete"},
 		})
 	}
-	return d
+	return discovery.NewIndex(storeclient.Discovery{Resources: d})
 }
 
 func TestPlan(t *testing.T) {
@@ -48,11 +50,11 @@ func TestPlan(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		compiled, err := engine.Compile(document)
+		compiled, err := engine.Builtin().Compile(document)
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan := served().Plan(compiled.Info())
+		plan := NewPlan(served(), compiled.Info())
 		var parts []string
 		for _, l := range plan.Listings {
 			parts = append(parts, strings.TrimSpace(fmt.Sprintln(l.Resource.Version, l, l.LabelSelector)))
@@ -94,12 +96,12 @@ func TestOnlyWhatCanBeServedOneDayIsUnserved(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		compiled, err := engine.Compile(document)
+		compiled, err := engine.Builtin().Compile(document)
 		if err != nil {
 			t.Fatal(err)
 		}
 		var unserved []string
-		for _, target := range served().Plan(compiled.Info()).Unserved {
+		for _, target := range NewPlan(served(), compiled.Info()).Unserved {
 			unserved = append(unserved, describe(target))
 		}
 		if slices.Sort(unserved); strings.Join(unserved, " ") != want {

@@ -13,7 +13,7 @@ import (
 // unlessNamed decides about a candidate that the policy selects. An exception that is not honoured can still keep it.
 func (s *Selector) unlessNamed(ctx context.Context, request *policy.Request) Verdict {
 	// Its author is not trusted with the service's rights, so it reads only the candidate and its Namespace.
-	env := policy.Env{Objects: onlyNamespaces{s.config.Env.Objects}, Namespace: s.config.Env.Namespace, Now: s.config.Env.Now}
+	env := policy.Env{Objects: s.config.Env.Objects, Namespace: s.config.Env.Namespace, Now: s.config.Env.Now}.Intercept(onlyNamespaces)
 	for _, exception := range s.config.Exceptions.Unhonoured {
 		switch named, err := exception.Names(ctx, request, &env); {
 		case err != nil:
@@ -25,11 +25,9 @@ func (s *Selector) unlessNamed(ctx context.Context, request *policy.Request) Ver
 	return Verdict{Decision: Delete}
 }
 
-type onlyNamespaces struct{ source policy.Objects }
-
-func (o onlyNamespaces) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
-	if o.source == nil || query.Resource.GroupResource() != (schema.GroupResource{Resource: "namespaces"}) {
-		return nil, errors.New("such an exception cannot read cluster data")
+func onlyNamespaces(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	if lookup.Query.Resource.GroupResource() != (schema.GroupResource{Resource: "namespaces"}) {
+		return policy.Answer{}, errors.New("such an exception cannot read cluster data")
 	}
-	return o.source.Read(ctx, query)
+	return next(ctx, lookup)
 }

@@ -57,7 +57,7 @@ func TestAuthorizationMatch(t *testing.T) {
 		`resources: ["*"]`:                          {"get apps deployments/scale shop": true, "get - nodes -": true, "get /metrics": false},
 		`nonResourceURLs: [/debug/*], verbs: [get]`: {"get /debug/pprof/heap": true, "put /debug/flags": false, "get /metrics": false, "get - pods a": false},
 	} {
-		p, err := engine.Compile(authorizationPolicy(t, `rules: [{name: r, deny: "true", match: {`+match+`}}]`))
+		p, err := engine.Builtin().Compile(authorizationPolicy(t, `rules: [{name: r, deny: "true", match: {`+match+`}}]`))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -87,7 +87,7 @@ func TestAuthorizationResults(t *testing.T) {
 		rule + `deny: "request.extra.none == []"}]`:                                                                   "error blocks=true spec.rules[0].deny: no such key: none",
 		rule + `deny: "request.extra.none == []"}], failurePolicy: Ignore`:                                            "error blocks=false spec.rules[0].deny: no such key: none",
 	} {
-		p, err := engine.Compile(authorizationPolicy(t, spec))
+		p, err := engine.Builtin().Compile(authorizationPolicy(t, spec))
 		if err != nil {
 			t.Fatalf("%s: %v", spec, err)
 		}
@@ -114,7 +114,7 @@ func TestInvalidAuthorizationPolicies(t *testing.T) {
 		with("[pods]", "[pods], apiGroups: [apps/v1]"): "must have no version",
 		with("[pods]", "[a], nonResourceURLs: [/a]"):   "use a second rule",
 	} {
-		if _, err := engine.Compile(authorizationPolicy(t, spec)); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := engine.Builtin().Compile(authorizationPolicy(t, spec)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s:\n got %v\nwant %s", spec, err, want)
 		}
 	}
@@ -125,7 +125,7 @@ func TestInvalidAuthorizationPolicyDeniesOnlyWhatItMatches(t *testing.T) {
 	const refused = "error blocks=true the policy is invalid: cause. An administrator can fix it, set its failurePolicy to Ignore, " +
 		"or turn it off with: kubectl label authorizationpolicies.plimsoll.io/p plimsoll.io/ignore=true"
 	for spec, want := range map[string]string{rules: refused, rules + ", mode: Audit": ""} {
-		standIn := engine.StandIn(authorizationPolicy(t, spec), errors.New("cause"))
+		standIn := engine.Builtin().StandIn(authorizationPolicy(t, spec), errors.New("cause"))
 		if got := authorized(t, standIn, accessOf("get - secrets a")); got != want {
 			t.Errorf("%s: got %q for a Secret", spec, got)
 		}
@@ -136,7 +136,7 @@ func TestInvalidAuthorizationPolicyDeniesOnlyWhatItMatches(t *testing.T) {
 }
 
 func TestAuthorizationWarnsOfWaysRound(t *testing.T) {
-	p, err := engine.Compile(authorizationPolicy(t, `rules: [{name: r, deny: "true", match: {verbs: [get], resources: [secrets, pods/exec]}}]`))
+	p, err := engine.Builtin().Compile(authorizationPolicy(t, `rules: [{name: r, deny: "true", match: {verbs: [get], resources: [secrets, pods/exec]}}]`))
 	const want = "[spec.rules[0].match.verbs: pods/exec can be opened with both get and create; list both " +
 		"spec.rules[0].match.verbs: list and watch return the content of secrets too]"
 	if err != nil || fmt.Sprint(p.Info().Warnings) != want {

@@ -255,7 +255,7 @@ func TestCleanupRefusals(t *testing.T) {
 		deletesIf("1"):                                                                                         "spec.conditions[0].expression",
 		deletingPolicy("matchConstraints: {" + podRules + ", excludeResourceRules: [{resourceNames: [web]}]}"): "it excludes nothing",
 	} {
-		if _, err := engine.Compile(enginetest.JSON(t, document)); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := engine.Builtin().Compile(enginetest.JSON(t, document)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s\ngot %v, want an error with %q", document, err, says)
 		}
 	}

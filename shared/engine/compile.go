@@ -1,8 +1,8 @@
 // Package engine compiles policies of every supported kind to one form, and evaluates them.
 //
-// Compile each document when it changes, gather the results in a Set, and ask the Set about
-// requests. Policies and Sets are immutable and safe for concurrent use. The engine does no I/O
-// and starts no goroutine: it blocks only inside the sources of a policy.Env.
+// Make a Compiler from dialects, compile each document when it changes, gather the results in
+// a Set, and ask the Set about requests. All three are immutable and safe for concurrent use. The engine
+// does no I/O and starts no goroutine: it blocks only inside the sources of a policy.Env.
 package engine
 
 import (
@@ -32,7 +32,11 @@ var ErrNotAPolicy = errors.New("not a policy")
 // Policy without rules, which takes effect on the others in its Set.
 type Policy struct {
 	program *eval.Program
+	defines *Kind
 }
+
+// Defines returns the kind that this document defines, or nil.
+func (p *Policy) Defines() *Kind { return p.defines }
 
 // Info describes the policy. Results point to the same value.
 func (p *Policy) Info() *policy.Info { return &p.program.Info }
@@ -59,8 +63,8 @@ func (e *InvalidError) Error() string {
 
 // Compile compiles one JSON document. A policy that is wrong, or that uses something
 // unsupported, gives an *InvalidError. A namespaced kind without a namespace is in "default".
-func Compile(document []byte) (*Policy, error) {
-	source, kind, err := open(document)
+func (c *Compiler) Compile(document []byte) (*Policy, error) {
+	source, kind, err := c.open(document)
 	if err != nil {
 		return nil, err
 	}
@@ -75,10 +79,14 @@ func Compile(document []byte) (*Policy, error) {
 			rule.Effect.NamesTTL = namesTTL
 		}
 	}
-	return &Policy{program: source.Program}, nil
+	compiled := &Policy{program: source.Program}
+	if kind.Defines != nil {
+		compiled.defines = new(kind.Defines(source.Program))
+	}
+	return compiled, nil
 }
 
-func compile(source eval.Source, kind knownKind) (problems field.ErrorList) {
+func compile(source eval.Source, kind Kind) (problems field.ErrorList) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			problems = field.ErrorList{field.InternalError(field.NewPath("spec"), fmt.Errorf("%v", cause))}
@@ -91,22 +99,22 @@ func compile(source eval.Source, kind knownKind) (problems field.ErrorList) {
 		return field.ErrorList{field.Required(field.NewPath("metadata", "name"), "")}
 	case len(source.Spec) > maxPolicyBytes:
 		return field.ErrorList{field.TooLong(field.NewPath("spec"), nil, maxPolicyBytes)}
-	case kind.frontEnd.Compile == nil:
-		return field.ErrorList{eval.Unsupported(field.NewPath("kind"), kind.Kind.Kind)}
+	case kind.FrontEnd.Compile == nil:
+		return field.ErrorList{eval.Unsupported(field.NewPath("kind"), kind.Kind)}
 	}
-	return kind.frontEnd.Compile(source)
+	return kind.FrontEnd.Compile(source)
 }
 
 // StandIn returns what takes the place of a stored document that does not compile. Where the
 // policy would have enforced or mutated, it gives an Error that quotes cause, and so follows the
 // policy's failurePolicy. It is nil if the document is not a policy at all.
-func StandIn(document []byte, cause error) *Policy {
-	source, kind, err := open(document)
+func (c *Compiler) StandIn(document []byte, cause error) *Policy {
+	source, kind, err := c.open(document)
 	if source.Program == nil || errors.Is(err, ErrNotAPolicy) {
 		return nil
 	}
-	if kind.frontEnd.StandIn != nil {
-		kind.frontEnd.StandIn(source, notReady{kind.Kind, "the policy is invalid: " + cause.Error() + wayOut(kind.Kind, &source.Program.Info)})
+	if kind.FrontEnd.StandIn != nil {
+		kind.FrontEnd.StandIn(source, notReady{kind, "the policy is invalid: " + cause.Error() + wayOut(kind, &source.Program.Info)})
 	}
 	source.Program.Reads = worthCaching(source.Program)
 	return &Policy{program: source.Program}
@@ -149,17 +157,17 @@ type envelope struct {
 	Spec jsontext.Value `json:"spec"`
 }
 
-func open(document []byte) (eval.Source, knownKind, error) {
+func (c *Compiler) open(document []byte) (eval.Source, Kind, error) {
 	var e envelope
 	if err := json.Unmarshal(document, &e); err != nil {
-		return eval.Source{}, knownKind{}, fmt.Errorf("reading apiVersion, kind and metadata: %w", err)
+		return eval.Source{}, Kind{}, fmt.Errorf("reading apiVersion, kind and metadata: %w", err)
 	}
 	gvk := schema.FromAPIVersionAndKind(e.APIVersion, e.Kind)
-	kind, found := findKind(gvk.GroupKind())
+	kind, found := c.Find(gvk.GroupKind())
 	if !found {
 		return eval.Source{}, kind, fmt.Errorf("kind %.64q of %.64q is %w", e.Kind, e.APIVersion, ErrNotAPolicy)
 	}
-	program := &eval.Program{Info: policy.Info{Kind: gvk, Name: e.Metadata.Name}}
+	program := &eval.Program{Info: policy.Info{Kind: gvk, Traits: kind.Traits, Name: e.Metadata.Name}}
 	if kind.Namespaced {
 		program.Namespace = e.Metadata.Namespace
 		if program.Namespace == "" {

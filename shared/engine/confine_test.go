@@ -50,7 +50,7 @@ func TestANamespacedPolicyCannotLeaveItsNamespaceThroughAnySource(t *testing.T) 
 		"globalContext.Get": cel("globalContext.Get('g')"),
 		"http.Get":          cel("http.Get('https://store.' + object.spec.other)"),
 	} {
-		compiled, err := engine.Compile(enginetest.JSON(t, document))
+		compiled, err := engine.Builtin().Compile(enginetest.JSON(t, document))
 		if err != nil {
 			// The namespaced CEL kinds have no way to write these.
 			if !strings.Contains(document, "NamespacedValidatingPolicy") {

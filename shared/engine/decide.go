@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -30,7 +30,7 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 	)
 	for _, result := range results {
 		switch {
-		case result.Blocks() && hasNamedRules(result.Policy):
+		case result.Blocks() && result.Policy.Traits.NamedRules:
 			if byRule == nil {
 				byRule = map[string]map[string]string{}
 			}
@@ -55,11 +55,9 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 	return decision
 }
 
-func hasNamedRules(info *policy.Info) bool { return info.Kind.Group == "kyverno.io" }
-
 func sentence(result policy.Result) string {
 	switch {
-	case hasNamedRules(result.Policy):
+	case result.Policy.Traits.NamedRules:
 		return fmt.Sprintf("policy %s.%s: %s", result.Policy.Name, result.Rule.Name, result.Message)
 	case result.Outcome == policy.Error:
 		return fmt.Sprintf("Policy %s error: %s", result.Policy.Name, result.Message)

@@ -11,7 +11,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func TestARunawayPolicyGivesAnErrorAndTheNextStillRuns(t *testing.T) {
@@ -69,12 +70,12 @@ const seedSpec = `volumes: [{name: v, nfs: {}}], containers: [{name: a, image: a
 // judge runs a document however broken it is, and fails if the engine had to recover from a panic.
 func judge(t *testing.T, document []byte, object map[string]any) {
 	t.Helper()
-	compiled, err := engine.Compile(document)
+	compiled, err := engine.Builtin().Compile(document)
 	if err != nil {
 		if strings.Contains(err.Error(), "Internal error") {
 			t.Fatalf("%v in %s", err, document)
 		}
-		if compiled = engine.StandIn(document, err); compiled == nil {
+		if compiled = engine.Builtin().StandIn(document, err); compiled == nil {
 			return
 		}
 	}
@@ -95,7 +96,7 @@ func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 	damage = func(value any) any {
 		if object, ok := value.(map[string]any); ok && len(object) > 0 && random.IntN(12) > 0 {
 			key := slices.Sorted(maps.Keys(object))[random.IntN(len(object))]
-			return jsonvalue.With(object, []string{key}, damage(object[key]))
+			return jsonops.With(object, []string{key}, damage(object[key]))
 		}
 		if list, ok := value.([]any); ok && len(list) > 0 && random.IntN(12) > 0 {
 			list = slices.Clone(list)
@@ -109,12 +110,12 @@ func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 	for _, seed := range seedDocuments() {
 		intact := enginetest.Value(t, seed)
 		for range 300 {
-			document, err := json.Marshal(jsonvalue.With(intact, []string{"spec"}, damage(jsonvalue.Get(intact, "spec"))))
+			document, err := json.Marshal(jsonops.With(intact, []string{"spec"}, damage(jsonvalue.Get(intact, "spec"))))
 			if err != nil {
 				t.Fatal(err)
 			}
 			judge(t, document, pod)
-			judge(t, enginetest.JSON(t, seed), jsonvalue.Object(jsonvalue.With(pod, []string{"spec"}, damage(pod["spec"]))))
+			judge(t, enginetest.JSON(t, seed), jsonvalue.Object(jsonops.With(pod, []string{"spec"}, damage(pod["spec"]))))
 		}
 	}
 }
@@ -124,7 +125,7 @@ func FuzzPolicyAndObject(f *testing.F) {
 		f.Add(enginetest.JSON(f, seed), enginetest.JSON(f, enginetest.Pod(seedSpec)))
 	}
 	f.Fuzz(func(t *testing.T, document, object []byte) {
-		if value, err := jsonvalue.Decode(object); err == nil && jsonvalue.Object(value) != nil {
+		if value, err := jsonops.Decode(object); err == nil && jsonvalue.Object(value) != nil {
 			judge(t, document, jsonvalue.Object(value))
 		}
 	})

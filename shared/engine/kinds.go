@@ -1,13 +1,21 @@
 package engine
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/authzpolicy"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/clusterpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
+
+// Dialect is the kinds of one API group. A binary links only the dialects that it hands to NewCompiler.
+type Dialect struct {
+	Group  string
+	Traits policy.Traits
+	// Kinds are in the order that their policies run. They take their Group and Traits from the dialect.
+	Kinds []Kind
+}
 
 // Kind is a kind of document that the engine knows.
 type Kind struct {
@@ -18,6 +26,13 @@ type Kind struct {
 	Versions   []string
 	Namespaced bool
 	Role       Role
+	// HasEffects is set if a policy can have a service create, change or delete other objects.
+	HasEffects bool
+	Traits     policy.Traits
+	FrontEnd   eval.FrontEnd
+	// Defines is set if each document defines a further kind, as a template defines the kind of its constraints.
+	// It gets a document that has compiled, which the front end of that kind can then build on.
+	Defines func(parent *eval.Program) Kind
 }
 
 // Role says what the documents of a Kind are for.
@@ -38,71 +53,46 @@ const (
 	RoleUnsupported Role = "unsupported"
 )
 
-// Kinds returns every kind that Compile recognises.
-func Kinds() []Kind {
-	var kinds []Kind
-	for _, known := range knownKinds() {
-		kinds = append(kinds, known.Kind)
-	}
-	return kinds
-}
+// Compiler compiles the kinds of some dialects. It is immutable.
+type Compiler struct{ kinds []Kind }
 
-type knownKind struct {
-	Kind
-	frontEnd eval.FrontEnd
-}
-
-func knownKinds() []knownKind {
-	const (
-		legacy     = "kyverno.io"
-		cel        = "policies.kyverno.io"
-		native     = "admissionregistration.k8s.io"
-		namespaced = true
-		cluster    = false
-	)
-	v1, v2 := []string{"v1", "v2beta1"}, []string{"v2", "v2beta1"}
-	sinceAlpha, sinceBeta := []string{"v1beta1", "v1", "v1alpha1"}, []string{"v1beta1", "v1"}
-	nativeVersions := []string{"v1", "v1beta1", "v1alpha1"}
-	// Image policies say what they match, and whether they deny, as a ValidatingPolicy does.
-	refusedValidation := eval.FrontEnd{StandIn: celpolicy.Validating().StandIn}
-	return []knownKind{
-		{Kind{legacy, "ClusterPolicy", "clusterpolicies", v1, cluster, RolePolicy}, clusterpolicy.Policies()},
-		{Kind{legacy, "Policy", "policies", v1, namespaced, RolePolicy}, clusterpolicy.Policies()},
-		{Kind{legacy, "PolicyException", "policyexceptions", v2, namespaced, RoleException}, clusterpolicy.Exceptions()},
-		{Kind{legacy, "GlobalContextEntry", "globalcontextentries", []string{"v2beta1", "v2", "v2alpha1"}, cluster, RoleGlobal}, clusterpolicy.Globals()},
-
-		{Kind{cel, "ValidatingPolicy", "validatingpolicies", sinceAlpha, cluster, RolePolicy}, celpolicy.Validating()},
-		{Kind{cel, "NamespacedValidatingPolicy", "namespacedvalidatingpolicies", sinceBeta, namespaced, RolePolicy}, celpolicy.Validating()},
-		{Kind{cel, "MutatingPolicy", "mutatingpolicies", sinceAlpha, cluster, RolePolicy}, celpolicy.Mutating()},
-		{Kind{cel, "NamespacedMutatingPolicy", "namespacedmutatingpolicies", sinceBeta, namespaced, RolePolicy}, celpolicy.Mutating()},
-		{Kind{cel, "GeneratingPolicy", "generatingpolicies", sinceAlpha, cluster, RolePolicy}, celpolicy.Generating()},
-		{Kind{cel, "NamespacedGeneratingPolicy", "namespacedgeneratingpolicies", sinceBeta, namespaced, RolePolicy}, celpolicy.Generating()},
-		{Kind{cel, "PolicyException", "policyexceptions", sinceAlpha, namespaced, RoleException}, celpolicy.Exception()},
-
-		{Kind{"plimsoll.io", "AuthorizationPolicy", "authorizationpolicies", []string{"v1"}, cluster, RoleAuthorization}, authzpolicy.Policies()},
-
-		{Kind{native, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", nativeVersions, cluster, RoleNative}, celpolicy.NativeValidating()},
-		{Kind{native, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", nativeVersions, cluster, RoleNative}, celpolicy.ValidatingBinding()},
-		{Kind{native, "MutatingAdmissionPolicy", "mutatingadmissionpolicies", nativeVersions, cluster, RoleNative}, celpolicy.NativeMutating()},
-		{Kind{native, "MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", nativeVersions, cluster, RoleNative}, celpolicy.MutatingBinding()},
-
-		{Kind{legacy, "ClusterCleanupPolicy", "clustercleanuppolicies", v2, cluster, RoleCleanup}, clusterpolicy.Cleanup()},
-		{Kind{legacy, "CleanupPolicy", "cleanuppolicies", v2, namespaced, RoleCleanup}, clusterpolicy.Cleanup()},
-		{Kind{cel, "DeletingPolicy", "deletingpolicies", sinceAlpha, cluster, RoleCleanup}, celpolicy.Deleting()},
-		{Kind{cel, "NamespacedDeletingPolicy", "namespaceddeletingpolicies", sinceBeta, namespaced, RoleCleanup}, celpolicy.Deleting()},
-		{Kind{cel, "ImageValidatingPolicy", "imagevalidatingpolicies", sinceAlpha, cluster, RoleUnsupported}, refusedValidation},
-		{Kind{cel, "NamespacedImageValidatingPolicy", "namespacedimagevalidatingpolicies", sinceBeta, namespaced, RoleUnsupported}, refusedValidation},
-	}
-}
-
-func findKind(kind schema.GroupKind) (knownKind, bool) {
-	for _, known := range knownKinds() {
-		if known.Group == kind.Group && known.Kind.Kind == kind.Kind {
-			return known, true
+// NewCompiler takes dialects in the order that their policies run.
+func NewCompiler(dialects ...Dialect) *Compiler {
+	c := &Compiler{}
+	for _, dialect := range dialects {
+		for _, kind := range dialect.Kinds {
+			kind.Group, kind.Traits = dialect.Group, dialect.Traits
+			c.kinds = append(c.kinds, kind)
 		}
 	}
-	return knownKind{}, false
+	return c
 }
+
+// With returns a Compiler that also knows the kinds that these documents define.
+func (c *Compiler) With(parents ...*Policy) *Compiler {
+	kinds := c.Kinds()
+	for _, parent := range parents {
+		if parent.defines != nil {
+			kinds = append(kinds, *parent.defines)
+		}
+	}
+	return &Compiler{kinds}
+}
+
+// Kinds returns a copy of every kind that Compile recognises.
+func (c *Compiler) Kinds() []Kind { return slices.Clone(c.kinds) }
+
+// Find returns the first kind of a group and name.
+func (c *Compiler) Find(name schema.GroupKind) (_ Kind, found bool) {
+	at := slices.IndexFunc(c.kinds, func(kind Kind) bool { return kind.GroupKind() == name })
+	if at < 0 {
+		return Kind{}, false
+	}
+	return c.kinds[at], true
+}
+
+// GroupKind names the kind in every version.
+func (k Kind) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Kind} }
 
 func (k Kind) apiVersions() []string {
 	apiVersions := make([]string, len(k.Versions))

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func TestWhichEditsOnlyLoosen(t *testing.T) {
@@ -66,7 +66,7 @@ func TestWhichEditsOnlyLoosen(t *testing.T) {
 
 func TestABrokenPolicyDoesNotRefuseItsOwnRepair(t *testing.T) {
 	document := enginetest.ClusterPolicy("validationFailureAction: Enforce, rules: [{name: r, match: {resources: {kinds: [ClusterPolicy]}}, validate: {assert: {a: b}}}]")
-	set := engine.NewSet([]*engine.Policy{engine.StandIn(enginetest.JSON(t, document), errors.New("typo"))})
+	set := engine.NewSet([]*engine.Policy{engine.Builtin().StandIn(enginetest.JSON(t, document), errors.New("typo"))})
 	request := enginetest.Update(t, document, document)
 	if got := enginetest.Outcomes(set.Validate(t.Context(), request, enginetest.NewCluster(t).Env())); got != "skip" {
 		t.Errorf("for itself: got %q", got)

@@ -60,34 +60,6 @@ func (c *Client) Get(ctx context.Context, ref Ref, into any) error {
 	return send(ctx, c.object(http.MethodGet, ref), nil, into)
 }
 
-// List calls each with the JSON of every item, holding one page at a time. options.Limit is the size of a page.
-// Items of built-in kinds carry no apiVersion and kind.
-func (c *Client) List(ctx context.Context, ref Ref, options metav1.ListOptions, each func(item []byte) error) error {
-	options.Watch = false
-	if options.Limit == 0 {
-		options.Limit = defaultPageSize
-	}
-	for {
-		var page struct {
-			Metadata metav1.ListMeta   `json:"metadata"`
-			Items    []json.RawMessage `json:"items"`
-		}
-		request := c.collection(http.MethodGet, ref).SpecificallyVersionedParams(&options, c.params, optionsVersion())
-		if err := send(ctx, request, nil, &page); err != nil {
-			return err
-		}
-		for _, item := range page.Items {
-			if err := each(item); err != nil {
-				return err
-			}
-		}
-		if page.Metadata.Continue == "" {
-			return nil
-		}
-		options.Continue, options.ResourceVersion, options.ResourceVersionMatch = page.Metadata.Continue, "", ""
-	}
-}
-
 // Create adds an object to ref's collection. ref.Name matters only for a subresource.
 func (c *Client) Create(ctx context.Context, ref Ref, object, into any) error {
 	if ref.Subresource != "" {

@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 const maxMessageBytes = 1024
@@ -102,9 +103,5 @@ func eventName(object string) string {
 }
 
 func shorten(message string) string {
-	const ellipsis = "..."
-	if len(message) <= maxMessageBytes {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessageBytes-len(ellipsis)], "") + ellipsis
+	return truncate.Bytes(message, maxMessageBytes-len(truncate.Ellipsis))
 }

@@ -61,7 +61,7 @@ func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string
 		return notInFolder(query)
 	}
 	resource, _ := f.kinds.describe(query.Resource)
-	return newList(query.Resource, resource.kind, strconv.FormatUint(revision, 10), items), nil
+	return newList(query.Resource, resource.Kind, strconv.FormatUint(revision, 10), items), nil
 }
 
 func (f *folderReader) each(ctx context.Context, query policy.Query, visit func([]byte) error) error {

@@ -114,13 +114,13 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 			l.large.release()
 		}
 	}()
-	last, err := l.pages(ctx, query, func(from *page, item []byte) error {
+	last, err := l.pages(ctx, query, func(from *kube.Page, item []byte) error {
 		object, err := decodeAsCached(ctx, query, item)
 		if err != nil {
 			return err
 		}
 		// The API server leaves these out of built-in kinds' items. The store does not.
-		object["apiVersion"], object["kind"] = from.APIVersion, cmp.Or(text(object, "kind"), from.itemKind())
+		object["apiVersion"], object["kind"] = from.APIVersion, cmp.Or(text(object, "kind"), itemKind(from))
 		kept := keep.apply(object)
 		items = append(items, kept)
 		if err := grown.add(ctx, kept, l.limit); err != nil {
@@ -139,7 +139,7 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 	}
 	// etcd's order differs: it has a-b/x before a/x.
 	slices.SortFunc(items, compareItems)
-	return newList(query.Resource, last.itemKind(), last.Metadata.ResourceVersion, items), nil
+	return newList(query.Resource, itemKind(last), last.Metadata.ResourceVersion, items), nil
 }
 
 func compareItems(a, b any) int {
@@ -158,7 +158,7 @@ func checkSize(size, limit int64) error {
 
 func (l *liveReader) each(ctx context.Context, query policy.Query, visit func([]byte) error) error {
 	return l.lists.within(ctx, func(ctx context.Context) error {
-		_, err := l.pages(ctx, query, func(_ *page, item []byte) error { return visit(item) })
+		_, err := l.pages(ctx, query, func(_ *kube.Page, item []byte) error { return visit(item) })
 		return err
 	})
 }

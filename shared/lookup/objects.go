@@ -106,7 +106,7 @@ func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision
 	// What the API server would refuse is left for it to refuse.
 	resource, known := kinds.describe(query.Resource)
 	selector, err := c.selector(query)
-	if err != nil || !kinds.folder && (!known || query.Namespace != "" && !resource.namespaced) {
+	if err != nil || !kinds.folder && (!known || query.Namespace != "" && !resource.Namespaced) {
 		return nil, notCovered
 	}
 	items := []any{}
@@ -115,7 +115,7 @@ func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision
 			items = append(items, entry.Value)
 		}
 	}
-	list := newList(query.Resource, resource.kind, fmt.Sprint(revision), items)
+	list := newList(query.Resource, resource.Kind, fmt.Sprint(revision), items)
 	return c.lists.put(key, list, cap(items), len(entries)), fromCache
 }
 

@@ -20,34 +20,15 @@ func endRead(span trace.Span, query policy.Query, source readSource, err error) 
 	}
 }
 
-// tracedCalls gives a span to each lookup that is never cached. Paths and URLs can hold secrets, and are left out.
-type tracedCalls struct{ next policy.Env }
-
+// traceCalls gives a span to each lookup that is never cached. Paths and URLs can hold secrets, and are left out.
 func traceCalls(env *policy.Env) {
-	traced := &tracedCalls{*env}
-	env.HTTP, env.Images = traced, traced
-	if env.API != nil {
-		env.API = traced
-	}
-}
-
-func (t *tracedCalls) Call(ctx context.Context, method, path string, body any) (any, error) {
-	ctx, span := tracing.Child(ctx, "lookup API call")
-	answer, err := t.next.API.Call(ctx, method, path, body)
-	tracing.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
-	return answer, err
-}
-
-func (t *tracedCalls) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
-	ctx, span := tracing.Child(ctx, "lookup HTTP call")
-	answer, err := t.next.HTTP.Send(ctx, call)
-	tracing.End(span, err != nil)
-	return answer, err
-}
-
-func (t *tracedCalls) Image(ctx context.Context, reference string) (map[string]any, error) {
-	ctx, span := tracing.Child(ctx, "lookup image")
-	answer, err := t.next.Images.Image(ctx, reference)
-	tracing.End(span, err != nil)
-	return answer, err
+	traced := env.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+		name := map[policy.Source]string{policy.FromAPI: "lookup API call", policy.FromHTTP: "lookup HTTP call", policy.FromImages: "lookup image"}[lookup.Source]
+		ctx, span := tracing.Child(ctx, name)
+		answer, err := next(ctx, lookup)
+		isMissing := lookup.Source == policy.FromAPI && errors.Is(err, policy.ErrNotFound)
+		tracing.End(span, err != nil && !isMissing)
+		return answer, err
+	})
+	env.API, env.HTTP, env.Images = traced.API, traced.HTTP, traced.Images
 }

@@ -7,9 +7,13 @@ package objectscan
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
@@ -75,8 +79,8 @@ func (a *Auditor) Audit(ctx context.Context, resource *Resource, object *cleanup
 	if a.config.Ignores != nil && a.config.Ignores(request) {
 		return nil, nil
 	}
-	env := a.config.Env
-	lookups := watchLookups(&env)
+	var unanswered error
+	env := a.config.Env.Intercept(noteUnanswered(&unanswered))
 	found := a.validate(ctx, request, &env)
 	for _, version := range resource.OtherVersions {
 		listing := resource.Listing()
@@ -90,7 +94,7 @@ func (a *Auditor) Audit(ctx context.Context, resource *Resource, object *cleanup
 		}
 	}
 	// A lookup that was cut short would pass for an error of the policy's.
-	if err := cmp.Or(ctx.Err(), lookups.unanswered); err != nil {
+	if err := cmp.Or(ctx.Err(), unanswered); err != nil {
 		return nil, fmt.Errorf("judging %s: %w", object, err)
 	}
 	results := make([]Result, len(found))
@@ -124,4 +128,20 @@ func withNewRules(found, more []policy.Result) []policy.Result {
 		answered[result.Rule] = true
 	}
 	return append(found, slices.DeleteFunc(more, func(result policy.Result) bool { return answered[result.Rule] })...)
+}
+
+// noteUnanswered notes when the API server is too busy to answer or out of reach. Reporting that as each policy's error
+// would rewrite every report, and then write it back. A refusal, or a dead aggregated API, stays the policy's error.
+func noteUnanswered(unanswered *error) policy.Interceptor {
+	return func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+		answer, err := next(ctx, lookup)
+		if err == nil || lookup.Source != policy.FromObjects && lookup.Source != policy.FromAPI {
+			return answer, err
+		}
+		_, unreachable := errors.AsType[*net.OpError](err)
+		if unreachable || errors.Is(err, context.DeadlineExceeded) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) {
+			*unanswered = err
+		}
+		return answer, err
+	}
 }

@@ -9,9 +9,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // Resource is one kind of stored object that some policy validates.
@@ -73,7 +73,7 @@ func Targets(info *policy.Info) (targets []policy.Target) {
 			continue
 		}
 		for _, target := range rule.Targets {
-			if !slices.Contains(target.Operations, policy.Create) || !engine.MatchWildcard(target.Subresource, "") {
+			if !slices.Contains(target.Operations, policy.Create) || !wildcard.Match(target.Subresource, "") {
 				continue
 			}
 			if info.Namespace != "" {

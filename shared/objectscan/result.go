@@ -49,7 +49,7 @@ type Result struct {
 func ResultOf(result policy.Result) Result {
 	info := result.Policy
 	return Result{
-		Source: sourceOf(info), Policy: info.Key(), Rule: result.Rule.Name,
+		Source: info.ReportSource(), Policy: info.Key(), Rule: result.Rule.Name,
 		Category: info.Annotations["policies.kyverno.io/category"], Severity: Severity(info),
 		Result: Outcome(result), Scored: Scored(info), Message: result.Message, Properties: propertiesOf(result), Info: info,
 	}
@@ -62,16 +62,6 @@ func Severity(info *policy.Info) string {
 		return severity
 	}
 	return ""
-}
-
-func sourceOf(info *policy.Info) string {
-	switch {
-	case info.Kind.Group == "kyverno.io":
-		return "kyverno"
-	case strings.HasSuffix(info.Kind.Kind, "AdmissionPolicy"):
-		return info.Kind.Kind
-	}
-	return "Kyverno" + strings.TrimPrefix(info.Kind.Kind, "Namespaced")
 }
 
 func propertiesOf(result policy.Result) map[string]string {

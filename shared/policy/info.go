@@ -16,6 +16,7 @@ const ReadOnlyPostsAnnotation = "plimsoll.io/read-only-posts"
 // Info is what the compiler found out about a policy. It does not change after compilation.
 type Info struct {
 	Kind        schema.GroupVersionKind
+	Traits      Traits
 	Namespace   string
 	Name        string
 	Annotations map[string]string

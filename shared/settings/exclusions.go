@@ -4,8 +4,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // exclusion is a list of names with wildcards, in which an entry after ! wins.
@@ -26,7 +26,7 @@ func parseExclusion(text string) exclusion {
 func anyMatch(patterns []string, names ...string) bool {
 	for _, pattern := range patterns {
 		for _, name := range names {
-			if engine.MatchWildcard(pattern, name) {
+			if wildcard.Match(pattern, name) {
 				return true
 			}
 		}
@@ -72,7 +72,7 @@ func (s *Settings) excludesRole(roles []string, requestNamespace string) bool {
 		namespace, _, _ := strings.Cut(role, ":")
 		for _, pattern := range s.roles.out {
 			counts := namespace == requestNamespace || strings.HasPrefix(pattern, namespace+":")
-			if counts && engine.MatchWildcard(pattern, role) {
+			if counts && wildcard.Match(pattern, role) {
 				return true
 			}
 		}

@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // filter is one [kind,namespace,name] of resourceFilters. Every field may hold wildcards.
@@ -94,16 +94,16 @@ func (f filter) matches(request *policy.Request) bool {
 	if request.ParentKind != "" {
 		kind = request.ParentKind
 	}
-	inNamespace := engine.MatchWildcard(f.namespace, request.Namespace)
+	inNamespace := wildcard.Match(f.namespace, request.Namespace)
 	if request.IsNamespace() {
-		inNamespace = f.namespace == "" || engine.MatchWildcard(f.namespace, request.Name)
+		inNamespace = f.namespace == "" || wildcard.Match(f.namespace, request.Name)
 	}
 	return inNamespace &&
-		engine.MatchWildcard(f.kind, kind) &&
-		engine.MatchWildcard(f.subresource, request.Subresource) &&
-		engine.MatchWildcard(f.name, request.Name) &&
-		engine.MatchWildcard(f.group, request.Resource.Group) &&
-		engine.MatchWildcard(f.version, request.Resource.Version)
+		wildcard.Match(f.kind, kind) &&
+		wildcard.Match(f.subresource, request.Subresource) &&
+		wildcard.Match(f.name, request.Name) &&
+		wildcard.Match(f.group, request.Resource.Group) &&
+		wildcard.Match(f.version, request.Resource.Version)
 }
 
 // Namespaces returns the namespaces in which everything is covered.

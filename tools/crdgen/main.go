@@ -39,7 +39,7 @@ func run(packages []string) error {
 	if err := generate.Run(); err != nil {
 		return fmt.Errorf("controller-gen (`make generate` builds it): %w", err)
 	}
-	for _, kind := range engine.Kinds() {
+	for _, kind := range engine.Builtin().Kinds() {
 		if kind.Role == engine.RoleNative || kind.Role == engine.RoleUnsupported {
 			continue
 		}

@@ -21,12 +21,12 @@ func Entries(t testing.TB, yaml ...string) []*catalog.Entry {
 	}
 	var entries []*catalog.Entry
 	for _, d := range documents {
-		kinds := catalog.Kinds()
+		kinds := catalog.Kinds(engine.Builtin())
 		i := slices.IndexFunc(kinds, func(k engine.Kind) bool { return k.Kind == d.Kind && strings.HasPrefix(d.APIVersion, k.Group) })
 		object := kube.ObjectRef{APIVersion: d.APIVersion, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name, UID: d.Name}
 		entry := &catalog.Entry{Kind: kinds[i], Object: object, Generation: 1, Document: d.JSON}
-		if entry.Policy, entry.Problem = engine.Compile(d.JSON); entry.Problem != nil {
-			entry.Policy = engine.StandIn(d.JSON, entry.Problem)
+		if entry.Policy, entry.Problem = engine.Builtin().Compile(d.JSON); entry.Problem != nil {
+			entry.Policy = engine.Builtin().StandIn(d.JSON, entry.Problem)
 		}
 		entries = append(entries, entry)
 	}

@@ -48,7 +48,7 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 		return nil, fmt.Errorf("--api-addr: %w", err)
 	}
 	server := grpcapi.New(grpcapi.Config{
-		Policies: a.keeper, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
+		Policies: a.policies, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
 		// The guard verifies client certificates, at each call.
 		TLS:  &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
 		Gate: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,

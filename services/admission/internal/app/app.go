@@ -18,14 +18,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
-
-const component = "plimsoll-admission"
 
 // Spec describes the service.
 func Spec() service.Spec {
@@ -38,6 +37,11 @@ func Spec() service.Spec {
 	}
 }
 
+// compiler has Kubernetes' own policies only to report those that it finds in a folder.
+func compiler() *engine.Compiler {
+	return engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL(), engine.Plimsoll(), engine.Kubernetes())
+}
+
 // admission is the parts of a running service.
 type admission struct {
 	*options
@@ -45,7 +49,7 @@ type admission struct {
 	exceptions settings.Namespaces
 	store      *storeclient.Client
 	sources    *lookup.Sources
-	keeper     *snapshot.Keeper
+	policies   *snapshot.Holder
 	modules    *regopolicy.Follower
 	guard      *callerauth.Guard
 	places     *connlimit.Gate
@@ -78,6 +82,11 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		return err
 	}
 	defer a.store.Close()
+	if a.cluster != nil {
+		var stopEvents func()
+		a.events, stopEvents = rt.Events(ctx, a.cluster, 0)
+		defer stopEvents()
+	}
 
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -92,15 +101,11 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 }
 
 func (a *admission) connect() error {
-	identity, err := a.rt.Identity()
-	if err != nil {
-		return err
-	}
+	var err error
 	if !a.standalone {
 		if a.cluster, err = a.rt.Cluster(); err != nil {
 			return err
 		}
-		a.events = kube.NewRecorder(a.cluster, kube.RecorderOptions{Component: component, Log: a.rt.Log, Metrics: a.rt.Metrics})
 	}
 	if a.guard, err = a.newGuard(); err != nil {
 		return err
@@ -108,7 +113,7 @@ func (a *admission) connect() error {
 	if a.modules, err = a.regoFollower(); err != nil {
 		return err
 	}
-	a.store, err = storeclient.New(storeclient.Config{Addresses: a.storeAddrs, TLS: identity.ClientConfig("store"), Logger: a.rt.Log})
+	a.store, err = a.rt.Store(a.storeAddrs)
 	if err != nil {
 		return err
 	}
@@ -121,30 +126,27 @@ func (a *admission) connect() error {
 
 // follow starts what reviews depend on.
 func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, registers bool) {
-	config := snapshot.Config{Lookups: a.sources, Rego: a.modules, Config: catalog.Config{
-		Store: a.store, Service: "admission", Exceptions: a.exceptions, Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
-		Settings: a.inForce.Settings(a.rt.Namespace),
-	}}
+	a.policies = catalog.NewHolder[snapshot.Snapshot](catalog.New(ctx, catalog.Config{
+		Store: a.store, Service: "admission", Compiler: compiler(), ExtraSource: a.modules, Exceptions: a.exceptions,
+		Settings: a.inForce.Settings(a.rt.Namespace), Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
+	}))
+	builder := snapshot.Builder{Lookups: a.sources, Rego: a.modules}
 	if registers {
-		config.Exemptions = a.exemptions(a.rt.Namespace)
+		builder.Exemptions = a.exemptions(a.rt.Namespace)
 		a.verifyCallers(ctx, background)
 	}
-	a.keeper = snapshot.NewKeeper(ctx, config)
-	a.rt.Metrics.MustRegister(a.keeper.Collector())
-	background.Go(func() { a.keeper.Run(ctx) })
+	a.rt.Metrics.MustRegister(snapshot.Collector(a.policies.Current, a.policies.Age))
+	background.Go(func() { a.policies.Run(ctx, builder.Build) })
 	background.Go(func() {
 		if err := a.sources.Run(ctx); err != nil && ctx.Err() == nil {
 			a.rt.Log.Error("cluster data is no longer cached", "error", err)
 		}
 	})
-	if a.events != nil {
-		background.Go(func() { a.events.Run(ctx) })
-	}
 }
 
 // serve answers reviews until ctx has ended and campaign has returned.
 func (a *admission) serve(ctx context.Context, campaign func(context.Context) error) error {
-	answer, err := a.listen(ctx, a.keeper.Current)
+	answer, err := a.listen(ctx, a.policies.Current)
 	if err != nil {
 		return err
 	}
@@ -153,7 +155,7 @@ func (a *admission) serve(ctx context.Context, campaign func(context.Context) er
 		return err
 	}
 	defer stopAPI()
-	a.rt.ReadyWhen(service.Check{Name: "policies", Func: a.keeper.Ready})
+	a.rt.ReadyWhen(service.Check{Name: "policies", Func: a.policies.Ready})
 
 	ctx, stopCampaign := context.WithCancel(ctx)
 	defer stopCampaign()

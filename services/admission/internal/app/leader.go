@@ -44,17 +44,8 @@ func (a *admission) campaign(ctx context.Context, config webhookconfig.Config) e
 		<-ctx.Done()
 		return nil
 	}
-	config.Client, config.Policies = a.cluster, a.keeper
-	elector := leader.New(a.cluster, leader.Options{Namespace: a.rt.Namespace, Name: component, Identity: a.rt.Instance(), Log: a.rt.Log})
-	a.rt.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "plimsoll_admission_leader",
-		Help: "1 on the replica that writes webhook configurations and status.",
-	}, func() float64 {
-		if elector.Leading() {
-			return 1
-		}
-		return 0
-	}))
+	config.Client, config.Policies = a.cluster, a.policies
+	elector := a.rt.Elector(a.cluster, leader.Options{})
 
 	breakGlass := promauto.With(a.rt.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "plimsoll_admission_break_glass",
@@ -68,10 +59,9 @@ func (a *admission) campaign(ctx context.Context, config webhookconfig.Config) e
 		breakGlass.Set(value)
 	}
 
-	// A replica that has no policies could only keep the Lease from one that has.
 	var err error
 	select {
-	case <-a.keeper.Loaded():
+	case <-a.policies.Loaded():
 		err = elector.Run(ctx, func(term context.Context) error {
 			defer breakGlass.Set(0)
 			a.lead(term, config)

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhook"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -93,7 +94,7 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler 
 		config.Cluster, config.Objects, config.Events = a.cluster, a.cluster, a.events
 	}
 	if a.rt.Tracing {
-		config.Tracer = a.rt.Traces.Tracer(component)
+		config.Tracer = a.rt.Traces.Tracer("plimsoll-admission")
 	}
 	return webhook.NewHandler(config)
 }
@@ -108,7 +109,7 @@ func (a *admission) relay(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	input := snapshot.Input{Settings: &settings.Settings{}, APIs: discovery.NewIndex(storeclient.Discovery{})}
+	input := snapshot.Input{State: catalog.State{Settings: &settings.Settings{}, APIs: discovery.NewIndex(storeclient.Discovery{}), Compiler: compiler()}}
 	if input.Entries, err = follower.Read(input.APIs); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -26,17 +27,17 @@ type Cleanup struct {
 }
 
 // Policy judges a compiled policy that deletes. An error is the reason to refuse it.
-func (c *Cleanup) Policy(ctx context.Context, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) (warnings []string, err error) {
+func (c *Cleanup) Policy(ctx context.Context, request *policy.Request, info *policy.Info, apis *discovery.Index) (warnings []string, err error) {
 	switch {
 	case info.Rules[0].Payload:
 		return nil, errors.New("spec.matchConstraints.resourceRules: Required value")
 	case info.Deletion.Schedule.Next(time.Now()).IsZero():
 		return nil, errors.New("spec.schedule: no such time ever comes again")
 	}
-	if err := MayDelete(ctx, c.Authorizer, request, info, discovery); err != nil {
+	if err := MayDelete(ctx, c.Authorizer, request, info, apis); err != nil {
 		return nil, err
 	}
-	plan := discovery.Plan(info)
+	plan := cleanupplan.NewPlan(apis, info)
 	var service []Need
 	for _, listing := range plan.Listings {
 		for _, verb := range []string{"delete", "list"} {
@@ -51,8 +52,8 @@ func (c *Cleanup) Policy(ctx context.Context, request *policy.Request, info *pol
 }
 
 // MayDelete returns nil if the author of a policy may delete all that it can select.
-func MayDelete(ctx context.Context, cluster Authorizer, request *policy.Request, info *policy.Info, discovery cleanupplan.Discovery) error {
-	plan := discovery.Plan(info)
+func MayDelete(ctx context.Context, cluster Authorizer, request *policy.Request, info *policy.Info, apis *discovery.Index) error {
+	plan := cleanupplan.NewPlan(apis, info)
 	if len(plan.ClusterScoped)+len(plan.Ambiguous) > 0 {
 		return errors.New(strings.Join(plan.Warnings(), "; "))
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 const (
@@ -101,7 +102,7 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 	target := reach.Target()
 	target.Version, target.Subresource = "*", ""
 	matching := c.apis.Matching(&target)
-	if discovery.HasWildcard(reach.Kind+reach.Resource) || len(matching) == 0 {
+	if wildcard.Has(reach.Kind+reach.Resource) || len(matching) == 0 {
 		ref.Resource = schema.GroupVersionResource{Group: wide(reach.Group), Resource: wide(cmp.Or(reach.Resource, builtin.Plural(reach.Kind)))}
 		if ref.Namespace = c.info.Namespace; ref.Resource.Resource == "*" {
 			ref.Name = ""
@@ -123,7 +124,7 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 }
 
 func wide(name string) string {
-	if discovery.HasWildcard(name) {
+	if wildcard.Has(name) {
 		return "*"
 	}
 	return name

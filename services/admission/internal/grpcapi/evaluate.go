@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -67,41 +68,28 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	return response, nil
 }
 
-// admit plays the API server's part between the two webhooks.
 func (q *inquiry) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
-	var (
-		set, env = q.snapshot.All(), &q.snapshot.Env
-		applies  = q.snapshot.Prepare(ctx, request)
-		mutated  = *request
-		results  []policy.Result
-	)
-	if applies && request.IsMutable() {
-		mutated.Object, results = set.Mutate(ctx, request, env)
-		mutated.Object = request.KeepFixedFields(mutated.Object)
+	var phases engine.Phases
+	if q.snapshot.Prepare(ctx, request) {
+		set, env := q.snapshot.All(), &q.snapshot.Env
+		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) { return set.Mutate(ctx, request, env) }
+		phases.Validate = func(request *policy.Request) []policy.Result { return set.Validate(ctx, request, env) }
 	}
-	decision := engine.Decide(request, results)
-	if !decision.Allowed {
-		mutated.Object = request.Object
-	} else if applies {
-		validations, warnings := set.Validate(ctx, &mutated, env), decision.Warnings
-		decision, results = engine.Decide(&mutated, validations), append(results, validations...)
-		decision.Warnings = append(warnings, decision.Warnings...)
-	}
-
-	patch, err := engine.Patch(request.Object, mutated.Object)
+	verdict := engine.Admit(request, phases)
+	patch, err := engine.Patch(request.Object, verdict.Object)
 	if err != nil {
 		return err
 	}
-	if includeObject && mutated.Object != nil {
-		encoded, err := json.Marshal(mutated.Object)
+	if includeObject && verdict.Object != nil {
+		encoded, err := json.Marshal(verdict.Object)
 		if err != nil {
 			return err
 		}
 		response.ObjectJson = string(encoded)
 	}
-	response.Allowed, response.Message, response.Reason = decision.Allowed, text(decision.Message), string(decision.Reason)
-	response.Warnings, response.PatchJson = texts(decision.Warnings), string(patch)
-	response.Results, response.ResultsWithheld, err = q.disclose(ctx, results)
+	response.Allowed, response.Message, response.Reason = verdict.Allowed, text(verdict.Message), string(verdict.Reason)
+	response.Warnings, response.PatchJson = texts(verdict.Warnings), string(patch)
+	response.Results, response.ResultsWithheld, err = q.disclose(ctx, slices.Concat(verdict.Mutations, verdict.Validations))
 	return err
 }
 

@@ -1,11 +1,11 @@
 package grpcapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -32,7 +32,6 @@ type inquiry struct {
 	caller policy.User
 	// namespace is the one that the caller asks about, or empty.
 	namespace string
-	sources   policy.Env
 	refuse    context.CancelCauseFunc
 	// snapshot is a copy whose sources are the inquiry.
 	snapshot *snapshot.Snapshot
@@ -47,8 +46,8 @@ func (s *Server) inquire(ctx context.Context, current *snapshot.Snapshot, right 
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	confined := *current
-	q := &inquiry{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, sources: current.Env, refuse: refuse, snapshot: &confined}
-	confined.Env = q.env(explain)
+	q := &inquiry{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, refuse: refuse, snapshot: &confined}
+	confined.Env = q.env(current.Env, explain)
 	err := judge(ctx, q)
 	if cause := context.Cause(ctx); cause != nil {
 		return cause
@@ -56,32 +55,38 @@ func (s *Server) inquire(ctx context.Context, current *snapshot.Snapshot, right 
 	return err
 }
 
-// env is built up rather than copied, so that a new kind of source is closed until it is added here.
-func (q *inquiry) env(explain bool) policy.Env {
-	from := q.sources
-	env := policy.Env{
-		Kinds: from.Kinds, Schemas: from.Schemas, Now: from.Now, DefaultRegistry: from.DefaultRegistry, KeepImageNames: from.KeepImageNames,
-		Permit: q.permit, Explain: explain, DryRun: true,
-	}
-	if from.Objects != nil {
-		env.Objects = q
-	}
-	if from.API != nil {
-		env.API = q
-	}
-	if from.Roles != nil {
-		env.Roles = q
-	}
-	if from.HTTP != nil {
-		env.HTTP = q
-	}
-	if from.Images != nil {
-		env.Images = q
-	}
-	if from.ResolveHost != nil {
-		env.ResolveHost = q.resolveHost
-	}
+func (q *inquiry) env(sources policy.Env, explain bool) policy.Env {
+	env := sources.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+		if err := q.check(ctx, lookup); err != nil {
+			return policy.Answer{}, err
+		}
+		return next(ctx, lookup)
+	})
+	env.Permit, env.Explain, env.DryRun = q.permit, explain, true
 	return env
+}
+
+// check asks for the rights that the caller would need to make a lookup.
+func (q *inquiry) check(ctx context.Context, lookup policy.Lookup) error {
+	switch lookup.Source {
+	case policy.FromObjects:
+		return q.require(ctx, rightToRead(lookup.Query))
+	case policy.FromAPI:
+		if q.reviewsCaller(lookup.Method, lookup.Target, lookup.Body) {
+			return nil
+		}
+		return q.permit(ctx, lookup.Method, lookup.Target)
+	case policy.FromRoles:
+		if q.isCaller(lookup.User) {
+			return nil
+		}
+		list := func(bindings string) error {
+			return q.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings})
+		}
+		return cmp.Or(list("rolebindings"), list("clusterrolebindings"))
+	default:
+		return q.require(ctx, q.outside())
+	}
 }
 
 func (q *inquiry) require(ctx context.Context, right callerauth.Right) error {
@@ -103,8 +108,7 @@ func (q *inquiry) outside() callerauth.Right {
 	return callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Subresource: "external", Namespace: q.namespace}
 }
 
-// Read implements policy.Objects.
-func (q *inquiry) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
+func rightToRead(query policy.Query) callerauth.Right {
 	right := callerauth.Right{Verb: "list", Group: query.Resource.Group, Resource: query.Resource.Resource, Namespace: query.Namespace, Name: query.Name}
 	if query.Name != "" {
 		right.Verb = "get"
@@ -113,20 +117,7 @@ func (q *inquiry) Read(ctx context.Context, query policy.Query) (map[string]any,
 	if right.Group == "" && right.Resource == "namespaces" {
 		right.Namespace = query.Name
 	}
-	if err := q.require(ctx, right); err != nil {
-		return nil, err
-	}
-	return q.sources.Objects.Read(ctx, query)
-}
-
-// Call implements policy.API.
-func (q *inquiry) Call(ctx context.Context, method, path string, body any) (any, error) {
-	if !q.reviewsCaller(method, path, body) {
-		if err := q.permit(ctx, method, path); err != nil {
-			return nil, err
-		}
-	}
-	return q.sources.API.Call(ctx, method, path, body)
+	return right
 }
 
 // reviewsCaller spots what the caller could ask with a SelfSubjectAccessReview.
@@ -173,39 +164,4 @@ func rightTo(method, path string) (callerauth.Right, error) {
 	return callerauth.Right{
 		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
 	}, nil
-}
-
-// RolesOf implements policy.Roles. Callers may know their own.
-func (q *inquiry) RolesOf(ctx context.Context, user policy.User) (policy.BoundRoles, error) {
-	if !q.isCaller(user) {
-		for _, bindings := range []string{"rolebindings", "clusterrolebindings"} {
-			if err := q.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings}); err != nil {
-				return policy.BoundRoles{}, err
-			}
-		}
-	}
-	return q.sources.Roles.RolesOf(ctx, user)
-}
-
-// Send implements policy.HTTP.
-func (q *inquiry) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
-	if err := q.require(ctx, q.outside()); err != nil {
-		return policy.HTTPAnswer{}, err
-	}
-	return q.sources.HTTP.Send(ctx, call)
-}
-
-// Image implements policy.Images.
-func (q *inquiry) Image(ctx context.Context, reference string) (map[string]any, error) {
-	if err := q.require(ctx, q.outside()); err != nil {
-		return nil, err
-	}
-	return q.sources.Images.Image(ctx, reference)
-}
-
-func (q *inquiry) resolveHost(ctx context.Context, host string) ([]netip.Addr, error) {
-	if err := q.require(ctx, q.outside()); err != nil {
-		return nil, err
-	}
-	return q.sources.ResolveHost(ctx, host)
 }

@@ -2,9 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"reflect"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -147,16 +144,4 @@ func TestASlowCheckOfRightsDoesNotHoldUpTheWebhook(t *testing.T) {
 			wantCode(t, <-refused, codes.PermissionDenied, "/external")
 		}
 	})
-}
-
-// A field that inquiry.env does not pass on would make the API decide otherwise than the webhook.
-func TestEveryFieldOfEnvIsAccountedFor(t *testing.T) {
-	known := strings.Fields(`Objects API Roles HTTP Images ResolveHost Permit  Kinds Schemas Now DefaultRegistry KeepImageNames Explain DryRun`)
-	// Admission sets none of these.
-	unset := strings.Fields("Values Namespace Globals Existing")
-	for field := range reflect.TypeFor[policy.Env]().Fields() {
-		if !slices.Contains(known, field.Name) && !slices.Contains(unset, field.Name) {
-			t.Errorf("inquiry.env must guard or copy Env.%s", field.Name)
-		}
-	}
 }

@@ -28,8 +28,8 @@ const (
 func nameOf(kind engine.Kind) string { return strings.TrimSuffix(kind.Kind+"."+kind.Group, ".") }
 
 // kindsNamed returns the kinds that admission runs under these names, or all of them.
-func kindsNamed(names ...string) ([]engine.Kind, error) {
-	all := append(catalog.Kinds(), engine.Kind{Kind: regopolicy.Kind, Resource: "configmaps"})
+func kindsNamed(compiler *engine.Compiler, names ...string) ([]engine.Kind, error) {
+	all := append(catalog.Kinds(compiler), engine.Kind{Kind: regopolicy.Kind, Resource: "configmaps"})
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(kind engine.Kind) bool { return name == kind.Kind || name == nameOf(kind) }) {
 			return nil, invalid("admission runs no kind %.80q", name)
@@ -51,7 +51,7 @@ func (s *Server) visible(ctx context.Context, current *snapshot.Snapshot, filter
 	if err := checkNamespace("filter.namespace", filter.GetNamespace()); err != nil {
 		return nil, nil, err
 	}
-	kinds, err := kindsNamed(filter.GetKinds()...)
+	kinds, err := kindsNamed(current.Compiler, filter.GetKinds()...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -128,17 +128,17 @@ func pageOf(entries []listed, size int, documents bool) (page []*policyv1.Policy
 
 // GetPolicy implements the gRPC method.
 func (s *Server) GetPolicy(ctx context.Context, request *policyv1.GetPolicyRequest) (*policyv1.GetPolicyResponse, error) {
+	current, used, err := s.current()
+	if err != nil {
+		return nil, err
+	}
 	ref := request.GetRef()
-	kind, err := kindOf(ref)
+	kind, err := kindOf(current.Compiler, ref)
 	if err != nil {
 		return nil, err
 	}
 	right := callerauth.Right{Verb: "get", Group: kind.Group, Resource: kind.Resource, Namespace: ref.GetNamespace(), Name: ref.GetName()}
 	if err := s.config.Guard.Check(ctx, callerOf(ctx), right); err != nil {
-		return nil, err
-	}
-	current, used, err := s.current()
-	if err != nil {
 		return nil, err
 	}
 	for _, entry := range current.Entries {
@@ -149,11 +149,11 @@ func (s *Server) GetPolicy(ctx context.Context, request *policyv1.GetPolicyReque
 	return nil, status.Errorf(codes.NotFound, "admission holds no %s %.253q", kind.Kind, ref.GetName())
 }
 
-func kindOf(ref *policyv1.PolicyRef) (engine.Kind, error) {
+func kindOf(compiler *engine.Compiler, ref *policyv1.PolicyRef) (engine.Kind, error) {
 	if ref.GetKind() == "" || ref.GetName() == "" {
 		return engine.Kind{}, invalid("ref needs a kind and a name")
 	}
-	kinds, err := kindsNamed(nameOf(engine.Kind{Group: ref.GetGroup(), Kind: ref.GetKind()}))
+	kinds, err := kindsNamed(compiler, nameOf(engine.Kind{Group: ref.GetGroup(), Kind: ref.GetKind()}))
 	switch {
 	case err != nil:
 		return engine.Kind{}, err

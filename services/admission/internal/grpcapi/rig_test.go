@@ -27,8 +27,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
@@ -100,7 +102,7 @@ func (r *rig) check(err error) {
 
 func (r *rig) load(documents ...string) *rig {
 	r.t.Helper()
-	input := snapshot.Input{Entries: catalogtest.Entries(r.t, documents...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Env: r.env}
+	input := snapshot.Input{State: catalog.State{Entries: catalogtest.Entries(r.t, documents...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Compiler: engine.Builtin()}, Env: r.env}
 	if r.current.Swap(snapshot.New(input, nil)) == nil {
 		close(r.loaded)
 	}

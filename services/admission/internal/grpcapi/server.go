@@ -48,7 +48,7 @@ const (
 	drainTimeout   = 5 * time.Second
 )
 
-// Policies is the part of snapshot.Keeper that a Server needs.
+// Policies is the part of snapshot.Holder that a Server needs.
 type Policies interface {
 	Current() *snapshot.Snapshot
 	Loaded() <-chan struct{}

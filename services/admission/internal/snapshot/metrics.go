@@ -44,17 +44,15 @@ func (s *Snapshot) tallyFor(entry *catalog.Entry, previous *Snapshot) *Tally {
 
 // collector reads the current snapshot at each scrape.
 type collector struct {
-	keeper                           *Keeper
+	current                          func() *Snapshot
 	ageOf                            func() time.Duration
 	results, policies, age, settings *prometheus.Desc
 }
 
 // Collector exports the policies' number, age and results.
-func (k *Keeper) Collector() prometheus.Collector { return k.collector(k.Age) }
-
-func (k *Keeper) collector(age func() time.Duration) collector {
+func Collector(current func() *Snapshot, age func() time.Duration) prometheus.Collector {
 	return collector{
-		keeper: k, ageOf: age,
+		current: current, ageOf: age,
 		results: prometheus.NewDesc("plimsoll_admission_policy_results_total",
 			"Rule results, by the kind and name of the policy.", []string{"kind", "policy", "result"}, nil),
 		policies: prometheus.NewDesc("plimsoll_admission_policies",
@@ -74,7 +72,7 @@ func (c collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	s := c.keeper.Current()
+	s := c.current()
 	if s == nil {
 		return
 	}

@@ -1,7 +1,7 @@
 // Package snapshot gathers policies, settings and discovery into what a review is judged by.
 //
-// A Snapshot is immutable. A [Keeper] builds the next one on its own goroutine and swaps it in
-// whole, so a review never waits for a change and never sees half of one.
+// A Snapshot is immutable. A [Holder] swaps in the next one whole, so a review never waits for
+// a change and never sees half of one.
 package snapshot
 
 import (
@@ -13,10 +13,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
-	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 // settleTime is how long replicas may take to see the same edit.
@@ -24,10 +22,9 @@ const settleTime = 5 * time.Second
 
 // Input is what a Snapshot is made from.
 type Input struct {
-	Entries  []*catalog.Entry
-	Settings *settings.Settings
-	APIs     *discovery.Index
-	Env      policy.Env
+	catalog.State
+
+	Env policy.Env
 	// Rego is nil if there is none. Its entry is among Entries.
 	Rego *regopolicy.Policies
 	// Exemptions is nil if no webhooks are registered.
@@ -98,6 +95,7 @@ func New(input Input, previous *Snapshot) *Snapshot {
 	if input.Exemptions != nil {
 		exemptions := *input.Exemptions
 		exemptions.Namespaces = slices.Concat(exemptions.Namespaces, input.Settings.IgnoredNamespaces())
+		exemptions.Kinds = catalog.Kinds(input.Compiler)
 		s.Layout = webhookplan.New(policies, input.APIs, exemptions)
 		s.route(s.Layout.Validating, attachments, previous)
 	}

@@ -10,14 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
 func build(t *testing.T, previous *Snapshot, policies ...string) *Snapshot {
-	input := Input{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Exemptions: &webhookplan.Exemptions{}}
+	input := Input{State: catalog.State{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Compiler: engine.Builtin()}, Exemptions: &webhookplan.Exemptions{}}
 	return New(input, previous)
 }
 
@@ -61,14 +63,15 @@ func TestNoEditLeavesAPolicyWithoutAWebhook(t *testing.T) {
 }
 
 func TestSeriesLastAsLongAsTheirPolicy(t *testing.T) {
-	keeper, registry := &Keeper{}, prometheus.NewRegistry()
-	registry.MustRegister(keeper.collector(func() time.Duration { return 0 }))
+	var current *Snapshot
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(Collector(func() *Snapshot { return current }, func() time.Duration { return 0 }))
 
 	first := build(t, nil, onSecrets("a", "Fail"), onSecrets("b", "Fail"))
 	expectRun(t, first, "/validate", time.Now(), "a", "b")
 	second := build(t, first, onSecrets("a", "Ignore"))
 	expectRun(t, second, "/validate", time.Now(), "a")
-	keeper.current.Store(second)
+	current = second
 
 	families, err := registry.Gather()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -26,27 +27,20 @@ const (
 	reasonSucceeded = "Succeeded"
 	reasonFailed    = "Failed"
 	reasonCached    = "Cached"
-
-	maxMessageBytes = 4096
 )
 
 func holds(conditionType, reason, message string) metav1.Condition {
-	if len(message) > maxMessageBytes {
-		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
-	}
-	return metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason, Message: message}
+	return policystatus.Condition(conditionType, true, reason, message)
 }
 
 func fails(conditionType, reason, message string) metav1.Condition {
-	condition := holds(conditionType, reason, message)
-	condition.Status = metav1.ConditionFalse
-	return condition
+	return policystatus.Condition(conditionType, false, reason, message)
 }
 
 // readiness says whether an entry is in force. was is its stored condition, or nil.
 func readiness(entry *catalog.Entry, outcome webhookconfig.Outcome, was *metav1.Condition) metav1.Condition {
 	ready := holds(typeReady, reasonSucceeded, "Ready")
-	if isCEL(entry) {
+	if entry.Kind.Traits.NestedStatus {
 		ready = holds(typeWebhook, reasonSucceeded, "Webhook configured.")
 	}
 	wasReady := was != nil && was.Status == metav1.ConditionTrue && was.ObservedGeneration == entry.Generation

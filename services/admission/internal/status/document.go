@@ -11,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 )
 
 // stored is the part of an object that this package reads.
@@ -34,15 +35,15 @@ func storedFields() [][]string {
 
 // document is the status of any kind, as a merge patch: what is nil is left alone.
 type document struct {
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	policystatus.Conditions
+
 	// Ready is an old field, which a null clears.
 	Ready     *bool      `json:"ready"`
 	RuleCount *ruleCount `json:"rulecount,omitempty"`
 	Autogen   *autogen   `json:"autogen,omitempty"`
 	Native    *native    `json:"validatingadmissionpolicy,omitempty"`
 
-	ConditionStatus *conditionStatus `json:"conditionStatus,omitempty"`
-	Generated       *bool            `json:"generated,omitempty"`
+	Generated *bool `json:"generated,omitempty"`
 }
 
 type ruleCount struct {
@@ -75,21 +76,6 @@ type native struct {
 	Message   string `json:"message"`
 }
 
-type conditionStatus struct {
-	Ready      bool               `json:"ready"`
-	Message    string             `json:"message"`
-	Conditions []metav1.Condition `json:"conditions"`
-}
-
-func isCEL(entry *catalog.Entry) bool { return entry.Kind.Group == "policies.kyverno.io" }
-
-func (d document) conditions() []metav1.Condition {
-	if d.ConditionStatus != nil {
-		return d.ConditionStatus.Conditions
-	}
-	return d.Conditions
-}
-
 // facts is what an entry's status is made from.
 type facts struct {
 	entry   *catalog.Entry
@@ -107,19 +93,19 @@ func unregistered(conditionType string) metav1.Condition {
 
 // next returns the status that should follow d. It keeps the conditions of others.
 func (d document) next(f facts) document {
-	conditions := slices.Clone(d.conditions())
+	conditions := d.List(f.entry.Kind.Traits)
 	readyType := typeReady
-	if isCEL(f.entry) {
+	if f.entry.Kind.Traits.NestedStatus {
 		readyType = typeWebhook
 	}
 	ready := readiness(f.entry, f.outcome, meta.FindStatusCondition(conditions, readyType))
 	wanted := []metav1.Condition{ready}
 	layout := f.outcome.Snapshot.Layout
 	inForce := f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() && ready.Status == metav1.ConditionTrue
-	if inForce && layout == nil && isCEL(f.entry) {
+	if inForce && layout == nil && f.entry.Kind.Traits.NestedStatus {
 		wanted[0] = unregistered(typeWebhook)
 	}
-	if isCEL(f.entry) {
+	if f.entry.Kind.Traits.NestedStatus {
 		wanted = append(wanted, permissions(f.cached))
 	}
 	switch {
@@ -139,21 +125,21 @@ func (d document) next(f facts) document {
 		condition.ObservedGeneration = f.entry.Generation
 		meta.SetStatusCondition(&conditions, condition)
 	}
-	return shaped(f.entry, ready, conditions)
+	return documentOf(f.entry, ready, conditions)
 }
 
-func shaped(entry *catalog.Entry, ready metav1.Condition, conditions []metav1.Condition) document {
-	switch {
-	case isCEL(entry):
-		status := &conditionStatus{Ready: ready.Status == metav1.ConditionTrue, Conditions: conditions}
-		if !status.Ready {
-			status.Message = ready.Message
-		}
-		return document{ConditionStatus: status, Generated: new(false)}
-	case entry.Kind.Role != engine.RolePolicy:
-		return document{Conditions: conditions}
+func documentOf(entry *catalog.Entry, ready metav1.Condition, conditions []metav1.Condition) document {
+	shaped := policystatus.NewConditions(entry.Kind.Traits, conditions).WithReadiness(true, "")
+	if ready.Status != metav1.ConditionTrue {
+		shaped = shaped.WithReadiness(false, ready.Message)
 	}
-	d := document{Conditions: conditions, RuleCount: &ruleCount{}, Autogen: &autogen{}, Native: &native{}}
+	switch {
+	case entry.Kind.Traits.NestedStatus:
+		return document{Conditions: shaped, Generated: new(false)}
+	case entry.Kind.Role != engine.RolePolicy:
+		return document{Conditions: shaped}
+	}
+	d := document{Conditions: shaped, RuleCount: &ruleCount{}, Autogen: &autogen{}, Native: &native{}}
 	if entry.Problem != nil {
 		return d
 	}

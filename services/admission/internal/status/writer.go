@@ -16,7 +16,6 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,6 +27,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
@@ -158,13 +158,13 @@ func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 			w.warn(entry, r)
 			continue
 		}
-		resource := schema.FromAPIVersionAndKind(entry.Object.APIVersion, "").GroupVersion().WithResource(entry.Kind.Resource)
+		resource := entry.Ref().Resource
 		if _, open := views[resource]; !open {
 			views[resource] = w.viewOf(ctx, resource)
 		}
 		live, found, fresh := views[resource].Get(storeclient.Key{Namespace: entry.Object.Namespace, Name: entry.Object.Name})
 		if found && fresh && live.Metadata.UID == entry.Object.UID && live.Metadata.Generation == entry.Generation {
-			w.update(ctx, resource, facts{entry: entry, outcome: outcome}, live, r)
+			w.update(ctx, facts{entry: entry, outcome: outcome}, live, r)
 		}
 	}
 	for resource, old := range w.views {
@@ -213,7 +213,7 @@ func (w *Writer) warn(entry *catalog.Entry, r *record) {
 	r.failure = message
 }
 
-func (w *Writer) update(ctx context.Context, resource schema.GroupVersionResource, f facts, live *stored, r *record) {
+func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	if f.entry.Runs() {
 		f.cached = w.config.Cached(f.entry.Policy.Info())
 	}
@@ -233,23 +233,15 @@ func (w *Writer) update(ctx context.Context, resource schema.GroupVersionResourc
 	if equality.Semantic.DeepEqual(next, current) {
 		r.settled = now
 	} else if r.limiter.Allow() {
-		w.write(ctx, resource, f.entry, version, next, r)
+		w.write(ctx, f.entry, version, next, r)
 	}
 }
 
-func (w *Writer) write(ctx context.Context, resource schema.GroupVersionResource, entry *catalog.Entry, version string, next document, r *record) {
-	type precondition struct {
-		ResourceVersion string `json:"resourceVersion"`
-	}
-	patch := struct {
-		Metadata precondition `json:"metadata"`
-		Status   document     `json:"status"`
-	}{precondition{version}, next}
-	ref := kube.Ref{Resource: resource, Namespace: entry.Object.Namespace, Name: entry.Object.Name, Subresource: "status"}
-	var reply metav1.PartialObjectMetadata
-	switch err := w.config.Client.Patch(ctx, ref, types.MergePatchType, patch, &reply); {
+func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, next document, r *record) {
+	ref := entry.Ref()
+	switch written, err := policystatus.Patch(ctx, w.config.Client, ref, version, next); {
 	case err == nil:
-		r.sent, r.versions, r.sizedAt, r.failure = next, []string{version, reply.ResourceVersion}, time.Now(), ""
+		r.sent, r.versions, r.sizedAt, r.failure = next, []string{version, written}, time.Now(), ""
 	case ctx.Err() != nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 	case err.Error() != r.failure:
 		r.failure = err.Error()

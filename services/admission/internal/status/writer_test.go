@@ -20,12 +20,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -46,9 +48,7 @@ func withRig(t *testing.T, yaml string, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
 		r.object.Metadata.UID, r.object.Metadata.Generation, r.object.Metadata.ResourceVersion = "p", 1, "0"
-		r.outcome.Snapshot = snapshot.New(snapshot.Input{
-			Entries: catalogtest.Entries(t, yaml), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Exemptions: &webhookplan.Exemptions{},
-		}, nil)
+		r.outcome.Snapshot = snapshot.New(snapshot.Input{State: catalog.State{Entries: catalogtest.Entries(t, yaml), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Compiler: engine.Builtin()}, Exemptions: &webhookplan.Exemptions{}}, nil)
 		r.restart()
 		test(t, r)
 	})
@@ -88,7 +88,7 @@ func (r *rig) expect(writes int, conditions ...string) {
 	r.writer.pass(r.t.Context(), r.outcome)
 	r.writer.pass(r.t.Context(), r.outcome)
 	var got []string
-	for _, c := range r.object.Status.conditions() {
+	for _, c := range r.object.Status.List(policy.Traits{NestedStatus: r.object.Status.Nested != nil}) {
 		got = append(got, fmt.Sprintf("%s=%s %s: %s", c.Type, c.Status, c.Reason, c.Message))
 	}
 	if diff := cmp.Diff(conditions, got[:min(len(got), len(conditions))]); r.writes != writes || diff != "" && len(conditions) > 0 {
@@ -101,7 +101,7 @@ const clusterPolicy = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata
 
 func TestClusterPolicyStatus(t *testing.T) {
 	withRig(t, clusterPolicy, func(t *testing.T, r *rig) {
-		r.object.Status = document{Ready: new(true), Conditions: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}
+		r.object.Status = document{Ready: new(true), Conditions: policystatus.Conditions{Flat: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}}
 		r.expect(1, "Theirs=True R: m", "Ready=True Succeeded: Ready")
 		status := r.object.Status
 		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || len(status.Autogen.Rules) != 2 || status.Autogen.Rules[1].Name != "autogen-cronjob-r" {
@@ -124,7 +124,7 @@ func TestReadyMeansThatTheWebhookIsInPlace(t *testing.T) {
 			"Intercepted=False UnknownKind: The API server does not serve v1/widgets.")
 		r.outcome.Err = errors.New("cannot write another policy's rule")
 		r.expect(2)
-		if !r.object.Status.ConditionStatus.Ready {
+		if !*r.object.Status.Nested.Ready {
 			t.Error("the policy is not ready")
 		}
 		r.outcome.Err = webhookconfig.ErrNoWebhooks
@@ -138,7 +138,7 @@ func TestInvalidPolicyIsNotReady(t *testing.T) {
 		r.expect(0)
 		r.object.Metadata.Generation = 1
 		r.expect(1, `WebhookConfigured=False Failed: The policy is invalid: spec.failurePolicy: Unsupported value: "Maybe": supported values: "Fail", "Ignore"`)
-		if r.object.Status.ConditionStatus.Ready {
+		if *r.object.Status.Nested.Ready {
 			t.Error("the policy is ready")
 		}
 	})
@@ -166,10 +166,10 @@ func TestWithoutRegistrationAPolicyIsReadyButNotIntercepted(t *testing.T) {
 			r.outcome.Snapshot.Layout = nil
 			r.expect(1, ready)
 			status := r.object.Status
-			if got := meta.FindStatusCondition(status.conditions(), typeIntercepted); got == nil || got.Status != "False" || got.Reason != "NotRegistered" {
+			if got := meta.FindStatusCondition(status.List(policy.Traits{NestedStatus: status.Nested != nil}), typeIntercepted); got == nil || got.Status != "False" || got.Reason != "NotRegistered" {
 				t.Errorf("got %+v", got)
 			}
-			if status.ConditionStatus != nil && !status.ConditionStatus.Ready {
+			if status.Nested != nil && !*status.Nested.Ready {
 				t.Error("the policy is not ready")
 			}
 		})
@@ -181,7 +181,7 @@ func TestSizesAreWrittenSeldomAndHealthAtOnce(t *testing.T) {
 		expect := func(writes int, status string) {
 			t.Helper()
 			r.expect(writes)
-			if got := r.object.Status.Conditions[2]; got.Type != typeCached || string(got.Status) != status || got.Message != r.cached[0].String() {
+			if got := r.object.Status.Flat[2]; got.Type != typeCached || string(got.Status) != status || got.Message != r.cached[0].String() {
 				t.Errorf("got %+v", got)
 			}
 		}

@@ -22,7 +22,7 @@ func (h *Handler) checkTTL(ctx context.Context, c call) answer {
 // checkAuthor judges a compiled policy that a service would carry out with its own rights.
 func (h *Handler) checkAuthor(ctx context.Context, c call, info *policy.Info) (warnings []string, refusal error) {
 	if h.config.Cleanup != nil && info.Deletion != nil {
-		return h.config.Cleanup.Policy(ctx, c.request, info, c.snapshot.APIs.All())
+		return h.config.Cleanup.Policy(ctx, c.request, info, c.snapshot.APIs)
 	}
 	needs := authorcheck.NeedsForEffects(info, c.request.User.Username, c.snapshot.APIs)
 	if h.config.Forwarder == nil && slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool { return len(rule.Forwarded()) > 0 }) {

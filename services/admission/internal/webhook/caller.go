@@ -31,23 +31,9 @@ func (h *Handler) forAnonymous(current *snapshot.Snapshot, route *route) (*snaps
 		return nil, &refusal{http.StatusForbidden, "access", "only the API server may call this route, at the path that is registered"}
 	}
 	restricted := *current
-	restricted.Env = policy.Env{
-		Objects: noLookups{}, API: noLookups{}, Roles: noLookups{},
-		Permit: func(context.Context, string, string) error { return errAnonymous },
-		Kinds:  current.Env.Kinds, Schemas: current.Env.Schemas,
-		DefaultRegistry: current.Env.DefaultRegistry, KeepImageNames: current.Env.KeepImageNames,
-	}
+	restricted.Env = current.Env.Intercept(func(context.Context, policy.Lookup, policy.Next) (policy.Answer, error) {
+		return policy.Answer{}, errAnonymous
+	})
+	restricted.Env.Permit = func(context.Context, string, string) error { return errAnonymous }
 	return &restricted, nil
-}
-
-type noLookups struct{}
-
-func (noLookups) Read(context.Context, policy.Query) (map[string]any, error) {
-	return nil, errAnonymous
-}
-
-func (noLookups) Call(context.Context, string, string, any) (any, error) { return nil, errAnonymous }
-
-func (noLookups) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
-	return policy.BoundRoles{}, errAnonymous
 }

@@ -35,8 +35,8 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 	if err != nil {
 		return deny(metav1.StatusReasonInternalError, err.Error())
 	}
-	compiled, err := engine.Compile(document)
-	if err != nil && softensBroken(request, version{document, err}) {
+	compiled, err := c.snapshot.Compiler.Compile(document)
+	if err != nil && c.softensBroken(version{c.snapshot.Compiler, document, err}) {
 		verdict := allow()
 		verdict.warn(fmt.Sprintf("the policy is still invalid, and none of its rules run: %.500s", err))
 		return verdict
@@ -53,7 +53,7 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 	if info.Kind.Kind == "PolicyException" && !h.config.Exceptions.Has(info.Namespace) {
 		verdict.warn(fmt.Sprintf("this PolicyException has no effect: namespace %q is not in admission's --exception-namespaces", info.Namespace))
 	}
-	if needsNoNewRights(request) {
+	if c.needsNoNewRights() {
 		return verdict
 	}
 	warnings, err := h.checkAuthor(ctx, c, info)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -46,16 +45,16 @@ func (h *Handler) specAuthor(ctx context.Context, c call) error {
 		return err
 	}
 	// One that does not compile may come to, after an upgrade or a change of its labels.
-	compiled, err := engine.Compile(document)
+	compiled, err := c.snapshot.Compiler.Compile(document)
 	if err != nil {
 		return fmt.Errorf("its author's rights cannot be checked, because it is invalid: %w", err)
 	}
-	if needsNoNewRights(c.request) {
+	if c.needsNoNewRights() {
 		return nil
 	}
 	info := compiled.Info()
 	if info.Deletion != nil {
-		return authorcheck.MayDelete(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs.All())
+		return authorcheck.MayDelete(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs)
 	}
 	return authorcheck.Require(ctx, h.config.Cluster, authorcheck.Author(c.request), authorcheck.NeedsForEffects(info, c.request.User.Username, c.snapshot.APIs)...)
 }

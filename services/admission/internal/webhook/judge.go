@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // prepare completes the request, and reports whether policies apply to it.
@@ -16,35 +17,33 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	if !c.prepare(ctx) {
 		return allow()
 	}
-	results := c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, c.request, &c.snapshot.Env)
-	decision := engine.Decide(c.request, results)
-	h.reporter.report(c, results, decision.Allowed)
-	if decision.Allowed && !c.anonymous {
-		return h.forward(ctx, c, answerOf(decision))
+	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) []policy.Result {
+		return c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
+	}})
+	h.reporter.report(c, verdict.Validations, verdict.Allowed)
+	if verdict.Allowed && !c.anonymous {
+		return h.forward(ctx, c, answerOf(verdict.Decision))
 	}
-	return answerOf(decision)
+	return answerOf(verdict.Decision)
 }
 
 func (h *Handler) mutate(ctx context.Context, c call) answer {
-	request := c.request
-	if !request.IsMutable() || !c.prepare(ctx) {
+	if !c.request.IsMutable() || !c.prepare(ctx) {
 		return allow()
 	}
-	object, results := c.snapshot.All().MutateParts(ctx, request, &c.snapshot.Env, webhookplan.PartsAt(c.path))
-	decision := engine.Decide(request, results)
-	h.reporter.report(c, results, decision.Allowed)
-	verdict := answerOf(decision)
-	if !verdict.Allowed {
-		return verdict
-	}
-	patch, err := engine.Patch(request.Object, request.KeepFixedFields(object))
+	verdict := engine.Admit(c.request, engine.Phases{Mutate: func(request *policy.Request) (map[string]any, []policy.Result) {
+		return c.snapshot.All().MutateParts(ctx, request, &c.snapshot.Env, webhookplan.PartsAt(c.path))
+	}})
+	h.reporter.report(c, verdict.Mutations, verdict.Allowed)
+	reply := answerOf(verdict.Decision)
+	patch, err := engine.Patch(c.request.Object, verdict.Object)
 	if err != nil {
 		return deny(metav1.StatusReasonInternalError, "cannot encode the patch: "+err.Error())
 	}
 	if patch != nil {
-		verdict.Patch, verdict.PatchType = patch, "JSONPatch"
+		reply.Patch, reply.PatchType = patch, "JSONPatch"
 	}
-	return verdict
+	return reply
 }
 
 func metadataOf(object map[string]any) map[string]any {

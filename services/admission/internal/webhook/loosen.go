@@ -26,32 +26,33 @@ func isEdit(request *policy.Request) bool {
 
 // version is a stored or proposed policy.
 type version struct {
+	compiler *engine.Compiler
 	document []byte
 	// problem is nil if it compiles.
 	problem error
 }
 
-func oldVersion(request *policy.Request) version {
-	document, err := json.Marshal(request.OldObject)
+func (c call) oldVersion() version {
+	document, err := json.Marshal(c.request.OldObject)
 	if err == nil {
-		_, err = engine.Compile(document)
+		_, err = c.snapshot.Compiler.Compile(document)
 	}
-	return version{document, err}
+	return version{c.snapshot.Compiler, document, err}
 }
 
 // needsNoNewRights reports whether a policy that compiles only gives up some of what it could already do.
 // One that did not compile could do nothing, so removing its broken rule starts the others, and needs the rights.
-func needsNoNewRights(request *policy.Request) bool {
-	return isEdit(request) && engine.OnlyLoosens(request.OldObject, request.Object) && oldVersion(request).problem == nil
+func (c call) needsNoNewRights() bool {
+	return isEdit(c.request) && engine.OnlyLoosens(c.request.OldObject, c.request.Object) && c.oldVersion().problem == nil
 }
 
 // softensBroken reports whether an edit of a policy that stays broken is a step out of the trouble. Such a policy runs
 // no rule, so its author needs no rights yet.
-func softensBroken(request *policy.Request, next version) bool {
-	if !isEdit(request) {
+func (c call) softensBroken(next version) bool {
+	if !isEdit(c.request) {
 		return false
 	}
-	old := oldVersion(request)
+	old := c.oldVersion()
 	if old.problem == nil {
 		return false
 	}
@@ -61,12 +62,12 @@ func softensBroken(request *policy.Request, next version) bool {
 	}
 	known := old.faultsInExclusions()
 	addsFault := slices.ContainsFunc(next.faultsInExclusions(), func(fault string) bool { return !slices.Contains(known, fault) })
-	return after <= before && !addsFault && engine.OnlyLoosens(request.OldObject, request.Object)
+	return after <= before && !addsFault && engine.OnlyLoosens(c.request.OldObject, c.request.Object)
 }
 
 // refusingRules counts the rules of a broken policy that can refuse requests.
 func (v version) refusingRules() int {
-	standIn := engine.StandIn(v.document, v.problem)
+	standIn := v.compiler.StandIn(v.document, v.problem)
 	if standIn == nil {
 		return 0
 	}

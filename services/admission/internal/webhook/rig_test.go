@@ -11,8 +11,10 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -26,7 +28,7 @@ type rig struct {
 
 func newRig(t testing.TB, policies ...string) *rig {
 	r := &rig{t: t}
-	r.current = snapshot.New(snapshot.Input{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: discoverytest.Index()}, nil)
+	r.current = snapshot.New(snapshot.Input{State: catalog.State{Entries: catalogtest.Entries(t, policies...), Settings: &settings.Settings{}, APIs: discoverytest.Index(), Compiler: engine.Builtin()}}, nil)
 	r.Handler = NewHandler(Config{
 		Snapshot: func() *snapshot.Snapshot { return r.current }, Exceptions: settings.Namespaces{"trusted"}, Events: r,
 		Authorizer: &authorize.Authorizer{Namespace: "plimsoll", ExemptGroups: []string{"break-glass"}}, Log: slog.New(slog.DiscardHandler),

@@ -18,7 +18,7 @@ import (
 )
 
 // policyCheck covers every namespace. Its condition lets finalizers go, and a policy be left to another engine, while admission is down.
-func policyCheck(withCleanup bool) webhookplan.Webhook {
+func policyCheck(compiler *engine.Compiler, withCleanup bool) webhookplan.Webhook {
 	hook := webhookplan.Webhook{
 		Name: checkWebhook, Path: webhookplan.CheckPath, Timeout: webhookplan.DefaultTimeout,
 		Conditions: []registration.MatchCondition{{
@@ -26,8 +26,8 @@ func policyCheck(withCleanup bool) webhookplan.Webhook {
 			Expression: changesMeaning(),
 		}, {Name: webhookplan.ConditionPrefix + "impersonates", Expression: authorcheck.ImpersonatesCondition}},
 	}
-	cleanup := slices.DeleteFunc(engine.Kinds(), func(kind engine.Kind) bool { return !withCleanup || kind.Role != engine.RoleCleanup })
-	for _, kind := range slices.Concat(catalog.Kinds(), cleanup) {
+	cleanup := slices.DeleteFunc(compiler.Kinds(), func(kind engine.Kind) bool { return !withCleanup || kind.Role != engine.RoleCleanup })
+	for _, kind := range slices.Concat(catalog.Kinds(compiler), cleanup) {
 		if last := len(hook.Rules) - 1; last >= 0 && hook.Rules[last].APIGroups[0] == kind.Group {
 			hook.Rules[last].Resources = append(hook.Rules[last].Resources, kind.Resource)
 			continue

@@ -13,9 +13,9 @@ import (
 )
 
 // keepCRDs sees the deletion of a CRD whose objects users have written, unless it is annotated to allow that.
-func keepCRDs() webhookplan.Webhook {
+func keepCRDs(kinds []engine.Kind) webhookplan.Webhook {
 	names := []string{strconv.Quote(razee.Plural + "." + razee.Group)}
-	for _, kind := range engine.Kinds() {
+	for _, kind := range kinds {
 		if kind.Role != engine.RoleNative {
 			names = append(names, strconv.Quote(kind.Resource+"."+kind.Group))
 		}

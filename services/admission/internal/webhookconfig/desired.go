@@ -92,7 +92,7 @@ func (w wish) configuration(p phase) *configuration {
 	hooks := w.snapshot.Layout.Mutating
 	if p == validating {
 		hooks = w.snapshot.Layout.Validating
-		c.Webhooks = append(c.Webhooks, w.webhook(p, policyCheck(w.protected != nil)))
+		c.Webhooks = append(c.Webhooks, w.webhook(p, policyCheck(w.snapshot.Compiler, w.protected != nil)))
 	}
 	if namespaces := w.snapshot.Rego.Namespaces(); p == validating && len(namespaces) > 0 {
 		c.Webhooks = append(c.Webhooks, w.webhook(p, regoCheck(namespaces)))

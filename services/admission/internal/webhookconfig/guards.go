@@ -24,9 +24,10 @@ func (w wish) guardConfiguration(p phase, guards *Guards) *configuration {
 	w.failOpen = false
 	c := w.configuration(p)
 	c.Name, c.Webhooks = guardsName, nil
-	hooks := holdWebhooks(p, guards.Protected)
+	kinds := w.snapshot.Compiler.Kinds()
+	hooks := holdWebhooks(p, kinds, guards.Protected)
 	if p == validating {
-		hooks = append(hooks, keepCRDs())
+		hooks = append(hooks, keepCRDs(kinds))
 	}
 	for _, hook := range hooks {
 		c.Webhooks = append(c.Webhooks, w.webhook(p, hook))

@@ -2,7 +2,6 @@ package webhookconfig
 
 import (
 	"fmt"
-	"strings"
 
 	registration "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,7 +35,7 @@ const (
 // holdWebhooks see the writes that need a check on their author, unless the API server can tell that the author
 // has the rights. The mutating ones hold the object if the check fails. The validating ones repeat the check on an
 // object that is not held, because a later mutating webhook may have changed it.
-func holdWebhooks(p phase, protected []string) []webhookplan.Webhook {
+func holdWebhooks(p phase, kinds []engine.Kind, protected []string) []webhookplan.Webhook {
 	prefix, ttlPath, specPath, unheld := "hold-", webhookplan.HoldTTLPath, webhookplan.HoldSpecPath, ""
 	if p == validating {
 		prefix, ttlPath, specPath, unheld = "unheld-", webhookplan.UnheldTTLPath, webhookplan.UnheldSpecPath, "!"+isHeld+" && "
@@ -58,14 +57,14 @@ func holdWebhooks(p phase, protected []string) []webhookplan.Webhook {
 	changesParent := fmt.Sprintf("(oldObject == null || %s || %s) && (%s)", differs("?spec"), releases, authorcheck.ImpersonatesCondition)
 	return []webhookplan.Webhook{
 		labels,
-		hook("policy", specPath, changesPolicy, mayDoAnything, policiesWithEffects()...),
+		hook("policy", specPath, changesPolicy, mayDoAnything, policiesWithEffects(kinds)...),
 		hook("impersonation", specPath, changesParent, authorcheck.MayImpersonateCondition, writesTo(razee.Group, razee.Plural)),
 	}
 }
 
-func policiesWithEffects() (rules []registration.RuleWithOperations) {
-	for _, kind := range engine.Kinds() {
-		if kind.Role == engine.RoleCleanup || kind.Role == engine.RolePolicy && !strings.HasSuffix(kind.Kind, "ValidatingPolicy") {
+func policiesWithEffects(kinds []engine.Kind) (rules []registration.RuleWithOperations) {
+	for _, kind := range kinds {
+		if kind.HasEffects {
 			rules = append(rules, writesTo(kind.Group, kind.Resource))
 		}
 	}

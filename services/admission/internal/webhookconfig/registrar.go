@@ -50,10 +50,10 @@ type Client interface {
 	Delete(ctx context.Context, ref kube.Ref, options metav1.DeleteOptions) error
 }
 
-// Policies is the part of snapshot.Keeper that a Registrar needs.
+// Policies is the part of snapshot.Holder that a Registrar needs.
 type Policies interface {
 	Current() *snapshot.Snapshot
-	Swapped() wakeup.Signal
+	Listen(context.Context) wakeup.Signal
 	Fresh() bool
 }
 
@@ -111,23 +111,24 @@ func (r *Registrar) Edited() { r.edited.Raise() }
 
 // Run works until ctx ends, and tells report the outcome of each pass that was made on fresh policies.
 func (r *Registrar) Run(ctx context.Context, report func(Outcome)) {
+	swapped := r.config.Policies.Listen(ctx)
 	for ctx.Err() == nil {
 		wait, ca := resyncInterval, r.ca()
 		if !r.pass(ctx, report) {
 			wait = retryInterval
 		}
-		r.rest(ctx, wait, ca)
+		r.rest(ctx, swapped, wait, ca)
 	}
 }
 
 // rest also ends when the CA changes, since a rotation waits for the new one to be registered.
-func (r *Registrar) rest(ctx context.Context, wait time.Duration, ca []byte) {
+func (r *Registrar) rest(ctx context.Context, swapped wakeup.Signal, wait time.Duration, ca []byte) {
 	for due := time.After(wait); bytes.Equal(ca, r.ca()); {
 		select {
 		case <-time.After(caInterval):
 			continue
 		case <-ctx.Done():
-		case <-r.config.Policies.Swapped():
+		case <-swapped:
 		case <-r.edited:
 		case <-due:
 		}

@@ -21,8 +21,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/discoverytest"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
@@ -60,8 +62,7 @@ func (r *rig) restart() {
 
 func (r *rig) load(resource string, data map[string]string, exempt ...string) {
 	s := settings.Parse(data)
-	r.snapshot = snapshot.New(snapshot.Input{
-		Entries: catalogtest.Entries(r.t, catalogtest.Validating("p", resource, "true")), Settings: s, APIs: discoverytest.Index(),
+	r.snapshot = snapshot.New(snapshot.Input{State: catalog.State{Entries: catalogtest.Entries(r.t, catalogtest.Validating("p", resource, "true")), Settings: s, APIs: discoverytest.Index(), Compiler: engine.Builtin()},
 		Exemptions: &webhookplan.Exemptions{Namespaces: append(exempt, "kube-system")},
 	}, nil)
 }
@@ -99,9 +100,9 @@ func (r *rig) expectTerms(want string) {
 	}
 }
 
-func (r *rig) Current() *snapshot.Snapshot { return r.snapshot }
-func (r *rig) Swapped() wakeup.Signal      { return nil }
-func (r *rig) Fresh() bool                 { return !r.stale }
+func (r *rig) Current() *snapshot.Snapshot          { return r.snapshot }
+func (r *rig) Listen(context.Context) wakeup.Signal { return nil }
+func (r *rig) Fresh() bool                          { return !r.stale }
 
 func recode(from, into any) error {
 	encoded, err := json.Marshal(from)
@@ -227,7 +228,7 @@ func TestANewCAEndsTheRest(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		began := time.Now()
 		r.registrar.config.CA = func() []byte { return []byte(strconv.FormatBool(time.Since(began) >= time.Second)) }
-		if r.registrar.rest(t.Context(), resyncInterval, r.registrar.ca()); time.Since(began) != time.Second {
+		if r.registrar.rest(t.Context(), nil, resyncInterval, r.registrar.ca()); time.Since(began) != time.Second {
 			t.Errorf("it rested for %s", time.Since(began))
 		}
 	})

@@ -9,7 +9,6 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 )
 
@@ -19,6 +18,8 @@ const ConditionPrefix = "plimsoll.io/"
 // Exemptions are the requests that no webhook intercepts, so that a cluster can recover while
 // admission is down or a policy is wrong. The API server applies them, not admission.
 type Exemptions struct {
+	// Kinds are those that admission runs. Wildcards spare the policies among them.
+	Kinds      []engine.Kind
 	Namespaces []string
 	// System exempts kubelets, the API server itself, and what a node needs to join.
 	System bool
@@ -67,7 +68,7 @@ func (e Exemptions) spared() []schema.GroupResource {
 		{Group: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"},
 		{Group: "authorization.k8s.io", Resource: "selfsubjectrulesreviews"},
 	}...)
-	for _, kind := range catalog.Kinds() {
+	for _, kind := range e.Kinds {
 		if kind.Role == engine.RolePolicy || kind.Role == engine.RoleAuthorization {
 			resources = append(resources, schema.GroupResource{Group: kind.Group, Resource: kind.Resource})
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 type request struct {
@@ -73,8 +74,8 @@ func (q request) wants(t *testing.T, info *policy.Info, phase policy.RuleType) b
 	return slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool {
 		target := rule.Targets[0]
 		return rule.Type == phase && slices.Contains(target.Operations, q.operation) &&
-			engine.MatchWildcard(target.Kind, q.resource.Kind) && engine.MatchWildcard(target.Version, q.resource.Version) &&
-			engine.MatchWildcard(target.Subresource, q.subresource) &&
+			wildcard.Match(target.Kind, q.resource.Kind) && wildcard.Match(target.Version, q.resource.Version) &&
+			wildcard.Match(target.Subresource, q.subresource) &&
 			(target.Scope == policy.AnyScope || q.resource.Namespaced == (target.Scope == policy.Namespaced)) &&
 			(q.namespace == "" || !slices.Contains(target.ExceptNamespaces, q.namespace) && (target.Namespaces == nil || slices.Contains(target.Namespaces, q.namespace))) &&
 			selects(t, target.ObjectSelector, q.labels)

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 const (
@@ -120,7 +120,7 @@ func (r *resolver) add(n *need, target policy.Target, phase policy.RuleType) []r
 		target.Scope = policy.Namespaced
 	}
 	// A whole group other than the core one is as deliberate as a name.
-	byName := !discovery.HasWildcard(target.Kind+target.Resource) || target.Group != "" && !discovery.HasWildcard(target.Group)
+	byName := !wildcard.Has(target.Kind+target.Resource) || target.Group != "" && !wildcard.Has(target.Group)
 	rules := slices.DeleteFunc(r.resolve(info, &target), func(next rule) bool { return r.spare(n, next, byName) })
 	for _, next := range rules {
 		n.rules[next] |= wanted
@@ -194,7 +194,7 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 		r.note(info, func(g *Gaps) *[]string { return &g.Unserved }, describeTarget(target))
 		rules = r.foresee(literal, target.Kind)
 	}
-	if len(matching) == 0 || discovery.HasWildcard(target.Kind+target.Resource) {
+	if len(matching) == 0 || wildcard.Has(target.Kind+target.Resource) {
 		for _, unknown := range r.apis.Unknown(target) {
 			rules = append(rules, rule{unknown.Group, unknown.Version, all, all, literal.scope})
 		}
@@ -239,7 +239,7 @@ func rulesFor(resource *storeclient.APIResource, target *policy.Target) []rule {
 	}
 	var rules []rule
 	for _, subresource := range append([]storeclient.Subresource{{}}, resource.Subresources...) {
-		if engine.MatchWildcard(target.Subresource, subresource.Name) {
+		if wildcard.Match(target.Subresource, subresource.Name) {
 			base.subresource = subresource.Name
 			rules = append(rules, base)
 		}

@@ -9,11 +9,10 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -42,7 +41,7 @@ type background struct {
 	cluster  *kube.Client
 	store    *storeclient.Client
 	sources  *lookup.Sources
-	policies *snapshot.Keeper
+	policies *snapshot.Holder
 	events   *kube.Recorder
 	elector  *leader.Elector
 	inbox    *inbox.Inbox
@@ -57,21 +56,27 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		return err
 	}
 	defer b.store.Close()
+	var stopEvents func()
+	b.events, stopEvents = rt.Events(ctx, b.cluster, 0)
+	defer stopEvents()
 
 	var following sync.WaitGroup
 	defer following.Wait()
 	sources, stopSources := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSources()
-	b.policies = snapshot.NewKeeper(catalog.New(sources, catalog.Config{
-		Store: b.store, Service: "background", Exceptions: o.inForce.Exceptions(rt.Log), Settings: o.inForce.Settings(rt.Namespace),
-		SkipUnsupported: true, Writes: true, Log: rt.Log,
-	}), b.sources)
+	b.policies = catalog.NewHolder[snapshot.Snapshot](catalog.New(sources, catalog.Config{
+		Store: b.store, Service: "background", Compiler: engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()),
+		Exceptions: o.inForce.Exceptions(rt.Log), Settings: o.inForce.Settings(rt.Namespace), SkipUnsupported: true, Writes: true, Log: rt.Log,
+	}))
 	if err := b.listen(sources, &following); err != nil {
 		return err
 	}
 	all := b.controllers()
-	following.Go(func() { b.policies.Run(sources, all.use) })
-	following.Go(func() { b.events.Run(sources) })
+	following.Go(func() {
+		b.policies.Run(sources, func(state catalog.State, _ *snapshot.Snapshot) *snapshot.Snapshot {
+			return snapshot.New(state, b.sources, all.use)
+		})
+	})
 	following.Go(func() {
 		if err := b.sources.Run(sources); err != nil && sources.Err() == nil {
 			rt.Log.Error("cluster data is no longer cached", "error", err)
@@ -79,7 +84,6 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	})
 	rt.ReadyWhen(service.Check{Name: "policies", Func: b.policies.Ready})
 
-	// A replica that has no policies could only keep the Lease from one that has.
 	select {
 	case <-b.policies.Loaded():
 		return b.elector.Run(ctx, all.lead)
@@ -89,22 +93,12 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 }
 
 func (b *background) connect() error {
-	identity, err := b.rt.Identity()
-	if err != nil {
-		return err
-	}
+	var err error
 	if b.cluster, err = b.rt.Cluster(); err != nil {
 		return err
 	}
-	b.events = kube.NewRecorder(b.cluster, kube.RecorderOptions{Component: component, Log: b.rt.Log, Metrics: b.rt.Metrics})
-	b.elector = leader.New(b.cluster, leader.Options{Namespace: b.rt.Namespace, Name: component, Identity: b.rt.Instance(), Log: b.rt.Log})
-	b.rt.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "plimsoll_background_leader", Help: "1 on the replica that acts."}, func() float64 {
-		if b.elector.Leading() {
-			return 1
-		}
-		return 0
-	}))
-	b.store, err = storeclient.New(storeclient.Config{Addresses: b.storeAddrs, TLS: identity.ClientConfig("store"), Logger: b.rt.Log})
+	b.elector = b.rt.Elector(b.cluster, leader.Options{})
+	b.store, err = b.rt.Store(b.storeAddrs)
 	if err != nil {
 		return err
 	}

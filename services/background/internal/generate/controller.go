@@ -44,7 +44,7 @@ var errPaused = errors.New("the policy has changed or is not fresh, or this repl
 type Config struct {
 	Cluster  *kube.Client
 	Store    *storeclient.Client
-	Policies *snapshot.Keeper
+	Policies *snapshot.Holder
 	Inbox    *inbox.Inbox
 	Events   *kube.Recorder
 	Leading  func() bool

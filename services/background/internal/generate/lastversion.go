@@ -51,7 +51,7 @@ func (s *session) lastVersionDeletes(ctx context.Context, record *ledger.Rule, v
 	// later holds the rules of the versions that came after the rule's last one.
 	var later []policy.Rule
 	for range maxVersions {
-		rules := compiledRules(version)
+		rules := compiledRules(s.snapshot.Compiler, version)
 		at := slices.IndexFunc(rules, func(r policy.Rule) bool { return r.Name == record.Name && r.Effect != nil })
 		switch {
 		case at >= 0:
@@ -85,12 +85,12 @@ func hasSparingSuccessor(rules, later []policy.Rule) bool {
 }
 
 // compiledRules returns none for a version that does not compile, which therefore counts as the one before it.
-func compiledRules(version *unstructured.Unstructured) []policy.Rule {
+func compiledRules(compiler *engine.Compiler, version *unstructured.Unstructured) []policy.Rule {
 	document, err := json.Marshal(version.Object)
 	if err != nil {
 		return nil
 	}
-	compiled, err := engine.Compile(document)
+	compiled, err := compiler.Compile(document)
 	if err != nil {
 		return nil
 	}

@@ -41,7 +41,7 @@ func TestWhenAPatchThatAppendsIsARepeat(t *testing.T) {
 }
 
 func TestWhatAdmissionHasAppendedIsNotAppendedAgain(t *testing.T) {
-	compiled, err := engine.Compile([]byte(`{"apiVersion": "policies.kyverno.io/v1", "kind": "MutatingPolicy", "metadata": {"name": "p"}, "spec": {
+	compiled, err := engine.Builtin().Compile([]byte(`{"apiVersion": "policies.kyverno.io/v1", "kind": "MutatingPolicy", "metadata": {"name": "p"}, "spec": {
   "evaluation": {"mutateExisting": {"enabled": true}},
   "matchConstraints": {"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}]},
   "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": "[JSONPatch{op: 'add', path: '/spec/tolerations/-', value: {'key': 'a'}}]"}}]}}`))

@@ -9,14 +9,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -62,8 +60,7 @@ func (r *rule) covers(namespace string) bool {
 func (r *rule) isCEL() bool { return r.Name == "" }
 
 func policyOf(entry *catalog.Entry) ledger.Object {
-	version := schema.FromAPIVersionAndKind(entry.Object.APIVersion, "").GroupVersion()
-	return ledger.ObjectAt(kube.Ref{Resource: version.WithResource(entry.Kind.Resource), Namespace: entry.Object.Namespace, Name: entry.Object.Name}, entry.Object.UID)
+	return ledger.ObjectAt(entry.Ref(), entry.Object.UID)
 }
 
 func keyOf(kind, namespace, name, rule string) string {

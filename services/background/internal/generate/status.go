@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 const (
@@ -44,9 +45,7 @@ func problemOf(err error) *problem {
 	if apierrors.IsForbidden(err) && strings.Contains(strings.ToLower(p.message), `forbidden: user "`) {
 		p.reason = reasonForbidden
 	}
-	if len(p.message) > maxProblemBytes {
-		p.message = strings.ToValidUTF8(p.message[:maxProblemBytes], "") + "..."
-	}
+	p.message = truncate.Bytes(p.message, maxProblemBytes)
 	return p
 }
 

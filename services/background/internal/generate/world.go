@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -42,15 +42,27 @@ func (a *attempt) newWorld() *world {
 }
 
 func (w *world) env() *policy.Env {
-	env := w.base
-	env.Objects, env.Existing, env.API = w, w, w
-	if env.Roles != nil {
-		env.Roles = w
-	}
-	if env.HTTP != nil {
-		env.HTTP = w
-	}
+	env := w.base.Intercept(w.intercept)
+	env.Existing = w
 	return &env
+}
+
+func (w *world) intercept(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	switch lookup.Source {
+	case policy.FromObjects:
+		return w.read(ctx, lookup, next)
+	case policy.FromRoles:
+		if lookup.User.Username == "" {
+			return policy.Answer{}, nil
+		}
+		// The roles that a user has now may not be those of the request.
+		w.incomplete = true
+	case policy.FromAPI, policy.FromHTTP:
+		answer, err := next(ctx, lookup)
+		w.incomplete = w.incomplete || lookup.Source == policy.FromHTTP && answer.Status/100 != 2
+		return answer, w.note(err)
+	}
+	return next(ctx, lookup)
 }
 
 func (w *world) note(err error) error {
@@ -64,51 +76,30 @@ func namespaces() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 }
 
-func (w *world) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
+func (w *world) read(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	query := &lookup.Query
 	query.Live, query.Fields = true, nil
 	isNamespace := query.Resource == namespaces() && query.Name != ""
 	if !isNamespace {
-		w.lookups = append(w.lookups, query)
+		w.lookups = append(w.lookups, *query)
 	} else if known := w.namespaces[query.Name]; known != nil {
-		return known, nil
+		return policy.Answer{Value: known}, nil
 	}
-	object, err := w.base.Objects.Read(ctx, query)
+	answer, err := next(ctx, lookup)
 	if isNamespace {
 		// Targets come by namespace, so the last one is enough.
-		w.namespaces = map[string]map[string]any{query.Name: object}
+		w.namespaces = map[string]map[string]any{query.Name: jsonvalue.Object(answer.Value)}
 	}
-	return object, w.note(err)
-}
-
-func (w *world) Call(ctx context.Context, method, path string, body any) (any, error) {
-	answer, err := w.base.API.Call(ctx, method, path, body)
 	return answer, w.note(err)
-}
-
-func (w *world) Send(ctx context.Context, call policy.HTTPCall) (policy.HTTPAnswer, error) {
-	answer, err := w.base.HTTP.Send(ctx, call)
-	w.incomplete = w.incomplete || answer.Status/100 != 2
-	return answer, w.note(err)
-}
-
-// RolesOf counts as incomplete, since the roles that a user has now may not be those of the request.
-func (w *world) RolesOf(ctx context.Context, user policy.User) (policy.BoundRoles, error) {
-	if user.Username == "" {
-		return policy.BoundRoles{}, nil
-	}
-	w.incomplete = true
-	return w.base.Roles.RolesOf(ctx, user)
 }
 
 // resourcesOf returns one version of each resource that a target names and that can be listed.
 func resourcesOf(apis *discovery.Index, target *policy.Target) (resources []policy.Resource) {
 	plain := *target
 	plain.Subresource = ""
-	for _, r := range apis.Matching(&plain) {
-		resource := policy.Resource{GroupVersionResource: schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Plural}, Kind: r.Kind, Namespaced: r.Namespaced}
-		if slices.Contains(r.Verbs, "list") && !slices.ContainsFunc(resources, func(other policy.Resource) bool { return other.GroupResource() == resource.GroupResource() }) {
-			resources = append(resources, resource)
-		}
+	for _, r := range apis.Preferred(&plain, "list") {
+		resource := schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Plural}
+		resources = append(resources, policy.Resource{GroupVersionResource: resource, Kind: r.Kind, Namespaced: r.Namespaced})
 	}
 	return resources
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 const (
@@ -72,9 +72,7 @@ func New(subject kube.ObjectRef, results []objectscan.Result) (*Report, error) {
 		return r, nil
 	}
 	for i, one := range results {
-		if len(one.Message) > maxMessageBytes {
-			one.Message = strings.ToValidUTF8(one.Message[:maxMessageBytes], "") + "..."
-		}
+		one.Message = truncate.Bytes(one.Message, maxMessageBytes)
 		r.content.Results[i].Result = one
 		r.content.Summary.Add(one.Result)
 	}

@@ -38,7 +38,7 @@ type Cluster interface {
 	Delete(ctx context.Context, ref kube.Ref, options metav1.DeleteOptions) error
 }
 
-// Policies is the part of snapshot.Keeper that a scan needs.
+// Policies is the part of snapshot.Holder that a scan needs.
 type Policies interface {
 	Current() *snapshot.Snapshot
 	Fresh() bool

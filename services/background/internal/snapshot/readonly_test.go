@@ -3,6 +3,8 @@ package snapshot
 import (
 	"context"
 	"testing"
+
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 type answering struct{}
@@ -20,7 +22,7 @@ func TestALookupCannotCreateAnObject(t *testing.T) {
 		{"POST", "/apis/rbac.authorization.k8s.io/v1/namespaces/shop/rolebindings", false},
 		{"POST", "/api/v1/namespaces/shop/configmaps?a=/apis/authorization.k8s.io/v1/subjectaccessreviews", false},
 	} {
-		if answer, err := (readOnly{answering{}}).Call(t.Context(), test.method, test.path, nil); (answer != nil) != test.sent || (err == nil) != test.sent {
+		if answer, err := (policy.Env{API: answering{}}).Intercept(readOnly).API.Call(t.Context(), test.method, test.path, nil); (answer != nil) != test.sent || (err == nil) != test.sent {
 			t.Errorf("%s %s: got %v, %v", test.method, test.path, answer, err)
 		}
 	}

@@ -9,14 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/expiry"
+	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/scheduler"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -47,7 +47,7 @@ type cleanup struct {
 	rt      *service.Runtime
 	cluster *kube.Client
 	store   *storeclient.Client
-	catalog *catalog.Catalog
+	catalog *policies.Catalog
 	events  *kube.Recorder
 	elector *leader.Elector
 }
@@ -56,51 +56,29 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	c := &cleanup{options: o, rt: rt}
-	if err := c.connect(); err != nil {
+	cluster, err := rt.Cluster()
+	if err != nil {
 		return err
 	}
-	defer c.store.Close()
-	c.catalog = catalog.New(ctx, c.store, &o.scope)
+	store, err := rt.Store(o.storeAddrs)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	events, stopEvents := rt.Events(ctx, cluster, o.queuedEvents)
+	defer stopEvents()
+	c := &cleanup{options: o, rt: rt, cluster: cluster, store: store, events: events}
+	c.elector = rt.Elector(cluster, leader.Options{RetryPeriod: o.retryPeriod, RenewDeadline: 5 * o.retryPeriod, LeaseDuration: 15 * o.retryPeriod / 2})
+	c.catalog = policies.New(ctx, c.store, engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()), o.scope.ExceptionNamespaces)
 	lead, err := c.leaderWork()
 	if err != nil {
 		return err
 	}
-	var recording sync.WaitGroup
-	defer recording.Wait()
-	events, stopEvents := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopEvents()
-	recording.Go(func() { c.events.Run(events) })
-
 	rt.ReadyWhen(service.Check{Name: "policies", Func: c.catalog.Ready})
-	// A replica that has no policies could only keep the Lease from one that has.
 	for c.catalog.Ready() != nil && ctx.Err() == nil {
 		time.Sleep(readyPoll)
 	}
 	return c.elector.Run(ctx, lead)
-}
-
-func (c *cleanup) connect() error {
-	identity, err := c.rt.Identity()
-	if err != nil {
-		return err
-	}
-	if c.cluster, err = c.rt.Cluster(); err != nil {
-		return err
-	}
-	c.events = kube.NewRecorder(c.cluster, kube.RecorderOptions{Component: component, Log: c.rt.Log, Metrics: c.rt.Metrics, QueueLength: c.queuedEvents})
-	c.elector = leader.New(c.cluster, leader.Options{
-		Namespace: c.rt.Namespace, Name: component, Log: c.rt.Log, Identity: c.rt.Instance(),
-		RetryPeriod: c.retryPeriod, RenewDeadline: 5 * c.retryPeriod, LeaseDuration: 15 * c.retryPeriod / 2,
-	})
-	c.rt.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "plimsoll_cleanup_leader", Help: "1 on the replica that deletes."}, func() float64 {
-		if c.elector.Leading() {
-			return 1
-		}
-		return 0
-	}))
-	c.store, err = storeclient.New(storeclient.Config{Addresses: c.storeAddrs, TLS: identity.ClientConfig("store"), Logger: c.rt.Log})
-	return err
 }
 
 // leaderWork returns what is done in each term.
@@ -112,7 +90,7 @@ func (c *cleanup) leaderWork() (func(context.Context) error, error) {
 	env.DryRun = c.rt.Shadow
 	protection := c.scope.Protection(c.rt.Namespace)
 	guarded := &deleter.Deleter{Client: c.cluster, Limiter: rate.NewLimiter(rate.Limit(c.deletesPerSecond), c.deleteBurst), Leading: c.elector.Leading}
-	policies := scheduler.Config{
+	scheduled := scheduler.Config{
 		Catalog: c.catalog, Cluster: c.cluster, Deleter: guarded, Env: env, Protection: protection,
 		Settings: func(ctx context.Context) (cleanupplan.Settings, error) {
 			return c.scope.ReadSettings(ctx, c.cluster, c.rt.Namespace)
@@ -129,7 +107,7 @@ func (c *cleanup) leaderWork() (func(context.Context) error, error) {
 	return func(term context.Context) error {
 		var running sync.WaitGroup
 		running.Go(func() { expiry.Run(term, labels) })
-		scheduler.Run(term, policies)
+		scheduler.Run(term, scheduled)
 		running.Wait()
 		return nil
 	}, nil

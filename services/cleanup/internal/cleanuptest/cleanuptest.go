@@ -21,9 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 // Cluster holds objects by resource/namespace/name.
@@ -44,8 +45,8 @@ func New(t *testing.T) *Cluster {
 }
 
 // Discovery serves Pods.
-func Discovery() cleanupplan.Discovery {
-	return cleanupplan.Discovery{{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true, Verbs: []string{"list", "watch", "delete"}}}
+func Discovery() *discovery.Index {
+	return discovery.NewIndex(storeclient.Discovery{Resources: []storeclient.APIResource{{Version: "v1", Kind: "Pod", Plural: "pods", Namespaced: true, Verbs: []string{"list", "watch", "delete"}}}})
 }
 
 // Before has a hook see each request, such as "delete pods/shop/web", and fail it if it likes.

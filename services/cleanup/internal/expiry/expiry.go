@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -34,9 +35,9 @@ type Cluster interface {
 	May(ctx context.Context, user *authorizationv1.SubjectAccessReviewSpec, verb string, ref kube.Ref) (bool, error)
 }
 
-// Discovery is the part of catalog.Catalog that expiry reads.
+// Discovery is the part of policies.Catalog that expiry reads.
 type Discovery interface {
-	Discovery() cleanupplan.Discovery
+	Discovery() *discovery.Index
 	Discovered() <-chan struct{}
 }
 
@@ -109,7 +110,7 @@ func Run(ctx context.Context, config Config) {
 // follow watches the resources that we may delete, and says when to check again.
 func (c *controller) follow(ctx context.Context) time.Duration {
 	wanted := map[schema.GroupVersionResource]bool{}
-	for _, listing := range c.Discovery.Discovery().Deletable() {
+	for _, listing := range cleanupplan.Deletable(c.Discovery.Discovery()) {
 		allowed, err := c.Cluster.May(ctx, nil, "delete", listing.Ref)
 		if err != nil {
 			if ctx.Err() == nil {

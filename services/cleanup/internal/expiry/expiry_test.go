@@ -19,6 +19,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/cleanuptest"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
@@ -31,8 +32,8 @@ type store struct {
 	stale   bool
 }
 
-func (s *store) Discovery() cleanupplan.Discovery { return cleanuptest.Discovery() }
-func (s *store) Discovered() <-chan struct{}      { return nil }
+func (s *store) Discovery() *discovery.Index { return cleanuptest.Discovery() }
+func (s *store) Discovered() <-chan struct{} { return nil }
 
 func (s *store) Get(key storeclient.Key) (value Entry, found, fresh bool) {
 	s.mu.Lock()

@@ -18,16 +18,16 @@ type job struct {
 }
 
 func (w *worker) prepare(ctx context.Context) (j *job, err error) {
-	discovery := w.Catalog.Discovery()
-	if discovery == nil {
-		return nil, errors.New("the store has not sent API discovery yet")
+	apis := w.Catalog.Discovery()
+	if apis == nil {
+		return nil, errors.New("the store has not sent API apis yet")
 	}
-	j = &job{worker: w, plan: discovery.Plan(w.policy.Compiled.Info()), version: w.Catalog.Version()}
+	j = &job{worker: w, plan: cleanupplan.NewPlan(apis, w.policy.Compiled.Info()), version: w.Catalog.Version()}
 	if err := w.Catalog.Fresh(w.policy); err != nil {
 		return nil, err
 	}
 	j.config = cleanupplan.Config{Policy: w.policy.Compiled, Env: w.Env, Protection: w.Protection}
-	j.config.Env.Kinds = discovery
+	j.config.Env.Kinds = apis
 	if j.config.Exceptions, j.config.Globals, err = w.Catalog.Attachments(w.policy); err != nil {
 		return nil, err
 	}

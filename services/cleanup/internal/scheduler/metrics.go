@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
@@ -43,20 +43,20 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	}
 }
 
-func valuesOf(p *catalog.Policy, more ...string) []string {
+func valuesOf(p *policies.Policy, more ...string) []string {
 	return append([]string{p.Kind.Kind, p.Metadata.Namespace, p.Metadata.Name}, more...)
 }
 
-func (m *Metrics) count(p *catalog.Policy, c *cleanupplan.Candidate, result string) {
+func (m *Metrics) count(p *policies.Policy, c *cleanupplan.Candidate, result string) {
 	m.objects.WithLabelValues(valuesOf(p, c.Ref().Resource.GroupResource().String(), result)...).Inc()
 }
 
-func (m *Metrics) finish(p *catalog.Policy, result string, took time.Duration, span trace.SpanContext) {
+func (m *Metrics) finish(p *policies.Policy, result string, took time.Duration, span trace.SpanContext) {
 	m.runs.WithLabelValues(valuesOf(p, result)...).Inc()
 	tracing.Observe(m.duration, took.Seconds(), span)
 }
 
-func (m *Metrics) schedule(p *catalog.Policy, ready bool, last *metav1.Time, next time.Time) {
+func (m *Metrics) schedule(p *policies.Policy, ready bool, last *metav1.Time, next time.Time) {
 	values, isReady := valuesOf(p), 0.0
 	if ready {
 		isReady = 1
@@ -72,7 +72,7 @@ func (m *Metrics) schedule(p *catalog.Policy, ready bool, last *metav1.Time, nex
 	}
 }
 
-func (m *Metrics) forget(p *catalog.Policy) {
+func (m *Metrics) forget(p *policies.Policy) {
 	own := prometheus.Labels{"policy_kind": p.Kind.Kind, "policy_namespace": p.Metadata.Namespace, "policy_name": p.Metadata.Name}
 	for _, vec := range []*prometheus.MetricVec{m.objects.MetricVec, m.runs.MetricVec, m.ready.MetricVec, m.last.MetricVec, m.next.MetricVec} {
 		vec.DeletePartialMatch(own)

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
@@ -34,7 +35,7 @@ func (w *worker) observe(ctx context.Context, settings cleanupplan.Settings) (co
 		worker: w, began: time.Now(), verb: "clean up", done: "cleaned up",
 		dryRun: w.policy.Compiled.Info().Deletion.DryRun, successEvents: settings.WantsSuccessEvents(),
 	}
-	if w.policy.IsCEL() {
+	if !w.policy.Kind.Traits.NamedRules {
 		o.verb, o.done = "delete", "deleted"
 	}
 	ctx, o.span = w.Tracer.Start(ctx, "cleanup run", trace.WithNewRoot(),
@@ -99,5 +100,5 @@ func (o *observer) finish(tally *run.Tally, err error) metav1.Condition {
 			o.event(true, "Run"+reason, "%s", summary)
 		}
 	}
-	return condition(lastRunType, well, reason, summary)
+	return policystatus.Condition(lastRunType, well, reason, summary)
 }

@@ -19,10 +19,11 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/cleanuptest"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -45,7 +46,7 @@ type rig struct {
 	changed         chan struct{}
 	stop            func()
 	mu              sync.Mutex // guards the fields below
-	policies        []*catalog.Policy
+	policies        []*policies.Policy
 	exceptions      []*cleanupplan.Exception
 	settings        cleanupplan.Settings
 	lookupErr       error
@@ -104,9 +105,11 @@ func (r *rig) hourly(annotations, condition string) {
 }
 
 func (r *rig) stream(document []byte) {
-	kinds := engine.Kinds()
+	kinds := engine.Builtin().Kinds()
 	kind := kinds[slices.IndexFunc(kinds, func(k engine.Kind) bool { return k.Kind == "DeletingPolicy" })]
-	r.locked(func() { r.policies = []*catalog.Policy{catalog.NewPolicy(kind, storeclient.Object{JSON: document})} })
+	r.locked(func() {
+		r.policies = []*policies.Policy{policies.NewPolicy(engine.Builtin(), kind, storeclient.Object{JSON: document})}
+	})
 	r.notify()
 }
 
@@ -130,7 +133,7 @@ func (r *rig) shows(kind, want string) {
 	if err := r.Get(r.t.Context(), r.Policies()[0].Ref(), &stored); err != nil {
 		r.t.Fatal(err)
 	}
-	if c := meta.FindStatusCondition(stored.Status.ConditionStatus.Conditions, kind); c == nil || !strings.HasPrefix(c.Reason+": "+c.Message, want) {
+	if c := meta.FindStatusCondition(stored.Status.List(policy.Traits{NestedStatus: true}), kind); c == nil || !strings.HasPrefix(c.Reason+": "+c.Message, want) {
 		r.t.Errorf("the condition %s is %+v, want %q", kind, c, want)
 	}
 }
@@ -155,23 +158,23 @@ func (r *rig) failing(prefix string, err error) {
 	})
 }
 
-func (r *rig) Changed() <-chan struct{}         { return r.changed }
-func (r *rig) Discovery() cleanupplan.Discovery { return cleanuptest.Discovery() }
-func (r *rig) Version() uint64                  { return r.version.Load() }
+func (r *rig) Changed() <-chan struct{}    { return r.changed }
+func (r *rig) Discovery() *discovery.Index { return cleanuptest.Discovery() }
+func (r *rig) Version() uint64             { return r.version.Load() }
 
-func (r *rig) Policies() (policies []*catalog.Policy) {
+func (r *rig) Policies() (policies []*policies.Policy) {
 	r.locked(func() { policies = r.policies })
 	return policies
 }
 
-func (r *rig) Fresh(*catalog.Policy) error {
+func (r *rig) Fresh(*policies.Policy) error {
 	if r.stale.Load() {
 		return errors.New("stale")
 	}
 	return nil
 }
 
-func (r *rig) Attachments(p *catalog.Policy) (exceptions cleanupplan.Exceptions, _ []*engine.Policy, err error) {
+func (r *rig) Attachments(p *policies.Policy) (exceptions cleanupplan.Exceptions, _ []*engine.Policy, err error) {
 	r.locked(func() { exceptions, err = cleanupplan.ExceptionsFor(p.Compiled.Info(), r.exceptions) })
 	return exceptions, nil, err
 }
@@ -180,7 +183,7 @@ func (r *rig) except(trusted bool, expression string) {
 	document := `{"apiVersion": "policies.kyverno.io/v1", "kind": "PolicyException", "metadata": {"name": "e", "namespace": "shop"},
 		"spec": {"policyRefs": [{"kind": "DeletingPolicy", "name": "p"}], "matchConditions": [{"name": "c", "expression": "` + expression + `"}]}}`
 	r.locked(func() {
-		r.exceptions = []*cleanupplan.Exception{cleanupplan.NewException("e", []byte(document), trusted)}
+		r.exceptions = []*cleanupplan.Exception{cleanupplan.NewException(engine.Builtin(), "e", []byte(document), trusted)}
 	})
 	r.version.Add(1)
 }

@@ -13,9 +13,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
+	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -23,13 +24,13 @@ import (
 
 const concurrentSweeps = 3
 
-// Catalog is the part of catalog.Catalog that the scheduler reads.
+// Catalog is the part of policies.Catalog that the scheduler reads.
 type Catalog interface {
 	Changed() <-chan struct{}
-	Policies() []*catalog.Policy
-	Discovery() cleanupplan.Discovery
-	Fresh(*catalog.Policy) error
-	Attachments(*catalog.Policy) (exceptions cleanupplan.Exceptions, globals []*engine.Policy, err error)
+	Policies() []*policies.Policy
+	Discovery() *discovery.Index
+	Fresh(*policies.Policy) error
+	Attachments(*policies.Policy) (exceptions cleanupplan.Exceptions, globals []*engine.Policy, err error)
 	Version() uint64
 }
 
@@ -57,7 +58,7 @@ type Config struct {
 
 // Run works until ctx ends, and returns when every sweep has stopped.
 func Run(ctx context.Context, config Config) {
-	turns, workers := make(chan struct{}, concurrentSweeps), map[*catalog.Policy]*worker{}
+	turns, workers := make(chan struct{}, concurrentSweeps), map[*policies.Policy]*worker{}
 	var running sync.WaitGroup
 	for ctx.Err() == nil {
 		policies := config.Catalog.Policies()
@@ -83,8 +84,8 @@ func Run(ctx context.Context, config Config) {
 }
 
 // retire ends the workers of versions that are gone, and waits for them, so that a policy never has two.
-func retire(workers map[*catalog.Policy]*worker, current []*catalog.Policy, metrics *Metrics) {
-	versions, names := make(map[*catalog.Policy]bool, len(current)), make(map[string]bool, len(current))
+func retire(workers map[*policies.Policy]*worker, current []*policies.Policy, metrics *Metrics) {
+	versions, names := make(map[*policies.Policy]bool, len(current)), make(map[string]bool, len(current))
 	for _, p := range current {
 		versions[p], names[p.String()] = true, true
 	}

@@ -9,17 +9,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 )
 
 const (
 	readyType     = "Ready"
 	scheduledType = "Scheduled"
 	lastRunType   = "LastRun"
-
-	maxMessageRunes = 2048
 )
 
 type storedPolicy struct {
@@ -27,56 +25,37 @@ type storedPolicy struct {
 	Status   status            `json:"status"`
 }
 
-// status has the fields of both families: the cleanup kinds use Conditions, and the CEL kinds ConditionStatus.
 type status struct {
-	LastExecutionTime *metav1.Time       `json:"lastExecutionTime,omitempty"`
-	Conditions        []metav1.Condition `json:"conditions,omitempty"`
-	ConditionStatus   conditionStatus    `json:"conditionStatus,omitzero"`
-}
+	policystatus.Conditions
 
-type conditionStatus struct {
-	Ready      bool               `json:"ready"`
-	Message    string             `json:"message"`
-	Conditions []metav1.Condition `json:"conditions"`
-}
-
-func condition(kind string, holds bool, reason, message string) metav1.Condition {
-	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: fmt.Sprintf("%.*s", maxMessageRunes, message)}
-	if holds {
-		c.Status = metav1.ConditionTrue
-	}
-	return c
+	LastExecutionTime *metav1.Time `json:"lastExecutionTime,omitempty"`
 }
 
 func notReady(reason string, cause error) metav1.Condition {
-	return condition(readyType, false, reason, cause.Error())
+	return policystatus.Condition(readyType, false, reason, cause.Error())
 }
 
 func readiness(plan cleanupplan.Plan, exceptions cleanupplan.Exceptions) metav1.Condition {
 	if warnings := slices.Concat(plan.Warnings(), exceptions.Warnings()); len(warnings) > 0 {
-		return condition(readyType, len(plan.Listings) > 0, "Warnings", strings.Join(warnings, "; "))
+		return policystatus.Condition(readyType, len(plan.Listings) > 0, "Warnings", strings.Join(warnings, "; "))
 	}
-	return condition(readyType, true, "Succeeded", "Ready")
+	return policystatus.Condition(readyType, true, "Succeeded", "Ready")
 }
 
 func (w *worker) scheduled(due time.Time) metav1.Condition {
 	switch {
 	case w.policy.Problem != nil:
-		return condition(scheduledType, false, w.policy.ProblemReason(), "the policy does not run")
+		return policystatus.Condition(scheduledType, false, w.policy.ProblemReason(), "the policy does not run")
 	case due.IsZero():
-		return condition(scheduledType, false, "Ended", "the schedule has no time left")
+		return policystatus.Condition(scheduledType, false, "Ended", "the schedule has no time left")
 	}
-	return condition(scheduledType, true, "NextRun", due.UTC().Format(time.RFC3339))
+	return policystatus.Condition(scheduledType, true, "NextRun", due.UTC().Format(time.RFC3339))
 }
 
 // report writes the status if it differs from the stored one.
 func (w *worker) report(ctx context.Context, stored *storedPolicy, ready metav1.Condition, due time.Time) error {
 	w.Metrics.schedule(w.policy, ready.Status == metav1.ConditionTrue, w.finished, due)
-	next := status{LastExecutionTime: w.finished}
-	conditions := slices.Clone(stored.Status.Conditions)
-	if w.policy.IsCEL() {
-		conditions = slices.Clone(stored.Status.ConditionStatus.Conditions)
-	}
+	conditions := stored.Status.List(w.policy.Kind.Traits)
 	changed := w.finished != nil && !w.finished.Equal(stored.Status.LastExecutionTime)
 	for _, c := range []*metav1.Condition{&ready, new(w.scheduled(due)), w.result} {
 		if c != nil {
@@ -87,16 +66,8 @@ func (w *worker) report(ctx context.Context, stored *storedPolicy, ready metav1.
 	if !changed {
 		return nil
 	}
-	if w.policy.IsCEL() {
-		next.ConditionStatus = conditionStatus{Ready: ready.Status == metav1.ConditionTrue, Message: ready.Message, Conditions: conditions}
-	} else {
-		next.Conditions = conditions
-	}
-	ref := w.policy.Ref()
-	ref.Subresource = "status"
-	// The version keeps the write from a namesake, and from undoing another leader's.
-	patch := storedPolicy{Metadata: metav1.ObjectMeta{ResourceVersion: stored.Metadata.ResourceVersion}, Status: next}
-	if err := w.Cluster.Patch(ctx, ref, types.MergePatchType, patch, nil); err != nil {
+	next := status{policystatus.NewConditions(w.policy.Kind.Traits, conditions).WithReadiness(ready.Status == metav1.ConditionTrue, ready.Message), w.finished}
+	if _, err := policystatus.Patch(ctx, w.Cluster, w.policy.Ref(), stored.Metadata.ResourceVersion, next); err != nil {
 		return fmt.Errorf("writing the status: %w", err)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/catalog"
+	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 )
@@ -32,7 +32,7 @@ var (
 // worker runs one version of one policy.
 type worker struct {
 	*Config
-	policy *catalog.Policy
+	policy *policies.Policy
 	log    *slog.Logger
 	turns  chan struct{}
 	woken  chan struct{}
@@ -62,7 +62,7 @@ func (w *worker) circumstances() circumstances {
 	return circumstances{w.Catalog.Version(), w.Catalog.Fresh(w.policy) == nil}
 }
 
-func newWorker(config *Config, p *catalog.Policy, turns chan struct{}) *worker {
+func newWorker(config *Config, p *policies.Policy, turns chan struct{}) *worker {
 	return &worker{
 		Config: config, policy: p, log: config.Log.With("policy", p.String()), turns: turns,
 		woken: make(chan struct{}, 1), done: make(chan struct{}), started: time.Now(),

@@ -3,7 +3,6 @@ package app
 
 import (
 	"context"
-	"sync"
 
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/controller"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/keyring"
@@ -14,8 +13,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/service"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
-
-const component = "plimsoll-decryption"
 
 // Spec describes the service.
 func Spec() service.Spec {
@@ -43,12 +40,9 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	}
 	defer store.Close()
 
-	events := kube.NewRecorder(cluster, kube.RecorderOptions{Component: component, Log: rt.Log, Metrics: rt.Metrics})
-	var background sync.WaitGroup
-	defer background.Wait()
-	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopRecording()
-	background.Go(func() { events.Run(recording) })
+	events, stopEvents := rt.Events(ctx, cluster, 0)
+	defer stopEvents()
+	elector := rt.Elector(cluster, leader.Options{})
 
 	keys := keyring.New(keyring.Config{Client: cluster, Signers: signers, MaxMemory: o.maxDerivationBytes, Metrics: rt.Metrics})
 	parents := controller.New(ctx, controller.Config{
@@ -56,21 +50,16 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		Reconciler: &reconcile.Reconciler{Settings: o.settings, Client: cluster, Keys: keys, Record: events.Record, Log: rt.Log},
 	})
 	rt.ReadyWhen(service.Check{Name: "encryptedresources", Func: parents.Ready})
-	// A replica that cannot reach the store could only keep the Lease from one that can.
 	if err := parents.WaitReady(ctx); err != nil {
 		return err
 	}
-	return leader.New(cluster, leader.Options{Namespace: rt.Namespace, Name: component, Identity: rt.Instance(), Log: rt.Log}).Run(ctx, func(term context.Context) error {
+	return elector.Run(ctx, func(term context.Context) error {
 		parents.Lead(term)
 		return nil
 	})
 }
 
 func (o *options) connect(rt *service.Runtime) (*kube.Client, *storeclient.Client, error) {
-	identity, err := rt.Identity()
-	if err != nil {
-		return nil, nil, err
-	}
 	config, err := rt.RESTConfig()
 	if err != nil {
 		return nil, nil, err
@@ -80,6 +69,6 @@ func (o *options) connect(rt *service.Runtime) (*kube.Client, *storeclient.Clien
 	if err != nil {
 		return nil, nil, err
 	}
-	store, err := storeclient.New(storeclient.Config{Addresses: o.storeAddrs, TLS: identity.ClientConfig("store"), Logger: rt.Log})
+	store, err := rt.Store(o.storeAddrs)
 	return cluster, store, err
 }

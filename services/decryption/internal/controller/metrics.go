@@ -13,7 +13,6 @@ import (
 
 type metrics struct {
 	passes  prometheus.Counter
-	leader  prometheus.Gauge
 	parents *prometheus.GaugeVec
 
 	mu      sync.Mutex // guards reasons
@@ -28,7 +27,6 @@ func newMetrics(registry prometheus.Registerer, waiting func() int) *metrics {
 	return &metrics{
 		reasons: map[storeclient.Key]problem.Reason{},
 		passes:  factory.NewCounter(prometheus.CounterOpts{Name: "plimsoll_decryption_passes_total", Help: "Passes over an EncryptedResource."}),
-		leader:  factory.NewGauge(prometheus.GaugeOpts{Name: "plimsoll_decryption_leader", Help: "1 on the replica that decrypts."}),
 		parents: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "plimsoll_decryption_resources", Help: "EncryptedResources, by the reason of their Ready condition.",
 		}, []string{"reason"}),
@@ -37,11 +35,9 @@ func newMetrics(registry prometheus.Registerer, waiting func() int) *metrics {
 
 // lead returns the function that ends the term.
 func (m *metrics) lead() (end func()) {
-	m.leader.Set(1)
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.leader.Set(0)
 		m.parents.Reset()
 		clear(m.reasons)
 	}

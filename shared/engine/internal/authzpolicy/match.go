@@ -10,7 +10,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/plimsoll"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // matched runs an evaluator on the requests that a match selects.

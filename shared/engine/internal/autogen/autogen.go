@@ -7,7 +7,7 @@ package autogen
 import (
 	"maps"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Controller is a kind that holds a Pod template.

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 // maxTypeDepth keeps nested types from piling up through a chain of variables.
@@ -248,7 +249,7 @@ func (c *Compiler) parseAndCheck(source string) (*ast.AST, error) {
 // describe gives the first problem, since the others mostly follow from it.
 func describe(problems []*common.Error) error {
 	first := problems[0]
-	message := truncate(strings.TrimSuffix(first.Message, " (in container '')"))
+	message := truncate.Bytes(strings.TrimSuffix(first.Message, " (in container '')"), maxMessageBytes)
 	if first.Location.Line() < 1 {
 		return errors.New(message)
 	}
@@ -260,7 +261,7 @@ func (c *Compiler) plan(path *field.Path, label string, checked *ast.AST, lookup
 		return c.env.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
 	})
 	if err != nil {
-		c.Refuse(eval.Invalid(path, errors.New(truncate(err.Error()))))
+		c.Refuse(eval.Invalid(path, errors.New(truncate.Bytes(err.Error(), maxMessageBytes))))
 		return nil
 	}
 	return &Expression{Path: path.String(), label: label, program: program}

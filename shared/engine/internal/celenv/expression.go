@@ -3,7 +3,6 @@ package celenv
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
@@ -12,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 // maxMessageBytes is Kubernetes' limit for a computed message. Errors can quote a whole object.
@@ -42,7 +42,7 @@ func (e *Expression) Bool(s *Scope) (bool, error) {
 func (e *Expression) Text(s *Scope) (string, error) {
 	switch value := e.value(s).(type) {
 	case types.String:
-		return truncate(string(value)), nil
+		return truncate.Bytes(string(value), maxMessageBytes), nil
 	case types.Null:
 		return "", nil
 	default:
@@ -85,16 +85,9 @@ func asJSON[T any](e *Expression, s *Scope, want Result) (result T, err error) {
 
 func unwanted(value ref.Val, want Result) error {
 	if err, failed := value.(*types.Err); failed {
-		return errors.New(truncate(err.Error()))
+		return errors.New(truncate.Bytes(err.Error(), maxMessageBytes))
 	}
 	return fmt.Errorf("gave %s, not %s", value.Type().TypeName(), want)
-}
-
-func truncate(message string) string {
-	if len(message) <= maxMessageBytes {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
 }
 
 func (e *Expression) value(s *Scope) (value ref.Val) {

@@ -12,7 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // Variables are the compiled variables of a policy.
@@ -123,7 +123,7 @@ func (s *Scope) Request() map[string]any {
 func (s *Scope) namespaceValue() any {
 	if s.namespace == nil {
 		object, err := s.run.Namespace()
-		if s.namespace = jsonvalue.OrNull(object); err != nil {
+		if s.namespace = jsonops.OrNull(object); err != nil {
 			s.namespace = types.WrapErr(err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // Policies of one family tend to start with the same variable, such as a list of all containers.
@@ -74,7 +74,7 @@ func (s *Scope) variable(e *Expression) ref.Val {
 	pod, _ := s.inputs.Pod.(map[string]any)
 	shared := eval.Once(s.run, func(*eval.Run) *sharedValues { return &sharedValues{} })
 	for _, known := range shared.known {
-		if known.by == e.gathering && jsonvalue.Same(known.object, object) && jsonvalue.Same(known.pod, pod) {
+		if known.by == e.gathering && jsonops.Same(known.object, object) && jsonops.Same(known.pod, pod) {
 			if err := s.run.Budget.Spend(known.cost); err != nil {
 				return types.WrapErr(err)
 			}

@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/matchcondition"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -99,5 +99,5 @@ func inputsOf(run *eval.Run) celenv.Inputs {
 	if request.Payload != nil {
 		return celenv.Inputs{Object: eval.Once(run, newPayload).value}
 	}
-	return celenv.Inputs{Object: jsonvalue.OrNull(request.Object), OldObject: jsonvalue.OrNull(request.OldObject)}
+	return celenv.Inputs{Object: jsonops.OrNull(request.Object), OldObject: jsonops.OrNull(request.OldObject)}
 }

@@ -15,7 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/mergeschema"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -63,7 +64,7 @@ func object(t tester, text string) map[string]any {
 	if err != nil {
 		t.Fatalf("fixture: %v\n%s", err, text)
 	}
-	value, err := jsonvalue.Decode(data)
+	value, err := jsonops.Decode(data)
 	if err != nil {
 		t.Fatalf("fixture: %v", err)
 	}
@@ -97,7 +98,7 @@ func document(t tester, kind, name, spec string) []byte {
 
 func compile(t tester, kind, name, spec string) *engine.Policy {
 	t.Helper()
-	compiled, err := engine.Compile(document(t, kind, name, spec))
+	compiled, err := engine.Builtin().Compile(document(t, kind, name, spec))
 	if err != nil {
 		t.Fatalf("compiling %s: %v", name, err)
 	}
@@ -183,7 +184,7 @@ func (c *cluster) Read(_ context.Context, query policy.Query) (map[string]any, e
 	}
 	items := []any{}
 	for _, o := range c.objects {
-		if strings.ToLower(jsonvalue.String(o, "kind"))+"s" != query.Resource.Resource || !selector.Matches(jsonvalue.LabelsOf(o)) ||
+		if strings.ToLower(jsonvalue.String(o, "kind"))+"s" != query.Resource.Resource || !selector.Matches(jsonops.LabelsOf(o)) ||
 			query.Namespace != "" && query.Namespace != jsonvalue.String(o, "metadata", "namespace") ||
 			query.Name != "" && query.Name != jsonvalue.String(o, "metadata", "name") {
 			continue

@@ -6,8 +6,9 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // applyPatches returns object as it was if a test operation does not hold. Under autogen its
@@ -33,7 +34,7 @@ func applyPatches(s subject, expression *celenv.Expression, object map[string]an
 		return nil, err
 	}
 	// A copy operation shares what it copies, so a few of them make an object too large to send.
-	if err := jsonvalue.Charge(s.run.Budget, patched); err != nil {
+	if err := jsonops.Charge(s.run.Budget, patched); err != nil {
 		return nil, err
 	}
 	return patched, nil

@@ -15,7 +15,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/proptest"
 )
@@ -174,7 +175,7 @@ func survive(t tester, expression string, request *policy.Request) {
 		"ValidatingPolicy": variable + checking("dyn(variables.v) != 1"),
 		"MutatingPolicy":   variable + onPods + mutating("Object{spec: Object.spec{hostname: variables.v}}", "dyn(variables.v)"),
 	} {
-		p, err := engine.Compile(document(t, kind, "p", spec))
+		p, err := engine.Builtin().Compile(document(t, kind, "p", spec))
 		if err != nil {
 			if strings.Contains(err.Error(), "Internal error") {
 				t.Fatalf("%s: %v", expression, err)
@@ -213,7 +214,7 @@ func FuzzExpressionAndObject(f *testing.F) {
 	}
 	f.Add(`[JSONPatch{op: 'move', from: '/spec', path: '/metadata/a'}]`, `{"spec": {"containers": 1}}`)
 	f.Fuzz(func(t *testing.T, expression, text string) {
-		value, err := jsonvalue.Decode([]byte(text))
+		value, err := jsonops.Decode([]byte(text))
 		request := creating(t, pod)
 		if err == nil && jsonvalue.Object(value) != nil {
 			request.Object = jsonvalue.Object(value)

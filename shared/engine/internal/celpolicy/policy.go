@@ -12,7 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -50,9 +50,9 @@ type subject struct {
 // showing returns the subject with another object.
 func (s subject) showing(object map[string]any) subject {
 	if s.template != nil {
-		s.inputs.Pod = jsonvalue.OrNull(autogen.View(object, s.template))
+		s.inputs.Pod = jsonops.OrNull(autogen.View(object, s.template))
 	}
-	s.inputs.Object = jsonvalue.OrNull(object)
+	s.inputs.Object = jsonops.OrNull(object)
 	s.scope = celenv.NewScope(s.run, s.variables, s.inputs)
 	return s
 }
@@ -231,7 +231,7 @@ type podViews struct {
 func newPodViews(run *eval.Run) *podViews {
 	request := run.Request
 	views := &podViews{template: autogen.TemplateOfResource(request.Resource.Resource)}
-	views.object = jsonvalue.OrNull(autogen.View(request.Object, views.template))
-	views.oldObject = jsonvalue.OrNull(autogen.View(request.OldObject, views.template))
+	views.object = jsonops.OrNull(autogen.View(request.Object, views.template))
+	views.oldObject = jsonops.OrNull(autogen.View(request.OldObject, views.template))
 	return views
 }

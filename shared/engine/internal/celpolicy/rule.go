@@ -9,7 +9,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -86,9 +86,9 @@ func (r *Rule) Evaluate(run *eval.Run, object, oldObject map[string]any) policy.
 
 // EvaluateAsPod is Evaluate for a controller that has a Pod template at the given path, if any.
 func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, template []string) policy.Result {
-	inputs := celenv.Inputs{Object: jsonvalue.OrNull(object), OldObject: jsonvalue.OrNull(oldObject)}
+	inputs := celenv.Inputs{Object: jsonops.OrNull(object), OldObject: jsonops.OrNull(oldObject)}
 	if template != nil {
-		inputs.Pod, inputs.OldPod = jsonvalue.OrNull(autogen.View(object, template)), jsonvalue.OrNull(autogen.View(oldObject, template))
+		inputs.Pod, inputs.OldPod = jsonops.OrNull(autogen.View(object, template)), jsonops.OrNull(autogen.View(oldObject, template))
 	}
 	return r.paramKind.withParams(run, r.paramRef, func(params any) policy.Result {
 		inputs.Params = params

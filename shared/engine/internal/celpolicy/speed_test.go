@@ -29,7 +29,7 @@ func compileAll(t tester, documents [][]byte) *engine.Set {
 	policies := make([]*engine.Policy, len(documents))
 	for i, d := range documents {
 		var err error
-		if policies[i], err = engine.Compile(d); err != nil {
+		if policies[i], err = engine.Builtin().Compile(d); err != nil {
 			t.Fatalf("%v", err)
 		}
 	}

@@ -20,7 +20,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/kinds"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -129,10 +130,10 @@ func (t *objectTemplate) parse(text string) error {
 		}
 		var value any
 		if err == nil {
-			source, err = jsonvalue.YAMLToJSON(limit, string(source))
+			source, err = jsonops.YAMLToJSON(limit, string(source))
 		}
 		if err == nil {
-			value, err = jsonvalue.Decode(source)
+			value, err = jsonops.Decode(source)
 		}
 		if err != nil {
 			return err

@@ -179,7 +179,7 @@ func TestRefusals(t *testing.T) {
 		{"ValidatingAdmissionPolicyBinding", "{policyName: p, paramRef: {namespace: a}}", "spec.paramRef: Required value: exactly one of name and selector"},
 		{"ValidatingAdmissionPolicy", checking("time.now() > timestamp(0)"), first + "undeclared reference to 'time' (line 1, column 1 of the expression)"},
 	} {
-		_, err := engine.Compile(document(t, tc.kind, "p", tc.spec))
+		_, err := engine.Builtin().Compile(document(t, tc.kind, "p", tc.spec))
 		if _, invalid := errors.AsType[*engine.InvalidError](err); !invalid || err.Error() != tc.want {
 			t.Errorf("%.200s\ngot  %v\nwant %s", tc.spec, err, tc.want)
 		}
@@ -217,7 +217,7 @@ func TestStandIn(t *testing.T) {
 		"broken conditions": {"ValidatingPolicy", onPods + "matchConditions: [{name: c, expression: '('}]", pod, refused, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			standIn := engine.StandIn(document(t, tc.kind, name, tc.spec), errors.New("typo"))
+			standIn := engine.Builtin().StandIn(document(t, tc.kind, name, tc.spec), errors.New("typo"))
 			set, request := engine.NewSet([]*engine.Policy{standIn, exception}), creating(t, tc.request)
 			_, results := set.Mutate(t.Context(), request, &policy.Env{})
 			results = append(results, set.Validate(t.Context(), request, &policy.Env{})...)

@@ -11,10 +11,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/deletion"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // maxCleanupName is Kyverno's limit.

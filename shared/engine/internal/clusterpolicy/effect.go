@@ -15,8 +15,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // generates is false of the empty block that Kyverno's own tools write in other rules.

@@ -10,11 +10,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // targetMutation is the body of a mutate rule with targets. It gives a result for each.
@@ -127,7 +128,7 @@ func (m *targetMutation) mutate(s *scope, t *mutationTarget, before map[string]a
 	}
 	after, err := m.edit.apply(s, before)
 	if err == nil {
-		err = jsonvalue.Charge(s.run.Budget, after)
+		err = jsonops.Charge(s.run.Budget, after)
 	}
 	switch {
 	case err != nil:

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // give binds values that an offline run supplies, by dotted paths.
 func (s *scope) give(values map[string]any) *scope {
 	for _, path := range slices.Sorted(maps.Keys(values)) {
 		keys := splitPath(path)
-		s = &scope{subject: s.subject, parent: s, name: keys[0], value: jsonvalue.With(nil, keys[1:], values[path]), isGiven: true}
+		s = &scope{subject: s.subject, parent: s, name: keys[0], value: jsonops.With(nil, keys[1:], values[path]), isGiven: true}
 	}
 	return s
 }
@@ -22,9 +22,9 @@ func (s *scope) give(values map[string]any) *scope {
 func (s *scope) merged(braces bool) (any, bool, error) {
 	outer, found, err := s.parent.lookup(s.name, braces)
 	if s.name == "images" && found {
-		return jsonvalue.Merge(s.value, outer), true, err
+		return jsonops.Merge(s.value, outer), true, err
 	}
-	return jsonvalue.Merge(outer, s.value), true, err
+	return jsonops.Merge(outer, s.value), true, err
 }
 
 // supplies reports whether an offline run gives the variable, or a part of it.

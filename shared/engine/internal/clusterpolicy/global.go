@@ -12,8 +12,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -149,7 +150,7 @@ func (g *global) permit(run *eval.Run) error {
 
 func (g *global) update(run *eval.Run, list map[string]any) error {
 	if g.query != nil {
-		if !jsonvalue.Same(list, g.list) {
+		if !jsonops.Same(list, g.list) {
 			g.list, g.data, g.projected = list, append([]any{}, jsonvalue.List(list, "items")...), map[string]any{}
 		}
 		return nil
@@ -187,7 +188,7 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 func (g *global) holds(data any) bool {
 	object, _ := data.(map[string]any)
 	last, _ := g.data.(map[string]any)
-	return object != nil && jsonvalue.Same(object, last)
+	return object != nil && jsonops.Same(object, last)
 }
 
 // noVariables resolves an entry's call, whose answer is shared by all requests.

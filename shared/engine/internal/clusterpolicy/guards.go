@@ -9,7 +9,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // The guards here keep a value that the author did not write from acting as syntax in the string around it.

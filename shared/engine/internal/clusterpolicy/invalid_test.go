@@ -46,7 +46,7 @@ func TestInvalidPoliciesAreRefusedByField(t *testing.T) {
 		{enginetest.ClusterPolicy(`webhookTimeoutSeconds: 31`), "spec.webhookTimeoutSeconds: Invalid value: 31: must be from 1 to 30"},
 		{exception("a", forRule), "spec.match: Required value: an exception must match something"},
 	} {
-		_, err := engine.Compile(enginetest.JSON(t, c.document))
+		_, err := engine.Builtin().Compile(enginetest.JSON(t, c.document))
 		if _, ok := errors.AsType[*engine.InvalidError](err); !ok || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%s:\n got %v\nwant %s", c.document, err, c.want)
 		}
@@ -95,11 +95,11 @@ func TestTargetsCannotMultiplyWithoutBound(t *testing.T) {
 		"controllers": strings.Replace(denying(`match: {any: `+many("{resources: {kinds: [Pod]}}", 1000)+`}`),
 			"name: p", `name: p, annotations: {pod-policies.kyverno.io/autogen-controllers: "`+strings.Repeat("A,", 60)+`"}`, 1),
 	} {
-		_, cause := engine.Compile(enginetest.JSON(t, document))
+		_, cause := engine.Builtin().Compile(enginetest.JSON(t, document))
 		if cause == nil || !strings.Contains(cause.Error(), "too many combinations") {
 			t.Fatalf("%s: got %v", name, cause)
 		}
-		standIn, request := engine.StandIn(enginetest.JSON(t, document), cause), enginetest.Create(t, enginetest.Pod(""))
+		standIn, request := engine.Builtin().StandIn(enginetest.JSON(t, document), cause), enginetest.Create(t, enginetest.Pod(""))
 		if targets := len(standIn.Info().Rules[0].Targets); targets > 2000 {
 			t.Errorf("%s: the stand-in has %d targets", name, targets)
 		}
@@ -133,12 +133,12 @@ func TestStandIn(t *testing.T) {
 		{"it only generates", rules(enforce, pods+`generate: {kind: Secret}`), false},
 	} {
 		document := enginetest.JSON(t, c.document)
-		_, cause := engine.Compile(document)
+		_, cause := engine.Builtin().Compile(document)
 		if cause == nil {
 			t.Fatalf("%s: the policy compiles", c.name)
 		}
 		request := enginetest.Create(t, enginetest.Pod(""))
-		results := engine.NewSet([]*engine.Policy{engine.StandIn(document, cause)}).Validate(t.Context(), request, enginetest.NewCluster(t).Env())
+		results := engine.NewSet([]*engine.Policy{engine.Builtin().StandIn(document, cause)}).Validate(t.Context(), request, enginetest.NewCluster(t).Env())
 		if decision := engine.Decide(request, results); decision.Allowed == c.blocks || c.blocks && !strings.Contains(decision.Message, "the policy is invalid") {
 			t.Errorf("%s: got %+v", c.name, decision)
 		}

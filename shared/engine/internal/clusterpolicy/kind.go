@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 var versionSyntax = regexp.MustCompile(`^v\d`)

@@ -8,9 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -49,9 +50,9 @@ func (c *compiler) edit(merge kyverno.JSON, jsonPatch string, loops []kyverno.Mu
 
 func (m mutation) run(s *scope, _ []*exception) policy.Result {
 	after, err := m.edit.apply(s, s.object)
-	if err == nil && !jsonvalue.Same(s.object, after) {
+	if err == nil && !jsonops.Same(s.object, after) {
 		// Later rules and the patch have to read all of it, and variables can make it huge.
-		err = jsonvalue.Charge(s.run.Budget, after)
+		err = jsonops.Charge(s.run.Budget, after)
 	}
 	switch {
 	case err != nil:
@@ -74,7 +75,7 @@ func (m mergeEdit) apply(s *scope, object map[string]any) (map[string]any, error
 	if err != nil {
 		return nil, err
 	}
-	return patch.StrategicMerge(s.run.Budget, object, jsonvalue.With(nil, s.template, overlay))
+	return patch.StrategicMerge(s.run.Budget, object, jsonops.With(nil, s.template, overlay))
 }
 
 type patchEdit struct{ operations *template.Template }
@@ -149,7 +150,7 @@ func (loops loopEdits) apply(s *scope, object map[string]any) (_ map[string]any,
 		case i == 0:
 		case s.target != nil:
 			s = s.about(func(changed *subject) { changed.target = object })
-		case !jsonvalue.Same(s.object, object):
+		case !jsonops.Same(s.object, object):
 			s = s.about(func(changed *subject) { changed.object = object })
 		}
 		if object, err = loops[i].apply(s, object); err != nil {

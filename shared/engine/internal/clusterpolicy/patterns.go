@@ -11,9 +11,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -69,7 +70,7 @@ func (p shape) written(s *scope) (any, error) {
 	case p.fixed == nil:
 		return p.template.Resolve(s)
 	case s.run.Env.Explain:
-		return jsonvalue.Decode(p.text)
+		return jsonops.Decode(p.text)
 	default:
 		return nil, nil
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 

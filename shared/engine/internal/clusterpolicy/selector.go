@@ -7,8 +7,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // selector is a label selector whose matchLabels may hold wildcards.
@@ -47,7 +47,7 @@ func (c *compiler) namespaceSelector(written *metav1.LabelSelector, path *field.
 // narrows is false for a nil selector, and for one without terms.
 func (s *selector) narrows() bool { return s != nil && (len(s.wildcards) > 0 || !s.compiled.Empty()) }
 
-func (s *selector) matches(b *budget.Budget, set jsonvalue.Labels) bool {
+func (s *selector) matches(b *budget.Budget, set jsonops.Labels) bool {
 	return s.compiled.Matches(set) && hasPairs(b, set, s.wildcards)
 }
 
@@ -56,7 +56,7 @@ func hasPairs(b *budget.Budget, pairs map[string]any, wanted map[string]string) 
 wanted:
 	for wantKey, wantValue := range wanted {
 		for key, value := range pairs {
-			if text, _ := value.(string); wildcard.MatchWithin(b, wantKey, key) && wildcard.MatchWithin(b, wantValue, text) {
+			if text, _ := value.(string); b.Match(wantKey, key) && b.Match(wantValue, text) {
 				continue wanted
 			}
 		}
@@ -67,7 +67,7 @@ wanted:
 
 func matchesAny(b *budget.Budget, patterns []string, s string) bool {
 	for _, pattern := range patterns {
-		if wildcard.MatchWithin(b, pattern, s) {
+		if b.Match(pattern, s) {
 			return true
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -19,7 +20,7 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 	// encoding/json fills in every field that it can, and that is all that is wanted here.
 	var spec kyverno.PolicySpec
 	_ = json.Unmarshal(source.Spec, &spec)
-	generic, _ := jsonvalue.Decode(source.Spec)
+	generic, _ := jsonops.Decode(source.Spec)
 
 	c, path := newCompiler(source.Program), field.NewPath("spec")
 	shared := c.settings(&spec, path)

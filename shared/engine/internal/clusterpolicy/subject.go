@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -108,9 +108,9 @@ func (s *subject) requestField(field string, braces bool) (any, bool) {
 	case field == "operation":
 		return string(s.operation), true
 	case field == "oldObject", field == "object" && braces && s.operation == policy.Delete:
-		return jsonvalue.OrNull(s.oldObject), true
+		return jsonops.OrNull(s.oldObject), true
 	case field == "object":
-		return jsonvalue.OrNull(s.object), true
+		return jsonops.OrNull(s.object), true
 	}
 	return nil, false
 }
@@ -120,7 +120,7 @@ type sharedRequest struct{ value map[string]any }
 
 func newSharedRequest(run *eval.Run) *sharedRequest {
 	value := eval.RequestValue(run.Request)
-	value["object"], value["oldObject"] = jsonvalue.OrNull(run.Request.Object), jsonvalue.OrNull(run.Request.OldObject)
+	value["object"], value["oldObject"] = jsonops.OrNull(run.Request.Object), jsonops.OrNull(run.Request.OldObject)
 	// Empty rather than missing for a cluster-scoped object, as it is in the tests of Kyverno's users.
 	value["namespace"] = run.Request.Namespace
 	return &sharedRequest{value}
@@ -131,19 +131,19 @@ func (s *subject) requestValue() (map[string]any, error) {
 		return s.request, nil
 	}
 	request := eval.Once(s.run, newSharedRequest).value
-	if !s.withRoles && s.operation == s.run.Request.Operation && jsonvalue.Same(s.object, s.run.Request.Object) {
+	if !s.withRoles && s.operation == s.run.Request.Operation && jsonops.Same(s.object, s.run.Request.Object) {
 		s.request = request
 		return request, nil
 	}
 	request = maps.Clone(request)
 	request["operation"] = string(s.operation)
-	request["object"], request["oldObject"] = jsonvalue.OrNull(s.object), jsonvalue.OrNull(s.oldObject)
+	request["object"], request["oldObject"] = jsonops.OrNull(s.object), jsonops.OrNull(s.oldObject)
 	if s.withRoles {
 		bound, err := s.run.Roles()
 		if err != nil && !hasNoUser(s.run) {
 			return nil, lookupError{err}
 		}
-		request["roles"], request["clusterRoles"] = jsonvalue.Strings(bound.Roles), jsonvalue.Strings(bound.ClusterRolesIn(s.run.Request.Namespace))
+		request["roles"], request["clusterRoles"] = jsonops.Strings(bound.Roles), jsonops.Strings(bound.ClusterRolesIn(s.run.Request.Namespace))
 	}
 	s.request = request
 	return request, nil

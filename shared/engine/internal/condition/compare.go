@@ -8,9 +8,8 @@ import (
 	"github.com/blang/semver/v4"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
 )
 
 // bytesPerStep is how much text one step of the budget reads.
@@ -25,10 +24,10 @@ func equals(b *budget.Budget, key, value any) bool {
 	case string:
 		return equalsText(b, k, value)
 	case int64, float64:
-		order, ok := jsonvalue.CompareNumbers(key, numberIn(b, value))
+		order, ok := jsonops.CompareNumbers(key, numberIn(b, value))
 		return ok && order == 0
 	default:
-		return jsonvalue.Visit(b, key) == nil && patch.Equal(key, value)
+		return jsonops.Visit(b, key) == nil && patch.Equal(key, value)
 	}
 }
 
@@ -43,11 +42,11 @@ func equalsText(b *budget.Budget, key string, value any) bool {
 	if !ok {
 		return false
 	}
-	if quantity, ok := jsonvalue.Quantity(key); ok {
-		other, ok := jsonvalue.Quantity(text)
+	if quantity, ok := jsonops.Quantity(key); ok {
+		other, ok := jsonops.Quantity(text)
 		return ok && quantity.Cmp(other) == 0
 	}
-	return wildcard.MatchWithin(b, text, key)
+	return b.Match(text, key)
 }
 
 func ordered(allows func(order int) bool) operator {
@@ -64,8 +63,8 @@ func compare(b *budget.Budget, key, value any) (int, bool) {
 	}
 	keyText, _ := key.(string)
 	valueText, _ := value.(string)
-	if x, ok := jsonvalue.Quantity(keyText); ok {
-		if y, ok := jsonvalue.Quantity(valueText); ok {
+	if x, ok := jsonops.Quantity(keyText); ok {
+		if y, ok := jsonops.Quantity(valueText); ok {
 			return x.Cmp(y), true
 		}
 	}
@@ -73,7 +72,7 @@ func compare(b *budget.Budget, key, value any) (int, bool) {
 		if order, ok := compareDurations(number, value); ok {
 			return order, true
 		}
-		return jsonvalue.CompareNumbers(number, numberIn(b, value))
+		return jsonops.CompareNumbers(number, numberIn(b, value))
 	}
 	if b.Step(len(keyText)+len(valueText)) != nil {
 		return 0, false
@@ -127,10 +126,10 @@ func orderedDurations(allows func(order int) bool) operator {
 
 func durationIn(value any) (time.Duration, bool) {
 	if text, ok := value.(string); ok {
-		return jsonvalue.Duration(text)
+		return jsonops.Duration(text)
 	}
 	// Clamped to about 290 years, so that a huge number does not wrap around to a small one.
 	const maxSeconds = 9e9
-	seconds, ok := jsonvalue.Number(value)
+	seconds, ok := jsonops.Number(value)
 	return time.Duration(max(-maxSeconds, min(seconds, maxSeconds))) * time.Second, ok
 }

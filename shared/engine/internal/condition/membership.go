@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // count says how many of a key's items are in a value. It is zero if the two cannot be compared,
@@ -75,7 +75,7 @@ func contains(b *budget.Budget, value any, key string) (found, valid bool) {
 	case []any:
 		return listHas(b, v, key), true
 	case string:
-		if wildcard.MatchWithin(b, v, key) {
+		if b.Match(v, key) {
 			return true, true
 		}
 		if r, isRange := pattern.ParseRange(v); isRange {
@@ -135,7 +135,7 @@ func countRange(b *budget.Budget, keys []any, r *pattern.Range) count {
 // listHas lets either side hold the wildcards.
 func listHas(b *budget.Budget, items []any, key string) bool {
 	for _, item := range items {
-		if text := textOf(b, item); wildcard.MatchWithin(b, text, key) || wildcard.MatchWithin(b, key, text) {
+		if text := textOf(b, item); b.Match(text, key) || b.Match(key, text) {
 			return true
 		}
 		if b.Err() != nil {
@@ -180,14 +180,14 @@ func listIn(b *budget.Budget, text string) ([]any, bool) {
 	if json.Unmarshal([]byte(text), &items) != nil {
 		return nil, false
 	}
-	return jsonvalue.Strings(items), true
+	return jsonops.Strings(items), true
 }
 
 func textOf(b *budget.Budget, value any) string {
 	if text, ok := value.(string); ok {
 		return text
 	}
-	if jsonvalue.Charge(b, value) != nil {
+	if jsonops.Charge(b, value) != nil {
 		return ""
 	}
 	if number, ok := value.(float64); ok && number == float64(int64(number)) {
@@ -212,7 +212,7 @@ func countExactly(b *budget.Budget, key, value any) count {
 		if keyIsList && len(keys) == 1 && keys[0] == any(text) {
 			return countOne(true, true)
 		}
-		if !json.Valid([]byte(text)) && (keyIsList || !wildcard.MatchWithin(b, text, textOf(b, key))) {
+		if !json.Valid([]byte(text)) && (keyIsList || !b.Match(text, textOf(b, key))) {
 			return count{}
 		}
 		if keyIsList {

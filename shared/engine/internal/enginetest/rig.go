@@ -13,7 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -30,7 +31,7 @@ func JSON(t testing.TB, text string) []byte {
 // Value decodes YAML.
 func Value(t testing.TB, text string) any {
 	t.Helper()
-	value, err := jsonvalue.Decode(JSON(t, text))
+	value, err := jsonops.Decode(JSON(t, text))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +56,7 @@ func Pod(spec string) string {
 // Compile compiles a document that must be valid.
 func Compile(t testing.TB, document string) *engine.Policy {
 	t.Helper()
-	compiled, err := engine.Compile(JSON(t, document))
+	compiled, err := engine.Builtin().Compile(JSON(t, document))
 	if err != nil {
 		t.Fatalf("%v in:\n%s", err, document)
 	}
@@ -170,7 +171,7 @@ func (c *Cluster) Read(_ context.Context, query policy.Query) (map[string]any, e
 	}
 	items := []any{}
 	for _, object := range c.objects {
-		if resourceOf(object) != query.Resource || !selector.Matches(jsonvalue.LabelsOf(object)) ||
+		if resourceOf(object) != query.Resource || !selector.Matches(jsonops.LabelsOf(object)) ||
 			query.Namespace != "" && query.Namespace != jsonvalue.String(object, "metadata", "namespace") {
 			continue
 		}

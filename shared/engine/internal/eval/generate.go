@@ -10,8 +10,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -102,7 +103,7 @@ func (r *Run) Generate(object map[string]any, namespace string, source map[strin
 	if err := r.confineWrite(policy.Query{Resource: resource, Namespace: id.namespace, Name: id.name}); err != nil {
 		return err
 	}
-	if err := jsonvalue.Charge(r.Budget, object); err != nil {
+	if err := jsonops.Charge(r.Budget, object); err != nil {
 		return err
 	}
 	generated := policy.Generated{Resource: resource, Object: placed(object, id.namespace, source), Source: source}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -60,7 +60,7 @@ func (r *Run) Call(method, path string, body any, fields [][]string) (_ any, err
 	if method == "GET" && parsed.Plain {
 		parsed.Query.Fields = fields
 		object, err := r.Read(parsed.Query)
-		return jsonvalue.OrNull(object), err
+		return jsonops.OrNull(object), err
 	}
 	if err := r.confinePath(parsed); err != nil {
 		return nil, err
@@ -157,7 +157,7 @@ func (r *Run) ResourceFor(kind schema.GroupVersionKind) (resource schema.GroupVe
 }
 
 func (r *Run) chargeCall(body any) error {
-	if err := jsonvalue.Charge(r.Budget, body); err != nil {
+	if err := jsonops.Charge(r.Budget, body); err != nil {
 		return err
 	}
 	return r.Budget.Step(stepsPerCall)

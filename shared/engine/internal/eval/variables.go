@@ -3,7 +3,7 @@ package eval
 import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -23,7 +23,7 @@ func RequestValue(r *policy.Request) map[string]any {
 		"requestResource": resourceValue(requestResource),
 		"userInfo":        userValue(r.User),
 		"dryRun":          r.DryRun,
-		"options":         jsonvalue.OrNull(r.Options),
+		"options":         jsonops.OrNull(r.Options),
 	}
 	setIfAny(value, "name", r.Name)
 	setIfAny(value, "namespace", r.Namespace)
@@ -45,12 +45,12 @@ func userValue(user policy.User) map[string]any {
 	setIfAny(value, "username", user.Username)
 	setIfAny(value, "uid", user.UID)
 	if len(user.Groups) > 0 {
-		value["groups"] = jsonvalue.Strings(user.Groups)
+		value["groups"] = jsonops.Strings(user.Groups)
 	}
 	if len(user.Extra) > 0 {
 		extra := make(map[string]any, len(user.Extra))
 		for key, values := range user.Extra {
-			extra[key] = jsonvalue.Strings(values)
+			extra[key] = jsonops.Strings(values)
 		}
 		value["extra"] = extra
 	}

@@ -9,7 +9,7 @@ import (
 	"gopkg.in/inf.v0"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // quantitySteps is the cost of parsing and formatting exact decimals.
@@ -44,10 +44,10 @@ func parseOperand(value any) (operand, error) {
 		return operand{number: toFloat(value)}, nil
 	}
 	s, _ := value.(string)
-	if q, ok := jsonvalue.Quantity(s); ok {
+	if q, ok := jsonops.Quantity(s); ok {
 		return operand{unit: quantity, quantity: q}, nil
 	}
-	if d, ok := jsonvalue.Duration(s); ok {
+	if d, ok := jsonops.Duration(s); ok {
 		return operand{unit: duration, duration: d}, nil
 	}
 	return operand{}, errNotAnOperand
@@ -183,7 +183,7 @@ func (o operand) inFormat(amount *inf.Dec) string {
 }
 
 func decimal(f float64) (*inf.Dec, error) {
-	q, ok := jsonvalue.Quantity(fmt.Sprint(f))
+	q, ok := jsonops.Quantity(fmt.Sprint(f))
 	if !ok {
 		return nil, fmt.Errorf("%v is out of range for a quantity", f)
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 func base64Encode(rt *Runtime, args arguments) (any, error) {
@@ -57,7 +57,7 @@ func decodeJSON(b *budget.Budget, text string) (any, error) {
 }
 
 func parseYAML(rt *Runtime, args arguments) (any, error) {
-	encoded, err := jsonvalue.YAMLToJSON(rt.Budget, args.text(0))
+	encoded, err := jsonops.YAMLToJSON(rt.Budget, args.text(0))
 	if err != nil {
 		return nil, err
 	}

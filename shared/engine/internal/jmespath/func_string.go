@@ -9,7 +9,8 @@ import (
 
 	"github.com/blang/semver/v4"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // onString adapts a function that builds a string about as long as its argument.
@@ -135,7 +136,7 @@ func truncate(_ *Runtime, args arguments) (any, error) {
 
 func patternMatch(rt *Runtime, args arguments) (any, error) {
 	pattern, s := args.text(0), scalarText(args[1])
-	if err := rt.Budget.Step(wildcard.Cost(pattern, s)); err != nil {
+	if err := rt.Budget.Step(budget.MatchCost(pattern, s)); err != nil {
 		return nil, err
 	}
 	return wildcard.Match(pattern, s), nil

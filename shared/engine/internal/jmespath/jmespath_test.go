@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 func newRuntime() *Runtime {
@@ -33,7 +33,7 @@ func newRuntime() *Runtime {
 
 func decode(t testing.TB, text string) any {
 	t.Helper()
-	value, err := jsonvalue.Decode([]byte(text))
+	value, err := jsonops.Decode([]byte(text))
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
@@ -267,7 +267,7 @@ func FuzzEval(f *testing.F) {
 		if show(data) != original {
 			t.Fatal("the data was modified")
 		}
-		if err == nil && jsonvalue.Charge(newRuntime().Budget, got) == nil && !strings.Contains(source, "random") {
+		if err == nil && jsonops.Charge(newRuntime().Budget, got) == nil && !strings.Contains(source, "random") {
 			checkReads(t, source, e, data)
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // Operation is one step of a JSON patch: add, remove or replace.
@@ -73,7 +73,7 @@ func (d *differ) values(token string, before, after any) {
 }
 
 func (d *differ) objects(before, after map[string]any) {
-	if jsonvalue.Same(before, after) {
+	if jsonops.Same(before, after) {
 		return
 	}
 	keys := make([]string, 0, 8)

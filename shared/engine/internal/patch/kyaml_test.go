@@ -12,7 +12,8 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func mergeWithKyaml(t testing.TB, object, patch map[string]any) any {
@@ -26,7 +27,7 @@ func mergeWithKyaml(t testing.TB, object, patch map[string]any) any {
 	if err != nil {
 		t.Fatal(err)
 	}
-	value, err := jsonvalue.Decode(encoded)
+	value, err := jsonops.Decode(encoded)
 	if err != nil {
 		t.Fatal(err)
 	}

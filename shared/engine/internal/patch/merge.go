@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 const directiveKey = "$patch"
@@ -120,7 +120,7 @@ func (m merger) object(current, patch map[string]any, s *schema) (map[string]any
 		if present == (value != nil) && same(old, value) {
 			continue
 		}
-		if jsonvalue.Same(merged, current) {
+		if jsonops.Same(merged, current) {
 			if merged, err = cloneObject(m.budget, current); err != nil {
 				return nil, err
 			}

@@ -7,7 +7,8 @@ import (
 	"testing"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func pod(t testing.TB, spec string) map[string]any {
@@ -92,7 +93,7 @@ func TestStrategicMergeOnPodSpec(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if tt.want == unchanged && !jsonvalue.Same(got, before) {
+			if tt.want == unchanged && !jsonops.Same(got, before) {
 				t.Fatalf("got %s, want the object itself", encode(t, got))
 			}
 			if tt.want != unchanged && !Equal(got, pod(t, tt.want)) {
@@ -101,7 +102,7 @@ func TestStrategicMergeOnPodSpec(t *testing.T) {
 			if !Equal(before, pod(t, tt.spec)) || !Equal(overlay["spec"], parse(t, tt.patch)) {
 				t.Error("an argument was modified")
 			}
-			if again, err := StrategicMerge(fullBudget(), got, overlay); err != nil || !jsonvalue.Same(again, got) {
+			if again, err := StrategicMerge(fullBudget(), got, overlay); err != nil || !jsonops.Same(again, got) {
 				t.Errorf("a second pass gave %s, %v", encode(t, again), err)
 			}
 		})
@@ -181,8 +182,8 @@ func FuzzStrategicMerge(f *testing.F) {
 	f.Add(`{"containers":[{"name":"a","ports":[{"containerPort":1}]},null,3]}`, `{"containers":[{"(name)":"*","+(ports)":[{"containerPort":2}]}]}`)
 	f.Add(`{"volumes":[{"name":"v"}]}`, `{"volumes":[{"<(name)":"v"},{"$patch":"replace"}],"(a)":{"+(b)":null}}`)
 	f.Fuzz(func(t *testing.T, spec, patch string) {
-		specValue, specErr := jsonvalue.Decode([]byte(spec))
-		patchValue, patchErr := jsonvalue.Decode([]byte(patch))
+		specValue, specErr := jsonops.Decode([]byte(spec))
+		patchValue, patchErr := jsonops.Decode([]byte(patch))
 		if specErr != nil || patchErr != nil {
 			return
 		}

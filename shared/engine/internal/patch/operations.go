@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // ErrTestFailed is wrapped by the error of a test operation that does not hold.
@@ -70,7 +70,7 @@ func (e editor) apply(document any, in instruction) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := jsonvalue.Charge(e.budget, in.value); err != nil {
+	if err := jsonops.Charge(e.budget, in.value); err != nil {
 		return nil, err
 	}
 	switch in.op {
@@ -119,7 +119,7 @@ func (e editor) transfer(document any, path []string, in instruction) (any, erro
 	switch {
 	case in.op == "copy":
 		// Sharing makes a copy free in memory, but each can double the object's size as text.
-		err = jsonvalue.Charge(e.budget, value)
+		err = jsonops.Charge(e.budget, value)
 	case len(from) < len(path) && slices.Equal(from, path[:len(from)]):
 		err = errors.New("a value cannot move into itself")
 	default:

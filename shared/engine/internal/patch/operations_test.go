@@ -12,7 +12,8 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func applyWithLibrary(t testing.TB, object map[string]any, operations any, lenient bool) (any, error) {
@@ -27,7 +28,7 @@ func applyWithLibrary(t testing.TB, object map[string]any, operations any, lenie
 	if err != nil {
 		return nil, err
 	}
-	return jsonvalue.Decode(patched)
+	return jsonops.Decode(patched)
 }
 
 func TestApplyOperations(t *testing.T) {
@@ -163,7 +164,7 @@ func FuzzApplyOperations(f *testing.F) {
 	f.Add(`[{"op":"add","path":"/a/0/-","value":1},{"op":"move","from":"/l/-1","path":"/o/k"}]`, true)
 	f.Add(`[{"op":"test","path":"","value":{}},{"op":"remove","path":""}]`, false)
 	f.Fuzz(func(t *testing.T, text string, lenient bool) {
-		operations, err := jsonvalue.Decode([]byte(text))
+		operations, err := jsonops.Decode([]byte(text))
 		if err != nil {
 			return
 		}

@@ -15,7 +15,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // What Go spends on values, roughly.
@@ -30,7 +30,7 @@ func Equal(a, b any) bool {
 	switch x := a.(type) {
 	case map[string]any:
 		y, ok := b.(map[string]any)
-		return ok && (jsonvalue.Same(x, y) || maps.EqualFunc(x, y, Equal))
+		return ok && (jsonops.Same(x, y) || maps.EqualFunc(x, y, Equal))
 	case []any:
 		y, ok := b.([]any)
 		return ok && (sameList(x, y) || slices.EqualFunc(x, y, Equal))
@@ -59,7 +59,7 @@ func same(a, b any) bool {
 	switch x := a.(type) {
 	case map[string]any:
 		y, ok := b.(map[string]any)
-		return ok && jsonvalue.Same(x, y)
+		return ok && jsonops.Same(x, y)
 	case []any:
 		y, ok := b.([]any)
 		return ok && sameList(x, y)

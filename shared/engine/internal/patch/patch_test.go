@@ -9,7 +9,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func fullBudget() *budget.Budget { return budget.New(context.Background()) }
@@ -20,7 +21,7 @@ func parse(t testing.TB, text string) any {
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
-	value, err := jsonvalue.Decode(encoded)
+	value, err := jsonops.Decode(encoded)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // Sides returns the parts of the pattern and of the value that are at the verdict's path.

@@ -4,7 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // object checks its anchors first, since they decide whether the rest applies.
@@ -109,7 +110,7 @@ func (f *member) match(m *matcher, fields map[string]any) Outcome {
 func (f *member) matchEvery(m *matcher, fields map[string]any) Outcome {
 	var keys []string
 	for key := range fields {
-		if m.spent(wildcard.Cost(f.key, key)) {
+		if m.spent(budget.MatchCost(f.key, key)) {
 			return Failed
 		}
 		if matchWildcard(f.key, key) {

@@ -5,8 +5,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/enginetest"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func verdict(t *testing.T, written, value string) string {
@@ -84,8 +85,8 @@ func FuzzAValueIsJudgedTheSameTwice(f *testing.F) {
 	f.Add(`{"a":[{"(b)":"1-5 | >1Gi","X(c)":null,"^(d)":[{"<(e)":"*?"}]}]}`, `{"a":[{"b":3,"d":[{"e":"x"}]}]}`)
 	f.Add(`{"metadata":{"labels":{"=(a*)":"!b"}}}`, `{"metadata":{"labels":{"a1":"b","a2":"b"}}}`)
 	f.Fuzz(func(t *testing.T, written, text string) {
-		p, errPattern := jsonvalue.Decode([]byte(written))
-		value, errValue := jsonvalue.Decode([]byte(text))
+		p, errPattern := jsonops.Decode([]byte(written))
+		value, errValue := jsonops.Decode([]byte(text))
 		if errPattern != nil || errValue != nil {
 			return
 		}

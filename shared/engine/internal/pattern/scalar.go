@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // scalar is a null, boolean, number or string in a pattern. A list satisfies it if each element does.
@@ -53,7 +53,7 @@ func (s *scalar) match(m *matcher, value any) Outcome {
 func (s *scalar) accepts(m *matcher, value any) bool {
 	switch want := s.written.(type) {
 	case nil:
-		number, isNumber := jsonvalue.Number(value)
+		number, isNumber := jsonops.Number(value)
 		return value == nil || value == false || value == "" || isNumber && number == 0
 	case bool:
 		return value == want
@@ -85,6 +85,6 @@ func equalsNumber(value, want any) bool {
 		}
 		value = parsed
 	}
-	order, ordered := jsonvalue.CompareNumbers(value, want)
+	order, ordered := jsonops.CompareNumbers(value, want)
 	return ordered && order == 0
 }

@@ -10,8 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // stepsPerParse is about what reading a quantity costs.
@@ -66,8 +65,8 @@ func parseRange(text string) (term, bool) {
 
 func newBound(operator, operand string) bound {
 	b := bound{operator: operator, text: strings.TrimSpace(operand)}
-	b.duration, b.isDuration = jsonvalue.Duration(b.text)
-	b.quantity, b.isQuantity = jsonvalue.Quantity(b.text)
+	b.duration, b.isDuration = jsonops.Duration(b.text)
+	b.quantity, b.isQuantity = jsonops.Quantity(b.text)
 	return b
 }
 
@@ -93,7 +92,7 @@ func (b *bound) holds(m *matcher, value any) bool {
 		return false
 	}
 	text, ok := asText(value)
-	if !ok || m.spent(wildcard.Cost(b.text, text)) {
+	if !ok || m.spent(budget.MatchCost(b.text, text)) {
 		return false
 	}
 	return matchWildcard(b.text, text) == (b.operator == "")
@@ -110,12 +109,12 @@ func (b *bound) compare(value any) (order int, ordered bool) {
 		}
 	}
 	if b.isDuration {
-		if duration, ok := jsonvalue.Duration(text); ok {
+		if duration, ok := jsonops.Duration(text); ok {
 			return cmp.Compare(duration, b.duration), true
 		}
 	}
 	if b.isQuantity {
-		if quantity, ok := jsonvalue.Quantity(text); ok {
+		if quantity, ok := jsonops.Quantity(text); ok {
 			// Cmp may convert its operand in place, and the pattern is shared.
 			return quantity.Cmp(b.quantity.DeepCopy()), true
 		}

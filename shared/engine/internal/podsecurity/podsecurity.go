@@ -17,7 +17,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Standard is a level at a version, with a rule's own waivers.
@@ -99,7 +100,7 @@ func NewPod(b *budget.Budget, object map[string]any) (*Pod, error) {
 		"metadata": map[string]any{"annotations": jsonvalue.Get(object, "metadata", "annotations")},
 		"spec":     object["spec"],
 	}}
-	if err := jsonvalue.Charge(b, pod.value); err != nil {
+	if err := jsonops.Charge(b, pod.value); err != nil {
 		return nil, err
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(pod.value, &pod.typed); err != nil {

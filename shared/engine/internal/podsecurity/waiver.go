@@ -11,8 +11,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Waiver is a compiled exclusion.
@@ -54,7 +54,7 @@ func controlNames() (names []string) {
 // waive returns the Pod with what is waived of one check made compliant, and whether any waiver is about it.
 func waive(b *budget.Budget, pod map[string]any, id psa.CheckID, waivers []Waiver) (_ map[string]any, waived bool) {
 	for i := range waivers {
-		if w := &waivers[i]; slices.Contains(w.control.checks, id) && jsonvalue.Visit(b, pod) == nil {
+		if w := &waivers[i]; slices.Contains(w.control.checks, id) && jsonops.Visit(b, pod) == nil {
 			waived = true
 			for _, f := range w.control.fields {
 				pod = edit{w, f, b}.apply(pod)
@@ -90,7 +90,7 @@ func (e edit) apply(pod map[string]any) map[string]any {
 					containers[i] = e.rewrite(container, e.field.path, "spec."+list+every)
 				}
 			}
-			pod["spec"] = jsonvalue.With(pod["spec"], []string{list}, containers)
+			pod["spec"] = jsonops.With(pod["spec"], []string{list}, containers)
 		}
 	}
 	return pod
@@ -173,6 +173,6 @@ func (e edit) allows(value any) bool {
 
 func (e edit) matches(patterns []string, s string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return wildcard.MatchWithin(e.budget, pattern, s)
+		return e.budget.Match(pattern, s)
 	})
 }

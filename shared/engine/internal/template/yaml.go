@@ -11,7 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 const markerPrefix = "plimsoll_variable_"
@@ -125,11 +125,11 @@ func findBare(n *yamlv3.Node, bare map[string]bool) {
 }
 
 func decodeYAML(text string) (any, error) {
-	data, err := jsonvalue.YAMLToJSON(budget.New(context.Background()), text)
+	data, err := jsonops.YAMLToJSON(budget.New(context.Background()), text)
 	if err != nil {
 		return nil, err
 	}
-	return jsonvalue.Decode(data)
+	return jsonops.Decode(data)
 }
 
 // scalar is a YAML scalar that holds variables.
@@ -157,7 +157,7 @@ func readBare(r Resolver, text string) (any, error) {
 	if err := r.Budget().Alloc(len(text) * stepsPerByteParsed); err != nil {
 		return nil, err
 	}
-	if value, err := jsonvalue.Decode([]byte(text)); err == nil {
+	if value, err := jsonops.Decode([]byte(text)); err == nil {
 		return value, nil
 	}
 	return text, nil

@@ -59,7 +59,7 @@ func (c *Chain) stagesOf(policies []*engine.Policy) (stages []stage) {
 			n++
 		}
 		env := c.cluster.Env()
-		if HasNamedRules(first) {
+		if first.Traits.NamedRules {
 			env = c.cluster.ClusterPolicyEnv()
 		}
 		stages = append(stages, stage{engine.NewSet(slices.Concat(withRules[:n], attached)), env, first})
@@ -69,11 +69,8 @@ func (c *Chain) stagesOf(policies []*engine.Policy) (stages []stage) {
 }
 
 func (c *Chain) shareStage(a, b *policy.Info) bool {
-	return HasNamedRules(a) == HasNamedRules(b) && !c.values.perResource(a) && !c.values.perResource(b)
+	return a.Traits.NamedRules == b.Traits.NamedRules && !c.values.perResource(a) && !c.values.perResource(b)
 }
-
-// HasNamedRules tells ClusterPolicy and Policy from the CEL kinds.
-func HasNamedRules(info *policy.Info) bool { return info.Kind.Group == classicGroup }
 
 // Options vary one run.
 type Options struct {
@@ -91,31 +88,38 @@ func (c *Chain) Run(ctx context.Context, resource input.Resource, options Option
 	if resource.Review != nil {
 		stages = c.forReviews()
 	}
-	if resource.Review == nil || v.Request.IsMutable() {
-		c.mutate(ctx, stages, v, options)
-	}
-	v.mutations = len(v.Results)
-	for _, s := range stages {
-		request, env := c.prepare(s, v, options)
-		v.Results = append(v.Results, s.set.Validate(ctx, request, env)...)
-		v.Results = append(v.Results, s.set.Select(ctx, request, env)...)
-	}
+	verdict := engine.Admit(v.Request, engine.Phases{
+		FromFile: resource.Review == nil, KeepGoing: true,
+		Mutate: func(*policy.Request) (map[string]any, []policy.Result) { return c.mutate(ctx, stages, v, options) },
+		Validate: func(mutated *policy.Request) []policy.Result {
+			v.Object = mutated.Object
+			return c.validate(ctx, stages, v, options)
+		},
+	})
+	v.Results, v.mutations, v.decision = slices.Concat(verdict.Mutations, verdict.Validations), len(verdict.Mutations), verdict.Decision
 	c.effects(ctx, stages, v, options)
 	return v
 }
 
-func (c *Chain) mutate(ctx context.Context, stages []stage, v *Verdict, options Options) {
+func (c *Chain) mutate(ctx context.Context, stages []stage, v *Verdict, options Options) (_ map[string]any, all []policy.Result) {
 	for _, s := range stages {
 		request, env := c.prepare(s, v, options)
 		object, results := s.set.Mutate(ctx, request, env)
 		if slices.ContainsFunc(results, Changed) {
 			v.Object = object
 		}
-		v.Results = append(v.Results, results...)
+		all = append(all, results...)
 	}
-	if v.Resource.Review != nil {
-		v.Object = v.Request.KeepFixedFields(v.Object)
+	return v.Object, all
+}
+
+func (c *Chain) validate(ctx context.Context, stages []stage, v *Verdict, options Options) (all []policy.Result) {
+	for _, s := range stages {
+		request, env := c.prepare(s, v, options)
+		all = append(all, s.set.Validate(ctx, request, env)...)
+		all = append(all, s.set.Select(ctx, request, env)...)
 	}
+	return all
 }
 
 func (c *Chain) request(resource input.Resource) *policy.Request {

@@ -9,25 +9,18 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 )
 
-const (
-	classicGroup = "kyverno.io"
-	nativeGroup  = "admissionregistration.k8s.io"
-	celGroup     = "policies.kyverno.io"
-)
-
-// inFileOrder is the order of Kyverno's CLI: family by family, and within one as written.
+// inFileOrder is the order of Kyverno's CLI: dialect by dialect, and within one as written.
 func inFileOrder(policies []*engine.Policy) []*engine.Policy {
-	families := []string{classicGroup, nativeGroup, celGroup}
 	return slices.SortedStableFunc(slices.Values(policies), func(a, b *engine.Policy) int {
-		return cmp.Compare(slices.Index(families, a.Info().Kind.Group), slices.Index(families, b.Info().Kind.Group))
+		return cmp.Compare(a.Info().Traits.FileOrder, b.Info().Traits.FileOrder)
 	})
 }
 
 // inWebhookOrder keeps what the webhook would run, by kind, namespace and name.
 func inWebhookOrder(policies []*engine.Policy) []*engine.Policy {
 	rank := map[schema.GroupKind]int{}
-	for i, kind := range engine.Kinds() {
-		rank[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}] = i
+	for i, kind := range engine.Builtin().Kinds() {
+		rank[kind.GroupKind()] = i
 	}
 	kept := slices.DeleteFunc(slices.Clone(policies), func(p *engine.Policy) bool {
 		return len(p.Info().Rules) > 0 && !p.Info().Admission

@@ -72,12 +72,12 @@ func ruleValues(rule input.RuleValues) policy.Values {
 }
 
 func (v values) perResource(info *policy.Info) bool {
-	return HasNamedRules(info) && len(v.resources[info.Name]) > 0
+	return info.Traits.NamedRules && len(v.resources[info.Name]) > 0
 }
 
 // forResource gives the CEL kinds only the global operation, as Kyverno's CLI does.
 func (v values) forResource(info *policy.Info, name string) map[string]any {
-	if !HasNamedRules(info) {
+	if !info.Traits.NamedRules {
 		return map[string]any{operationKey: v.global[operationKey]}
 	}
 	return overlay(v.global, v.resources[info.Name][name])

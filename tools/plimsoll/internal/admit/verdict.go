@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
@@ -23,6 +24,7 @@ type Verdict struct {
 	Answer *engine.Decision
 
 	mutations int
+	decision  engine.Decision
 }
 
 // Subject names a resource.
@@ -72,7 +74,7 @@ func (v *Verdict) Mutated() bool {
 // ObjectAfter returns the object as one policy left it, with the changes of those before it.
 // As in Kyverno's CLI, MutatingPolicies count as one.
 func (v *Verdict) ObjectAfter(info *policy.Info) map[string]any {
-	if info.Kind.Group == celGroup {
+	if info.Traits.JointMutation {
 		return v.Object
 	}
 	current, after := v.Request.Object, v.Object
@@ -92,13 +94,7 @@ func (v *Verdict) Decision() engine.Decision {
 	if v.Answer != nil {
 		return *v.Answer
 	}
-	mutation := engine.Decide(v.Request, v.Results[:v.mutations])
-	if !mutation.Allowed {
-		return mutation
-	}
-	decision := engine.Decide(v.Request, v.Results[v.mutations:])
-	decision.Warnings = append(mutation.Warnings, decision.Warnings...)
-	return decision
+	return v.decision
 }
 
 // Changed reports whether a result is that of a mutation that changed the object.
@@ -111,7 +107,7 @@ func Changed(result policy.Result) bool {
 func (v *Verdict) Relevant() []policy.Result {
 	forOtherKinds := func(result policy.Result) bool {
 		return result.Outcome == policy.NoMatch && !slices.ContainsFunc(result.Rule.Targets, func(target policy.Target) bool {
-			return engine.MatchWildcard(target.Kind, v.Request.Kind.Kind) || engine.MatchWildcard(target.Resource, v.Request.Resource.Resource)
+			return wildcard.Match(target.Kind, v.Request.Kind.Kind) || wildcard.Match(target.Resource, v.Request.Resource.Resource)
 		})
 	}
 	hasTwin := map[*policy.Info]bool{}

@@ -10,12 +10,14 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // Policy is a policy, exception, binding or GlobalContextEntry, and where it was written.
 type Policy struct {
 	manifest.Document
-	Role engine.Role
+	Role   engine.Role
+	Traits policy.Traits
 	// Compiled is nil if there are Problems.
 	Compiled *engine.Policy
 	Problems []Problem
@@ -69,38 +71,47 @@ func (r *Reader) Policies(paths ...string) (policies []Policy, others []manifest
 
 // Compile compiles the documents that are policies, and returns the others apart.
 func Compile(documents []manifest.Document) (policies []Policy, others []manifest.Document) {
-	kinds := engine.Kinds()
+	compiler := engine.Builtin()
+	kinds := compiler.Kinds()
 	for _, document := range documents {
-		if role, meant := roleOf(document, kinds); meant {
-			policies = append(policies, compile(document, role))
-		} else {
+		kind, meant := kindOf(document, kinds)
+		if !meant {
 			others = append(others, document)
+			continue
+		}
+		p := compile(compiler, document, kind)
+		policies = append(policies, p)
+		if p.Compiled != nil && p.Compiled.Defines() != nil {
+			compiler = compiler.With(p.Compiled)
+			kinds = compiler.Kinds()
 		}
 	}
 	return policies, others
 }
 
-// roleOf also claims a document that is a slip of the keyboard away from being a policy,
+// kindOf also claims a document that is a slip of the keyboard away from being a policy,
 // since passing over it would allow what it denies.
-func roleOf(document manifest.Document, kinds []engine.Kind) (role engine.Role, meant bool) {
+func kindOf(document manifest.Document, kinds []engine.Kind) (_ engine.Kind, meant bool) {
 	group := schema.FromAPIVersionAndKind(document.APIVersion, "").Group
 	for _, kind := range kinds {
 		if kind.Group == group && kind.Kind == document.Kind {
-			return kind.Role, true
+			return kind, true
 		}
 	}
-	if group == "kyverno.io" || group == "policies.kyverno.io" || group == "plimsoll.io" {
-		return engine.RolePolicy, !slices.Contains([]string{"Test", "Values", "Value", "UserInfo", "UpdateRequest"}, document.Kind)
+	misspelt := engine.Kind{Role: engine.RolePolicy}
+	if slices.ContainsFunc(kinds, func(kind engine.Kind) bool { return kind.Group == group && kind.Role != engine.RoleNative }) {
+		return misspelt, !slices.Contains([]string{"Test", "Values", "Value", "UserInfo", "UpdateRequest"}, document.Kind)
 	}
 	// Other projects have a Policy or a ClusterPolicy too, in groups of their own.
 	nearGroup := !strings.Contains(group, ".") || strings.Contains(group, "kyverno") || strings.Contains(group, "plimsol")
-	return engine.RolePolicy, nearGroup && slices.ContainsFunc(kinds, func(kind engine.Kind) bool { return kind.Kind == document.Kind })
+	return misspelt, nearGroup && slices.ContainsFunc(kinds, func(kind engine.Kind) bool { return kind.Kind == document.Kind })
 }
 
-func compile(document manifest.Document, role engine.Role) Policy {
-	p := Policy{Document: document, Role: role}
-	var err error
-	if p.Compiled, err = engine.Compile(document.JSON); err == nil {
+func compile(compiler *engine.Compiler, document manifest.Document, kind engine.Kind) Policy {
+	p := Policy{Document: document, Role: kind.Role, Traits: kind.Traits}
+	compiled, err := compiler.Compile(document.JSON)
+	if err == nil {
+		p.Compiled = compiled
 		return p
 	}
 	invalid, ok := errors.AsType[*engine.InvalidError](err)

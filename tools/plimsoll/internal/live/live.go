@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/version"
 )
@@ -102,22 +103,22 @@ func discover(ctx context.Context, config *rest.Config) (found storeclient.Disco
 // readOnly stands under everything that a policy can ask for, with the user's own rights.
 type readOnly struct {
 	next http.RoundTripper
-	// question matches the reviews, which are posted and never stored. reachesIn matches the subresources
-	// for which even a GET acts inside a Pod or on a Node.
-	question, reachesIn *regexp.Regexp
+	// reachesIn matches the subresources for which even a GET acts inside a Pod or on a Node.
+	reachesIn *regexp.Regexp
 }
 
 func newReadOnly(next http.RoundTripper) readOnly {
 	return readOnly{
 		next:      next,
-		question:  regexp.MustCompile(`/apis/(authorization|authentication)\.k8s\.io/v1/(namespaces/[^/]+/)?[a-z]+reviews$`),
 		reachesIn: regexp.MustCompile(`/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(exec|attach|portforward|proxy)(/|$)`),
 	}
 }
 
 func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	path := request.URL.Path
-	if !r.reachesIn.MatchString(path) && (request.Method == http.MethodGet || request.Method == http.MethodPost && r.question.MatchString(path)) {
+	// A proxy such as Rancher puts a prefix before the API server's own paths.
+	isReview := policy.IsReviewPath(path[max(0, strings.LastIndex(path, "/apis/")):])
+	if !r.reachesIn.MatchString(path) && (request.Method == http.MethodGet || request.Method == http.MethodPost && isReview) {
 		return r.next.RoundTrip(request)
 	}
 	if request.Body != nil {

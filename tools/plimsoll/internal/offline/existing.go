@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
@@ -45,8 +45,8 @@ type givenObjects func() *existing
 
 func (g givenObjects) Resources(reach policy.Reach) ([]policy.Resource, error) {
 	return slices.DeleteFunc(slices.Clone(g().resources), func(r policy.Resource) bool {
-		named := engine.MatchWildcard(reach.Kind, r.Kind) || engine.MatchWildcard(reach.Resource, r.Resource)
-		return !named || !engine.MatchWildcard(reach.Group, r.Group) || !engine.MatchWildcard(reach.Version, r.Version)
+		named := wildcard.Match(reach.Kind, r.Kind) || wildcard.Match(reach.Resource, r.Resource)
+		return !named || !wildcard.Match(reach.Group, r.Group) || !wildcard.Match(reach.Version, r.Version)
 	}), nil
 }
 

@@ -1,8 +1,8 @@
 package offline
 
 import (
-	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -60,11 +60,13 @@ func (c *Cluster) Request(object input.Object) *policy.Request {
 	return request
 }
 
+// builtinKinds is asked about every object of a custom kind.
+var builtinKinds = sync.OnceValue(engine.Builtin)
+
 func isClusterScoped(kind schema.GroupKind) bool {
 	if clusterScoped, builtIn := builtin.Scope(kind); builtIn {
 		return clusterScoped
 	}
-	return strings.HasSuffix(kind.Group, "kyverno.io") && slices.ContainsFunc(engine.Kinds(), func(known engine.Kind) bool {
-		return known.Group == kind.Group && known.Kind == kind.Kind && !known.Namespaced
-	})
+	known, found := builtinKinds().Find(kind)
+	return found && !known.Namespaced
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
@@ -15,7 +16,7 @@ import (
 
 // FromCluster returns the world of a cluster.
 func FromCluster(cluster *live.Cluster) (w *World, err error) {
-	w = &World{Objects: cluster.Client, Discovery: cluster.Discovery.Resources}
+	w = &World{Objects: cluster.Client, Discovery: discovery.NewIndex(cluster.Discovery)}
 	w.Env, err = lookup.Direct(cluster.Client, lookup.Flags{})
 	w.Env.Kinds = w.Discovery
 	return w, err
@@ -24,8 +25,8 @@ func FromCluster(cluster *live.Cluster) (w *World, err error) {
 // Stored compiles the cluster's documents of one role.
 func (w *World) Stored(ctx context.Context, role engine.Role) ([]input.Policy, error) {
 	var documents []manifest.Document
-	for _, listing := range w.Discovery.Deletable() {
-		for _, kind := range engine.Kinds() {
+	for _, listing := range cleanupplan.Deletable(w.Discovery) {
+		for _, kind := range engine.Builtin().Kinds() {
 			if kind.Role != role || kind.Group != listing.Resource.Group || kind.Kind != listing.Kind {
 				continue
 			}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -22,17 +23,19 @@ func FromFiles(objects []input.Object) *World {
 	cluster, files := offline.New(offline.Data{Objects: objects, Complete: true}), files{}
 	w := &World{Objects: files, Env: cluster.Env()}
 	w.Env.Namespace = nil
+	var served storeclient.Discovery
 	for _, object := range objects {
 		kind := object.Kind()
 		plural, namespaced, _ := cluster.ResourceFor(kind) // Offline it always has an answer.
 		resource := schema.GroupResource{Group: kind.Group, Resource: plural}
 		if files[resource] == nil {
-			w.Discovery = append(w.Discovery, storeclient.APIResource{
+			served.Resources = append(served.Resources, storeclient.APIResource{
 				Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Plural: plural, Namespaced: namespaced, Verbs: []string{"list", "watch", "delete"},
 			})
 		}
 		files[resource] = append(files[resource], unstructured.Unstructured{Object: cluster.Placed(object)})
 	}
+	w.Discovery = discovery.NewIndex(served)
 	return w
 }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -64,7 +65,7 @@ type Source interface {
 
 // World is a cluster, or the files that stand in for one.
 type World struct {
-	Discovery  cleanupplan.Discovery
+	Discovery  *discovery.Index
 	Objects    Source
 	Env        policy.Env
 	Settings   cleanupplan.Settings
@@ -99,7 +100,7 @@ func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlo
 	if err := w.Settings.Apply(&config); err != nil {
 		return o.failed(err)
 	}
-	plan, selector := w.Discovery.Plan(info), cleanupplan.NewSelector(config)
+	plan, selector := cleanupplan.NewPlan(w.Discovery, info), cleanupplan.NewSelector(config)
 	plan.NoteFilters(config.Protection.Filters)
 	o.Notes = append(plan.Warnings(), config.Exceptions.Warnings()...)
 	o.visit(ctx, w.Objects, plan.Listings, selector.MetadataOnly(), func(c *cleanupplan.Candidate) {
@@ -151,7 +152,7 @@ func (o *Outlook) restrain(d *policy.Deletion) {
 
 // TTL previews the objects that have the label. One that was never stored is taken to be created now.
 func (w *World) TTL(ctx context.Context, now time.Time) Outlook {
-	o, listings := Outlook{Policy: ttl.Label, Objects: []Object{}}, w.Discovery.Deletable()
+	o, listings := Outlook{Policy: ttl.Label, Objects: []Object{}}, cleanupplan.Deletable(w.Discovery)
 	for i := range listings {
 		listings[i].LabelSelector = ttl.Label
 	}
@@ -219,7 +220,7 @@ func (w *World) Attach(documents []input.Policy, trusted func(namespace string) 
 		case d.Role == engine.RoleCleanup:
 			policies = append(policies, d)
 		case d.IsException():
-			w.Exceptions = append(w.Exceptions, cleanupplan.NewException(path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
+			w.Exceptions = append(w.Exceptions, cleanupplan.NewException(engine.Builtin(), path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
 		case d.Compiled != nil:
 			w.Globals = append(w.Globals, d.Compiled)
 		}

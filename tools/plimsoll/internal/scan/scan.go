@@ -49,7 +49,7 @@ func Run(ctx context.Context, config Config) *Findings {
 		}
 	}
 	apis := discovery.NewIndex(config.Discovery)
-	config.Env.Kinds = cleanupplan.Discovery(config.Discovery.Resources)
+	config.Env.Kinds = apis
 	cleanupplan.RememberLookups(&config.Env)
 	s := &scanner{
 		Config: config, tally: newTally(config.Server, config.Policies, time.Now()),

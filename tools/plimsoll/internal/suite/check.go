@@ -74,7 +74,7 @@ func problemCase(c Case, p input.Policy) Case {
 	case p.Unsupported():
 		return c.with(Failed, "the policy uses an unsupported feature", p.Err().Error())
 	case slices.ContainsFunc(p.Problems, func(problem input.Problem) bool { return problem.Malformed }):
-	case p.Kind == "ClusterPolicy" || p.Kind == "Policy":
+	case p.Role == engine.RolePolicy && p.Traits.NamedRules:
 		return c.with(Warned, "the policy is invalid", p.Err().Error())
 	}
 	return c.with(Failed, "the policy is invalid", p.Err().Error())
@@ -128,7 +128,7 @@ func (e *expectation) covers(info *policy.Info, rule *policy.Rule) bool {
 	if info.Name != path.Base(e.Policy) {
 		return false
 	}
-	if !admit.HasNamedRules(info) || e.Rule == "" || rule.Name == e.Rule {
+	if !info.Traits.NamedRules || e.Rule == "" || rule.Name == e.Rule {
 		return true
 	}
 	twin := func(prefix string) string { return (prefix + e.Rule)[:min(len(prefix+e.Rule), maxRuleName)] }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -30,7 +31,7 @@ type cluster struct{ client *kube.Client }
 // apiGroups returns those whose CRDs the chosen services need.
 func (o *options) apiGroups() (groups []string) {
 	if o.runs(admissionName) || o.runs(cleanupName) {
-		groups = append(groups, "kyverno.io", "policies.kyverno.io")
+		groups = append(groups, engine.Kyverno().Group, engine.KyvernoCEL().Group)
 	}
 	if o.runs(decryptionName) {
 		groups = append(groups, razee.Group)

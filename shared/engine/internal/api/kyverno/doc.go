@@ -6,7 +6,7 @@
 // +kubebuilder:validation:Optional
 package kyverno
 
-import "github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+import "github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 
 // JSON is any JSON value.
 // +kubebuilder:validation:Type=""
@@ -17,7 +17,7 @@ type JSON struct {
 
 // UnmarshalJSON keeps whole numbers whole.
 func (j *JSON) UnmarshalJSON(data []byte) (err error) {
-	j.value, err = jsonvalue.Decode(data)
+	j.value, err = jsonops.Decode(data)
 	return err
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
 // textFunctions borrows the functions that JMESPath has too, so that both families of policy
@@ -56,7 +56,7 @@ func marshal(run *eval.Run, args []ref.Val) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := jsonvalue.Encode(run.Budget, value)
+	encoded, err := jsonops.Encode(run.Budget, value)
 	if err != nil {
 		return nil, err
 	}

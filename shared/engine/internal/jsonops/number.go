@@ -1,4 +1,4 @@
-package jsonvalue
+package jsonops
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package catalog
+package policies
 
 import (
 	"encoding/json"
@@ -16,8 +16,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-const celGroup = "policies.kyverno.io"
-
 // Policy is one version of a stored policy. It is immutable.
 type Policy struct {
 	Kind       engine.Kind       `json:"-"`
@@ -31,7 +29,7 @@ type Policy struct {
 }
 
 // NewPolicy compiles a streamed document.
-func NewPolicy(kind engine.Kind, object storeclient.Object) *Policy {
+func NewPolicy(compiler *engine.Compiler, kind engine.Kind, object storeclient.Object) *Policy {
 	p := &Policy{Kind: kind, usesGlobals: cleanupplan.MayUseGlobals(object.JSON)}
 	if p.Problem = json.Unmarshal(object.JSON, p); p.Problem != nil {
 		return p
@@ -39,7 +37,7 @@ func NewPolicy(kind engine.Kind, object storeclient.Object) *Policy {
 	if p.Problem = hold.Check(p.Metadata.Annotations); p.Problem != nil {
 		return p
 	}
-	if p.Compiled, p.Problem = engine.Compile(object.JSON); p.Problem == nil && p.Compiled.Info().Rules[0].Payload {
+	if p.Compiled, p.Problem = compiler.Compile(object.JSON); p.Problem == nil && p.Compiled.Info().Rules[0].Payload {
 		p.Compiled, p.Problem = nil, errors.New("spec.matchConstraints: Required value")
 	}
 	return p
@@ -52,9 +50,6 @@ func (p *Policy) ProblemReason() string {
 	}
 	return "Invalid"
 }
-
-// IsCEL tells deleting policies from cleanup policies.
-func (p *Policy) IsCEL() bool { return p.Kind.Group == celGroup }
 
 // String is Kind/namespace/name.
 func (p *Policy) String() string {

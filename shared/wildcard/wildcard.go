@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 )
 
 // Has reports whether pattern can match anything other than itself.
@@ -16,21 +14,6 @@ func Has(pattern string) bool { return strings.ContainsAny(pattern, "*?") }
 // Any reports whether one of the patterns matches s.
 func Any(patterns []string, s string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, s) })
-}
-
-// Cost is an upper bound, in budget steps, on the work of Match.
-func Cost(pattern, s string) int {
-	const comparisonsPerStep = 32
-	star := strings.IndexByte(pattern, '*')
-	if star < 0 {
-		return 1 + len(pattern)/comparisonsPerStep
-	}
-	return 1 + (star+(len(pattern)-star)*len(s))/comparisonsPerStep
-}
-
-// MatchWithin pays for a Match. Once the budget is spent, nothing matches.
-func MatchWithin(b *budget.Budget, pattern, s string) bool {
-	return b.Step(Cost(pattern, s)) == nil && Match(pattern, s)
 }
 
 // Match reports whether pattern matches the whole of s. It backtracks only to the latest

@@ -2,14 +2,14 @@
 package discovery
 
 import (
+	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // Index is what the API server serves, or what kinds a folder holds.
@@ -49,6 +49,29 @@ func (x *Index) Find(resource schema.GroupVersionResource) *storeclient.APIResou
 	return nil
 }
 
+// ResourceFor implements policy.Kinds.
+func (x *Index) ResourceFor(kind schema.GroupVersionKind) (resource string, namespaced bool, err error) {
+	for _, known := range x.byKind[kind.Kind] {
+		if known.Group == kind.Group && known.Version == kind.Version {
+			return known.Plural, known.Namespaced, nil
+		}
+	}
+	return "", false, fmt.Errorf("the API server serves no kind %.64q in %.128q", kind.Kind, kind.GroupVersion())
+}
+
+// Preferred returns the most preferred version of each resource that a target names, and that has all the verbs.
+func (x *Index) Preferred(target *policy.Target, verbs ...string) (found []*storeclient.APIResource) {
+	seen := map[schema.GroupResource]bool{}
+	for _, known := range x.Matching(target) {
+		name := schema.GroupResource{Group: known.Group, Resource: known.Plural}
+		lacksVerb := slices.ContainsFunc(verbs, func(verb string) bool { return !slices.Contains(known.Verbs, verb) })
+		if !lacksVerb && !seen[name] {
+			seen[name], found = true, append(found, known)
+		}
+	}
+	return found
+}
+
 // Named returns the resources of every group and version that have a plural name, each group's preferred version first.
 func (x *Index) Named(plural string) []*storeclient.APIResource { return x.byPlural[plural] }
 
@@ -67,7 +90,7 @@ func (x *Index) Versions(group, plural string) []string {
 func (x *Index) Matching(target *policy.Target) []*storeclient.APIResource {
 	candidates := x.all
 	switch {
-	case HasWildcard(target.Kind + target.Resource):
+	case wildcard.Has(target.Kind + target.Resource):
 	case target.Kind != "":
 		candidates = x.byKind[target.Kind]
 	default:
@@ -79,7 +102,7 @@ func (x *Index) Matching(target *policy.Target) []*storeclient.APIResource {
 		if pattern == "" {
 			pattern, name = target.Resource, known.Plural
 		}
-		if engine.MatchWildcard(pattern, name) && inGroupVersion(target, known.Group, known.Version) {
+		if wildcard.Match(pattern, name) && inGroupVersion(target, known.Group, known.Version) {
 			found = append(found, known)
 		}
 	}
@@ -104,8 +127,5 @@ func (x *Index) Unknown(target *policy.Target) []schema.GroupVersion {
 }
 
 func inGroupVersion(target *policy.Target, group, version string) bool {
-	return engine.MatchWildcard(target.Group, group) && engine.MatchWildcard(target.Version, version)
+	return wildcard.Match(target.Group, group) && wildcard.Match(target.Version, version)
 }
-
-// HasWildcard reports whether a pattern can match anything but itself.
-func HasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*?") }

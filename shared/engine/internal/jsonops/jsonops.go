@@ -1,5 +1,5 @@
-// Package jsonvalue reads and rebuilds decoded JSON without modifying it.
-package jsonvalue
+// Package jsonops reads and rebuilds decoded JSON without modifying it.
+package jsonops
 
 import (
 	"encoding/json"
@@ -9,6 +9,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Decode parses JSON, with whole numbers as int64.
@@ -77,33 +78,6 @@ func Visit(b *budget.Budget, value any) error {
 	return b.Step(1)
 }
 
-// Get follows keys through nested objects, and returns nil where one is missing.
-func Get(value any, keys ...string) any {
-	for _, key := range keys {
-		object, _ := value.(map[string]any)
-		value = object[key]
-	}
-	return value
-}
-
-// Object returns the object at keys, or nil.
-func Object(value any, keys ...string) map[string]any {
-	object, _ := Get(value, keys...).(map[string]any)
-	return object
-}
-
-// List returns the list at keys, or nil.
-func List(value any, keys ...string) []any {
-	list, _ := Get(value, keys...).([]any)
-	return list
-}
-
-// String returns the string at keys, or "".
-func String(value any, keys ...string) string {
-	s, _ := Get(value, keys...).(string)
-	return s
-}
-
 // With returns a copy of root that has value at keys. Only the objects on the way are copied.
 func With(root any, keys []string, value any) any {
 	if len(keys) == 0 {
@@ -118,7 +92,7 @@ func With(root any, keys []string, value any) any {
 
 // Merge lays top over base. Objects merge key by key, and anything else is replaced.
 func Merge(base, top any) any {
-	under, over := Object(base), Object(top)
+	under, over := jsonvalue.Object(base), jsonvalue.Object(top)
 	if under == nil || over == nil {
 		return top
 	}
@@ -155,7 +129,7 @@ func OrNull(object map[string]any) any {
 type Labels map[string]any
 
 // LabelsOf returns metadata.labels.
-func LabelsOf(object map[string]any) Labels { return Object(object, "metadata", "labels") }
+func LabelsOf(object map[string]any) Labels { return jsonvalue.Object(object, "metadata", "labels") }
 
 // Has reports whether the label is set.
 func (l Labels) Has(key string) bool {
