@@ -138,7 +138,7 @@ func testPendingRequests(t *testing.T, r *generateRig, admission *harness.Servic
 
 	r.whileDown(t, func() {
 		for _, name := range r.requestSecrets(t, "pending") {
-			r.patch(t, name, "data: {filler: %s}", base64.StdEncoding.EncodeToString(make([]byte, 512<<10)))
+			r.patch(t, name, "data: {filler: %s}", base64.StdEncoding.EncodeToString(make([]byte, 1<<20-64)))
 		}
 		create := func(name string) (string, error) {
 			return r.Kubectl("", "create", "serviceaccount", name, "--namespace=pending")
@@ -169,7 +169,11 @@ func testOrphaningWhileDown(t *testing.T, r *generateRig) {
 		events func(name string)
 		want   string
 	}{
-		"orphaned":        {func(name string) { edit(name, "r", true, true); r.remove(t, "ClusterPolicy "+name) }, "v:1"},
+		"orphaned": {func(name string) { edit(name, "r", true, true); r.remove(t, "ClusterPolicy "+name) }, "v:1"},
+		"ignored": {func(name string) {
+			r.patch(t, "ClusterPolicy "+name, "metadata: {labels: {plimsoll.io/ignore: 'true'}}")
+			r.remove(t, "ClusterPolicy "+name)
+		}, "v:1"},
 		"unsynchronized":  {func(name string) { edit(name, "r", false, false); r.remove(t, "ClusterPolicy "+name) }, "v:1"},
 		"renamed":         {func(name string) { edit(name, "r", true, true); edit(name, "other", true, false) }, "v:1"},
 		"renamed-at-once": {func(name string) { edit(name, "other", true, true) }, "v:1"},

@@ -38,8 +38,7 @@ func TestCRDsAgreeWithTheEngine(t *testing.T) {
 	want, got := map[string]engine.Kind{}, map[string]engine.Kind{}
 	for _, kind := range engine.Builtin().Kinds() {
 		if kind.Role != engine.RoleNative && kind.Role != engine.RoleUnsupported {
-			kind.Role = ""
-			want[kind.Resource+"."+kind.Group] = kind
+			want[kind.Resource+"."+kind.Group] = engine.Kind{Group: kind.Group, Kind: kind.Kind, Resource: kind.Resource, Versions: kind.Versions, Namespaced: kind.Namespaced}
 		}
 	}
 	// The kinds that are not the engine's.

@@ -56,6 +56,10 @@ func newRigFor(t *testing.T, compiler *engine.Compiler, folder bool) *rig {
 	config := Config{Compiler: compiler, Exceptions: settings.Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime))}
 	r.catalog = newDocuments(t.Context(), config, func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View[*Entry] {
 		view := &fakeView{ctx: ctx, subscription: s, decode: h.Decode, status: ready()}
+		if r.views[s.Resource+"."+s.Group] != nil {
+			// One that replaces another waits for its snapshot.
+			view.status = storeclient.Status{}
+		}
 		r.views[s.Resource+"."+s.Group] = view
 		return view
 	}, func() {})
@@ -69,7 +73,7 @@ func (r *rig) set(resource, text string) {
 		r.t.Fatal(err)
 	}
 	view := r.views[resource]
-	view.items = nil
+	view.items, view.status = nil, ready()
 	for _, d := range documents {
 		object := storeclient.Object{Key: storeclient.Key{Namespace: d.Namespace, Name: d.Name}, JSON: d.JSON}
 		if r.catalog.config.Folder {

@@ -10,7 +10,7 @@ import (
 )
 
 // Names reports whether a PolicyException describes a stored object, given as for Select. The exception need not
-// be attached to any policy. Like a namespaced policy, it reaches nothing outside its own namespace.
+// be attached to any policy. It may name an object in any namespace.
 func (p *Policy) Names(ctx context.Context, request *policy.Request, env *policy.Env) (named bool, err error) {
 	exception, isException := p.program.Attachment.(eval.Exception)
 	if !isException {

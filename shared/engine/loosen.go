@@ -50,6 +50,10 @@ func loosens(path string, old, next any) bool {
 	if after == nil || before == nil && (old != nil || len(after) == 0) {
 		return false
 	}
+	// The compiler passes over the other fields of an exclusion once it has any.
+	if (path == "rules.exclude" || path == "exclude") && len(before) > 0 && len(jsonvalue.List(before["any"])) == 0 && after["any"] != nil {
+		return false
+	}
 	return fieldsLoosen(path, before, after)
 }
 

@@ -53,6 +53,7 @@ func TestWhichEditsOnlyLoosen(t *testing.T) {
 		{rule("validate: {}"), rule("validate: {deny: {}}")},
 		{rule("match: {resources: {kinds: [Pod]}}"), rule("match: {resources: {kinds: []}}")},
 		{rule("match: {all: [{subjects: [a]}, {roles: [b]}]}"), rule("match: {all: [{roles: [b]}]}")},
+		{rule("exclude: {subjects: [a]}"), rule("exclude: {subjects: [a], any: [{resources: {names: [b]}}]}")},
 		{rule("context: [{name: a}]"), rule("context: []")},
 		{"spec: {}", "spec: {rules.validate.failureAction: Audit}"},
 		{"spec: {validationActions: [Audit]}", "spec: {validationActions: []}"},

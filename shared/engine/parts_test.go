@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -77,6 +78,71 @@ func TestATopUpReachesWhatWasAddedAndRepeatsNothing(t *testing.T) {
 		if c.object == c.want && len(results) > 0 {
 			t.Errorf("%s: reported %s again", name, enginetest.Outcomes(results))
 		}
+	}
+}
+
+type countedPosts struct{ sent *int }
+
+func (c countedPosts) Send(context.Context, policy.HTTPCall) (policy.HTTPAnswer, error) {
+	*c.sent++
+	return policy.HTTPAnswer{Status: 200, Body: "r/sidecar"}, nil
+}
+
+func TestATopUpLeavesTheFirstResultAsItIs(t *testing.T) {
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop%s}, spec: {tolerations: [%s], containers: [%s]}}`
+	const marked, forged = `, annotations: {plimsoll.io/mutated-once: ClusterPolicy/p}`, `, annotations: {a: b, plimsoll.io/mutated-once: ClusterPolicy/p}`
+	const app = "{name: app, image: r/team/app}"
+	for name, c := range map[string]struct {
+		mutate, sent, want string
+		posts              int
+	}{
+		"a rule that settles after two runs": {
+			mutate: strings.Replace(prefixes, "p/{{ element.image }}", "{{ regex_replace_all('^[^/]+/', element.image, '') }}", 1),
+			sent:   fmt.Sprintf(pod, "", "", app), want: fmt.Sprintf(pod, marked, "", "{name: app, image: team/app}"),
+		},
+		"a removal by index": {
+			mutate: `patchesJson6902: '[{op: remove, path: /spec/tolerations/0}, {op: test, path: /metadata/name, value: "{{ request.name }}"}]'`,
+			sent:   fmt.Sprintf(pod, "", "{key: a}, {key: b}", app), want: fmt.Sprintf(pod, "", "{key: b}", app),
+		},
+		"an append that posts": {
+			mutate: `foreach: [{list: '[request.name]', context: [{name: answer, apiCall: {method: POST, service: {url: 'https://a.example'}}}], ` +
+				strings.Replace(addsSidecar, "r/sidecar", `"{{ answer }}"`, 1) + `}]`,
+			sent: fmt.Sprintf(pod, "", "", app), want: fmt.Sprintf(pod, "", "", app+", {name: sidecar, image: r/sidecar}"), posts: 1,
+		},
+		"a mark from the requester": {mutate: mirrors, sent: fmt.Sprintf(pod, forged, "", app), want: fmt.Sprintf(pod, ", annotations: {a: b}", "", app)},
+	} {
+		posts := 0
+		set, request, env := enginetest.Set(t, mutating("p", c.mutate)), enginetest.Create(t, c.sent), &policy.Env{HTTP: countedPosts{&posts}}
+		for _, part := range []engine.Part{engine.ApplyOnce, engine.TopUp, engine.TopUp} {
+			request.Object, _ = set.MutateParts(t.Context(), request, env, func(*policy.Info) engine.Part { return part })
+		}
+		if diff := cmp.Diff(enginetest.Value(t, c.want), any(request.Object)); diff != "" || posts != c.posts {
+			t.Errorf("%s: %d POSTs, and %s", name, posts, diff)
+		}
+	}
+}
+
+func TestATemplateIsLeftToARuleThatWouldChangeItsPodsAgain(t *testing.T) {
+	const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {template: {spec: {containers: [{name: app, image: app}]}}}}`
+	for mutate, want := range map[string]string{
+		prefixes: "skip", mirrors: "pass", addsLabel: "pass",
+		`patchStrategicMerge: {metadata: {labels: {id: "{{ random('[a-z]{16}') }}"}}}`: "pass",
+	} {
+		request := enginetest.Create(t, deployment)
+		got, results := enginetest.Set(t, mutating("p", mutate)).MutateParts(t.Context(), request, &policy.Env{}, engine.ApplyAll)
+		if outcomes := enginetest.Outcomes(results); outcomes != want || cmp.Equal(got, request.Object) != (want == "skip") {
+			t.Errorf("%s: gave %s, and %v", mutate, outcomes, got)
+		}
+	}
+}
+
+func TestAControllersMetadataIsOnlyAddedTo(t *testing.T) {
+	replicaSet := func(fields string) string {
+		return `{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web, ownerReferences: [{controller: true}], labels: {` + fields + `}, annotations: {` + fields + `}}}`
+	}
+	got := enginetest.Create(t, replicaSet("a: theirs")).KeepFixedFields(enginetest.Create(t, replicaSet("a: ours, b: ours")).Object)
+	if diff := cmp.Diff(enginetest.Value(t, replicaSet("a: theirs, b: ours")), any(got)); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -120,7 +120,7 @@ func TestADenialIsWrittenAsKubernetesWritesYAML(t *testing.T) {
 	words := rapid.SampledFrom([]string{"validation error: ", "rule r failed at path /spec/0/ ", "\n", "'", `"`, "<é>", "#", "true", "1.0", "- ", "\t", "\xff ", "{{"})
 	proptest.Check(t, func(t *rapid.T) {
 		info, byRule := &policy.Info{Name: "p"}, map[string]string{}
-		info.Kind.Group = "kyverno.io"
+		info.Traits.NamedRules = true
 		var results []policy.Result
 		for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`[a-c0-9]{1,3}`), 1, 3, rapid.ID).Draw(t, "rules") {
 			byRule[name] = strings.Join(rapid.SliceOf(words).Draw(t, "message"), "")

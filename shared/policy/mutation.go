@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // IsMutable reports whether admission runs mutation rules on the request.
@@ -15,12 +17,8 @@ func (r *Request) IsMutable() bool {
 
 // KeepFixedFields undoes the mutations that a controller would fight, or that would have the API server refuse an update.
 func (r *Request) KeepFixedFields(mutated map[string]any) map[string]any {
+	mutated = r.KeepControlledFields(mutated)
 	switch kind := r.Kind.GroupKind(); {
-	case kind == schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}, kind == schema.GroupKind{Kind: "ReplicationController"}:
-		// A Deployment makes ReplicaSets until one has its own template. The Pods are still mutated.
-		return r.keepIfControlled(mutated, "spec")
-	case kind == schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
-		return r.keepIfControlled(mutated, "data")
 	case r.Operation != Update:
 		return mutated
 	case kind == schema.GroupKind{Kind: "Pod"} && reflect.DeepEqual(r.Object["spec"], r.OldObject["spec"]):
@@ -37,7 +35,7 @@ func (r *Request) KeepFixedFields(mutated map[string]any) map[string]any {
 // keepJobTemplate lets an update that edits a suspended Job's template be mutated in the fields that it may edit.
 func (r *Request) keepJobTemplate(mutated map[string]any) map[string]any {
 	kept := copyField(mutated, r.Object, "spec", "template")
-	if reflect.DeepEqual(fieldOf(r.Object, "spec", "template"), fieldOf(r.OldObject, "spec", "template")) {
+	if reflect.DeepEqual(jsonvalue.Get(r.Object, "spec", "template"), jsonvalue.Get(r.OldObject, "spec", "template")) {
 		return kept
 	}
 	for _, field := range []string{"nodeSelector", "affinity", "tolerations", "schedulingGates"} {
@@ -46,24 +44,31 @@ func (r *Request) keepJobTemplate(mutated map[string]any) map[string]any {
 	return copyField(kept, mutated, "spec", "template", "metadata")
 }
 
-func (r *Request) keepIfControlled(mutated map[string]any, field string) map[string]any {
-	if !hasController(r.Object) && !hasController(r.OldObject) {
+// KeepControlledFields undoes the mutations of what a controller compares with its own object. A Deployment would make
+// ReplicaSets until one has its template, and would copy its annotations to them for ever. The Pods are still mutated.
+func (r *Request) KeepControlledFields(mutated map[string]any) map[string]any {
+	var field string
+	switch r.Kind.GroupKind() {
+	case schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}, schema.GroupKind{Kind: "ReplicationController"}:
+		field = "spec"
+	case schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
+		field = "data"
+	}
+	if field == "" || !hasController(r.Object) && !hasController(r.OldObject) {
 		return mutated
 	}
-	return copyField(mutated, r.Object, field)
+	kept := copyField(copyField(mutated, r.Object, field), r.Object, "metadata", "ownerReferences")
+	for _, name := range []string{"labels", "annotations"} {
+		for key := range jsonvalue.Object(r.Object, "metadata", name) {
+			kept = copyField(kept, r.Object, "metadata", name, key)
+		}
+	}
+	return kept
 }
 
 func hasController(object map[string]any) bool {
-	owners, _ := metadataOf(object)["ownerReferences"].([]any)
-	return slices.ContainsFunc(owners, func(owner any) bool { return fieldOf(owner, "controller") == true })
-}
-
-func fieldOf(value any, path ...string) any {
-	for _, key := range path {
-		object, _ := value.(map[string]any)
-		value = object[key]
-	}
-	return value
+	owners, _ := jsonvalue.Object(object, "metadata")["ownerReferences"].([]any)
+	return slices.ContainsFunc(owners, func(owner any) bool { return jsonvalue.Get(owner, "controller") == true })
 }
 
 // copyField returns a copy of object in which the field at path is as it is in source.
@@ -86,18 +91,13 @@ func copyField(object, source map[string]any, path ...string) map[string]any {
 	return changed
 }
 
-func metadataOf(object map[string]any) map[string]any {
-	metadata, _ := object["metadata"].(map[string]any)
-	return metadata
-}
-
 // OnlyRemovesFinalizers spots an update that must not fail over the rest of the object, which may be
 // older than the policy and would be stuck for ever.
 func (r *Request) OnlyRemovesFinalizers() bool {
 	if r.Operation != Update {
 		return false
 	}
-	now, before := metadataOf(r.Object), metadataOf(r.OldObject)
+	now, before := jsonvalue.Object(r.Object, "metadata"), jsonvalue.Object(r.OldObject, "metadata")
 	left, _ := now["finalizers"].([]any)
 	had, _ := before["finalizers"].([]any)
 	return len(left) < len(had) && isSubsequence(left, had) &&

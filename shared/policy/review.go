@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 const reviewAPIVersion = "admission.k8s.io/v1"
@@ -101,9 +102,9 @@ func (in *reviewRequest) request() *Request {
 // fillIn takes from the object what a review written by hand may leave out, and policies match on.
 // The API server never sends an object with a namespace in a request without one.
 func (in *reviewRequest) fillIn() {
-	metadata := metadataOf(in.Object)
+	metadata := jsonvalue.Object(in.Object, "metadata")
 	if in.Object == nil {
-		metadata = metadataOf(in.OldObject)
+		metadata = jsonvalue.Object(in.OldObject, "metadata")
 	}
 	if in.Namespace == "" {
 		in.Namespace, _ = metadata["namespace"].(string)

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// ShardBytes is the size at which a Secret takes no more values. The last one may take it up to maxSecretBytes.
-	ShardBytes     = 512 << 10
 	maxSecretBytes = 1 << 20
 	maxValueBytes  = 64 << 20
 )
@@ -88,12 +86,21 @@ func (m Map) Read(ctx context.Context, index int) (*Shard, error) {
 
 func (s *Shard) String() string { return "the Secret " + s.ref.Namespace + "/" + s.ref.Name }
 
-// Size counts keys and values.
-func (s *Shard) Size() (size int) {
+// OwnerOf returns what follows the last dot of a key.
+func OwnerOf(key string) string { return key[strings.LastIndexByte(key, '.')+1:] }
+
+// Share returns how many bytes an owner has, and may have. That is half of what the others leave free, so that
+// no owner can take the room of the rest.
+func (s *Shard) Share(owner string) (used, limit int) {
+	others := 0
 	for key, value := range s.Packed {
-		size += len(key) + len(value)
+		if OwnerOf(key) == owner {
+			used += len(key) + len(value)
+		} else {
+			others += len(key) + len(value)
+		}
 	}
-	return size
+	return used, (maxSecretBytes - others) / 2
 }
 
 // Put writes nothing if the key has that value already.
@@ -102,8 +109,7 @@ func (s *Shard) Put(ctx context.Context, key string, value []byte) error {
 	if err != nil || bytes.Equal(packed, s.Packed[key]) {
 		return err
 	}
-	others := s.Size() - len(s.Packed[key])
-	if others >= ShardBytes || others+len(packed) > maxSecretBytes {
+	if used, limit := s.Share(OwnerOf(key)); used-len(s.Packed[key])+len(packed) > limit {
 		return fmt.Errorf("%s %w", s, ErrFull)
 	}
 	content := secret{Data: map[string][]byte{key: packed}}

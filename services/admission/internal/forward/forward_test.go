@@ -112,8 +112,13 @@ func TestAFullBacklogIsAnError(t *testing.T) {
 			}
 		}
 		// Hexadecimal noise packs to a little over the size of its bytes.
-		if values, _ := cluster.Stored(); values != accepted || values*size > 2<<20 || values*size < 3<<19 {
+		if values, _ := cluster.Stored(); values != accepted || values*size > 2<<20 || values*size < 5<<18 {
 			t.Errorf("%d requests were accepted and %d stored", accepted, values)
+		}
+		other := creation("other", "small")
+		other.Namespace = "another-tenant"
+		if err := q.Add(t.Context(), other, oneRule()); err != nil {
+			t.Errorf("one namespace has filled the backlog for all: %v", err)
 		}
 	})
 }

@@ -72,7 +72,9 @@ func (q *inquiry) admit(ctx context.Context, request *policy.Request, includeObj
 	var phases engine.Phases
 	if q.snapshot.Prepare(ctx, request) {
 		set, env := q.snapshot.All(), &q.snapshot.Env
-		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) { return set.Mutate(ctx, request, env) }
+		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) {
+			return set.MutateParts(ctx, request, env, engine.ApplyAll)
+		}
 		phases.Validate = func(request *policy.Request) []policy.Result { return set.Validate(ctx, request, env) }
 	}
 	verdict := engine.Admit(request, phases)

@@ -15,7 +15,9 @@ const (
 	grace = 30 * time.Second
 	// readInterval bounds the reads that a caller can cause by making secrets up.
 	readInterval = 250 * time.Millisecond
-	readTimeout  = 5 * time.Second
+	// maxReads is how many failed reads a review waits for.
+	maxReads    = 4
+	readTimeout = 5 * time.Second
 	// maxAge is how long the last read is relied on while nothing tells of a change.
 	maxAge = time.Minute
 )
@@ -53,12 +55,14 @@ func (v *Verifier) Knows(ctx context.Context, path string) bool {
 	if known || !Has(path) && !lastRead.IsZero() {
 		return known
 	}
-	v.Changed()
-	select {
-	case <-nextRead:
-	case <-ctx.Done():
+	for asked, reads := time.Now(), 0; !known && (reads == 0 || lastRead.Before(asked)) && reads < maxReads && ctx.Err() == nil; reads++ {
+		v.Changed()
+		select {
+		case <-nextRead:
+		case <-ctx.Done():
+		}
+		known, lastRead, nextRead = v.find(given)
 	}
-	known, _, _ = v.find(given)
 	return known
 }
 

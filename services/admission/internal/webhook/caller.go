@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -16,8 +17,27 @@ type Callers interface {
 
 var errAnonymous = errors.New("only the API server's reviews can use cluster data; this caller did not use a registered path")
 
-func (h *Handler) isAnonymous(ctx context.Context, path string) bool {
-	return h.config.Callers != nil && !h.config.Callers.Knows(ctx, path)
+var errUnknownSecret = errors.New("the secret in the webhook's path is not known to be current")
+
+// caller is who has sent a review.
+type caller int
+
+const (
+	apiServer caller = iota
+	// unproven has a secret that is not current, or could not be checked. It may still be the API server, so a request
+	// that a rule needs is neither believed nor dropped silently.
+	unproven
+	stranger
+)
+
+func (h *Handler) callerAt(ctx context.Context, path string) caller {
+	switch {
+	case h.config.Callers == nil || h.config.Callers.Knows(ctx, path):
+		return apiServer
+	case pathsecret.Has(path):
+		return unproven
+	}
+	return stranger
 }
 
 // forAnonymous returns what a review is judged by if anyone could have made it up. It still gets

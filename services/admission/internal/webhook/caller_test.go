@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
 )
 
 type onePath string
@@ -34,4 +36,15 @@ func TestAnonymousCallersCannotDelayTheAPIServer(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 	})
+}
+
+func TestARequestWithAnUnknownSecretIsNotDroppedSilently(t *testing.T) {
+	r := newRig(t, `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {rules: [{name: r, match: {resources: {kinds: [Pod]}},
+  generate: {apiVersion: v1, kind: ConfigMap, namespace: shop, name: a, data: {data: {by: "{{ request.userInfo.username }}"}}}}]}}`)
+	r.config.Callers, r.config.Forwarder = onePath("/validate/key-right/fail"), &forward.Queue{}
+	for path, want := range map[string]string{"/validate/key-newer/fail": "is not known to be current", "/validate": "allowed"} {
+		if got := outcomeOf(r.ask(path, reviewOf("CREATE", "Pod", plainPod))); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", path, got, want)
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -75,5 +76,5 @@ func checkConfigMap(c call) answer {
 func meansTheSame(request *policy.Request) bool {
 	return isEdit(request) &&
 		reflect.DeepEqual(request.Object["spec"], request.OldObject["spec"]) &&
-		reflect.DeepEqual(metadataOf(request.Object)["annotations"], metadataOf(request.OldObject)["annotations"])
+		reflect.DeepEqual(jsonvalue.Object(request.Object, "metadata")["annotations"], jsonvalue.Object(request.OldObject, "metadata")["annotations"])
 }

@@ -22,12 +22,15 @@ func (h *Handler) forward(ctx context.Context, c call, verdict answer) answer {
 	rules := set.Forwards(ctx, c.request, &c.snapshot.Env)
 	rules = slices.DeleteFunc(rules, func(r policy.Result) bool { return hold.Check(r.Policy.Annotations) != nil })
 	if len(rules) == 0 {
-		if set.AsksWho(c.request) {
+		if c.caller == apiServer && set.AsksWho(c.request) {
 			h.config.Forwarder.Witness(ctx, c.request)
 		}
 		return verdict
 	}
-	err := h.config.Forwarder.Add(ctx, c.request, rules)
+	err := errUnknownSecret
+	if c.caller == apiServer {
+		err = h.config.Forwarder.Add(ctx, c.request, rules)
+	}
 	if err == nil {
 		return verdict
 	}

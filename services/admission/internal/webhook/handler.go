@@ -106,8 +106,7 @@ type call struct {
 	// path lacks its secret.
 	path    string
 	arrived time.Time
-	// anonymous is set if anyone could have made the review up. Nothing may then be written or forwarded for it.
-	anonymous bool
+	caller  caller
 }
 
 // refusal is an HTTP error in place of a verdict.
@@ -200,7 +199,8 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	ctx, cancel := context.WithDeadline(ctx, arrived.Add(timeout-timeout/10))
 	defer cancel()
 
-	anonymous, limits := h.isAnonymous(ctx, r.URL.Path), h.limits
+	from, limits := h.callerAt(ctx, r.URL.Path), h.limits
+	anonymous := from != apiServer
 	if anonymous && !h.config.AnonymousLookups {
 		limits = h.anonymous
 	}
@@ -245,7 +245,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if err != nil {
 		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusBadRequest, "malformed", err.Error()})
 	}
-	verdict := route.judge(ctx, call{request, current, pathsecret.Strip(r.URL.Path), arrived, anonymous})
+	verdict := route.judge(ctx, call{request, current, pathsecret.Strip(r.URL.Path), arrived, from})
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)
 	if h.config.Shadow && route != &h.guarding {

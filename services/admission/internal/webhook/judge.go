@@ -21,7 +21,7 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 		return c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
 	}})
 	h.reporter.report(c, verdict.Validations, verdict.Allowed)
-	if verdict.Allowed && !c.anonymous {
+	if verdict.Allowed && c.caller != stranger {
 		return h.forward(ctx, c, answerOf(verdict.Decision))
 	}
 	return answerOf(verdict.Decision)
@@ -44,9 +44,4 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 		reply.Patch, reply.PatchType = patch, "JSONPatch"
 	}
 	return reply
-}
-
-func metadataOf(object map[string]any) map[string]any {
-	metadata, _ := object["metadata"].(map[string]any)
-	return metadata
 }

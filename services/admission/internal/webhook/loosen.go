@@ -3,11 +3,14 @@ package webhook
 import (
 	"encoding/json"
 	"errors"
+	"path"
 	"regexp"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -15,7 +18,7 @@ var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // isIgnored reports whether a policy is left to another engine.
 func isIgnored(object map[string]any) bool {
-	labels, _ := metadataOf(object)["labels"].(map[string]any)
+	labels, _ := jsonvalue.Object(object, "metadata")["labels"].(map[string]any)
 	return labels[policy.IgnoreLabel] == "true"
 }
 
@@ -57,39 +60,57 @@ func (c call) softensBroken(next version) bool {
 		return false
 	}
 	before, after := old.refusingRules(), next.refusingRules()
-	if before > 0 && after == 0 {
+	if len(before) > 0 && len(after) == 0 {
 		return true
 	}
-	known := old.faultsInExclusions()
-	addsFault := slices.ContainsFunc(next.faultsInExclusions(), func(fault string) bool { return !slices.Contains(known, fault) })
-	return after <= before && !addsFault && engine.OnlyLoosens(c.request.OldObject, c.request.Object)
+	known := old.faults()
+	addsFault := slices.ContainsFunc(next.faults(), func(fault string) bool { return !slices.Contains(known, fault) })
+	return len(after) <= len(before) && !addsFault && !matchesMore(before, after)
 }
 
-// refusingRules counts the rules of a broken policy that can refuse requests.
-func (v version) refusingRules() int {
+// matchesMore reports whether some rule has come to match a kind, an operation or a namespace that none did.
+func matchesMore(before, after []policy.Rule) bool {
+	var known []policy.Target
+	for _, rule := range before {
+		known = append(known, rule.Targets...)
+	}
+	return slices.ContainsFunc(after, func(rule policy.Rule) bool {
+		return slices.ContainsFunc(rule.Targets, func(next policy.Target) bool {
+			return !slices.ContainsFunc(known, func(old policy.Target) bool { return covers(old, next) })
+		})
+	})
+}
+
+func covers(old, next policy.Target) bool {
+	name := func(t policy.Target) string { return path.Join(t.Group, t.Version, t.Kind+t.Resource, t.Subresource) }
+	inNamespaces := len(old.Namespaces) == 0 || len(next.Namespaces) > 0 && sets.New(old.Namespaces...).HasAll(next.Namespaces...)
+	isNamed := name(old) == name(next) || old.Kind+old.Resource == "*"
+	return isNamed && inNamespaces && sets.New(old.Operations...).HasAll(next.Operations...)
+}
+
+// refusingRules returns the rules of a broken policy that can refuse requests.
+func (v version) refusingRules() []policy.Rule {
 	standIn := v.compiler.StandIn(v.document, v.problem)
 	if standIn == nil {
-		return 0
+		return nil
 	}
 	info := standIn.Info()
 	isRun := info.Admission || slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool { return rule.Type == policy.Authorize })
 	if !isRun || info.IgnoreErrors {
-		return 0
+		return nil
 	}
-	return len(info.Rules)
+	return info.Rules
 }
 
-// faultsInExclusions names what is wrong in the parts that a loosening edit may add. A rule whose exclusions cannot
-// be read refuses more, not less. The names stay the same when rules are removed.
-func (v version) faultsInExclusions() (faults []string) {
+// faults names what is wrong, in words that stay the same when rules are removed. A new fault counts against an edit,
+// because a rule whose exclusions cannot be read refuses more, not less.
+func (v version) faults() (faults []string) {
 	invalid, ok := errors.AsType[*engine.InvalidError](v.problem)
 	if !ok {
 		return nil
 	}
 	for _, problem := range invalid.Fields {
-		if strings.Contains(problem.Field, ".exclude") || strings.Contains(problem.Field, "ActionOverrides") {
-			faults = append(faults, listIndex.ReplaceAllString(problem.Error(), "[]"))
-		}
+		faults = append(faults, listIndex.ReplaceAllString(problem.Field, "[]")+" "+string(problem.Type))
 	}
 	return faults
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -34,7 +35,7 @@ func newReporter(events Recorder) *reporter {
 
 func (r *reporter) report(c call, results []policy.Result, allowed bool) {
 	// An Event about an Event would be reviewed in its turn, without end.
-	quiet := r.events == nil || c.anonymous || c.request.DryRun || c.request.Resource.Resource == "events"
+	quiet := r.events == nil || c.caller != apiServer || c.request.DryRun || c.request.Resource.Resource == "events"
 	for _, result := range results {
 		member := c.snapshot.Member(result.Policy)
 		member.Tally.Add(result.Outcome)
@@ -65,7 +66,7 @@ func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, res
 		r.events.Record(kube.Event{Object: source, Warning: true, Reason: reason, Message: describe(request) + ": " + verdict})
 	}
 
-	uid, _ := metadataOf(request.Object)["uid"].(string)
+	uid, _ := jsonvalue.Object(request.Object, "metadata")["uid"].(string)
 	if allowed && uid != "" && r.onObjects.Allow() {
 		object := kube.ObjectRef{
 			APIVersion: request.Kind.GroupVersion().String(), Kind: request.Kind.Kind,
@@ -102,7 +103,7 @@ func namespaceOf(request *policy.Request) string {
 }
 
 func nameOf(request *policy.Request) string {
-	metadata := metadataOf(request.Subject())
+	metadata := jsonvalue.Object(request.Subject(), "metadata")
 	name, _ := metadata["name"].(string)
 	prefix, _ := metadata["generateName"].(string)
 	return cmp.Or(name, request.Name, prefix)

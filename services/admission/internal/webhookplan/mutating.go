@@ -135,6 +135,8 @@ func PartsAt(path string) func(*policy.Info) engine.Part {
 		case mode == modeRepeat && !info.Reinvocation.Repeatable():
 			// The policy is newer than the configuration, and this call may be a second one.
 			return engine.TopUp
+		case mode == modeOnce:
+			return engine.ApplyOnce
 		}
 		return engine.Apply
 	}

@@ -176,7 +176,7 @@ func checkMutations(t *testing.T, q request, policies []*policy.Info, hooks []We
 		for i, hook := range hooks {
 			part := PartsAt(hook.Path)(info)
 			reinvoked = reinvoked || hook.Reinvoked && part != engine.Omit
-			if part != engine.Apply {
+			if part != engine.Apply && part != engine.ApplyOnce {
 				continue
 			}
 			applied++

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded/forwardedtest"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/ttl"
@@ -79,6 +81,18 @@ func TestARuleThatFailsDoesNotKeepRequestsFromOthers(t *testing.T) {
 	}
 }
 
+func TestOneNamespaceCannotTakeTheRoomOfAnother(t *testing.T) {
+	s := offline(Config{})
+	flooded, failing := addRule(s, "", "flooded", ""), addRule(s, "", "failing", "")
+	forward(t, s, "failing", "shop", 5000)
+	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
+	for id := 0; forward(t, s, "flooded", "tenant", id); id++ {
+	}
+	if !forward(t, s, "flooded", "shop", 5001) || len(failing.queue.jobs) != 1 {
+		t.Errorf("beside %d requests of a tenant, another has %d failing ones left", len(flooded.queue.jobs), len(failing.queue.jobs))
+	}
+}
+
 func TestAnExcludedNamespaceHoldsNoForwardedTriggers(t *testing.T) {
 	s := offline(Config{Excluded: []string{"infra"}})
 	r := addRule(s, "", "p", "")
@@ -118,6 +132,17 @@ func TestAMutationCannotSlipInATTL(t *testing.T) {
 	}
 	if err := a.change(t.Context(), &policy.Change{Before: labelled("a"), After: labelled(ttl.Label)}, nil); err == nil || !strings.Contains(err.Error(), "spells out") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAMutationCannotReleaseAHeldTTL(t *testing.T) {
+	expiring := func(annotations map[string]string) *metav1.ObjectMeta {
+		return &metav1.ObjectMeta{Labels: map[string]string{ttl.Label: "1s"}, Annotations: annotations}
+	}
+	for key, want := range map[string]bool{hold.Annotation: true, ttl.PropagationAnnotation: true, "note": false} {
+		if got := changesTTL(expiring(map[string]string{key: "a"}), expiring(nil)); got != want {
+			t.Errorf("removing %s: got %t", key, got)
+		}
 	}
 }
 

@@ -48,6 +48,10 @@ func (s *session) lastVersionDeletes(ctx context.Context, record *ledger.Rule, v
 			return false, err
 		}
 	}
+	if policy.IsIgnored(version.GetLabels()) {
+		// The objects are another engine's.
+		return false, nil
+	}
 	// later holds the rules of the versions that came after the rule's last one.
 	var later []policy.Rule
 	for range maxVersions {

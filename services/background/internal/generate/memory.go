@@ -178,8 +178,11 @@ func (g *generation) remember(ctx context.Context, inferred *policy.RequestUse) 
 		Trigger: ledger.ObjectAt(g.at, g.job.uid), Operation: g.request.Operation, UID: g.request.UID, User: g.request.User,
 		Options: g.request.Options, Policy: g.rule.policyVersion(), Inferred: inferred,
 	}
-	if g.job.request != nil && g.request.OldObject != nil {
-		known.From, known.OldObject = g.job.request.From, runtime.DeepCopyJSON(g.request.OldObject)
+	if g.job.request != nil {
+		known.From = g.job.request.From
+	}
+	if g.job.request != nil && g.request.OldObject != nil && g.rule.Effect.Uses == policy.UsesAnything {
+		known.OldObject = runtime.DeepCopyJSON(g.request.OldObject)
 		unstructured.RemoveNestedField(known.OldObject, "metadata", "managedFields")
 	}
 	if err := g.mayWrite(); err != nil {

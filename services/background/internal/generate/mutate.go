@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/ttl"
@@ -93,10 +96,14 @@ func (a *attempt) change(ctx context.Context, change *policy.Change, settles fun
 	if a.job.done[uid] || before.GetUID() == a.ledger.Metadata().GetUID() {
 		return nil
 	}
-	next := (&unstructured.Unstructured{Object: change.After}).DeepCopy()
+	stored := policy.Request{Kind: before.GroupVersionKind(), Object: change.Before}
+	next := (&unstructured.Unstructured{Object: stored.KeepControlledFields(change.After)}).DeepCopy()
+	if reflect.DeepEqual(next.Object, before.Object) {
+		return nil
+	}
 	// Admission asks whether the writer of a TTL may delete, and the writer is this service, not the author.
-	if value, set := next.GetLabels()[ttl.Label]; set && value != before.GetLabels()[ttl.Label] && !a.rule.Effect.NamesTTL {
-		return &problem{reasonFailed, fmt.Sprintf("%s is not changed: only a policy that spells out %s may set that label", describe(before), ttl.Label)}
+	if changesTTL(before, next) && !a.rule.Effect.NamesTTL {
+		return &problem{reasonFailed, fmt.Sprintf("%s is not changed: only a policy that spells out %s may set that label, or change what it does", describe(before), ttl.Label)}
 	}
 	if !settles() {
 		receipts, now := receiptsOf(before), a.receiptFor(before)
@@ -122,6 +129,12 @@ func (a *attempt) change(ctx context.Context, change *policy.Change, settles fun
 		a.job.done[uid] = true
 	}
 	return nil
+}
+
+func changesTTL(before, after metav1.Object) bool {
+	value, isSet := after.GetLabels()[ttl.Label]
+	differs := func(key string) bool { return before.GetAnnotations()[key] != after.GetAnnotations()[key] }
+	return isSet && (value != before.GetLabels()[ttl.Label] || differs(ttl.PropagationAnnotation) || differs(hold.Annotation))
 }
 
 // write makes every creation and update, so that each is checked, counted and known for our own.

@@ -114,7 +114,7 @@ func (s *session) shed() bool {
 	)
 	for _, r := range s.rules {
 		for _, j := range slices.Concat(r.queue.refused, r.queue.delayed) {
-			if j.request != nil && j.problem != nil && (oldest == nil || j.request.Received.Before(oldest.request.Received)) {
+			if j.request != nil && j.problem != nil && (oldest == nil || j.request.Received.Before(oldest.request.Received)) && s.Inbox.IsOverShare(j.request.Request) {
 				oldest, from = j, r
 			}
 		}

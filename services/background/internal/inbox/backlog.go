@@ -77,21 +77,22 @@ func (in *Inbox) readShard(ctx context.Context, backlog secretmap.Map, index int
 		object := forwarded.Key(key).Object()
 		byObject[object] = append(byObject[object], key)
 	}
-	crowded := shard.Size() > secretmap.ShardBytes/2
 	var finished []string
 	for _, keys := range byObject {
-		finished = append(finished, in.load(ctx, shard, keys, crowded)...)
+		finished = append(finished, in.load(ctx, shard, keys)...)
 	}
 	err = shard.Delete(ctx, finished...)
 	return len(shard.Packed), err
 }
 
 // load takes in the requests about one object, if there is room, and returns the keys that can be removed.
-func (in *Inbox) load(ctx context.Context, shard *secretmap.Shard, keys []string, crowded bool) (finished []string) {
+func (in *Inbox) load(ctx context.Context, shard *secretmap.Shard, keys []string) (finished []string) {
 	var (
 		fresh     []*Request
 		witnesses []string
 	)
+	used, limit := shard.Share(forwarded.Key(keys[0]).Tenant())
+	crowded := used > limit/2
 	for _, key := range keys {
 		switch pending, done := in.noteStored(forwarded.Key(key), crowded); {
 		case pending:
@@ -99,7 +100,7 @@ func (in *Inbox) load(ctx context.Context, shard *secretmap.Shard, keys []string
 		case done:
 			finished = append(finished, key)
 			continue
-		case !in.hasRoom():
+		case !in.hasRoom(forwarded.Key(key)):
 			return finished
 		}
 		r, err := unpack(shard.Packed[key])

@@ -20,6 +20,7 @@ import (
 )
 
 const (
+	// One tenant may have this much, less half of what the others have.
 	maxRequests = 1000
 	maxBytes    = 4 << 20
 	// maxPastBytes is for the requests that are done or have no rules. They are kept as witnesses for the others.
@@ -57,9 +58,11 @@ type Inbox struct {
 	expecting atomic.Bool
 	news      wakeup.Signal
 
-	mu           sync.Mutex // guards the rest, and the unexported fields of each Request
-	pending      map[forwarded.Key]*Request
-	pendingBytes int
+	mu      sync.Mutex // guards the rest, and the unexported fields of each Request
+	pending map[forwarded.Key]*Request
+	// total and byTenant measure the pending requests.
+	total    usage
+	byTenant map[string]usage
 	// waiting holds the pending requests that have not been taken.
 	waiting   []*Request
 	past      []*Request
@@ -85,7 +88,7 @@ func (in *Inbox) Clear() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.pending, in.byObject = map[forwarded.Key]*Request{}, map[string][]*Request{}
-	in.waiting, in.past, in.pendingBytes, in.pastBytes = nil, nil, 0, 0
+	in.waiting, in.past, in.pastBytes, in.total, in.byTenant = nil, nil, 0, usage{}, map[string]usage{}
 }
 
 // ForgetDone is for a cluster that has been restored, whose backlog holds requests that have to be carried out again.
@@ -109,19 +112,6 @@ func (in *Inbox) progressOf(key forwarded.Key) (response *backgroundv1.ForwardRe
 	return &backgroundv1.ForwardResponse{Progress: progress, Arrival: r.arrival}, true
 }
 
-func (in *Inbox) hasRoom() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return len(in.pending) < maxRequests && in.pendingBytes < maxBytes
-}
-
-// IsCrowded reports whether requests that keep failing should make room.
-func (in *Inbox) IsCrowded() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return len(in.pending) > maxRequests*3/4 || in.pendingBytes > maxBytes*3/4
-}
-
 // add makes requests known together, so that none is decided before its rivals are there.
 func (in *Inbox) add(requests ...*Request) {
 	in.mu.Lock()
@@ -138,7 +128,7 @@ func (in *Inbox) add(requests ...*Request) {
 			continue
 		}
 		in.pending[r.Key], in.waiting = r, append(in.waiting, r)
-		in.pendingBytes += len(r.Review)
+		in.count(r, 1)
 		in.Arrived.Raise()
 	}
 }
@@ -169,7 +159,7 @@ func (in *Inbox) Finish(r *Request) {
 	}
 	if in.pending[r.Key] == r {
 		delete(in.pending, r.Key)
-		in.pendingBytes -= len(r.Review)
+		in.count(r, -1)
 		r.rivals = nil
 		in.keepAsWitness(r)
 	}

@@ -65,7 +65,7 @@ func (in *Inbox) Receive(ctx context.Context, message *backgroundv1.ForwardReque
 		return nil, status.Error(codes.Unavailable, "this replica does not lead")
 	case known || !forwarded.CanTakeEffect(decoded):
 		return response, nil
-	case len(r.Rules) > 0 && !in.hasRoom():
+	case len(r.Rules) > 0 && !in.hasRoom(r.Key):
 		return nil, status.Error(codes.ResourceExhausted, "the queue is full")
 	}
 	// A request without rules matters only to others about the same object, so most need no reading.
