@@ -89,8 +89,9 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run go vet, golangci-lint and buf l
 		(cd $$module && go vet . && '$(CURDIR)/$(TOOLS)/golangci-lint' run .); done
 	$(TOOLS)/buf lint
 
-generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc controller-gen helm) ## Regenerate protobuf code, CRDs and plain manifests
+generate: $(addprefix $(TOOLS)/,buf protoc-gen-go protoc-gen-go-grpc controller-gen helm) ## Regenerate protobuf code, CRDs, roles and plain manifests
 	PATH="$(CURDIR)/$(TOOLS):$$PATH" && buf generate && go generate ./deploy/crds
+	go run ./tools/rbacgen $(CHART)/rbac/*.yaml
 	$(TOOLS)/helm template plimsoll $(CHART) --namespace plimsoll --kube-version 1.34 | grep -v '^\( *#.*\)\?$$' > deploy/manifests/plimsoll.yaml
 
 tidy: ## Tidy every module

@@ -260,14 +260,6 @@ rules:
   - get
   - list
 - apiGroups:
-  - kyverno.io
-  resources:
-  - clusterpolicies/status
-  - policies/status
-  - globalcontextentries/status
-  verbs:
-  - patch
-- apiGroups:
   - policies.kyverno.io
   resources:
   - validatingpolicies
@@ -280,6 +272,21 @@ rules:
   verbs:
   - get
   - list
+- apiGroups:
+  - plimsoll.io
+  resources:
+  - authorizationpolicies
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kyverno.io
+  resources:
+  - clusterpolicies/status
+  - policies/status
+  - globalcontextentries/status
+  verbs:
+  - patch
 - apiGroups:
   - policies.kyverno.io
   resources:
@@ -296,16 +303,25 @@ rules:
 - apiGroups:
   - plimsoll.io
   resources:
-  - authorizationpolicies
-  verbs:
-  - get
-  - list
-- apiGroups:
-  - plimsoll.io
-  resources:
   - authorizationpolicies/status
   verbs:
   - patch
+- apiGroups:
+  - kyverno.io
+  resources:
+  - clustercleanuppolicies
+  - cleanuppolicies
+  verbs:
+  - list
+- apiGroups:
+  - policies.kyverno.io
+  resources:
+  - deletingpolicies
+  - namespaceddeletingpolicies
+  - imagevalidatingpolicies
+  - namespacedimagevalidatingpolicies
+  verbs:
+  - list
 - apiGroups:
   - ""
   resources:
@@ -321,22 +337,6 @@ rules:
   - clusterrolebindings
   verbs:
   - get
-  - list
-- apiGroups:
-  - kyverno.io
-  resources:
-  - cleanuppolicies
-  - clustercleanuppolicies
-  verbs:
-  - list
-- apiGroups:
-  - policies.kyverno.io
-  resources:
-  - deletingpolicies
-  - imagevalidatingpolicies
-  - namespaceddeletingpolicies
-  - namespacedimagevalidatingpolicies
-  verbs:
   - list
 - apiGroups:
   - admissionregistration.k8s.io
@@ -404,13 +404,6 @@ rules:
   - get
   - list
 - apiGroups:
-  - kyverno.io
-  resources:
-  - clusterpolicies/status
-  - policies/status
-  verbs:
-  - patch
-- apiGroups:
   - policies.kyverno.io
   resources:
   - validatingpolicies
@@ -419,12 +412,19 @@ rules:
   - namespacedmutatingpolicies
   - generatingpolicies
   - namespacedgeneratingpolicies
+  - policyexceptions
   - imagevalidatingpolicies
   - namespacedimagevalidatingpolicies
-  - policyexceptions
   verbs:
   - get
   - list
+- apiGroups:
+  - kyverno.io
+  resources:
+  - clusterpolicies/status
+  - policies/status
+  verbs:
+  - patch
 - apiGroups:
   - policies.kyverno.io
   resources:
@@ -696,24 +696,10 @@ rules:
 - apiGroups:
   - kyverno.io
   resources:
-  - cleanuppolicies
   - clustercleanuppolicies
+  - cleanuppolicies
   verbs:
   - get
-  - list
-- apiGroups:
-  - kyverno.io
-  resources:
-  - cleanuppolicies/status
-  - clustercleanuppolicies/status
-  verbs:
-  - patch
-- apiGroups:
-  - kyverno.io
-  resources:
-  - globalcontextentries
-  - policyexceptions
-  verbs:
   - list
 - apiGroups:
   - policies.kyverno.io
@@ -724,12 +710,26 @@ rules:
   - get
   - list
 - apiGroups:
+  - kyverno.io
+  resources:
+  - clustercleanuppolicies/status
+  - cleanuppolicies/status
+  verbs:
+  - patch
+- apiGroups:
   - policies.kyverno.io
   resources:
   - deletingpolicies/status
   - namespaceddeletingpolicies/status
   verbs:
   - patch
+- apiGroups:
+  - kyverno.io
+  resources:
+  - policyexceptions
+  - globalcontextentries
+  verbs:
+  - list
 - apiGroups:
   - policies.kyverno.io
   resources:
@@ -789,6 +789,8 @@ rules:
   - policies
   - policyexceptions
   - globalcontextentries
+  - clustercleanuppolicies
+  - cleanuppolicies
   verbs:
   - list
   - watch
@@ -802,6 +804,10 @@ rules:
   - generatingpolicies
   - namespacedgeneratingpolicies
   - policyexceptions
+  - deletingpolicies
+  - namespaceddeletingpolicies
+  - imagevalidatingpolicies
+  - namespacedimagevalidatingpolicies
   verbs:
   - list
   - watch
@@ -825,24 +831,6 @@ rules:
   resources:
   - rolebindings
   - clusterrolebindings
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - kyverno.io
-  resources:
-  - cleanuppolicies
-  - clustercleanuppolicies
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - policies.kyverno.io
-  resources:
-  - deletingpolicies
-  - imagevalidatingpolicies
-  - namespaceddeletingpolicies
-  - namespacedimagevalidatingpolicies
   verbs:
   - list
   - watch
@@ -1106,6 +1094,8 @@ rules:
   resourceNames:
   - clusterpolicies.kyverno.io
   - policies.kyverno.io
+  - mutatingpolicies.policies.kyverno.io
+  - namespacedmutatingpolicies.policies.kyverno.io
   - generatingpolicies.policies.kyverno.io
   - namespacedgeneratingpolicies.policies.kyverno.io
   resources:

@@ -83,7 +83,7 @@ type Catalog struct {
 // New subscribes to the store until ctx ends.
 func New(ctx context.Context, config Config) *Catalog {
 	c := &Catalog{config: config, dirty: wakeup.New(), loaded: make(chan struct{})}
-	c.documents = newDocuments(ctx, config, SubscriberFor[*Entry](config.Store, config.Service), c.dirty.Raise)
+	c.documents = newDocuments(ctx, config, SubscriberFor[*Entry](config.Store, config.Service+" policies"), c.dirty.Raise)
 	if config.ExtraSource != nil {
 		config.ExtraSource.Subscribe(ctx, config.Store, c.dirty.Raise)
 	}

@@ -30,6 +30,7 @@ func TestAKindThatADocumentDefinesFollowsItsParent(t *testing.T) {
 			policies = append(policies, entry.Policy)
 		}
 		pod := &policy.Request{Operation: policy.Create, Kind: schema.GroupVersionKind{Version: "v1", Kind: "Pod"}, Namespace: "shop", Object: map[string]any{}}
+		pod.Resource = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 		if got := engine.Decide(pod, engine.NewSet(policies).Validate(t.Context(), pod, &policy.Env{})).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -21,10 +21,10 @@ type View[T any] interface {
 // Subscriber opens a view that lasts until its context ends.
 type Subscriber[T any] func(context.Context, storeclient.Subscription, storeclient.Handler[T]) View[T]
 
-// SubscriberFor subscribes at a store, in the name of a service.
-func SubscriberFor[T any](store *storeclient.Client, service string) Subscriber[T] {
+// SubscriberFor subscribes at a store, and gives it a reason to show in its logs and metrics.
+func SubscriberFor[T any](store *storeclient.Client, reason string) Subscriber[T] {
 	return func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[T]) View[T] {
-		s.Reason = service + " policies"
+		s.Reason = reason
 		return storeclient.Subscribe(ctx, store, s, h)
 	}
 }

@@ -29,7 +29,7 @@ func Field(root *field.Path, err error) *field.Error {
 	case path == nil:
 		return nil
 	case errors.Is(err, json.ErrUnknownName):
-		return field.Forbidden(path, "unknown field")
+		return UnknownField(path)
 	default:
 		return field.TypeInvalid(path, field.OmitValueType{}, "expected "+describe(semantic.GoType))
 	}
@@ -53,4 +53,16 @@ func describe(t reflect.Type) string {
 	default:
 		return "a whole number"
 	}
+}
+
+// The origins of a field.Error that callers tell apart.
+const (
+	OriginUnknownField = "unknownField"
+	// OriginUnsupported is for a feature of another tool that Plimsoll lacks, as opposed to a mistake.
+	OriginUnsupported = "unsupported"
+)
+
+// UnknownField refuses a field that has no place in the schema.
+func UnknownField(path *field.Path) *field.Error {
+	return field.Forbidden(path, "unknown field").WithOrigin(OriginUnknownField)
 }

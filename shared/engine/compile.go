@@ -19,6 +19,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
@@ -192,7 +193,7 @@ func worthCaching(program *eval.Program) []policy.Query {
 	var kept []policy.Query
 	for _, query := range program.Reads {
 		core := query.Resource.Group == ""
-		if policy.IsSensitive(query.Resource.GroupResource()) {
+		if sensitive.Is(query.Resource.GroupResource()) {
 			continue
 		}
 		if own := program.Namespace; own != "" && program.Attachment == nil {

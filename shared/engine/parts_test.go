@@ -102,7 +102,7 @@ func TestATopUpLeavesTheFirstResultAsItIs(t *testing.T) {
 		},
 		"a removal by index": {
 			mutate: `patchesJson6902: '[{op: remove, path: /spec/tolerations/0}, {op: test, path: /metadata/name, value: "{{ request.name }}"}]'`,
-			sent:   fmt.Sprintf(pod, "", "{key: a}, {key: b}", app), want: fmt.Sprintf(pod, "", "{key: b}", app),
+			sent:   fmt.Sprintf(pod, "", "{key: a}, {key: b}", app), want: fmt.Sprintf(pod, marked, "{key: b}", app),
 		},
 		"an append that posts": {
 			mutate: `foreach: [{list: '[request.name]', context: [{name: answer, apiCall: {method: POST, service: {url: 'https://a.example'}}}], ` +

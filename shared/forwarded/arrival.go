@@ -12,6 +12,7 @@ import (
 	"reflect"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -40,7 +41,7 @@ func Observe(ctx context.Context, client history.Client, namespace string, reque
 
 // CanTakeEffect is false of a review that changes nothing, or that contradicts itself.
 func CanTakeEffect(request *policy.Request) bool {
-	name := text(request.Subject(), "metadata", "name")
+	name := jsonvalue.String(request.Subject(), "metadata", "name")
 	switch {
 	case request.DryRun:
 		return false
@@ -61,7 +62,7 @@ func CanTakeEffect(request *policy.Request) bool {
 func Precedes(request *policy.Request, stored map[string]any) bool {
 	switch {
 	case request.Subresource == "binding":
-		return stored != nil && text(stored, "spec", "nodeName") == ""
+		return stored != nil && jsonvalue.String(stored, "spec", "nodeName") == ""
 	case request.Subresource == "eviction":
 		return stored != nil && !isGoing(stored)
 	case request.Operation == policy.Create:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/secretmap"
 )
@@ -24,7 +25,7 @@ type Key string
 // KeyOf returns the same key in every process.
 func KeyOf(request *policy.Request) Key {
 	witness, _ := Witness(request)
-	object := fmt.Appendf(nil, "%q %q", witness, text(request.Subject(), "metadata", "uid"))
+	object := fmt.Appendf(nil, "%q %q", witness, jsonvalue.String(request.Subject(), "metadata", "uid"))
 	tenant := "namespace " + request.Namespace
 	if !request.IsNamespaced() {
 		tenant = "user " + request.User.Username

@@ -3,8 +3,7 @@ package forwarded
 import (
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -18,7 +17,7 @@ func Witness(request *policy.Request) (ref kube.Ref, found bool) {
 	}
 	switch {
 	case request.Subresource == "":
-		ref.Name = text(request.Subject(), "metadata", "name")
+		ref.Name = jsonvalue.String(request.Subject(), "metadata", "name")
 		return ref, request.Operation != policy.Connect
 	case request.Operation == policy.Update:
 		if request.Subresource == "scale" {
@@ -33,7 +32,7 @@ func Witness(request *policy.Request) (ref kube.Ref, found bool) {
 func TookEffect(request *policy.Request, stored map[string]any) bool {
 	switch {
 	case request.Subresource == "binding":
-		return stored != nil && text(stored, "spec", "nodeName") == text(request.Object, "target", "name")
+		return stored != nil && jsonvalue.String(stored, "spec", "nodeName") == jsonvalue.String(request.Object, "target", "name")
 	case request.Subresource == "eviction":
 		return stored == nil || isGoing(stored)
 	case request.Operation == policy.Delete:
@@ -51,14 +50,16 @@ func IsOvertaken(request *policy.Request, stored map[string]any) bool {
 	if request.Operation != policy.Update && request.Operation != policy.Delete {
 		return false
 	}
-	return !isSubject(request, stored) || text(stored, "metadata", "resourceVersion") != text(request.OldObject, "metadata", "resourceVersion")
+	return !isSubject(request, stored) || jsonvalue.String(stored, "metadata", "resourceVersion") != jsonvalue.String(request.OldObject, "metadata", "resourceVersion")
 }
 
 func isSubject(request *policy.Request, stored map[string]any) bool {
-	return stored != nil && text(stored, "metadata", "uid") == text(request.Subject(), "metadata", "uid")
+	return stored != nil && jsonvalue.String(stored, "metadata", "uid") == jsonvalue.String(request.Subject(), "metadata", "uid")
 }
 
-func isGoing(object map[string]any) bool { return text(object, "metadata", "deletionTimestamp") != "" }
+func isGoing(object map[string]any) bool {
+	return jsonvalue.String(object, "metadata", "deletionTimestamp") != ""
+}
 
 // compare reports whether before and after differ, and whether stored has all that differs.
 func compare(before, after, stored any) (changed, holds bool) {
@@ -80,9 +81,4 @@ func compare(before, after, stored any) (changed, holds bool) {
 		}
 	}
 	return changed, holds
-}
-
-func text(object map[string]any, keys ...string) string {
-	value, _, _ := unstructured.NestedString(object, keys...)
-	return value
 }

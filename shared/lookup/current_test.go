@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 const (
@@ -146,7 +147,7 @@ func TestWhatCannotBeCheckedIsReadLive(t *testing.T) {
 
 		one := configMaps("shop", "a")
 		one.AsOf = time.Now()
-		expect(t, "one object", text(child(r.read(one), "metadata"), "name"), "live")
+		expect(t, "one object", jsonvalue.String(child(r.read(one), "metadata"), "name"), "live")
 
 		r.fake.completeTo.Store(0)
 		r.fake.push("configmaps", &storev1.SubscribeResponse{})

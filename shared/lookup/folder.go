@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -34,7 +35,7 @@ func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string
 	if err != nil {
 		return nil, err
 	}
-	if len(found) > 0 && policy.IsSensitive(query.Resource.GroupResource()) {
+	if len(found) > 0 && sensitive.Is(query.Resource.GroupResource()) {
 		return nil, errors.New("the store serves no secret content, and there is no cluster to read it from")
 	}
 	items := []any{}

@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Selectors can come from requests, so the lists that are kept are bounded, in step with the objects.
@@ -81,7 +83,7 @@ func (m *listMemo) forget(namespaces map[string]bool) {
 func newList(resource schema.GroupVersionResource, itemKind, revision string, items []any) map[string]any {
 	if itemKind == "" && len(items) > 0 {
 		first, _ := items[0].(map[string]any)
-		itemKind = text(first, "kind")
+		itemKind = jsonvalue.String(first, "kind")
 	}
 	return map[string]any{
 		"apiVersion": resource.GroupVersion().String(),

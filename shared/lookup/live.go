@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -120,7 +121,7 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 			return err
 		}
 		// The API server leaves these out of built-in kinds' items. The store does not.
-		object["apiVersion"], object["kind"] = from.APIVersion, cmp.Or(text(object, "kind"), itemKind(from))
+		object["apiVersion"], object["kind"] = from.APIVersion, cmp.Or(jsonvalue.String(object, "kind"), itemKind(from))
 		kept := keep.apply(object)
 		items = append(items, kept)
 		if err := grown.add(ctx, kept, l.limit); err != nil {
@@ -146,7 +147,7 @@ func compareItems(a, b any) int {
 	first, _ := a.(map[string]any)
 	second, _ := b.(map[string]any)
 	first, second = child(first, "metadata"), child(second, "metadata")
-	return cmp.Or(cmp.Compare(text(first, "namespace"), text(second, "namespace")), cmp.Compare(text(first, "name"), text(second, "name")))
+	return cmp.Or(cmp.Compare(jsonvalue.String(first, "namespace"), jsonvalue.String(second, "namespace")), cmp.Compare(jsonvalue.String(first, "name"), jsonvalue.String(second, "name")))
 }
 
 func checkSize(size, limit int64) error {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -248,7 +249,7 @@ func TestFolder(t *testing.T) {
 				expect(t, "a list before any sync", r.names(configMaps("shop", "")), []string{"shop/a"})
 				synctest.Wait()
 
-				expect(t, "a get", text(r.read(configMaps("shop", "a")), "kind"), "ConfigMap")
+				expect(t, "a get", jsonvalue.String(r.read(configMaps("shop", "a")), "kind"), "ConfigMap")
 				for _, missing := range []policy.Query{configMaps("shop", "b"), configMaps("", "a"), configMaps("default", "a")} {
 					if _, err := r.tryRead(missing); !errors.Is(err, policy.ErrNotFound) {
 						t.Errorf("%s: got %v", describe(missing), err)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -144,7 +145,7 @@ func cacheable(query policy.Query) bool {
 			return false
 		}
 	}
-	return !query.Live && !policy.IsSensitive(query.Resource.GroupResource()) && !slices.ContainsFunc(query.Fields, isBookkeeping)
+	return !query.Live && !sensitive.Is(query.Resource.GroupResource()) && !slices.ContainsFunc(query.Fields, isBookkeeping)
 }
 
 // key is the same for demands that the same subscription answers.

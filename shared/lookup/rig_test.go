@@ -28,6 +28,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -283,7 +284,7 @@ func (r *rig) names(query policy.Query) []string {
 	names := []string{}
 	for _, item := range r.read(query)["items"].([]any) {
 		metadata := child(item.(map[string]any), "metadata")
-		names = append(names, text(metadata, "namespace")+"/"+text(metadata, "name"))
+		names = append(names, jsonvalue.String(metadata, "namespace")+"/"+jsonvalue.String(metadata, "name"))
 	}
 	return names
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	kjson "sigs.k8s.io/json"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -23,11 +25,6 @@ func decodeObject(data []byte) (map[string]any, error) {
 
 func child(object map[string]any, key string) map[string]any {
 	value, _ := object[key].(map[string]any)
-	return value
-}
-
-func text(object map[string]any, key string) string {
-	value, _ := object[key].(string)
 	return value
 }
 
@@ -140,7 +137,7 @@ type labelSet map[string]any
 
 func labelsOf(object map[string]any) labelSet { return child(child(object, "metadata"), "labels") }
 
-func (l labelSet) Get(key string) string { return text(l, key) }
+func (l labelSet) Get(key string) string { return jsonvalue.String(l[key]) }
 
 func (l labelSet) Has(key string) bool {
 	_, found := l[key]

@@ -7,17 +7,9 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
-)
-
-// Text copied from a web page often has no-break spaces where YAML needs plain ones.
-var (
-	misplacedSpace  = regexp.MustCompile(`(?m)^ *(-|(- +)?[\w./-]+:)?\x{a0}`)
-	errNoBreakSpace = errors.New("a no-break space (U+00A0) stands where YAML needs a plain space")
 )
 
 // decoded is a value as a library gave it, and its text.
@@ -67,77 +59,35 @@ func locateJSON(s span, err error) *Error {
 }
 
 // decodeYAML uses the YAML 1.1 library behind kubectl, where yes is true and 010 is 8.
-func decodeYAML(s span) (any, *Error) {
-	decoder := yamlv2.NewDecoder(bytes.NewReader(s.text))
+func decodeYAML(text []byte) (any, error) {
+	decoder := yamlv2.NewDecoder(bytes.NewReader(text))
 	var value, extra any
 	if err := decoder.Decode(&value); err != nil && !errors.Is(err, io.EOF) {
-		return nil, locateYAML(s, err)
+		return nil, err
 	}
 	// Without this, all that follows a line indented less than the first would be lost.
 	switch err := decoder.Decode(&extra); {
 	case errors.Is(err, io.EOF):
 		return value, nil
 	case err != nil:
-		return nil, locateYAML(s, err)
+		return nil, err
 	}
-	return nil, &Error{Line: s.line, Err: errors.New("a document separator must follow a line ending of LF or CRLF")}
+	return nil, errors.New("a document separator must follow a line ending of LF or CRLF")
 }
 
-// locateYAML turns the library's message into a file line and a cause.
-func locateYAML(s span, err error) *Error {
-	problem := strings.TrimPrefix(err.Error(), "yaml: ")
-	line := s.line
-	if rest, ok := strings.CutPrefix(problem, "line "); ok {
-		number, cause, _ := strings.Cut(rest, ": ")
-		n, _ := strconv.Atoi(number)
-		if !countsFromZero(cause) {
-			n--
-		}
-		problem, line = cause, min(s.line+n, s.lineAt(len(s.text)-1))
-	}
-	switch {
-	case strings.HasPrefix(problem, "invalid map key"):
-		line = s.lineOfComplexKey()
-		problem = "a key is a map or a list; a value that starts with {{ needs quotes"
-	case strings.HasPrefix(problem, "unknown anchor '"):
-		name, _, _ := strings.Cut(strings.TrimPrefix(problem, "unknown anchor '"), "'")
-		line = s.lineAt(bytes.Index(s.text, []byte("*"+name)))
-	case strings.Contains(problem, "UTF-8") || strings.HasPrefix(problem, "control characters"):
-		line = s.lineAt(bytes.IndexFunc(s.text, isUnreadable))
-		problem += "; save the file as UTF-8"
-	case misplacedSpace.Match(s.text):
-		line, problem = s.lineAt(misplacedSpace.FindIndex(s.text)[0]), errNoBreakSpace.Error()
-	case s.lineHasPrefix(line, "```"):
-		problem = "a Markdown fence (```) is not YAML; remove it"
-	case problem == "did not find expected <document start>":
-		problem = "text follows the end of the document; check the indentation, or add ---"
-	case problem == "found character that cannot start any token" && s.lineHasPrefix(line, "\t"):
-		problem = "YAML cannot be indented with tabs"
-	}
-	return &Error{Line: line, Err: errors.New(problem)}
-}
+// placed is how the library says where a problem is. A message in any other form is passed on whole.
+var placed = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
 
-// countsFromZero picks out the errors of the library's parser, which unlike those of its
-// scanner name the line before the one at fault.
-func countsFromZero(problem string) bool {
-	switch strings.TrimPrefix(problem, "did not find expected ") {
-	case "key", "node content", "'-' indicator", "',' or ']'", "',' or '}'", "<document start>":
-		return true
+// locateYAML returns the line and the cause of a document that decodeYAML has refused.
+func locateYAML(s span) (line int, cause error) {
+	if key := complexKey(s.tree()); key != nil {
+		return s.line + key.Line - 1, errors.New("a key is a map or a list; a value that starts with {{ needs quotes")
 	}
-	return false
-}
-
-func isUnreadable(r rune) bool {
-	return r == utf8.RuneError || (unicode.IsControl(r) && !strings.ContainsRune("\t\r\n\u0085", r))
-}
-
-// lineHasPrefix reports whether a file line starts with prefix, after any spaces.
-func (s span) lineHasPrefix(number int, prefix string) bool {
-	for line := range bytes.Lines(s.text) {
-		if number == s.line {
-			return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte(prefix))
-		}
-		number--
+	// With the lines before it left blank, the library counts those of the file.
+	_, err := decodeYAML(append(bytes.Repeat([]byte("\n"), s.line-1), s.text...))
+	if parts := placed.FindStringSubmatch(err.Error()); parts != nil {
+		line, _ = strconv.Atoi(parts[1])
+		return max(line, s.line), errors.New(parts[2])
 	}
-	return false
+	return s.line, err
 }

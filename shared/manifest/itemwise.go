@@ -46,7 +46,7 @@ func (p *parser) parseItemwise(s span) bool {
 func (p *parser) object(s span, isJSON bool) map[string]any {
 	var value any
 	if !isJSON {
-		value, _ = decodeYAML(s)
+		value, _ = decodeYAML(s.text)
 	} else if values, err := decodeJSON(s); err == nil && len(values) == 1 {
 		value = values[0].value
 	}

@@ -120,14 +120,7 @@ func yieldEntries(node *yaml.Node, seen map[*yaml.Node]bool, yield func(key, val
 	return more
 }
 
-// lineOfComplexKey finds the first key that is a map or a list, which is how {{ x }} parses.
-func (s span) lineOfComplexKey() int {
-	if key := complexKey(s.tree()); key != nil {
-		return s.line + key.Line - 1
-	}
-	return s.line
-}
-
+// complexKey finds the first key that is a map or a list, which is how {{ x }} parses.
 func complexKey(node *yaml.Node) *yaml.Node {
 	if node == nil {
 		return nil

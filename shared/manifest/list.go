@@ -2,19 +2,20 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // maxListDepth bounds Lists within Lists, since each level is scanned again for its lines.
 const maxListDepth = 8
 
 func isList(object map[string]any) bool {
-	kind := stringAt(object, "kind")
+	kind := jsonvalue.String(object, "kind")
 	items, present := object["items"]
 	_, isArray := items.([]any)
 	return kind == "List" || (strings.HasSuffix(kind, "List") && present && (isArray || items == nil))
@@ -30,7 +31,7 @@ func (p *parser) addItems(s span, list map[string]any, depth int) {
 		p.fail(s.line, fmt.Errorf("more than %d Lists are nested", maxListDepth))
 		return
 	}
-	spans := jsonItemSpans(s)
+	_, spans := cutJSONItems(s)
 	if spans == nil {
 		spans = yamlItemSpans(s)
 	}
@@ -48,35 +49,17 @@ func (p *parser) addItems(s span, list map[string]any, depth int) {
 // addItem returns false once the file has no room left.
 func (p *parser) addItem(listSpan span, list map[string]any, itemSpan span, item any, depth int) bool {
 	// The API server leaves the type out of the items of a typed List.
-	itemKind := strings.TrimSuffix(stringAt(list, "kind"), "List")
+	itemKind := strings.TrimSuffix(jsonvalue.String(list, "kind"), "List")
 	object, ok := item.(map[string]any)
 	if ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
 		object["apiVersion"], object["kind"] = list["apiVersion"], itemKind
-		if p.room -= len(itemKind) + len(stringAt(list, "apiVersion")); p.room < 0 {
+		if p.room -= len(itemKind) + len(jsonvalue.String(list, "apiVersion")); p.room < 0 {
 			p.fail(listSpan.line, errExpands)
 			return false
 		}
 	}
 	p.add(itemSpan, item, depth+1)
 	return true
-}
-
-// jsonItemSpans finds the text of each item, or returns nil if the List is not JSON.
-func jsonItemSpans(s span) []span {
-	var list struct {
-		Items []json.RawMessage `json:"items"`
-	}
-	if !startsLikeJSON(s.text) || json.Unmarshal(s.text, &list) != nil {
-		return nil
-	}
-	spans := make([]span, len(list.Items))
-	for i, item := range list.Items {
-		offset := bytes.Index(s.text, item)
-		s = s.from(offset)
-		spans[i] = span{s.text[:len(item):len(item)], s.line}
-		s = s.from(len(item))
-	}
-	return spans
 }
 
 // yamlItemSpans finds the text of each item. It runs up to the next item, or the List's next key.

@@ -9,8 +9,9 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 const (
@@ -68,10 +69,7 @@ func Parse(file string, data []byte) ([]Document, error) {
 	if len(data) > maxFileBytes {
 		return nil, &Error{File: file, Err: errTooLarge}
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, &Error{File: file, Err: err}
-	}
+	text := textfile.DecodeJoined(data)
 	p := parser{file: file, room: expansionFactor*len(text) + expansionAllowance}
 	for s := range split(text) {
 		if len(s.text) >= largeListBytes && p.parseItemwise(s) {
@@ -96,12 +94,12 @@ func (p *parser) parse(s span) {
 	values, jsonErr := decodeJSON(s)
 	// What starts like JSON and is not may still be YAML in flow style.
 	if len(values) == 0 || jsonErr != nil {
-		value, yamlErr := decodeYAML(s)
+		value, yamlErr := decodeYAML(s.text)
 		switch {
 		case yamlErr == nil:
 			values, jsonErr = []decoded{{s, value}}, nil
-		case jsonErr == nil:
-			p.fail(yamlErr.Line, yamlErr.Err)
+		case jsonErr == nil && p.err == nil:
+			p.fail(locateYAML(s))
 		}
 	}
 	for _, d := range values {
@@ -134,8 +132,8 @@ func (p *parser) add(s span, value any, listDepth int) {
 	metadata, _ := object["metadata"].(map[string]any)
 	p.documents = append(p.documents, Document{
 		File: p.file, Line: s.line, JSON: encoded, Source: s.text,
-		APIVersion: stringAt(object, "apiVersion"), Kind: stringAt(object, "kind"),
-		Namespace: stringAt(metadata, "namespace"), Name: stringAt(metadata, "name"),
+		APIVersion: jsonvalue.String(object, "apiVersion"), Kind: jsonvalue.String(object, "kind"),
+		Namespace: jsonvalue.String(metadata, "namespace"), Name: jsonvalue.String(metadata, "name"),
 	})
 }
 
@@ -143,9 +141,4 @@ func (p *parser) fail(line int, err error) {
 	if p.err == nil {
 		p.err = &Error{File: p.file, Line: line, Err: err}
 	}
-}
-
-func stringAt(object map[string]any, key string) string {
-	s, _ := object[key].(string)
-	return s
 }

@@ -98,7 +98,7 @@ func normalizeMap[K comparable](p *parser, in map[K]any) (any, *valueError) {
 		}
 		// Such indentation is well-formed, but moves the key to another level.
 		if strings.HasPrefix(name, "\u00a0") {
-			return nil, &valueError{steps: []string{"." + name}, err: errNoBreakSpace}
+			return nil, &valueError{steps: []string{"." + name}, err: errors.New("a no-break space (U+00A0) stands where YAML needs a plain space")}
 		}
 		if _, taken := out[name]; taken {
 			return nil, &valueError{err: fmt.Errorf("the key %s is there both with and without quotes", name)}

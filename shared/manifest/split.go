@@ -29,8 +29,6 @@ func split(text []byte) iter.Seq[span] {
 		for line := range bytes.Lines(text) {
 			lineStart := end
 			end, number = end+len(line), number+1
-			// Files joined with cat keep their byte-order marks.
-			line = bytes.TrimPrefix(line, []byte("\ufeff"))
 			content, marked := cutMarker(line)
 			switch {
 			case marked && inDirectives:

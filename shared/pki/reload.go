@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 const reloadInterval = time.Second
@@ -68,8 +70,7 @@ func (r *reloader[T]) load() (changed bool, err error) {
 		if contents[i], err = os.ReadFile(file); err != nil {
 			return false, err
 		}
-		// A byte order mark would hide the first PEM block.
-		contents[i] = bytes.TrimPrefix(contents[i], []byte("\ufeff"))
+		contents[i] = textfile.DecodeJoined(contents[i])
 	}
 	if slices.EqualFunc(contents, r.contents, bytes.Equal) {
 		return false, nil

@@ -3,12 +3,13 @@ package storeclient
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 const (
@@ -27,24 +28,21 @@ var (
 
 // failOver runs attempt against one store after another until ctx ends.
 func (c *Client) failOver(ctx context.Context, attempt func(context.Context, *store) error) {
-	delay := firstRetry
+	var retry backoff.Retry
 	for i := 0; ctx.Err() == nil; i++ {
 		began := time.Now()
 		err := attempt(ctx, c.stores[i%len(c.stores)])
 		if time.Since(began) > longestRetry {
-			delay = firstRetry
+			retry.Reset()
 		}
 		if (i+1)%len(c.stores) != 0 {
 			continue
 		}
+		wait := retry.Fail(firstRetry, longestRetry)
 		if stateAfter(err) != Disconnected || status.Code(err) == codes.ResourceExhausted {
-			delay = refusedRetry
+			wait, retry.Wait = refusedRetry, refusedRetry
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay/2 + rand.N(delay/2)): //nolint:gosec // Jitter.
-		}
-		delay = min(2*delay, longestRetry)
+		backoff.Sleep(ctx, backoff.Jitter(wait))
 	}
 }
 

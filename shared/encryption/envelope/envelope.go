@@ -13,8 +13,8 @@ import (
 
 	"filippo.io/age"
 	"github.com/ProtonMail/go-crypto/openpgp"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 // MaxKeyBytes bounds a file of keys. An armored RSA-4096 key with a subkey takes 7 KiB.
@@ -48,9 +48,7 @@ const (
 
 // identify also returns text in a clean form. No binary key or message can start with a byte-order mark.
 func identify(data []byte) (format, []byte) {
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
-		data = decoded
-	}
+	data = textfile.Decode(data)
 	switch {
 	case bytes.HasPrefix(data, []byte(ageMagic)):
 		return ageFormat, data
@@ -66,7 +64,7 @@ func identify(data []byte) (format, []byte) {
 	return otherText, data
 }
 
-// trimLines forgives what pasting does to armor and to age keys.
+// trimLines drops the white space around lines. Stored keys and messages have it, and must go on opening.
 func trimLines(text []byte) (trimmed []byte) {
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text))) {
 		trimmed = append(append(trimmed, strings.TrimSpace(line)...), '\n')

@@ -117,7 +117,8 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 // FromRazee reports whether razee wrote the entry, which never has a UID.
 func (e Entry) FromRazee() bool { return e.UID == "" && !e.Pending }
 
-// Decode reads base64 in either alphabet, with or without spaces, line breaks and padding.
+// Decode reads base64 in either alphabet, with or without spaces, line breaks and padding. razee's own decoder
+// takes all of these, so stored resources have them.
 func Decode(text string) ([]byte, error) {
 	if strings.Contains(text, "-----BEGIN ") || strings.Contains(text, "AGE-SECRET-KEY-") {
 		return nil, errors.New("it is not base64, which armored text needs too")

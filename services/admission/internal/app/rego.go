@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/rego"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 // regoOptions say where Rego is, and what its errors lead to.
@@ -137,7 +138,7 @@ func (o *regoOptions) token() (string, error) {
 		return "", err
 	}
 	for _, form := range []*regexp.Regexp{assignedToken, bareToken} {
-		if match := form.FindStringSubmatch(strings.TrimPrefix(string(content), "\ufeff")); match != nil {
+		if match := form.FindStringSubmatch(string(textfile.Decode(content))); match != nil {
 			return match[1], nil
 		}
 	}

@@ -138,9 +138,6 @@ func (c *conn) Close() error {
 	if cancel != nil {
 		cancel()
 	}
-	select {
-	case g.freed <- struct{}{}:
-	default:
-	}
+	g.freed.Raise()
 	return c.Conn.Close()
 }

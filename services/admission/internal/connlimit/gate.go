@@ -10,6 +10,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (
@@ -33,7 +35,7 @@ const (
 // Gate counts the connections of all its listeners together. Create it with New.
 type Gate struct {
 	// freed wakes one listener that waits for a place.
-	freed chan struct{}
+	freed wakeup.Signal
 	// displaced is called for each connection that is closed to make room.
 	displaced func()
 	busy      func() bool
@@ -49,7 +51,7 @@ type Gate struct {
 
 // New returns an empty gate. busy reports whether the processors have enough to do.
 func New(busy func() bool, displaced func()) *Gate {
-	return &Gate{freed: make(chan struct{}, 1), busy: busy, displaced: displaced, open: map[*conn]struct{}{}}
+	return &Gate{freed: wakeup.New(), busy: busy, displaced: displaced, open: map[*conn]struct{}{}}
 }
 
 // Besieged reports whether many callers have stalled of late.

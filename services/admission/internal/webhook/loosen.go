@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -63,9 +64,13 @@ func (c call) softensBroken(next version) bool {
 	if len(before) > 0 && len(after) == 0 {
 		return true
 	}
-	known := old.faults()
-	addsFault := slices.ContainsFunc(next.faults(), func(fault string) bool { return !slices.Contains(known, fault) })
-	return len(after) <= len(before) && !addsFault && !matchesMore(before, after)
+	// Removing a rule can bring to light a fault that was there before, but an exclusion has to be sound.
+	known, onlyLoosens := old.faults(), engine.OnlyLoosens(c.request.OldObject, c.request.Object)
+	addsFault := slices.ContainsFunc(next.faults(), func(fault string) bool {
+		return !slices.Contains(known, fault) && (!onlyLoosens || strings.Contains(fault, ".exclude") || strings.Contains(fault, "ActionOverrides"))
+	})
+	annotationsLoosen := engine.OnlyLoosens(map[string]any{"metadata": c.request.OldObject["metadata"]}, map[string]any{"metadata": c.request.Object["metadata"]})
+	return len(after) <= len(before) && !addsFault && annotationsLoosen && !matchesMore(before, after)
 }
 
 // matchesMore reports whether some rule has come to match a kind, an operation or a namespace that none did.

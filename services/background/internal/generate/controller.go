@@ -21,11 +21,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
-	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
@@ -40,16 +41,32 @@ const (
 // errPaused stops a job whose policy may be out of date.
 var errPaused = errors.New("the policy has changed or is not fresh, or this replica no longer leads")
 
+// Cluster is the part of kube.Client that a Controller needs.
+type Cluster interface {
+	history.Client
+	ledger.Client
+	policystatus.Patcher
+	Scan(ctx context.Context, ref kube.Ref, options metav1.ListOptions, metadataOnly bool, each func(item []byte) error) error
+	Delete(ctx context.Context, ref kube.Ref, options metav1.DeleteOptions) error
+}
+
+// Policies is the part of snapshot.Holder that a Controller needs.
+type Policies interface {
+	Current() *snapshot.Snapshot
+	Fresh() bool
+	Listen(context.Context) wakeup.Signal
+}
+
 // Config is what a Controller needs.
 type Config struct {
-	Cluster  *kube.Client
-	Store    *storeclient.Client
-	Policies *snapshot.Holder
-	Inbox    *inbox.Inbox
-	Events   *kube.Recorder
-	Leading  func() bool
-	Log      *slog.Logger
-	Metrics  prometheus.Registerer
+	Cluster   Cluster
+	Subscribe catalog.Subscriber[*objectwatch.Stamp]
+	Policies  Policies
+	Inbox     *inbox.Inbox
+	Record    func(kube.Event)
+	Leading   func() bool
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
 
 	// Shadow says that writes take no effect, so the ledger must not record them as done.
 	Shadow bool
@@ -90,7 +107,7 @@ type session struct {
 	rules    map[string]*rule
 	byMaker  map[generated.Maker][]*rule
 	// leftovers are the ledger's rules that no policy has any more.
-	leftovers map[string]*backOff
+	leftovers map[string]*backoff.Retry
 	feeds     map[objectwatch.Spec]*objectwatch.Feed
 	// owned finds generated objects by their labels.
 	owned    map[generated.Owner][]place
@@ -109,7 +126,7 @@ func (c *Controller) Run(term context.Context) {
 	// The next leader reports for itself.
 	defer c.metrics.failing.Set(0)
 	defer c.Inbox.Clear()
-	var retry backOff
+	var retry backoff.Retry
 	for term.Err() == nil {
 		var client ledger.Client = c.Cluster
 		if c.Shadow {
@@ -117,7 +134,7 @@ func (c *Controller) Run(term context.Context) {
 		}
 		book, err := ledger.Open(term, client, c.Namespace)
 		if err == nil {
-			retry = backOff{}
+			retry = backoff.Retry{}
 			err = c.newSession(book, conditions).run(term)
 			c.Inbox.Clear()
 		} else {
@@ -129,17 +146,14 @@ func (c *Controller) Run(term context.Context) {
 		if term.Err() == nil {
 			c.Log.Error("rules that generate or mutate existing objects are held up", "error", err)
 		}
-		select {
-		case <-time.After(retry.fail(longestRefusal)):
-		case <-term.Done():
-		}
+		backoff.Sleep(term, retry.Fail(firstRetry, longestRefusal))
 	}
 }
 
 func (c *Controller) newSession(book *ledger.Ledger, conditions *policystatus.Writer) *session {
 	return &session{
 		Controller: c, ledger: book, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst), conditions: conditions, wake: wakeup.New(),
-		rules: map[string]*rule{}, leftovers: map[string]*backOff{}, feeds: map[objectwatch.Spec]*objectwatch.Feed{}, owned: map[generated.Owner][]place{},
+		rules: map[string]*rule{}, leftovers: map[string]*backoff.Retry{}, feeds: map[objectwatch.Spec]*objectwatch.Feed{}, owned: map[generated.Owner][]place{},
 		memory: newMemory(c.Cluster, c.Namespace),
 	}
 }

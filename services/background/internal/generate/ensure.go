@@ -109,7 +109,7 @@ func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *g
 	switch {
 	case was != nil && was.Trigger != nil && was.Trigger.UID != g.job.uid && g.job.cause&(created|updated) == 0 && g.isAlive(was.Trigger):
 		// As in Kyverno, of two triggers that want one name, the one that changed last has it.
-		g.job.retry.fail(longestRetry)
+		g.job.retry.Fail(firstRetry, longestRetry)
 		return false, errLater
 	case was != nil:
 		return was.Borrowed, nil

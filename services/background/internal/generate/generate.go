@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/secretmap"
@@ -38,9 +39,9 @@ type generation struct {
 }
 
 func (a *attempt) generate(ctx context.Context, requests []*policy.Request) error {
-	if b := a.rule.repairs[a.job.uid]; a.job.isRepair() && b != nil && b.wait > freeRepairs && !b.isDue() {
+	if b := a.rule.repairs[a.job.uid]; a.job.isRepair() && b != nil && b.Wait > freeRepairs && !b.IsDue() {
 		// Another controller wants the object otherwise, and the two would take turns at full speed.
-		a.job.retry.due = b.due
+		a.job.retry.Due = b.Due
 		return errLater
 	}
 	g := &generation{attempt: a}
@@ -190,9 +191,9 @@ func (g *generation) noteRepair() {
 	}
 	g.repaired = true
 	b := g.rule.repairs[g.job.uid]
-	if b == nil || time.Since(b.due) > 2*time.Second {
-		b = &backOff{}
+	if b == nil || time.Since(b.Due) > 2*time.Second {
+		b = &backoff.Retry{}
 		g.rule.repairs[g.job.uid] = b
 	}
-	b.fail(longestRepair)
+	b.Fail(firstRetry, longestRepair)
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -50,7 +51,7 @@ type job struct {
 	cause cause
 	// again holds the causes that arose while it ran.
 	again cause
-	retry backOff
+	retry backoff.Retry
 	// problem is why the last try failed.
 	problem *problem
 	request *request
@@ -65,19 +66,6 @@ type job struct {
 // isRepair is true of a job that only generated objects and sources have caused.
 func (j *job) isRepair() bool { return j.cause&^(drifted|resourced) == 0 }
 
-type backOff struct {
-	wait time.Duration
-	due  time.Time
-}
-
-func (b *backOff) fail(longest time.Duration) time.Duration {
-	b.wait = min(max(2*b.wait, firstRetry), longest)
-	b.due = time.Now().Add(b.wait)
-	return b.wait
-}
-
-func (b *backOff) isDue() bool { return !time.Now().Before(b.due) }
-
 // queue holds the jobs of one rule. Each is in at most one of the lists, and in none while it runs.
 type queue struct {
 	jobs    map[trigger]*job
@@ -87,7 +75,7 @@ type queue struct {
 	soonest time.Time
 	// refused lack a permission. They share one back-off, and are tried one at a time.
 	refused []*job
-	refusal backOff
+	refusal backoff.Retry
 }
 
 func (q *queue) add(t trigger, why cause) *job {
@@ -100,7 +88,7 @@ func (q *queue) add(t trigger, why cause) *job {
 		q.jobs[t], q.ready = j, append(q.ready, j)
 	} else if why&^(swept|resynced) != 0 {
 		// The news may be the remedy.
-		j.retry.due, q.soonest = time.Time{}, time.Time{}
+		j.retry.Due, q.soonest = time.Time{}, time.Time{}
 		// It is also news to the targets that an earlier try has mutated.
 		j.done = nil
 	}
@@ -113,7 +101,7 @@ func (q *queue) next() *job {
 		waiting := q.delayed
 		q.delayed = nil
 		for _, j := range waiting {
-			if j.retry.isDue() {
+			if j.retry.IsDue() {
 				q.ready = append(q.ready, j)
 			} else {
 				q.delay(j)
@@ -121,7 +109,7 @@ func (q *queue) next() *job {
 		}
 	}
 	list := &q.ready
-	if len(q.ready) == 0 && q.refusal.isDue() {
+	if len(q.ready) == 0 && q.refusal.IsDue() {
 		list = &q.refused
 	}
 	if len(*list) == 0 {
@@ -134,8 +122,8 @@ func (q *queue) next() *job {
 }
 
 func (q *queue) delay(j *job) {
-	if len(q.delayed) == 0 || j.retry.due.Before(q.soonest) {
-		q.soonest = j.retry.due
+	if len(q.delayed) == 0 || j.retry.Due.Before(q.soonest) {
+		q.soonest = j.retry.Due
 	}
 	q.delayed = append(q.delayed, j)
 }
@@ -146,22 +134,22 @@ func (q *queue) fail(j *job, p *problem) {
 		j.problem = p
 		if p.reason == reasonConflict {
 			// No feed shows that the object in the way has gone.
-			j.retry.fail(longestRefusal)
+			j.retry.Fail(firstRetry, longestRefusal)
 		} else {
-			j.retry.fail(longestRetry)
+			j.retry.Fail(firstRetry, longestRetry)
 		}
 		q.delay(j)
 		return
 	}
 	if j.problem != nil || len(q.refused) == 0 {
-		q.refusal.fail(longestRefusal)
+		q.refusal.Fail(firstRetry, longestRefusal)
 	}
 	j.problem, q.refused = p, append(q.refused, j)
 }
 
 func (q *queue) finish(j *job) {
 	if j.problem != nil && j.problem.reason == reasonForbidden {
-		q.refusal = backOff{}
+		q.refusal = backoff.Retry{}
 	}
 	// A map never gives back the room that a sweep took.
 	if delete(q.jobs, j.trigger); len(q.jobs) == 0 {

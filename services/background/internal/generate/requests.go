@@ -238,7 +238,7 @@ func (s *session) reportMissed(r *rule, j *job, outcome string, err error) {
 	message := fmt.Sprintf("%s has not acted on the %s of %s: %s", r, request.Operation, describe(&unstructured.Unstructured{Object: request.Subject()}), problemOf(err))
 	s.metrics.requests.WithLabelValues(outcome).Inc()
 	s.Log.Warn("a rule has given up on a request", "cause", message)
-	s.Events.Record(kube.Event{Object: r.entry.Object, Warning: true, Reason: "PolicyError", Message: message})
+	s.Record(kube.Event{Object: r.entry.Object, Warning: true, Reason: "PolicyError", Message: message})
 }
 
 // forget drops the requests of a rule that is gone.

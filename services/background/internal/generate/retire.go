@@ -21,7 +21,7 @@ import (
 func (s *session) retireLeftovers(ctx context.Context) {
 	for key, retry := range s.leftovers {
 		record := s.ledger.Rules[key]
-		if !retry.isDue() || s.snapshot != s.Policies.Current() {
+		if !retry.IsDue() || s.snapshot != s.Policies.Current() {
 			continue
 		}
 		isItsPolicy := func(entry *catalog.Entry) bool {
@@ -46,7 +46,7 @@ func (s *session) retireLeftovers(ctx context.Context) {
 			err = s.memory.forgetRule(ctx, key)
 		}
 		if err != nil {
-			if retry.fail(longestRefusal); !errors.Is(err, errLater) {
+			if retry.Fail(firstRetry, longestRefusal); !errors.Is(err, errLater) {
 				s.Log.Warn("the objects of a deleted rule are still there", "rule", key, "error", err)
 			}
 			continue

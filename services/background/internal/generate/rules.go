@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -31,7 +32,7 @@ type rule struct {
 	record *ledger.Rule
 	// problem is why it has not, and opening when to try again.
 	problem *problem
-	opening backOff
+	opening backoff.Retry
 
 	queue queue
 	// triggers says of each feed whether the rule has caught up with it.
@@ -44,7 +45,7 @@ type rule struct {
 	changed map[source]cause
 	// unplaced holds the UIDs of triggers that need a job, and have yet to be found.
 	unplaced map[string]*job
-	repairs  map[string]*backOff
+	repairs  map[string]*backoff.Retry
 	progress progress
 	// reported is the problem that status names.
 	reported *problem
@@ -96,7 +97,7 @@ func (s *session) follow(ctx context.Context) {
 	}
 	for key := range s.ledger.Rules {
 		if s.rules[key] == nil {
-			s.leftovers[key] = &backOff{}
+			s.leftovers[key] = &backoff.Retry{}
 		} else {
 			delete(s.leftovers, key)
 		}
@@ -117,14 +118,14 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 			r = &rule{
 				key: key, maker: generated.MakerOf(info.Namespace, info.Name, info.Rules[i].Name),
 				notary:    generated.Notary{Secret: string(s.ledger.Metadata().GetUID()), Rule: key},
-				generated: map[*objectwatch.Feed]bool{}, unplaced: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backOff{},
+				generated: map[*objectwatch.Feed]bool{}, unplaced: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{},
 			}
 		}
 		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
 			// The new version must not take what the old one has passed over for news.
 			s.unsaved = r.advance(true) || s.unsaved
-			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backOff{}, nil, map[*objectwatch.Feed]bool{}, map[trigger][]source{}
-			r.queue.refusal = backOff{}
+			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Feed]bool{}, map[trigger][]source{}
+			r.queue.refusal = backoff.Retry{}
 			r.queue.hurry()
 		}
 		r.entry, r.Rule, r.selectors = entry, &info.Rules[i], nil
@@ -138,11 +139,11 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 
 // prepare reports whether a rule's jobs can run.
 func (s *session) prepare(ctx context.Context, r *rule) bool {
-	if r.record == nil && r.opening.isDue() {
+	if r.record == nil && r.opening.IsDue() {
 		r.problem = nil
 		if err := s.open(ctx, r); err != nil {
 			r.problem = problemOf(err)
-			r.opening.fail(longestRefusal)
+			r.opening.Fail(firstRetry, longestRefusal)
 		}
 	}
 	if r.record == nil {
@@ -161,7 +162,7 @@ func (s *session) prepare(ctx context.Context, r *rule) bool {
 // resync has every standing rule look at its triggers again, for what no feed shows.
 func (s *session) resync() {
 	for _, r := range s.rules {
-		maps.DeleteFunc(r.repairs, func(_ string, b *backOff) bool { return time.Since(b.due) > longestRefusal })
+		maps.DeleteFunc(r.repairs, func(_ string, b *backoff.Retry) bool { return time.Since(b.Due) > longestRefusal })
 		why := swept
 		switch {
 		case r.record == nil:

@@ -131,7 +131,7 @@ func (s *session) report() {
 		}
 		if s.conditions.Set(entry, next); next.Status == metav1.ConditionFalse {
 			s.Log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
-			s.Events.Record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
+			s.Record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
 		}
 	}
 	s.reported = wanted

@@ -36,7 +36,7 @@ type source struct {
 
 func (s *session) feed(ctx context.Context, spec objectwatch.Spec) *objectwatch.Feed {
 	if s.feeds[spec] == nil {
-		s.feeds[spec] = objectwatch.Open(ctx, s.Store, spec, s.wake)
+		s.feeds[spec] = objectwatch.Open(ctx, s.Subscribe, spec, s.wake)
 	}
 	return s.feeds[spec]
 }

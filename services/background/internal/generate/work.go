@@ -65,13 +65,13 @@ func (s *session) work(ctx context.Context, r *rule, j *job) {
 	case err == nil:
 		// The job's own write has given it another cause.
 		j.cause, j.problem, j.done = j.again, nil, nil
-		j.retry.fail(longestRefusal)
+		j.retry.Fail(firstRetry, longestRefusal)
 		r.queue.delay(j)
 	case ctx.Err() != nil || errors.Is(err, errPaused):
 		r.queue.ready = append(r.queue.ready, j)
 	case errors.Is(err, errLater):
-		if j.retry.isDue() {
-			j.retry.fail(time.Second)
+		if j.retry.IsDue() {
+			j.retry.Fail(firstRetry, time.Second)
 		}
 		r.queue.delay(j)
 	default:

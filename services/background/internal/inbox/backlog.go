@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/secretmap"
@@ -39,7 +40,8 @@ func (in *Inbox) IsCrowding(r *Request) bool {
 // FollowBacklog takes in the requests that admission has stored, and removes those that are done, until ctx ends.
 func (in *Inbox) FollowBacklog(ctx context.Context) {
 	backlog := forwarded.Backlog(in.config.Cluster, in.config.Namespace)
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+	var pauses backoff.Retry
+	for ctx.Err() == nil {
 		var failure error
 		left := 0
 		for index := range backlog.Shards {
@@ -49,18 +51,15 @@ func (in *Inbox) FollowBacklog(ctx context.Context) {
 		if failure != nil && ctx.Err() == nil {
 			in.config.Log.Warn("the requests that admission has stored are held up", "error", failure)
 		}
-		due := time.After(pause)
+		due := time.After(pauses.Fail(firstPause, longestPause))
 		if left == 0 && !in.expecting.Load() {
 			due = nil
 		}
 		select {
 		case <-due:
 		case <-in.news:
-			pause = firstPause
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			pauses.Reset()
+			backoff.Sleep(ctx, pauses.Fail(firstPause, longestPause))
 		case <-ctx.Done():
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
@@ -89,7 +90,8 @@ type Feed struct {
 	// Rewound is set once revisions have gone back. No earlier stamp, or mark made from one, holds after that.
 	Rewound bool
 
-	view *storeclient.View[*Stamp]
+	view  catalog.View[*Stamp]
+	close context.CancelFunc
 	// unconfirmed holds when the caller created each object that the store has yet to show.
 	unconfirmed map[storeclient.Key]time.Time
 	// ahead holds the objects whose stamps are from a write of the caller's, not from the store.
@@ -113,11 +115,11 @@ func newFeed(spec Spec) *Feed {
 }
 
 // Open subscribes until ctx ends or the feed is closed.
-func Open(ctx context.Context, store *storeclient.Client, spec Spec, wake wakeup.Signal) *Feed {
+func Open(ctx context.Context, subscribe catalog.Subscriber[*Stamp], spec Spec, wake wakeup.Signal) *Feed {
 	f := newFeed(spec)
 	subscription := storeclient.Subscription{
 		Group: spec.Resource.Group, Version: spec.Resource.Version, Resource: spec.Resource.Resource, Namespace: spec.Namespace,
-		Unkept: true, Reason: "generate",
+		Unkept: true,
 	}
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "labels", "annotations"} {
 		subscription.Fields = append(subscription.Fields, []string{"metadata", name})
@@ -125,7 +127,8 @@ func Open(ctx context.Context, store *storeclient.Client, spec Spec, wake wakeup
 	if spec.Generated {
 		subscription.LabelSelector = generated.PolicyLabel
 	}
-	f.view = storeclient.Subscribe(ctx, store, subscription, storeclient.Handler[*Stamp]{
+	ctx, f.close = context.WithCancel(ctx)
+	f.view = subscribe(ctx, subscription, storeclient.Handler[*Stamp]{
 		Decode: f.decode,
 		Notify: func(update storeclient.Update[*Stamp]) {
 			f.receive(update)
@@ -164,7 +167,7 @@ func (f *Feed) receive(update storeclient.Update[*Stamp]) {
 }
 
 // Close ends the subscription.
-func (f *Feed) Close() { f.view.Close() }
+func (f *Feed) Close() { f.close() }
 
 // Status is the subscription's.
 func (f *Feed) Status() storeclient.Status { return f.view.Status() }

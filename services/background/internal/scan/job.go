@@ -1,6 +1,10 @@
 package scan
 
-import "time"
+import (
+	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
+)
 
 const (
 	firstRetry   = 2 * time.Second
@@ -12,8 +16,8 @@ type job struct {
 	// due is zero if there is nothing to do.
 	due time.Time
 	// err is why the last attempt failed.
-	err     error
-	backOff time.Duration
+	err   error
+	retry backoff.Retry
 }
 
 func (j *job) isDue(now time.Time) bool { return !j.due.IsZero() && !j.due.After(now) }
@@ -29,10 +33,10 @@ func (j *job) schedule(at time.Time) {
 func (j *job) finish(err error) (began bool) {
 	began, j.err = err != nil && j.err == nil, err
 	if err == nil {
-		j.backOff = 0
+		j.retry.Reset()
 		return false
 	}
-	j.backOff = min(max(2*j.backOff, firstRetry), longestRetry)
-	j.schedule(time.Now().Add(j.backOff))
+	j.retry.Fail(firstRetry, longestRetry)
+	j.schedule(j.retry.Due)
 	return began
 }

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync/atomic"
 
-	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/bundle"
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/issuer"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 const storeName = "store"
@@ -21,7 +21,7 @@ func (o *ownIdentity) observe(leaf issuer.Leaf, cert, key, ca []byte) {
 	if leaf.Service != name {
 		return
 	}
-	if identity, err := pki.ParseIdentity(bundle.Clean(cert), bundle.Clean(key), bundle.Clean(ca)); err == nil {
+	if identity, err := pki.ParseIdentity(textfile.DecodeJoined(cert), textfile.DecodeJoined(key), textfile.DecodeJoined(ca)); err == nil {
 		o.current.Store(identity.ClientConfig(storeName))
 	}
 }

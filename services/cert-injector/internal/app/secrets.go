@@ -5,17 +5,18 @@ import (
 	"encoding/json"
 
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // secretWatch follows the versions of Plimsoll's own Secrets for the issuer.
 type secretWatch struct {
 	namespace string
 	view      *storeclient.View[string]
-	changed   chan struct{}
+	changed   wakeup.Signal
 }
 
 func watchSecrets(ctx context.Context, store *storeclient.Client, namespace string, names []string) *secretWatch {
-	w := &secretWatch{namespace: namespace, changed: make(chan struct{}, 1)}
+	w := &secretWatch{namespace: namespace, changed: wakeup.New()}
 	w.view = storeclient.Subscribe(ctx, store, storeclient.Subscription{
 		Version: "v1", Resource: "secrets", Namespace: namespace, Names: names,
 		Fields: [][]string{{"metadata", "resourceVersion"}}, Reason: "own certificates",
@@ -28,10 +29,7 @@ func watchSecrets(ctx context.Context, store *storeclient.Client, namespace stri
 			return secret.Metadata.ResourceVersion
 		},
 		Notify: func(storeclient.Update[string]) {
-			select {
-			case w.changed <- struct{}{}:
-			default:
-			}
+			w.changed.Raise()
 		},
 	})
 	return w

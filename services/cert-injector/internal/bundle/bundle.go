@@ -2,7 +2,6 @@
 package bundle
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"slices"
@@ -27,9 +26,6 @@ func Parse(data []byte) Bundle {
 	}
 	return b
 }
-
-// Clean drops the byte order marks that editors put before a file's first block, which they would hide.
-func Clean(data []byte) []byte { return bytes.ReplaceAll(data, []byte("\ufeff"), nil) }
 
 // PEM encodes the certificates as bare blocks.
 func (b Bundle) PEM() []byte {

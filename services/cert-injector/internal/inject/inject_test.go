@@ -146,7 +146,7 @@ func TestASecretIsReadOnceForEachVersion(t *testing.T) {
 		t.Error("a read does not cover exactly the versions that were asked for and found")
 	}
 	c.finish("7", nil, errPending)
-	if !c.covers("7", c.retry.at.Add(-1)) || c.covers("7", c.retry.at) || c.covers("8", c.retry.at.Add(-1)) {
+	if !c.covers("7", c.retry.Due.Add(-1)) || c.covers("7", c.retry.Due) || c.covers("8", c.retry.Due.Add(-1)) {
 		t.Error("a failed read is not repeated exactly after its pause, or for a new version")
 	}
 }

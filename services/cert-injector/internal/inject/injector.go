@@ -18,6 +18,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Client is the part of kube.Client that an Injector needs.
@@ -45,7 +46,7 @@ type Config struct {
 type Injector struct {
 	config  Config
 	watches []watch
-	woken   chan struct{}
+	woken   wakeup.Signal
 	metrics metrics
 }
 
@@ -63,7 +64,7 @@ type metrics struct {
 // New follows the targets until ctx ends.
 func New(ctx context.Context, config Config) *Injector {
 	factory := promauto.With(config.Metrics)
-	in := &Injector{config: config, woken: make(chan struct{}, 1), metrics: metrics{
+	in := &Injector{config: config, woken: wakeup.New(), metrics: metrics{
 		targets: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "plimsoll_cert_injector_targets", Help: "Objects that ask for a CA, as the leader sees them.",
 		}, []string{"kind", "state"}),
@@ -94,10 +95,7 @@ func New(ctx context.Context, config Config) *Injector {
 }
 
 func (in *Injector) wake() {
-	select {
-	case in.woken <- struct{}{}:
-	default:
-	}
+	in.woken.Raise()
 }
 
 // Ready fails until one kind of target has its first snapshot. A kind that is slow to list, or cannot be listed,

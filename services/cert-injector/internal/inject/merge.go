@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/bundle"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 // authority is one version of a source's CA. It is compared by address.
@@ -15,7 +16,7 @@ type authority struct {
 }
 
 func newAuthority(origin string, pem []byte) *authority {
-	return &authority{origin, bundle.Parse(bundle.Clean(pem))}
+	return &authority{origin, bundle.Parse(textfile.DecodeJoined(pem))}
 }
 
 // plan is what a target should hold.

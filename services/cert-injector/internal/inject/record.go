@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
@@ -45,7 +46,7 @@ type record struct {
 
 	writing, queued bool
 	rewrites        *rate.Limiter
-	retry           backoff
+	retry           backoff.Retry
 }
 
 func (t *term) advance(ctx context.Context, r *record, target *target, fresh bool) {
@@ -62,7 +63,7 @@ func (t *term) advance(ctx context.Context, r *record, target *target, fresh boo
 		return
 	}
 	if ca != r.ca {
-		r.rewrites, r.retry = rate.NewLimiter(rate.Every(rewriteInterval), rewriteBurst), backoff{}
+		r.rewrites, r.retry = rate.NewLimiter(rate.Every(rewriteInterval), rewriteBurst), backoff.Retry{}
 	}
 	if ca != r.ca || target.version != r.version {
 		r.ca, r.version, r.due, r.queued = ca, target.version, time.Time{}, false
@@ -126,11 +127,11 @@ func (t *term) finishWrite(ctx context.Context, r *record, target *target, err e
 		longest = hopelessRetry
 	}
 	r.writing = false
-	r.retry.fail(now, longest)
-	r.due = r.retry.at
+	r.retry.Fail(firstRetry, longest)
+	r.due = r.retry.Due
 	switch {
 	case err == nil:
-		result, r.due, r.retry = "written", now.Add(hopelessRetry), backoff{}
+		result, r.due, r.retry = "written", now.Add(hopelessRetry), backoff.Retry{}
 		t.config.Log.InfoContext(ctx, "injected a CA", "kind", target.kind.name, "name", target.name, "source", r.ca.origin)
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		result = "conflict"

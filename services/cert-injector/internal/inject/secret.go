@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -53,7 +54,7 @@ type secretContent struct {
 	reading bool
 	secret  *secret
 	err     error
-	retry   backoff
+	retry   backoff.Retry
 }
 
 // covers counts the version that was read too, as it may be ahead of the store's.
@@ -61,7 +62,7 @@ func (c *secretContent) covers(version string, now time.Time) bool {
 	if c.secret != nil {
 		return version == c.asked || version == c.secret.version
 	}
-	return version == c.asked && now.Before(c.retry.at)
+	return version == c.asked && now.Before(c.retry.Due)
 }
 
 // secret returns the current version of a Secret, and starts to read it if that has not been done.
@@ -79,7 +80,7 @@ func (t *term) secret(ctx context.Context, key storeclient.Key) (*secret, error)
 	c := &f.content
 	if c.covers(version, t.now) {
 		if c.err != nil {
-			t.wakeBy(c.retry.at)
+			t.wakeBy(c.retry.Due)
 		}
 		return c.secret, c.err
 	}
@@ -99,9 +100,9 @@ func (t *term) secret(ctx context.Context, key storeclient.Key) (*secret, error)
 func (c *secretContent) finish(asked string, read *secret, err error) {
 	c.asked, c.reading, c.secret, c.err = asked, false, read, err
 	if err == nil {
-		c.retry = backoff{}
+		c.retry = backoff.Retry{}
 	} else {
-		c.retry.fail(time.Now(), longestRetry)
+		c.retry.Fail(firstRetry, longestRetry)
 	}
 }
 

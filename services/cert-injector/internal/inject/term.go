@@ -114,14 +114,3 @@ func (t *term) pass(ctx context.Context) {
 	})
 	t.sources.sweep()
 }
-
-// backoff spaces out the attempts at a call that keeps failing.
-type backoff struct {
-	delay time.Duration
-	at    time.Time
-}
-
-func (b *backoff) fail(now time.Time, longest time.Duration) {
-	b.delay = min(max(2*b.delay, firstRetry), longest)
-	b.at = now.Add(b.delay)
-}

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
@@ -119,7 +120,7 @@ func (i *Issuer) Ready() error {
 
 // Run works until ctx ends.
 func (i *Issuer) Run(ctx context.Context, watch Watch) {
-	var retry time.Duration
+	var retry backoff.Retry
 	for limiter := rate.NewLimiter(passesPerSecond, passBurst); limiter.Wait(ctx) == nil; {
 		p := i.reconcile(ctx)
 		if ctx.Err() != nil {
@@ -127,10 +128,10 @@ func (i *Issuer) Run(ctx context.Context, watch Watch) {
 		}
 		p.publish()
 		if p.failed {
-			retry = min(max(2*retry, firstRetry), pollInterval)
-			p.next = earlier(p.next, time.Now().Add(retry))
+			retry.Fail(firstRetry, pollInterval)
+			p.next = earlier(p.next, retry.Due)
 		} else {
-			retry = 0
+			retry.Reset()
 		}
 		p.rest(ctx, watch)
 	}

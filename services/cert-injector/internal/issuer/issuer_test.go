@@ -173,7 +173,7 @@ func TestWhatIsWrongWithASuppliedSecretIsNamed(t *testing.T) {
 		{"store", issue(policy.Leaves[1]).data(root), left + "the certificate needs exactly one URI name, spiffe://plimsoll/store"},
 		{"store", issue(Leaf{Service: "store", Hosts: []string{"x"}}).data(root), left + "the certificate is not valid for plimsoll-store"},
 		{"store", store.data(root, &foreign{cert: []byte(cutOff)}), left + "tls.crt has a PEM block that is cut off or damaged"},
-		{"store", store.data(&foreign{cert: []byte(string(root.cert) + "\ufeff" + string(stranger.cert))}), left + "ca.crt has a PEM block that is cut off or damaged"},
+		{"store", store.data(&foreign{cert: []byte(string(root.cert) + cutOff)}), left + "ca.crt has a PEM block that is cut off or damaged"},
 		{"store", store.data(nil), left + "ca.crt holds no PEM certificate"},
 		{"store", store.data(stranger), left + "tls.crt does not chain to a valid certificate of its CA"},
 		{"store", store.data(root), left + "the other services do not trust it: supply every identity, or their common CA as the Secret ca"},

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/bundle"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 const (
@@ -69,11 +70,11 @@ type pair struct {
 }
 
 func parsePair(cert, key []byte) (*pair, error) {
-	chain := bundle.Parse(bundle.Clean(cert))
+	chain := bundle.Parse(textfile.DecodeJoined(cert))
 	if len(chain) == 0 {
 		return nil, errors.New("tls.crt holds no PEM certificate")
 	}
-	parsed, err := tls.X509KeyPair(chain.PEM(), bundle.Clean(key))
+	parsed, err := tls.X509KeyPair(chain.PEM(), textfile.DecodeJoined(key))
 	if err != nil {
 		return nil, fmt.Errorf("tls.key is unusable: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/bundle"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
 const (
@@ -39,7 +40,7 @@ type secret struct {
 func (s *secret) exists() bool { return s.ResourceVersion != "" }
 
 func (s *secret) certificates(key string) bundle.Bundle {
-	return bundle.Parse(bundle.Clean(s.Data[key]))
+	return bundle.Parse(textfile.DecodeJoined(s.Data[key]))
 }
 
 // supplied reports whether the Secret is someone else's to write. That includes one of ours into which a
@@ -61,7 +62,7 @@ func issuedHere(chain bundle.Bundle) bool {
 
 // damaged reports whether a file has a certificate block that does not parse. Services refuse such a file whole.
 func (s *secret) damaged(key string) bool {
-	data := bytes.TrimPrefix(s.Data[key], []byte("\ufeff"))
+	data := textfile.DecodeJoined(s.Data[key])
 	return bytes.Count(data, []byte("-----BEGIN CERTIFICATE")) != len(bundle.Parse(data))
 }
 

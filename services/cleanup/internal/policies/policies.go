@@ -75,7 +75,7 @@ func New(ctx context.Context, store *storeclient.Client, compiler *engine.Compil
 }
 
 func open[T any](ctx context.Context, store *storeclient.Client, kind engine.Kind, decode func(storeclient.Object) T, changed func()) *catalog.KindView[T] {
-	return catalog.OpenKind(ctx, catalog.SubscriberFor[T](store, "cleanup"), kind, decode, changed)
+	return catalog.OpenKind(ctx, catalog.SubscriberFor[T](store, "cleanup policies"), kind, decode, changed)
 }
 
 // valuesOf returns what is known so far. Fresh says whether that is all.

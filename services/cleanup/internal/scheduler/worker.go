@@ -12,7 +12,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 const (
@@ -35,7 +37,7 @@ type worker struct {
 	policy *policies.Policy
 	log    *slog.Logger
 	turns  chan struct{}
-	woken  chan struct{}
+	woken  wakeup.Signal
 	stop   context.CancelFunc
 	done   chan struct{}
 	// started is when this replica began to work on this version.
@@ -65,26 +67,24 @@ func (w *worker) circumstances() circumstances {
 func newWorker(config *Config, p *policies.Policy, turns chan struct{}) *worker {
 	return &worker{
 		Config: config, policy: p, log: config.Log.With("policy", p.String()), turns: turns,
-		woken: make(chan struct{}, 1), done: make(chan struct{}), started: time.Now(),
+		woken: wakeup.New(), done: make(chan struct{}), started: time.Now(),
 	}
 }
 
 // wake has the worker look at the catalog again.
 func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
+	w.woken.Raise()
 }
 
 func (w *worker) run(ctx context.Context) {
 	defer close(w.done)
-	retry, logged := firstRetry, ""
+	var retry backoff.Retry
+	logged := ""
 	for ctx.Err() == nil {
 		w.stepped = w.circumstances()
 		next, err := w.step(ctx)
 		if err == nil {
-			retry, logged = firstRetry, ""
+			retry, logged = backoff.Retry{}, ""
 			w.sleep(ctx, next)
 			continue
 		}
@@ -92,10 +92,10 @@ func (w *worker) run(ctx context.Context) {
 			logged = err.Error()
 			w.log.Warn("a policy has to wait", "error", err)
 		}
-		if again := time.Now().Add(retry); next.IsZero() || again.Before(next) {
-			next = again
+		retry.Fail(firstRetry, longestRetry)
+		if next.IsZero() || retry.Due.Before(next) {
+			next = retry.Due
 		}
-		retry = min(2*retry, longestRetry)
 		w.sleep(ctx, next)
 	}
 }

@@ -14,12 +14,13 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Tracker holds the marks of every parent.
 type Tracker struct {
 	wake    func(parent storeclient.Key)
-	changed chan struct{} // a feed needs another subscription, or none
+	changed wakeup.Signal // a feed needs another subscription, or none
 
 	mu      sync.Mutex // guards the maps, and every feed and Mark
 	feeds   map[source]*feed
@@ -69,7 +70,7 @@ type Pass struct {
 
 // New returns a tracker that calls wake under its lock.
 func New(wake func(parent storeclient.Key)) *Tracker {
-	return &Tracker{wake: wake, changed: make(chan struct{}, 1), feeds: map[source]*feed{}, parents: map[storeclient.Key][]*Mark{}}
+	return &Tracker{wake: wake, changed: wakeup.New(), feeds: map[source]*feed{}, parents: map[storeclient.Key][]*Mark{}}
 }
 
 // Begin starts a pass, which must End.
@@ -128,10 +129,7 @@ func has(sorted []string, name string) bool {
 }
 
 func (t *Tracker) signal() {
-	select {
-	case t.changed <- struct{}{}:
-	default:
-	}
+	t.changed.Raise()
 }
 
 // Saw reports the resourceVersion of the object. Without a call, the object counts as absent.

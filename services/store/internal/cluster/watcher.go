@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"net/http"
 	"path"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 const (
@@ -45,7 +45,8 @@ func newWatcher(s *Source, f *feed.Feed) *watcher {
 func (w *watcher) run(ctx context.Context) {
 	w.log.Debug("watch begins")
 	defer w.log.Debug("watch ends")
-	for delay := w.timing.FirstRetry; ; {
+	var retry backoff.Retry
+	for {
 		began := time.Now()
 		err := w.session(ctx)
 		if ctx.Err() != nil {
@@ -56,19 +57,16 @@ func (w *watcher) run(ctx context.Context) {
 		}
 		w.fail(err)
 		if time.Since(began) > 2*w.timing.LongestRetry {
-			delay = w.timing.FirstRetry
+			retry.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, max(w.nextWait(&retry), time.Until(w.rested))) {
 			return
-		case <-time.After(max(jitter(delay), time.Until(w.rested))):
 		}
-		delay = min(2*delay, w.timing.LongestRetry)
 	}
 }
 
-func jitter(delay time.Duration) time.Duration {
-	return delay/2 + rand.N(delay/2) //nolint:gosec // Jitter.
+func (w *watcher) nextWait(retry *backoff.Retry) time.Duration {
+	return backoff.Jitter(retry.Fail(w.timing.FirstRetry, w.timing.LongestRetry))
 }
 
 // session lists, then watches for as long as it can. It returns nil to start over at once.
@@ -229,7 +227,8 @@ func (w *watcher) reopen(ctx context.Context, last *stream) (*stream, error) {
 // fillLate lists for views that arrive while the watch is open, so that the others are not disturbed.
 // That needs ordered revisions; without them it asks for a new session.
 func (w *watcher) fillLate(ctx context.Context, c collection, ordered bool) error {
-	for delay := w.timing.FirstRetry; ctx.Err() == nil; {
+	var failures backoff.Retry
+	for ctx.Err() == nil {
 		if !ordered && w.feed.Wanting() {
 			return errListAgain
 		}
@@ -237,10 +236,9 @@ func (w *watcher) fillLate(ctx context.Context, c collection, ordered bool) erro
 		demand := w.feed.Demand()
 		if ordered {
 			if err := w.fillWanting(ctx, c); err != nil {
-				retry, demand = time.After(jitter(delay)), nil
-				delay = min(2*delay, w.timing.LongestRetry)
+				retry, demand = time.After(w.nextWait(&failures)), nil
 			} else {
-				delay = w.timing.FirstRetry
+				failures.Reset()
 			}
 		}
 		select {

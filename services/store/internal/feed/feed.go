@@ -8,6 +8,7 @@ import (
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/projection"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // Health is a state and its cause.
@@ -39,7 +40,7 @@ type Feed struct {
 	hub    *Hub
 	target Target
 	stop   context.CancelFunc
-	demand chan struct{}
+	demand wakeup.Signal
 
 	mu      sync.Mutex // guards what follows, and every view, Fill and Subscriber of the feed
 	views   map[string]*view
@@ -56,7 +57,7 @@ type Feed struct {
 
 func newFeed(hub *Hub, target Target, stop context.CancelFunc) *Feed {
 	return &Feed{
-		hub: hub, target: target, stop: stop, demand: make(chan struct{}, 1),
+		hub: hub, target: target, stop: stop, demand: wakeup.New(),
 		views: map[string]*view{}, byName: map[string][]*view{}, wanting: map[*view]struct{}{},
 		following: map[*Subscriber]struct{}{}, health: Health{State: storev1.State_STATE_SYNCING},
 	}
@@ -133,7 +134,7 @@ func (f *Feed) advance(revision uint64) {
 	}
 	f.position = revision
 	for s := range f.following {
-		signal(s.wake)
+		s.wake.Raise()
 	}
 }
 
@@ -217,7 +218,7 @@ func (f *Feed) addView(viewKey string, request Request) *view {
 
 func (f *Feed) want(v *view) {
 	f.wanting[v] = struct{}{}
-	signal(f.demand)
+	f.demand.Raise()
 }
 
 // drop frees a view. Any subscribers that it still has learn that it went over its budget.
@@ -246,11 +247,4 @@ func (f *Feed) completeTo(v *view) uint64 {
 		return 0
 	}
 	return max(v.listed, f.position)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

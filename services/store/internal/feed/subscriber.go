@@ -8,6 +8,7 @@ import (
 	"time"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
 // ErrOverBudget means that the subscriber's view grew past its budget and was freed.
@@ -21,7 +22,7 @@ type Subscriber struct {
 	feed            *Feed
 	view            *view
 	service, reason string
-	wake            chan struct{}
+	wake            wakeup.Signal
 
 	// No snapshot is sent until the view has reached minRevision, or has been listed since arrivedAt. A list
 	// that began after the subscriber arrived cannot be older than what it holds, whatever the revisions say.
@@ -36,7 +37,7 @@ type Subscriber struct {
 
 func newSubscriber(f *Feed, v *view, request Request) *Subscriber {
 	return &Subscriber{
-		feed: f, view: v, service: request.Service, reason: request.Reason, wake: make(chan struct{}, 1),
+		feed: f, view: v, service: request.Service, reason: request.Reason, wake: wakeup.New(),
 		minRevision: request.MinRevision, arrivedAt: f.fills, holdsSet: request.MinRevision > 0, needsSnapshot: true,
 	}
 }
@@ -79,7 +80,7 @@ func (s *Subscriber) markDirty(key string) {
 	if len(s.dirty) > s.feed.hub.limits.DirtyKeys {
 		s.startOver()
 	}
-	signal(s.wake)
+	s.wake.Raise()
 }
 
 func (s *Subscriber) startOver() { s.needsSnapshot, s.dirty = true, nil }

@@ -130,6 +130,6 @@ func (v *view) markDirty(key string) {
 
 func (v *view) wake() {
 	for s := range v.subscribers {
-		signal(s.wake)
+		s.wake.Raise()
 	}
 }

@@ -7,6 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 )
 
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
@@ -26,7 +30,7 @@ func New(group, resource string, paths [][]string) Projection {
 			wanted.add(path)
 		}
 	}
-	secret := group == "" && resource == "secrets" || resource == "encryptedresources"
+	secret := sensitive.Is(schema.GroupResource{Group: group, Resource: resource})
 	return Projection{shape: intersect(wanted, permitted(secret)), secret: secret}
 }
 

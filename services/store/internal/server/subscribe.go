@@ -17,6 +17,7 @@ import (
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 const longestBudgetRetryFactor = 16
@@ -65,7 +66,7 @@ func statusOf(err error) error {
 // run serves the subscription whenever it is allowed and within its budget, and says why not in between.
 func (s *subscription) run(ctx context.Context) error {
 	limits := s.server.config.Limits
-	budgetRetry := limits.BudgetRetry
+	var overBudget backoff.Retry
 	for {
 		obstacle, err := s.checkAccess(ctx)
 		wait := limits.AccessRetry
@@ -77,11 +78,11 @@ func (s *subscription) run(ctx context.Context) error {
 			continue
 		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
 			if s.state.Current() {
-				budgetRetry = limits.BudgetRetry // So it is back sooner than what displaced it.
+				overBudget.Reset() // So it is back sooner than what displaced it.
 			}
 			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.excess(err)}
-			wait = budgetRetry - rand.N(1+budgetRetry/10) //nolint:gosec // Jitter parts those that were freed together.
-			budgetRetry = min(2*budgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
+			wait = overBudget.Fail(limits.BudgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
+			wait -= rand.N(1 + wait/10) //nolint:gosec // Jitter parts those that were freed together.
 		case err != nil:
 			return err
 		}

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/decodeerror"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 )
 
@@ -106,7 +107,7 @@ func knownFields(c Compiler, fields map[string]any, path *field.Path, complete f
 		if complete(kept) {
 			c.Ignore(path.Child(key), "unknown field")
 		} else {
-			c.Refuse(field.Forbidden(path.Child(key), "unknown field"))
+			c.Refuse(decodeerror.UnknownField(path.Child(key)))
 		}
 	}
 	return kept

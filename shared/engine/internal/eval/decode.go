@@ -47,5 +47,5 @@ func Invalid(path *field.Path, err error) *field.Error {
 
 // Unsupported refuses a field of Kyverno's that Plimsoll does not implement.
 func Unsupported(path *field.Path, feature string) *field.Error {
-	return field.Forbidden(path, feature+" is not supported")
+	return field.Forbidden(path, feature+" is not supported").WithOrigin(decodeerror.OriginUnsupported)
 }

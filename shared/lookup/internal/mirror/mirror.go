@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -107,7 +108,8 @@ func (m *Mirror[T]) Status() (status Status) {
 
 func (m *Mirror[T]) run(ctx context.Context) {
 	defer m.empty(Status{State: storeclient.Disconnected, Message: "the subscription has ended"})
-	for delay := firstRetry; ; delay = min(2*delay, longestRetry) {
+	var retry backoff.Retry
+	for {
 		cause := m.follow(ctx)
 		if ctx.Err() != nil {
 			return
@@ -115,10 +117,8 @@ func (m *Mirror[T]) run(ctx context.Context) {
 		m.empty(Status{State: storeclient.OverBudget, Message: cause})
 		s := m.config.Subscription
 		m.config.Log.Warn("not caching data that is over budget", "resource", s.Resource, "reason", s.Reason, "cause", cause)
-		select {
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, retry.Fail(firstRetry, longestRetry)) {
 			return
-		case <-time.After(delay):
 		}
 	}
 }

@@ -10,10 +10,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
@@ -53,12 +52,6 @@ func readPassphrase(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err = toUTF8(data)
-	line, _, _ := bytes.Cut(data, []byte("\n"))
-	return bytes.TrimSuffix(line, []byte("\r")), err
-}
-
-func toUTF8(text []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	return text, err
+	line, _, _ := bytes.Cut(textfile.Decode(data), []byte("\n"))
+	return bytes.TrimSuffix(line, []byte("\r")), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
@@ -156,12 +157,10 @@ func (d *decryption) add(key *envelope.Key, entry string) error {
 	if errors.Is(err, envelope.ErrTooLarge) {
 		return fmt.Errorf("%w of %d MiB", err, maxPlaintextBytes>>20)
 	}
-	if err == nil {
-		text, err = toUTF8(text)
-	}
 	if err != nil {
 		return err
 	}
+	text = textfile.Decode(text)
 	if d.out.Len() > 0 {
 		d.out.WriteString("---\n")
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/decodeerror"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -123,8 +124,8 @@ func compile(compiler *engine.Compiler, document manifest.Document, kind engine.
 		p.Problems = append(p.Problems, Problem{
 			File: document.File, Line: document.LineOf(problem.Field), Field: problem.Field,
 			Message:     describe(problem),
-			Unsupported: problem.Type == field.ErrorTypeForbidden && strings.Contains(problem.Detail, " is not supported"),
-			Malformed:   problem.Type == field.ErrorTypeTypeInvalid || problem.Detail == "unknown field",
+			Unsupported: problem.Origin == decodeerror.OriginUnsupported,
+			Malformed:   problem.Type == field.ErrorTypeTypeInvalid || problem.Origin == decodeerror.OriginUnknownField,
 		})
 	}
 	return p

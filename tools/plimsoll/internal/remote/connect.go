@@ -15,8 +15,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -27,6 +25,7 @@ import (
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/textfile"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/up"
 )
 
@@ -158,10 +157,8 @@ func readToken(file string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// PowerShell redirects output as UTF-16.
-	content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	token := strings.TrimSpace(string(content))
-	if err != nil || token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	token := strings.TrimSpace(string(textfile.Decode(content)))
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s should hold one token and nothing else", file)
 	}
 	return token, nil

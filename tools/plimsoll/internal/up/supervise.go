@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 const (
@@ -122,7 +124,7 @@ func (s supervisor) awaitFirstStart(ctx context.Context, p *process) error {
 
 // keepAlive restarts a service whenever it exits, and returns its latest process when ctx ends.
 func (s supervisor) keepAlive(ctx context.Context, p *process) *process {
-	var backoff time.Duration
+	var retry backoff.Retry
 	for started := time.Now(); ; {
 		select {
 		case <-p.exited:
@@ -130,14 +132,12 @@ func (s supervisor) keepAlive(ctx context.Context, p *process) *process {
 			return p
 		}
 		if time.Since(started) >= stableAfter {
-			backoff = 0
+			retry.Reset()
 		}
-		backoff = min(max(2*backoff, minBackoff), maxBackoff)
+		wait := retry.Fail(minBackoff, maxBackoff)
 		s.record(p, false)
-		s.notify("%s is down (%s); restarting it in %s", p.name, p.cmd.ProcessState, backoff)
-		select {
-		case <-time.After(backoff):
-		case <-ctx.Done():
+		s.notify("%s is down (%s); restarting it in %s", p.name, p.cmd.ProcessState, wait)
+		if !backoff.Sleep(ctx, wait) {
 			return p
 		}
 		started = time.Now()

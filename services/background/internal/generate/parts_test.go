@@ -35,7 +35,7 @@ func check(t *testing.T, err error) {
 func offline(config Config) *session {
 	config.Metrics, config.Log = prometheus.NewRegistry(), slog.New(slog.DiscardHandler)
 	config.Inbox = inbox.New(inbox.Config{Cluster: &forwardedtest.Cluster{}, Leading: func() bool { return true }, Log: config.Log, Metrics: config.Metrics})
-	config.Events = kube.NewRecorder(nil, kube.RecorderOptions{Log: config.Log, Metrics: config.Metrics})
+	config.Record = func(kube.Event) {}
 	s := New(config).newSession(nil, nil)
 	s.byMaker = map[generated.Maker][]*rule{}
 	return s

@@ -13,6 +13,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generate"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -60,7 +62,8 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 
 func (b *background) effectsController() controller {
 	c := generate.New(generate.Config{
-		Cluster: b.cluster, Store: b.store, Policies: b.policies, Inbox: b.inbox, Events: b.events, Leading: b.elector.Leading,
+		Cluster: b.cluster, Subscribe: catalog.SubscriberFor[*objectwatch.Stamp](b.store, "generate"), Policies: b.policies,
+		Inbox: b.inbox, Record: b.events.Record, Leading: b.elector.Leading,
 		Log: b.rt.Log, Metrics: b.rt.Metrics, Namespace: b.rt.Namespace, Shadow: b.rt.Shadow,
 		Excluded: append(slices.Clone(b.effects.excluded), b.rt.Namespace), Overwrite: b.effects.overwrite, Resync: b.effects.resync,
 	})
