@@ -20,19 +20,19 @@ type Judgement struct {
 	Patch []any
 }
 
-// Foreign returns a policy whose rules are all evaluated by judge.
-func Foreign(info policy.Info, judge Judge) *Policy {
+// External returns a policy whose rules are all evaluated by judge.
+func External(info policy.Info, judge Judge) *Policy {
 	program := &eval.Program{Info: info}
 	for range info.Rules {
-		program.Evaluators = append(program.Evaluators, foreign(judge))
+		program.Evaluators = append(program.Evaluators, external(judge))
 	}
 	program.Reads = worthCaching(program)
 	return &Policy{program: program}
 }
 
-type foreign Judge
+type external Judge
 
-func (judge foreign) Evaluate(run *eval.Run) {
+func (judge external) Evaluate(run *eval.Run) {
 	report := func(outcome policy.Outcome, message string, detail *policy.Detail) {
 		run.Report(policy.Result{Outcome: outcome, Message: message, Actions: policy.Deny, Detail: detail})
 	}

@@ -52,8 +52,8 @@ type admission struct {
 	policies   *snapshot.Holder
 	modules    *regopolicy.Follower
 	guard      *callerauth.Guard
-	places     *connlimit.Gate
-	apiPlaces  *connlimit.Gate
+	places     *connlimit.Limiter
+	apiPlaces  *connlimit.Limiter
 	secure     *tls.Config // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue

@@ -42,7 +42,7 @@ func (a *admission) paceGC(ctx context.Context, current func() *snapshot.Snapsho
 		policies = len(s.Entries)
 	}
 	percent := gcPercent(int(live[0].Value.Uint64()), int(live[1].Value.Uint64()), policies)
-	if a.places.Besieged() || a.apiPlaces.Besieged() {
+	if a.places.ManyStalled() || a.apiPlaces.ManyStalled() {
 		percent = siegeGCPercent
 	}
 	debug.SetGCPercent(percent)

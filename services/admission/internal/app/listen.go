@@ -40,7 +40,7 @@ func (o *options) needsTLS() bool {
 	return o.api.addr != "" || slices.ContainsFunc(o.addrs, func(addr string) bool { return !o.isPlain(addr) })
 }
 
-func newGate(metrics prometheus.Registerer) *connlimit.Gate {
+func newGate(metrics prometheus.Registerer) *connlimit.Limiter {
 	return connlimit.New(connlimit.CPUBusy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Name: "plimsoll_admission_displaced_connections_total",
 		Help: "Connections of stalled callers that were closed to make room for others.",

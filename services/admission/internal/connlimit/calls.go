@@ -7,7 +7,9 @@ import (
 
 // ListenForCalls returns a listener for a server that has many calls on a connection. The remote
 // address of each connection is a *Peer.
-func (g *Gate) ListenForCalls(inner net.Listener) net.Listener { return callListener{g.Listen(inner)} }
+func (g *Limiter) ListenForCalls(inner net.Listener) net.Listener {
+	return callListener{g.Listen(inner)}
+}
 
 type callListener struct{ net.Listener }
 

@@ -27,7 +27,7 @@ const (
 
 type conn struct {
 	net.Conn
-	gate             *Gate
+	gate             *Limiter
 	reading, writing pending
 	answered         atomic.Bool
 

@@ -32,8 +32,8 @@ const (
 	lookAgain = 5 * time.Millisecond
 )
 
-// Gate counts the connections of all its listeners together. Create it with New.
-type Gate struct {
+// Limiter counts the connections of all its listeners together. Create it with New.
+type Limiter struct {
 	// freed wakes one listener that waits for a place.
 	freed wakeup.Signal
 	// displaced is called for each connection that is closed to make room.
@@ -50,26 +50,26 @@ type Gate struct {
 }
 
 // New returns an empty gate. busy reports whether the processors have enough to do.
-func New(busy func() bool, displaced func()) *Gate {
-	return &Gate{freed: wakeup.New(), busy: busy, displaced: displaced, open: map[*conn]struct{}{}}
+func New(busy func() bool, displaced func()) *Limiter {
+	return &Limiter{freed: wakeup.New(), busy: busy, displaced: displaced, open: map[*conn]struct{}{}}
 }
 
-// Besieged reports whether many callers have stalled of late.
-func (g *Gate) Besieged() bool {
+// ManyStalled reports whether many callers have stalled of late.
+func (g *Limiter) ManyStalled() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return time.Now().Before(g.siegeEnds)
 }
 
 // Listen returns a listener for a server that was given to Attach.
-func (g *Gate) Listen(inner net.Listener) net.Listener {
+func (g *Limiter) Listen(inner net.Listener) net.Listener {
 	done := make(chan struct{})
 	return &listener{Listener: inner, gate: g, done: done, stop: sync.OnceFunc(func() { close(done) })}
 }
 
 type listener struct {
 	net.Listener
-	gate *Gate
+	gate *Limiter
 	done chan struct{}
 	stop func()
 }
@@ -107,7 +107,7 @@ func (l *listener) Accept() (net.Conn, error) {
 }
 
 // enter gives c a place, or else names a connection to close, if there is one.
-func (g *Gate) enter(c *conn) (entered bool, victim *conn) {
+func (g *Limiter) enter(c *conn) (entered bool, victim *conn) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()

@@ -18,7 +18,7 @@ import (
 type rig struct {
 	net.Listener
 	t                   *testing.T
-	gate                *Gate
+	gate                *Limiter
 	queue               chan net.Conn
 	closed              chan struct{}
 	displaced, handlers atomic.Int64
@@ -151,9 +151,9 @@ func TestCallersThatStallOneByOneKeepNobodyOut(t *testing.T) {
 		if r.get(r.dial(), "/"); time.Since(began) > 3*time.Second {
 			t.Errorf("a newcomer waited %s", time.Since(began))
 		}
-		during := r.gate.Besieged()
-		if time.Sleep(busyPatience); !during || r.gate.Besieged() {
-			t.Errorf("besieged: %t meanwhile, and %t afterwards", during, r.gate.Besieged())
+		during := r.gate.ManyStalled()
+		if time.Sleep(busyPatience); !during || r.gate.ManyStalled() {
+			t.Errorf("besieged: %t meanwhile, and %t afterwards", during, r.gate.ManyStalled())
 		}
 	})
 }

@@ -31,7 +31,7 @@ func (s *Server) Authorize(ctx context.Context, wire *policyv1.AuthorizeRequest)
 	}
 	response := &policyv1.AuthorizeResponse{Decision: policyv1.Decision_DECISION_NO_OPINION, Snapshot: used}
 	right := callerauth.Right{Verb: "create", Group: group, Resource: "authorizations", Namespace: wire.GetResource().GetNamespace()}
-	err = s.inquire(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *inquiry) (err error) {
+	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *callerScope) (err error) {
 		decision := s.config.Authorizer.Authorize(ctx, q.snapshot, spec)
 		if decision.Denied {
 			response.Decision = policyv1.Decision_DECISION_DENY

@@ -59,7 +59,7 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	if known := current.APIs.Find(request.Resource); known != nil && !known.Namespaced {
 		right.Namespace = ""
 	}
-	err = s.inquire(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *inquiry) error {
+	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *callerScope) error {
 		return q.admit(ctx, request, wire.GetIncludeObject(), response)
 	})
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	return response, nil
 }
 
-func (q *inquiry) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
+func (q *callerScope) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
 	var phases engine.Phases
 	if q.snapshot.Prepare(ctx, request) {
 		set, env := q.snapshot.All(), &q.snapshot.Env

@@ -22,12 +22,12 @@ import (
 // group holds the resources that exist only for RBAC to name.
 const group = "plimsoll.io"
 
-// inquiry is one evaluation on a caller's behalf. It stands between the policies and their sources, and passes
+// callerScope is one evaluation on a caller's behalf. It stands between the policies and their sources, and passes
 // on only what the caller could read itself.
 //
 // A policy may swallow an error, and would then decide otherwise than in the webhook. So the first refusal
 // ends the inquiry's context, and is its only answer.
-type inquiry struct {
+type callerScope struct {
 	guard  Guard
 	caller policy.User
 	// namespace is the one that the caller asks about, or empty.
@@ -37,16 +37,16 @@ type inquiry struct {
 	snapshot *snapshot.Snapshot
 }
 
-// inquire checks that the caller may create one of our resources in the namespace, and calls judge.
+// withCallerScope checks that the caller may create one of our resources in the namespace, and calls judge.
 // What judge finds out may be used only if the error is nil.
-func (s *Server) inquire(ctx context.Context, current *snapshot.Snapshot, right callerauth.Right, explain bool, judge func(context.Context, *inquiry) error) error {
+func (s *Server) withCallerScope(ctx context.Context, current *snapshot.Snapshot, right callerauth.Right, explain bool, judge func(context.Context, *callerScope) error) error {
 	if err := s.config.Guard.Check(ctx, callerOf(ctx), right); err != nil {
 		return err
 	}
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	confined := *current
-	q := &inquiry{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, refuse: refuse, snapshot: &confined}
+	q := &callerScope{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, refuse: refuse, snapshot: &confined}
 	confined.Env = q.env(current.Env, explain)
 	err := judge(ctx, q)
 	if cause := context.Cause(ctx); cause != nil {
@@ -55,7 +55,7 @@ func (s *Server) inquire(ctx context.Context, current *snapshot.Snapshot, right 
 	return err
 }
 
-func (q *inquiry) env(sources policy.Env, explain bool) policy.Env {
+func (q *callerScope) env(sources policy.Env, explain bool) policy.Env {
 	env := sources.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
 		if err := q.check(ctx, lookup); err != nil {
 			return policy.Answer{}, err
@@ -67,7 +67,7 @@ func (q *inquiry) env(sources policy.Env, explain bool) policy.Env {
 }
 
 // check asks for the rights that the caller would need to make a lookup.
-func (q *inquiry) check(ctx context.Context, lookup policy.Lookup) error {
+func (q *callerScope) check(ctx context.Context, lookup policy.Lookup) error {
 	switch lookup.Source {
 	case policy.FromObjects:
 		return q.require(ctx, rightToRead(lookup.Query))
@@ -89,7 +89,7 @@ func (q *inquiry) check(ctx context.Context, lookup policy.Lookup) error {
 	}
 }
 
-func (q *inquiry) require(ctx context.Context, right callerauth.Right) error {
+func (q *callerScope) require(ctx context.Context, right callerauth.Right) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (q *inquiry) require(ctx context.Context, right callerauth.Right) error {
 }
 
 // outside is the right to what admission fetches from beyond the cluster, with its own network access and keys.
-func (q *inquiry) outside() callerauth.Right {
+func (q *callerScope) outside() callerauth.Right {
 	return callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Subresource: "external", Namespace: q.namespace}
 }
 
@@ -121,7 +121,7 @@ func rightToRead(query policy.Query) callerauth.Right {
 }
 
 // reviewsCaller spots what the caller could ask with a SelfSubjectAccessReview.
-func (q *inquiry) reviewsCaller(method, path string, body any) bool {
+func (q *callerScope) reviewsCaller(method, path string, body any) bool {
 	review, _ := body.(map[string]any)
 	if method != http.MethodPost || path != "/apis/authorization.k8s.io/v1/subjectaccessreviews" {
 		return false
@@ -131,12 +131,12 @@ func (q *inquiry) reviewsCaller(method, path string, body any) bool {
 	return nameErr == nil && groupsErr == nil && q.isCaller(policy.User{Username: name, Groups: groups})
 }
 
-func (q *inquiry) isCaller(user policy.User) bool {
+func (q *callerScope) isCaller(user policy.User) bool {
 	return user.Username == q.caller.Username && !slices.ContainsFunc(user.Groups, func(g string) bool { return !slices.Contains(q.caller.Groups, g) })
 }
 
 // permit asks for the right that the API server would ask of the caller.
-func (q *inquiry) permit(ctx context.Context, method, target string) error {
+func (q *callerScope) permit(ctx context.Context, method, target string) error {
 	if scheme, _, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "/") {
 		return q.require(ctx, q.outside())
 	}

@@ -26,7 +26,7 @@ type sight struct{ policy, exceptions bool }
 
 // disclose returns what the caller may see of the results. Any user of the API server is told what denies or warns.
 // The rest shows what a policy or exception says, so it takes the right to list those.
-func (q *inquiry) disclose(ctx context.Context, results []policy.Result) (shown []*policyv1.Result, withheld bool, err error) {
+func (q *callerScope) disclose(ctx context.Context, results []policy.Result) (shown []*policyv1.Result, withheld bool, err error) {
 	sights, room := map[*policy.Info]sight{}, explainer(maxExplanationBytes)
 	for _, result := range results {
 		if own := result.Policy.Namespace; result.Outcome == policy.NoMatch && own != "" && own != q.namespace {
@@ -72,7 +72,7 @@ func (q *inquiry) disclose(ctx context.Context, results []policy.Result) (shown 
 	return shown, withheld, nil
 }
 
-func (q *inquiry) sightOf(ctx context.Context, info *policy.Info) (sees sight, err error) {
+func (q *callerScope) sightOf(ctx context.Context, info *policy.Info) (sees sight, err error) {
 	if sees.policy, err = q.guard.Allows(ctx, q.caller, rightToList(q.snapshot.Member(info).Entry)); !sees.policy {
 		return sight{}, err
 	}

@@ -74,7 +74,7 @@ type Config struct {
 	// Folder means that discovery lists only the kinds that a folder happens to hold.
 	Folder bool
 	// Gate is not the webhooks', whose connections matter more.
-	Gate    *connlimit.Gate
+	Gate    *connlimit.Limiter
 	TLS     *tls.Config
 	Log     *slog.Logger
 	Metrics prometheus.Registerer

@@ -66,7 +66,7 @@ func newPolicies(config *Config, evaluator evaluator, outline *rego.Outline, api
 	p.Entry = &catalog.Entry{
 		Kind:   engine.Kind{Kind: Kind, Resource: "configmaps", Role: engine.RolePolicy},
 		Object: kube.ObjectRef{Name: info.Name},
-		Policy: engine.Foreign(info, p.judge),
+		Policy: engine.External(info, p.judge),
 	}
 	return p
 }

@@ -34,16 +34,16 @@ type Input struct {
 // Snapshot is everything that decides a review.
 type Snapshot struct {
 	Input
-	// Layout is nil if no webhooks are registered.
-	Layout *webhookplan.Layout
+	// Plan is nil if no webhooks are registered.
+	Plan *webhookplan.Plan
 	// Revision identifies the entries.
 	Revision func() string
 
-	all     *engine.Set
-	byPath  map[string]*engine.Set
-	members map[*policy.Info]Member
-	tallies map[tallyKey]*Tally
-	homes   map[resident]string
+	all       *engine.Set
+	byPath    map[string]*engine.Set
+	members   map[*policy.Info]Member
+	tallies   map[tallyKey]*Tally
+	webhookOf map[policyID]string
 	// settled is when the last move of a policy between webhooks has reached every replica.
 	settled time.Time
 }
@@ -54,8 +54,8 @@ type Member struct {
 	Tally *Tally
 }
 
-// resident is a policy, across its versions.
-type resident struct{ kind, key string }
+// policyID is a policy, across its versions.
+type policyID struct{ kind, key string }
 
 // New builds a snapshot. The previous one may be nil.
 func New(input Input, previous *Snapshot) *Snapshot {
@@ -64,12 +64,12 @@ func New(input Input, previous *Snapshot) *Snapshot {
 	}
 	input.Env.DefaultRegistry, input.Env.KeepImageNames = input.Settings.DefaultRegistry, input.Settings.KeepImageNames
 	s := &Snapshot{
-		Input:   input,
-		byPath:  map[string]*engine.Set{},
-		members: make(map[*policy.Info]Member, len(input.Entries)),
-		tallies: map[tallyKey]*Tally{},
-		homes:   map[resident]string{},
-		settled: previous.settled,
+		Input:     input,
+		byPath:    map[string]*engine.Set{},
+		members:   make(map[*policy.Info]Member, len(input.Entries)),
+		tallies:   map[tallyKey]*Tally{},
+		webhookOf: map[policyID]string{},
+		settled:   previous.settled,
 	}
 	s.Revision = sync.OnceValue(func() string { return catalog.RevisionOf(s.Entries) })
 	var (
@@ -96,8 +96,8 @@ func New(input Input, previous *Snapshot) *Snapshot {
 		exemptions := *input.Exemptions
 		exemptions.Namespaces = slices.Concat(exemptions.Namespaces, input.Settings.IgnoredNamespaces())
 		exemptions.Kinds = catalog.Kinds(input.Compiler)
-		s.Layout = webhookplan.New(policies, input.APIs, exemptions)
-		s.route(s.Layout.Validating, attachments, previous)
+		s.Plan = webhookplan.New(policies, input.APIs, exemptions)
+		s.route(s.Plan.Validating, attachments, previous)
 	}
 	return s
 }
@@ -107,10 +107,10 @@ func (s *Snapshot) route(hooks []webhookplan.Webhook, attachments []*engine.Poli
 		policies := slices.Clone(attachments)
 		for _, info := range hook.Policies {
 			policies = append(policies, s.members[info].Entry.Policy)
-			who := resident{info.Kind.Kind, info.Key()}
-			s.homes[who] = hook.Path
+			who := policyID{info.Kind.Kind, info.Key()}
+			s.webhookOf[who] = hook.Path
 			// With the paths unchanged, each of two replicas could take the policy for the other webhook's.
-			if old, found := previous.homes[who]; found && old != hook.Path && previous.byPath[hook.Path] != nil {
+			if old, found := previous.webhookOf[who]; found && old != hook.Path && previous.byPath[hook.Path] != nil {
 				s.settled = time.Now().Add(settleTime)
 			}
 		}

@@ -45,7 +45,7 @@ func expectRun(t *testing.T, s *Snapshot, path string, now time.Time, want ...st
 
 func TestNoEditLeavesAPolicyWithoutAWebhook(t *testing.T) {
 	first := build(t, nil, onSecrets("a", "Fail"), onSecrets("b", "Ignore"), onSecrets("c", "Fail"))
-	failing, ignoring := first.Layout.Validating[0].Path, first.Layout.Validating[1].Path
+	failing, ignoring := first.Plan.Validating[0].Path, first.Plan.Validating[1].Path
 	expectRun(t, first, failing, time.Now(), "a", "c")
 	expectRun(t, first, ignoring, time.Now(), "b")
 	expectRun(t, first, "/validate", time.Now(), "a", "b", "c")
@@ -53,7 +53,7 @@ func TestNoEditLeavesAPolicyWithoutAWebhook(t *testing.T) {
 	// c moves to a webhook that the API server does not have yet.
 	added := build(t, first, onSecrets("a", "Fail"), onSecrets("b", "Ignore"), onSecrets("c", "Fail")+"\n  webhookConfiguration: {timeoutSeconds: 3}")
 	expectRun(t, added, failing, time.Now(), "a", "b", "c")
-	expectRun(t, added, added.Layout.Validating[0].Path, time.Now(), "a")
+	expectRun(t, added, added.Plan.Validating[0].Path, time.Now(), "a")
 
 	// c moves between two webhooks that stay as they are, and another replica may not know yet.
 	before := time.Now()

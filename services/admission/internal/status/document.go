@@ -100,7 +100,7 @@ func (d document) next(f facts) document {
 	}
 	ready := readiness(f.entry, f.outcome, meta.FindStatusCondition(conditions, readyType))
 	wanted := []metav1.Condition{ready}
-	layout := f.outcome.Snapshot.Layout
+	layout := f.outcome.Snapshot.Plan
 	inForce := f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() && ready.Status == metav1.ConditionTrue
 	if inForce && layout == nil && f.entry.Kind.Traits.NestedStatus {
 		wanted[0] = unregistered(typeWebhook)

@@ -163,7 +163,7 @@ func TestWithoutRegistrationAPolicyIsReadyButNotIntercepted(t *testing.T) {
 		catalogtest.Validating("p", "pods", "true"): "WebhookConfigured=False NotRegistered: " + notRegistered,
 	} {
 		withRig(t, text, func(t *testing.T, r *rig) {
-			r.outcome.Snapshot.Layout = nil
+			r.outcome.Snapshot.Plan = nil
 			r.expect(1, ready)
 			status := r.object.Status
 			if got := meta.FindStatusCondition(status.List(policy.Traits{NestedStatus: status.Nested != nil}), typeIntercepted); got == nil || got.Status != "False" || got.Reason != "NotRegistered" {

@@ -51,7 +51,7 @@ type Address struct {
 	Service *registration.ServiceReference
 }
 
-func (w wish) clientConfig(path string) registration.WebhookClientConfig {
+func (w desired) clientConfig(path string) registration.WebhookClientConfig {
 	path = w.secrets.Insert(path)
 	if w.address.Service == nil {
 		return registration.WebhookClientConfig{URL: new(w.address.URL + path), CABundle: w.ca}
@@ -61,8 +61,8 @@ func (w wish) clientConfig(path string) registration.WebhookClientConfig {
 	return registration.WebhookClientConfig{Service: &service, CABundle: w.ca}
 }
 
-// wish is everything that our configurations are made from.
-type wish struct {
+// desired is everything that our configurations are made from.
+type desired struct {
 	snapshot   *snapshot.Snapshot
 	conditions []registration.MatchCondition
 	address    Address
@@ -77,7 +77,7 @@ type wish struct {
 }
 
 // configuration spells out every default, so that it equals what the API server stores.
-func (w wish) configuration(p phase) *configuration {
+func (w desired) configuration(p phase) *configuration {
 	settings := w.snapshot.Settings
 	c := &configuration{
 		TypeMeta:   metav1.TypeMeta{APIVersion: registration.SchemeGroupVersion.String(), Kind: string(p)},
@@ -89,9 +89,9 @@ func (w wish) configuration(p phase) *configuration {
 	if w.owner != nil {
 		c.OwnerReferences = []metav1.OwnerReference{*w.owner}
 	}
-	hooks := w.snapshot.Layout.Mutating
+	hooks := w.snapshot.Plan.Mutating
 	if p == validating {
-		hooks = w.snapshot.Layout.Validating
+		hooks = w.snapshot.Plan.Validating
 		c.Webhooks = append(c.Webhooks, w.webhook(p, policyCheck(w.snapshot.Compiler, w.protected != nil)))
 	}
 	if namespaces := w.snapshot.Rego.Namespaces(); p == validating && len(namespaces) > 0 {
@@ -117,7 +117,7 @@ func (w wish) configuration(p phase) *configuration {
 	return c
 }
 
-func (w wish) webhook(p phase, hook webhookplan.Webhook) webhook {
+func (w desired) webhook(p phase, hook webhookplan.Webhook) webhook {
 	out := webhook{
 		Name:                    hook.Name,
 		ClientConfig:            w.clientConfig(hook.Path),

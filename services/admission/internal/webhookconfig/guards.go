@@ -20,7 +20,7 @@ type Guards struct {
 }
 
 // guardConfiguration has the labels, annotations and owner of the other configurations.
-func (w wish) guardConfiguration(p phase, guards *Guards) *configuration {
+func (w desired) guardConfiguration(p phase, guards *Guards) *configuration {
 	w.failOpen = false
 	c := w.configuration(p)
 	c.Name, c.Webhooks = guardsName, nil
@@ -36,7 +36,7 @@ func (w wish) guardConfiguration(p phase, guards *Guards) *configuration {
 }
 
 // ensureGuards needs no fresh policies, since the guards do not depend on them.
-func (r *Registrar) ensureGuards(ctx context.Context, w wish) error {
+func (r *Writer) ensureGuards(ctx context.Context, w desired) error {
 	if r.config.Guards == nil {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (r *Registrar) ensureGuards(ctx context.Context, w wish) error {
 	return errors.Join(r.ensureGuard(ctx, mutating, w), r.ensureGuard(ctx, validating, w))
 }
 
-func (r *Registrar) ensureGuard(ctx context.Context, p phase, w wish) error {
+func (r *Writer) ensureGuard(ctx context.Context, p phase, w desired) error {
 	live, err := read(ctx, r.config.Client, p, guardsName)
 	if err != nil {
 		return err

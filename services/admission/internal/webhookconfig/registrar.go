@@ -83,8 +83,8 @@ type Outcome struct {
 	Err      error
 }
 
-// Registrar writes the configurations.
-type Registrar struct {
+// Writer writes the configurations.
+type Writer struct {
 	config  Config
 	edited  wakeup.Signal
 	limiter *rate.Limiter
@@ -102,15 +102,15 @@ type pass struct {
 }
 
 // New returns a Registrar for one term of leadership.
-func New(config Config) *Registrar {
-	return &Registrar{config: config, edited: wakeup.New(), limiter: rate.NewLimiter(writesPerSecond, writeBurst), last: map[phase]pass{}, lastGuards: map[phase]pass{}}
+func New(config Config) *Writer {
+	return &Writer{config: config, edited: wakeup.New(), limiter: rate.NewLimiter(writesPerSecond, writeBurst), last: map[phase]pass{}, lastGuards: map[phase]pass{}}
 }
 
 // Edited makes Run look at the configurations at once. It does not block.
-func (r *Registrar) Edited() { r.edited.Raise() }
+func (r *Writer) Edited() { r.edited.Raise() }
 
 // Run works until ctx ends, and tells report the outcome of each pass that was made on fresh policies.
-func (r *Registrar) Run(ctx context.Context, report func(Outcome)) {
+func (r *Writer) Run(ctx context.Context, report func(Outcome)) {
 	swapped := r.config.Policies.Listen(ctx)
 	for ctx.Err() == nil {
 		wait, ca := resyncInterval, r.ca()
@@ -122,7 +122,7 @@ func (r *Registrar) Run(ctx context.Context, report func(Outcome)) {
 }
 
 // rest also ends when the CA changes, since a rotation waits for the new one to be registered.
-func (r *Registrar) rest(ctx context.Context, swapped wakeup.Signal, wait time.Duration, ca []byte) {
+func (r *Writer) rest(ctx context.Context, swapped wakeup.Signal, wait time.Duration, ca []byte) {
 	for due := time.After(wait); bytes.Equal(ca, r.ca()); {
 		select {
 		case <-time.After(caInterval):
@@ -136,14 +136,14 @@ func (r *Registrar) rest(ctx context.Context, swapped wakeup.Signal, wait time.D
 	}
 }
 
-func (r *Registrar) ca() []byte {
+func (r *Writer) ca() []byte {
 	if r.config.Address == nil {
 		return nil
 	}
 	return r.config.CA()
 }
 
-func (r *Registrar) pass(ctx context.Context, report func(Outcome)) (settled bool) {
+func (r *Writer) pass(ctx context.Context, report func(Outcome)) (settled bool) {
 	fresh := r.config.Policies.Fresh()
 	s := r.config.Policies.Current()
 	if s == nil {
@@ -171,7 +171,7 @@ func (r *Registrar) pass(ctx context.Context, report func(Outcome)) (settled boo
 	return fresh && err == nil
 }
 
-func (r *Registrar) logOnce(err error) {
+func (r *Writer) logOnce(err error) {
 	switch {
 	case err == nil:
 		r.failure = ""
@@ -181,9 +181,9 @@ func (r *Registrar) logOnce(err error) {
 	}
 }
 
-func (r *Registrar) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh bool) error {
+func (r *Writer) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh bool) error {
 	r.secrets.Renew()
-	w := wish{
+	w := desired{
 		secrets: &r.secrets, snapshot: s, conditions: s.Settings.MatchConditions, address: *r.config.Address, ca: r.config.CA(),
 		protected: r.config.CleanupProtected, failOpen: r.config.Shadow,
 	}
@@ -200,7 +200,7 @@ func (r *Registrar) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh b
 }
 
 // owner fails if the configurations must not be written: during an uninstall, or on break-glass, when it also returns the owner.
-func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
+func (r *Writer) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 	roles := schema.GroupVersionResource{Group: "rbac.authorization.k8s.io", Version: "v1", Resource: "clusterroles"}
 	var role metav1.PartialObjectMetadata
 	switch err := r.config.Client.Get(ctx, kube.Ref{Resource: roles, Name: r.config.Owner}, &role); {
@@ -221,7 +221,7 @@ func (r *Registrar) owner(ctx context.Context) (*metav1.OwnerReference, error) {
 	return owner, nil
 }
 
-func (r *Registrar) ensure(ctx context.Context, p phase, w wish, fresh bool) error {
+func (r *Writer) ensure(ctx context.Context, p phase, w desired, fresh bool) error {
 	live, err := read(ctx, r.config.Client, p, configurationName)
 	if err != nil {
 		return err
@@ -264,7 +264,7 @@ func (r *Registrar) ensure(ctx context.Context, p phase, w wish, fresh bool) err
 	return err
 }
 
-func (r *Registrar) write(ctx context.Context, p phase, live, next *configuration) (resourceVersion string, err error) {
+func (r *Writer) write(ctx context.Context, p phase, live, next *configuration) (resourceVersion string, err error) {
 	if equality.Semantic.DeepEqual(live, next) {
 		return live.ResourceVersion, nil
 	}
@@ -286,7 +286,7 @@ func (r *Registrar) write(ctx context.Context, p phase, live, next *configuratio
 
 // Remove deletes the configurations, unless they lead to some other installation's Service.
 // It must not be called while Run runs.
-func (r *Registrar) Remove(ctx context.Context) error {
+func (r *Writer) Remove(ctx context.Context) error {
 	own := r.config.Address.Service
 	ours := func(c *configuration) bool {
 		for _, hook := range c.Webhooks {
@@ -299,7 +299,7 @@ func (r *Registrar) Remove(ctx context.Context) error {
 	return errors.Join(r.remove(ctx, configurationName, ours), r.remove(ctx, guardsName, ours))
 }
 
-func (r *Registrar) remove(ctx context.Context, name string, ours func(*configuration) bool) error {
+func (r *Writer) remove(ctx context.Context, name string, ours func(*configuration) bool) error {
 	var problems []error
 	for _, p := range phases() {
 		live := &configuration{}

@@ -33,7 +33,7 @@ import (
 // rig is the API server and the policies of a Registrar.
 type rig struct {
 	t         *testing.T
-	registrar *Registrar
+	registrar *Writer
 	snapshot  *snapshot.Snapshot
 	stale     bool
 	ca        string

@@ -27,8 +27,8 @@ const (
 	MaxTimeout = policy.MaxTimeout
 )
 
-// Layout is the webhooks of both phases.
-type Layout struct {
+// Plan is the webhooks of both phases.
+type Plan struct {
 	Validating, Mutating []Webhook
 	// Gaps has an entry for each policy that names something that is not intercepted.
 	Gaps map[*policy.Info]Gaps
@@ -62,9 +62,9 @@ type Webhook struct {
 }
 
 // New lays out policies, which are in the order that they run in.
-func New(policies []*policy.Info, apis *discovery.Index, exemptions Exemptions) *Layout {
+func New(policies []*policy.Info, apis *discovery.Index, exemptions Exemptions) *Plan {
 	r := newResolver(apis, exemptions)
-	l := &Layout{Gaps: r.gaps}
+	l := &Plan{Gaps: r.gaps}
 	l.Validating = validatingWebhooks(r.groupsOf(policies, policy.Validate), exemptions)
 	l.Mutating = mutatingWebhooks(r.groupsOf(policies, policy.Mutate), exemptions)
 	return l

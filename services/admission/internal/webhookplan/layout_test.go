@@ -67,7 +67,7 @@ func outline(hook Webhook) string {
 	return strings.Join(parts, "; ")
 }
 
-func outlines(l *Layout) []string {
+func outlines(l *Plan) []string {
 	var lines []string
 	for _, hook := range slices.Concat(l.Validating, l.Mutating) {
 		lines = append(lines, outline(hook))

@@ -26,13 +26,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-type objects map[kube.Ref]*unstructured.Unstructured
+type clusterState map[kube.Ref]*unstructured.Unstructured
 
 // fakeCluster is an API server with its history, and a store that streams every change at once.
 type fakeCluster struct {
 	mu sync.Mutex // guards the rest
 	// revisions holds the state at each revision from 0 on.
-	revisions []objects
+	revisions []clusterState
 	compacted int
 	watches   []*fakeWatch
 	// forbidden is a resource that the service may not write.
@@ -51,7 +51,7 @@ func convert(from, into any) error {
 	return json.Unmarshal(text, into)
 }
 
-func (c *fakeCluster) now() objects { return c.revisions[len(c.revisions)-1] }
+func (c *fakeCluster) now() clusterState { return c.revisions[len(c.revisions)-1] }
 
 func (c *fakeCluster) find(ref kube.Ref) *unstructured.Unstructured {
 	c.mu.Lock()
@@ -77,7 +77,7 @@ func (c *fakeCluster) store(ref kube.Ref, object *unstructured.Unstructured, man
 	}
 	c.revisions = append(c.revisions, next)
 	for _, w := range c.watches {
-		w.send(objects{ref: object}, old, revision)
+		w.send(clusterState{ref: object}, old, revision)
 	}
 }
 
@@ -225,28 +225,28 @@ func (c *fakeCluster) Raw(context.Context, string, string, []byte, int64) ([]byt
 
 type fakeWatch struct {
 	storeclient.Subscription
-	storeclient.Handler[*objectwatch.Stamp]
+	storeclient.Handler[*objectwatch.ObjectVersion]
 }
 
-func (c *fakeCluster) subscribe(_ context.Context, s storeclient.Subscription, h storeclient.Handler[*objectwatch.Stamp]) catalog.View[*objectwatch.Stamp] {
+func (c *fakeCluster) subscribe(_ context.Context, s storeclient.Subscription, h storeclient.Handler[*objectwatch.ObjectVersion]) catalog.View[*objectwatch.ObjectVersion] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	w := &fakeWatch{s, h}
 	c.watches = append(c.watches, w)
-	h.Notify(storeclient.Update[*objectwatch.Stamp]{Reset: true})
+	h.Notify(storeclient.Update[*objectwatch.ObjectVersion]{Reset: true})
 	w.send(c.now(), nil, len(c.revisions)-1)
 	return w
 }
 
 // send streams some objects. old is the version that the one object of a change replaces.
-func (w *fakeWatch) send(changes objects, old *unstructured.Unstructured, revision int) {
+func (w *fakeWatch) send(changes clusterState, old *unstructured.Unstructured, revision int) {
 	list := kube.Ref{Resource: schema.GroupVersionResource{Group: w.Group, Version: w.Version, Resource: w.Resource}, Namespace: w.Namespace}
-	update := storeclient.Update[*objectwatch.Stamp]{Status: storeclient.Status{Revision: uint64(revision)}}
+	update := storeclient.Update[*objectwatch.ObjectVersion]{Status: storeclient.Status{Revision: uint64(revision)}}
 	for ref, object := range changes {
 		key := storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}
 		if isSelected(ref, object, list, w.LabelSelector) {
 			text, _ := json.Marshal(object.Object)
-			update.Changed = append(update.Changed, storeclient.Item[*objectwatch.Stamp]{Key: key, Value: w.Decode(storeclient.Object{JSON: text})})
+			update.Changed = append(update.Changed, storeclient.Item[*objectwatch.ObjectVersion]{Key: key, Value: w.Decode(storeclient.Object{JSON: text})})
 		} else if isSelected(ref, old, list, w.LabelSelector) {
 			update.Deleted = append(update.Deleted, key)
 		}
@@ -254,7 +254,7 @@ func (w *fakeWatch) send(changes objects, old *unstructured.Unstructured, revisi
 	w.Notify(update)
 }
 
-func (w *fakeWatch) List() ([]storeclient.Item[*objectwatch.Stamp], storeclient.Status) {
+func (w *fakeWatch) List() ([]storeclient.Item[*objectwatch.ObjectVersion], storeclient.Status) {
 	return nil, w.Status()
 }
 

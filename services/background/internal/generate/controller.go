@@ -9,21 +9,17 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
@@ -60,7 +56,7 @@ type Policies interface {
 // Config is what a Controller needs.
 type Config struct {
 	Cluster   Cluster
-	Subscribe catalog.Subscriber[*objectwatch.Stamp]
+	Subscribe catalog.Subscriber[*objectwatch.ObjectVersion]
 	Policies  Policies
 	Inbox     *inbox.Inbox
 	Record    func(kube.Event)
@@ -85,39 +81,16 @@ var errRewound = errors.New("the cluster's revisions have gone back, as when etc
 
 // Controller runs one term at a time.
 type Controller struct {
-	Config
+	config  Config
 	metrics metrics
 }
 
 // New registers the metrics.
 func New(config Config) *Controller { return &Controller{config, newMetrics(config.Metrics)} }
 
-// session is the state that is built on one reading of the ledger.
-type session struct {
-	*Controller
-	ledger     *ledger.Ledger
-	saves      *rate.Limiter
-	unsaved    bool
-	conditions *policystatus.Writer
-	reported   map[*catalog.Entry]metav1.Condition
-	wake       wakeup.Signal
-
-	snapshot *snapshot.Snapshot
-	set      *engine.Set
-	rules    map[string]*rule
-	byMaker  map[generated.Maker][]*rule
-	// leftovers are the ledger's rules that no policy has any more.
-	leftovers map[string]*backoff.Retry
-	feeds     map[objectwatch.Spec]*objectwatch.Feed
-	// owned finds generated objects by their labels.
-	owned    map[generated.Owner][]place
-	requests requests
-	memory   memory
-}
-
 // Run works until the term ends.
 func (c *Controller) Run(term context.Context) {
-	conditions, written := policystatus.NewWriter(c.Cluster, c.Log), make(chan struct{})
+	conditions, written := policystatus.NewWriter(c.config.Cluster, c.config.Log), make(chan struct{})
 	go func() {
 		defer close(written)
 		conditions.Run(term)
@@ -125,143 +98,27 @@ func (c *Controller) Run(term context.Context) {
 	defer func() { <-written }()
 	// The next leader reports for itself.
 	defer c.metrics.failing.Set(0)
-	defer c.Inbox.Clear()
+	defer c.config.Inbox.Clear()
 	var retry backoff.Retry
 	for term.Err() == nil {
-		var client ledger.Client = c.Cluster
-		if c.Shadow {
+		var client ledger.Client = c.config.Cluster
+		if c.config.Shadow {
 			client = ledger.Unsaved{Client: client}
 		}
-		book, err := ledger.Open(term, client, c.Namespace)
+		book, err := ledger.Open(term, client, c.config.Namespace)
 		if err == nil {
 			retry = backoff.Retry{}
 			err = c.newSession(book, conditions).run(term)
-			c.Inbox.Clear()
+			c.config.Inbox.Clear()
 		} else {
 			c.reportAll(conditions, err)
 		}
 		if errors.Is(err, errRewound) {
-			c.Inbox.ForgetDone()
+			c.config.Inbox.ForgetDone()
 		}
 		if term.Err() == nil {
-			c.Log.Error("rules that generate or mutate existing objects are held up", "error", err)
+			c.config.Log.Error("rules that generate or mutate existing objects are held up", "error", err)
 		}
 		backoff.Sleep(term, retry.Fail(firstRetry, longestRefusal))
 	}
-}
-
-func (c *Controller) newSession(book *ledger.Ledger, conditions *policystatus.Writer) *session {
-	return &session{
-		Controller: c, ledger: book, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst), conditions: conditions, wake: wakeup.New(),
-		rules: map[string]*rule{}, leftovers: map[string]*backoff.Retry{}, feeds: map[objectwatch.Spec]*objectwatch.Feed{}, owned: map[generated.Owner][]place{},
-		memory: newMemory(c.Cluster, c.Namespace),
-	}
-}
-
-func (s *session) run(term context.Context) error {
-	ctx, stop := context.WithCancel(term)
-	changed, ticks, resyncs := s.Policies.Listen(ctx), time.NewTicker(tick), time.NewTicker(s.Resync)
-	defer ticks.Stop()
-	defer resyncs.Stop()
-	var following sync.WaitGroup
-	following.Go(func() { s.Inbox.FollowBacklog(ctx) })
-	defer following.Wait()
-	defer stop()
-	var settled time.Time
-	for ctx.Err() == nil {
-		busy, err := s.step(ctx)
-		if err != nil {
-			return err
-		}
-		if !busy || time.Since(settled) > tick {
-			if err := s.settle(ctx); err != nil {
-				return err
-			}
-			settled = time.Now()
-		}
-		if busy {
-			continue
-		}
-		ticking := ticks.C
-		if len(s.rules)+len(s.leftovers) == 0 && !s.unsaved && s.requests.early == nil && s.snapshot == s.Policies.Current() {
-			ticking = nil
-		}
-		select {
-		case <-resyncs.C:
-			s.resync()
-		case <-ticking:
-		case <-changed:
-		case <-s.wake:
-		case <-s.Inbox.Arrived:
-		case <-ctx.Done():
-		}
-	}
-	// The write is conditional, so it is safe even if another replica leads by now.
-	last, cancel := context.WithTimeout(context.WithoutCancel(term), exitTime)
-	defer cancel()
-	for _, r := range s.rules {
-		r.advance(true)
-	}
-	return s.ledger.Save(last)
-}
-
-func (s *session) mayWrite() error {
-	if !s.Policies.Fresh() || !s.Leading() {
-		return errPaused
-	}
-	return nil
-}
-
-// step runs one job of each rule, so that none waits for another's sweep, and reports whether there was any.
-func (s *session) step(ctx context.Context) (busy bool, err error) {
-	if s.mayWrite() != nil {
-		return false, nil //nolint:nilerr // A pause is no failure.
-	}
-	s.follow(ctx)
-	s.receive()
-	if err := s.drain(); err != nil {
-		return false, err
-	}
-	for _, r := range s.rules {
-		if s.snapshot != s.Policies.Current() {
-			return true, nil
-		}
-		if !s.prepare(ctx, r) {
-			continue
-		}
-		if j := r.queue.next(); j != nil {
-			busy = true
-			s.work(ctx, r, j)
-		}
-	}
-	s.retireLeftovers(ctx)
-	return busy, nil
-}
-
-// settle records progress and reports it.
-func (s *session) settle(ctx context.Context) error {
-	pending := 0
-	for _, r := range s.rules {
-		s.unsaved = r.advance(false) || s.unsaved
-		pending += len(r.queue.jobs)
-	}
-	s.metrics.pending.Set(float64(pending))
-	if s.snapshot == nil || s.mayWrite() != nil {
-		return nil
-	}
-	s.report()
-	if len(s.memory.forgotten) > 0 && s.saves.Allow() {
-		if err := s.memory.flush(ctx); err != nil {
-			s.Log.Warn("the requests of deleted triggers are still stored", "error", err)
-		}
-	}
-	if !s.unsaved || !s.saves.Allow() {
-		return nil
-	}
-	err := s.ledger.Save(ctx)
-	if s.unsaved = err != nil; err == nil || errors.Is(err, ledger.ErrLost) {
-		return err
-	}
-	s.Log.Warn("progress is not recorded, so a restart may repeat some", "error", err)
-	return nil
 }

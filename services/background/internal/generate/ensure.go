@@ -20,11 +20,11 @@ import (
 
 // ensure creates one object or, for a synchronized rule, brings it back in line.
 func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Generated) error {
-	wanted, err := generated.Labelled(asked, g.rule.maker, g.trigger.Object)
+	wanted, err := generated.Labelled(asked, g.rule.id, g.trigger.Object)
 	if err != nil {
 		return err
 	}
-	if resource := g.snapshot.APIs.Find(ref.Resource); resource != nil && resource.Namespaced && ref.Namespace == "" {
+	if resource := g.rules.snapshot.APIs.Find(ref.Resource); resource != nil && resource.Namespaced && ref.Namespace == "" {
 		return fmt.Errorf("%s needs a namespace", describe(wanted))
 	}
 	record := g.recordFor(ref, asked)
@@ -34,7 +34,7 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 	}
 	var live *unstructured.Unstructured
 	if ref.Name != "" {
-		if live, err = g.get(ctx, ref); err != nil {
+		if live, err = g.api.get(ctx, ref); err != nil {
 			return err
 		}
 	}
@@ -46,7 +46,7 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 	case !g.rule.synchronizes() || live.GetDeletionTimestamp() != nil:
 		return nil
 	}
-	was := g.rule.notary.Record(ref, live)
+	was := g.rule.signer.Record(ref, live)
 	if record.Borrowed, err = g.claim(ref, live, was); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) (record gen
 
 func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, record generated.Record) error {
 	if g.rule.synchronizes() && ref.Name != "" {
-		wanted = g.rule.notary.Signed(ref, wanted, record)
+		wanted = g.rule.signer.Signed(ref, wanted, record)
 	}
 	repeatable := ref.Name == "" && !g.rule.synchronizes() && wanted.GetGenerateName() != ""
 	if repeatable {
@@ -76,9 +76,9 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 		if g.rule.synchronizes() && g.rule.Effect.ServerSideApply && ref.Name != "" {
 			// No object has this version, and a creation passes over it, so one that has appeared since is not overwritten.
 			wanted.SetResourceVersion("1")
-			return g.Cluster.Patch(ctx, ref, types.ApplyPatchType, wanted.Object, into)
+			return g.api.Patch(ctx, ref, types.ApplyPatchType, wanted.Object, into)
 		}
-		return g.Cluster.Create(ctx, ref, wanted.Object, into)
+		return g.api.Create(ctx, ref, wanted.Object, into)
 	})
 	switch {
 	case apierrors.HasStatusCause(err, "NamespaceTerminating"), repeatable && apierrors.IsAlreadyExists(err):
@@ -96,7 +96,7 @@ func (g *generation) nameFor(prefix string) string {
 	const longestPrefix = 53
 	occasion := g.job.trigger.request
 	if occasion == "" {
-		occasion = fmt.Sprint(objectwatch.StampOf(g.trigger).Print(), g.rule.policyVersion())
+		occasion = fmt.Sprint(objectwatch.VersionOf(g.trigger).Fingerprint(), g.rule.policyVersion())
 	}
 	g.named++
 	suffix := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", g.rule.key, g.job.uid, occasion, g.named))
@@ -113,16 +113,16 @@ func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *g
 		return false, errLater
 	case was != nil:
 		return was.Borrowed, nil
-	case owner == nil && g.Overwrite:
+	case owner == nil && g.tracking.overwrite:
 		// Also if it has lost our marks, with which went the knowledge of who made it.
 		return true, nil
 	case owner == nil && slices.Contains(g.job.unlabelled, string(live.GetUID())):
 		return generated.IsBorrowed(live), nil
 	case owner == nil:
 		return false, &problem{reasonConflict, describe(live) + " exists and was not generated, so it is left alone; delete it to have it generated"}
-	case slices.ContainsFunc(g.byMaker[owner.Maker], func(other *rule) bool {
+	case slices.ContainsFunc(g.rules.byID[owner.RuleID], func(other *rule) bool {
 		// The labels of CEL policies with one name are the same, so only the record tells them apart.
-		return other.Type == policy.Generate && other.covers(ref.Namespace) && (other.maker != g.rule.maker || other.notary.Record(ref, live) != nil)
+		return other.Type == policy.Generate && other.covers(ref.Namespace) && (other.id != g.rule.id || other.signer.Record(ref, live) != nil)
 	}):
 		return false, &problem{reasonConflict, fmt.Sprintf("%s %q belongs to the policy %s", ref.Resource.Resource, ref.Name, owner.Policy)}
 	}
@@ -140,7 +140,7 @@ func (g *generation) isAlive(trigger *ledger.Object) bool {
 }
 
 func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *unstructured.Unstructured, record generated.Record, was *generated.Record) error {
-	wanted = g.rule.notary.Signed(ref, wanted, record)
+	wanted = g.rule.signer.Signed(ref, wanted, record)
 	applies := g.rule.Effect.ServerSideApply
 	if generated.Holds(live, wanted) && (applies || !generated.Extended(live, wanted)) {
 		return nil
@@ -156,9 +156,9 @@ func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *uns
 		return g.write(ctx, "update", ref, live, func(into any) error {
 			if applies {
 				next.SetResourceVersion(live.GetResourceVersion())
-				return g.Cluster.Patch(ctx, ref, types.ApplyPatchType, next.Object, into)
+				return g.api.Patch(ctx, ref, types.ApplyPatchType, next.Object, into)
 			}
-			return g.Cluster.Update(ctx, ref, next.Object, into)
+			return g.api.Update(ctx, ref, next.Object, into)
 		})
 	}
 	next := wanted

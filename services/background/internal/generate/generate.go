@@ -27,8 +27,11 @@ const (
 // generation is an attempt at a rule that generates.
 type generation struct {
 	*attempt
-	request *policy.Request
-	wanted  []policy.Generated
+
+	tracking   tracking
+	evaluation *evaluation
+	request    *policy.Request
+	wanted     []policy.Generated
 	// hasAll is set if the trigger has as many objects as the rule asks for.
 	hasAll bool
 	// varies is known once it has been asked.
@@ -38,17 +41,16 @@ type generation struct {
 	named int
 }
 
-func (a *attempt) generate(ctx context.Context, requests []*policy.Request) error {
-	if b := a.rule.repairs[a.job.uid]; a.job.isRepair() && b != nil && b.Wait > freeRepairs && !b.IsDue() {
+func (g *generation) run(ctx context.Context, requests []*policy.Request) error {
+	if b := g.rule.repairs[g.job.uid]; g.job.isRepair() && b != nil && b.Wait > freeRepairs && !b.IsDue() {
 		// Another controller wants the object otherwise, and the two would take turns at full speed.
-		a.job.retry.Due = b.Due
+		g.job.retry.Due = b.Due
 		return errLater
 	}
-	g := &generation{attempt: a}
-	a.world = a.newWorld()
+	g.evaluation = g.newEvaluation()
 	var result policy.Result
 	for _, request := range requests {
-		next := g.evaluate(ctx, request, a.world.env())
+		next := g.evaluate(ctx, request, g.evaluation.env())
 		if next.Outcome != "" {
 			result, g.request = next, request
 		}
@@ -56,32 +58,32 @@ func (a *attempt) generate(ctx context.Context, requests []*policy.Request) erro
 			break
 		}
 	}
-	if a.rule.synchronizes() && a.at.Name != "" {
-		sources := a.world.existing
-		if a.rule.isCEL() {
-			sources = a.world.lookups
+	if g.rule.synchronizes() && g.at.Name != "" {
+		sources := g.evaluation.existing
+		if g.rule.isCEL() {
+			sources = g.evaluation.lookups
 		}
-		t := a.job.trigger
+		t := g.job.trigger
 		t.request = ""
-		a.watchSources(ctx, a.rule, t, sources)
+		g.tracking.watches.watchSources(ctx, g.rules.snapshot.APIs, g.rule, t, sources)
 	}
 	switch {
 	case result.Outcome == "":
-		return g.pruneUnwanted(ctx, nil, a.job.request == nil && !a.otherVersion)
+		return g.pruneUnwanted(ctx, nil, g.job.request == nil && !g.otherVersion)
 	case result.Outcome == policy.Pass && isExcepted(result):
 		return nil
-	case a.blind && !isExcepted(result) && len(a.ownedBy(a.rule, a.job.uid)) > 0 && a.rule.synchronizes():
+	case g.lacksRequest && !isExcepted(result) && len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) > 0 && g.rule.synchronizes():
 		return g.resume(ctx, requests)
-	case a.blind && (result.Outcome != policy.Pass || !a.rule.Effect.Existing || len(a.ownedBy(a.rule, a.job.uid)) > 0):
+	case g.lacksRequest && (result.Outcome != policy.Pass || !g.rule.Effect.Existing || len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) > 0):
 		return g.pruneUnwanted(ctx, nil, false)
 	case result.Outcome == policy.Pass:
 		g.wanted = result.Detail.Generated
 		return g.rememberAndProvide(ctx)
 	case result.Outcome == policy.Skip:
 		// Match conditions are part of matching. Preconditions and exceptions are not, nor is a verdict on one request.
-		return g.pruneUnwanted(ctx, nil, a.rule.isCEL() && !a.rule.Effect.NeedsRequest && !isExcepted(result))
+		return g.pruneUnwanted(ctx, nil, g.rule.isCEL() && !g.rule.Effect.NeedsRequest && !isExcepted(result))
 	}
-	return cmp.Or(g.pruneUnwanted(ctx, nil, false), a.world.errorOf(g.request, result))
+	return cmp.Or(g.pruneUnwanted(ctx, nil, false), g.evaluation.errorOf(g.request, result))
 }
 
 func isExcepted(result policy.Result) bool {
@@ -91,7 +93,7 @@ func isExcepted(result policy.Result) bool {
 // rememberAndProvide makes the objects even if their request cannot be kept.
 func (g *generation) rememberAndProvide(ctx context.Context) error {
 	var unkept error
-	if g.rule.remembers() && g.at.Name != "" && (g.job.request != nil || g.blind) {
+	if g.rule.remembers() && g.at.Name != "" && (g.job.request != nil || g.lacksRequest) {
 		unkept = g.remember(ctx, nil)
 	}
 	if err := g.provide(ctx); err != nil {
@@ -108,8 +110,8 @@ func (g *generation) rememberAndProvide(ctx context.Context) error {
 func (g *generation) evaluate(ctx context.Context, request *policy.Request, env *policy.Env) (result policy.Result) {
 	ctx, cancel := context.WithTimeout(ctx, evaluationTime)
 	defer cancel()
-	if !g.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r }) {
-		g.world.incomplete = true
+	if !g.rules.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r }) {
+		g.evaluation.incomplete = true
 	}
 	return result
 }
@@ -120,7 +122,7 @@ func (g *generation) provide(ctx context.Context) (failure error) {
 	if err := g.track(ctx); err != nil {
 		return err
 	}
-	g.hasAll = len(g.ownedBy(g.rule, g.job.uid)) >= len(g.wanted)
+	g.hasAll = len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) >= len(g.wanted)
 	refs, nameless := make([]kube.Ref, len(g.wanted)), false
 	for i, generated := range g.wanted {
 		object := unstructured.Unstructured{Object: generated.Object}
@@ -147,17 +149,17 @@ func (g *generation) track(ctx context.Context) error {
 			return known.Ref().Resource.GroupResource() == generated.Resource.GroupResource()
 		})
 		resource := generated.Resource
-		if at >= 0 && g.snapshot.APIs.Find(record.Resources[at].Ref().Resource) != nil {
+		if at >= 0 && g.rules.snapshot.APIs.Find(record.Resources[at].Ref().Resource) != nil {
 			resource = record.Resources[at].Ref().Resource
 		} else {
 			addResource(record, resource)
-			g.unsaved = true
+			g.tracking.ledger.unsaved = true
 		}
-		f := g.feed(ctx, objectwatch.Spec{Resource: resource, Generated: true})
+		f := g.tracking.watches.feed(ctx, objectwatch.Spec{Resource: resource, Generated: true})
 		g.rule.generated[f], later = true, later || isLoading(f)
 	}
-	if g.unsaved {
-		if err := g.save(ctx); err != nil {
+	if g.tracking.ledger.unsaved {
+		if err := g.tracking.ledger.save(ctx); err != nil {
 			return err
 		}
 	}
@@ -175,7 +177,7 @@ func (g *generation) onlyVaries(ctx context.Context) bool {
 
 func (g *generation) isVarying(ctx context.Context) bool {
 	if g.varies == nil {
-		env := g.newWorld().env()
+		env := g.newEvaluation().env()
 		env.Now = muchLater
 		again := g.evaluate(ctx, g.request, env)
 		g.varies = new(again.Outcome != policy.Pass || !slices.EqualFunc(again.Detail.Generated, g.wanted, func(a, b policy.Generated) bool {

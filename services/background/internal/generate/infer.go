@@ -49,21 +49,21 @@ func (g *generation) resume(ctx context.Context, requests []*policy.Request) err
 		known = policy.UsesUsername
 	}
 	unkept := g.remember(ctx, &known)
-	g.blind = false
-	return cmp.Or(g.generate(ctx, []*policy.Request{g.request}), unkept)
+	g.lacksRequest = false
+	return cmp.Or((&generation{attempt: g.attempt, tracking: g.tracking}).run(ctx, []*policy.Request{g.request}), unkept)
 }
 
 // readOwned visits the objects that were made for the job's trigger, and names one that only its labels give to it.
 func (g *generation) readOwned(ctx context.Context, visit func(*generatedObject)) (foreign string, err error) {
-	for _, p := range g.ownedBy(g.rule, g.job.uid) {
-		live, err := g.get(ctx, p.ref())
+	for _, p := range g.tracking.watches.ownedBy(g.rule, g.job.uid) {
+		live, err := g.api.get(ctx, p.ref())
 		if err != nil {
 			return "", err
 		}
 		if live == nil {
 			continue
 		}
-		switch record := g.rule.notary.Record(p.ref(), live); {
+		switch record := g.rule.signer.Record(p.ref(), live); {
 		case record == nil:
 			foreign = nameOf(p.ref())
 		case record.Trigger != nil && record.Trigger.UID == g.job.uid:
@@ -89,7 +89,7 @@ func (g *generation) infer(ctx context.Context, requests []*policy.Request, made
 		return &request
 	}
 	usernames := []string{""}
-	if known := g.memory.recall(g.rule, g.job.uid); known != nil {
+	if known := g.tracking.memory.recall(g.rule, g.job.uid); known != nil {
 		usernames = appendTexts(usernames, known.User.Username)
 	}
 	for _, object := range made {
@@ -103,7 +103,7 @@ func (g *generation) infer(ctx context.Context, requests []*policy.Request, made
 		for _, blind := range requests {
 			request := *blind
 			request.User.Username, request.UserMatched = username, true
-			if result := g.evaluate(ctx, &request, g.newWorld().env()); result.Outcome == policy.Pass && g.isOriginOf(result, made) {
+			if result := g.evaluate(ctx, &request, g.newEvaluation().env()); result.Outcome == policy.Pass && g.isOriginOf(result, made) {
 				return &request
 			}
 		}
@@ -141,11 +141,11 @@ func (g *generation) isOriginOf(result policy.Result, made []*generatedObject) b
 	}
 	digests := map[string]bool{}
 	for _, asked := range result.Detail.Generated {
-		wanted, err := generated.Labelled(asked, g.rule.maker, g.trigger.Object)
+		wanted, err := generated.Labelled(asked, g.rule.id, g.trigger.Object)
 		if err != nil {
 			return false
 		}
-		digests[g.rule.notary.Content(wanted)] = true
+		digests[g.rule.signer.Content(wanted)] = true
 	}
 	return !slices.ContainsFunc(made, func(object *generatedObject) bool { return !digests[object.Content] })
 }
@@ -158,7 +158,7 @@ func (g *generation) hasExactUsername(ctx context.Context) bool {
 	}
 	probe := *g.request
 	probe.User.Username += usernameProbe
-	result := g.evaluate(ctx, &probe, g.newWorld().env())
+	result := g.evaluate(ctx, &probe, g.newEvaluation().env())
 	if result.Outcome != policy.Pass || result.Detail == nil {
 		return false
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
@@ -31,31 +30,31 @@ func deletes(effect *policy.Effect) bool { return effect.Synchronize && !effect.
 
 // mayDelete reports whether the last version of a rule that is gone wanted its objects deleted. They stay if that
 // cannot be known. Live is the policy that has its name now, or nil.
-func (s *session) mayDelete(ctx context.Context, key string, record *ledger.Rule, live *unstructured.Unstructured) (bool, error) {
-	wanted, err := s.lastVersionDeletes(ctx, record, live)
+func (d *deletedRules) mayDelete(ctx context.Context, compiler *engine.Compiler, key string, record *ledger.Rule, live *unstructured.Unstructured) (bool, error) {
+	wanted, err := d.lastVersionDeletes(ctx, compiler, record, live)
 	if !errors.Is(err, history.ErrGone) {
 		return wanted, err
 	}
 	const message = "a rule is gone, and its last version can no longer be read, so what it generated stays"
-	s.Log.Warn(message, "rule", key)
-	s.metrics.orphaned.Inc()
+	d.log.Warn(message, "rule", key)
+	d.orphaned.Inc()
 	return false, nil
 }
 
-func (s *session) lastVersionDeletes(ctx context.Context, record *ledger.Rule, version *unstructured.Unstructured) (_ bool, err error) {
+func (d *deletedRules) lastVersionDeletes(ctx context.Context, compiler *engine.Compiler, record *ledger.Rule, version *unstructured.Unstructured) (_ bool, err error) {
 	if version == nil || string(version.GetUID()) != record.Policy.UID {
-		if version, err = s.finalVersion(ctx, record); err != nil {
+		if version, err = d.finalVersion(ctx, record); err != nil {
 			return false, err
 		}
 	}
 	if policy.IsIgnored(version.GetLabels()) {
-		// The objects are another engine's.
+		// The objects are another engine'd.
 		return false, nil
 	}
 	// later holds the rules of the versions that came after the rule's last one.
 	var later []policy.Rule
 	for range maxVersions {
-		rules := compiledRules(s.snapshot.Compiler, version)
+		rules := compiledRules(compiler, version)
 		at := slices.IndexFunc(rules, func(r policy.Rule) bool { return r.Name == record.Name && r.Effect != nil })
 		switch {
 		case at >= 0:
@@ -67,7 +66,7 @@ func (s *session) lastVersionDeletes(ctx context.Context, record *ledger.Rule, v
 			return record.Deletes, nil
 		}
 		later = append(later, rules...)
-		if version, err = s.policyAt(ctx, record.Policy, objectwatch.StampOf(version).Revision-1); err != nil {
+		if version, err = d.api.policyAt(ctx, record.Policy, objectwatch.VersionOf(version).Revision-1); err != nil {
 			return false, err
 		}
 		if version == nil {
@@ -101,38 +100,9 @@ func compiledRules(compiler *engine.Compiler, version *unstructured.Unstructured
 	return compiled.Info().Rules
 }
 
-// policyAt returns nil if the policy did not exist at a revision, or another had its name.
-func (s *session) policyAt(ctx context.Context, which ledger.Object, revision uint64) (*unstructured.Unstructured, error) {
-	object, err := history.At(ctx, s.Cluster, which.Ref(), revision)
-	if version := (&unstructured.Unstructured{Object: object}); err == nil && string(version.GetUID()) == which.UID {
-		return version, nil
-	}
-	return nil, err
-}
-
-// revisionOfEdit returns the revision at which a policy got its present generation. Status is written soon after, and
-// a trigger from between the two writes must not count as older than the policy.
-func (s *session) revisionOfEdit(ctx context.Context, which ledger.Object, live metav1.Object) (uint64, error) {
-	revision := objectwatch.StampOf(live).Revision
-	if !slices.ContainsFunc(live.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource == "status" }) {
-		return revision, nil
-	}
-	for range maxStatusWrites {
-		earlier, err := s.policyAt(ctx, which, revision-1)
-		if err != nil && !errors.Is(err, history.ErrGone) {
-			return 0, err
-		}
-		if earlier == nil || earlier.GetGeneration() != live.GetGeneration() {
-			break
-		}
-		revision = objectwatch.StampOf(earlier).Revision
-	}
-	return revision, nil
-}
-
 // finalVersion finds what a deleted policy was at the end, by bisecting the revisions since its last known edit.
-func (s *session) finalVersion(ctx context.Context, record *ledger.Rule) (*unstructured.Unstructured, error) {
-	gone, err := history.Revision(ctx, s.Cluster, s.Namespace)
+func (d *deletedRules) finalVersion(ctx context.Context, record *ledger.Rule) (*unstructured.Unstructured, error) {
+	gone, err := history.Revision(ctx, d.api, d.namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +111,7 @@ func (s *session) finalVersion(ctx context.Context, record *ledger.Rule) (*unstr
 	var final *unstructured.Unstructured
 	for there+1 < gone {
 		middle := there + (gone-there)/2
-		switch version, err := s.policyAt(ctx, record.Policy, middle); {
+		switch version, err := d.api.policyAt(ctx, record.Policy, middle); {
 		case err != nil && !errors.Is(err, history.ErrGone):
 			return nil, err
 		case err == nil && version == nil:

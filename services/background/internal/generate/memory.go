@@ -17,9 +17,9 @@ import (
 
 const memoryShards = 8
 
-// memory holds, for each synchronized rule that needs requests, the last one that it acted on for each trigger. They
+// requestMemory holds, for each synchronized rule that needs requests, the last one that it acted on for each trigger. They
 // are in Secrets, since a request names a user and may hold the old content of a Secret.
-type memory struct {
+type requestMemory struct {
 	secrets secretmap.Map
 	// shards is nil until a rule needs it. Only the leader writes, so it stays current.
 	shards []*secretmap.Shard
@@ -27,8 +27,8 @@ type memory struct {
 	forgotten map[string]bool
 }
 
-func newMemory(client secretmap.Client, namespace string) memory {
-	return memory{
+func newMemory(client secretmap.Client, namespace string) *requestMemory {
+	return &requestMemory{
 		secrets:   secretmap.Map{Client: client, Namespace: namespace, Name: "plimsoll-trigger-requests", Shards: memoryShards},
 		forgotten: map[string]bool{},
 	}
@@ -57,7 +57,7 @@ func (r *rule) remembers() bool { return r.synchronizes() && r.Effect.NeedsReque
 
 func memorySuffix(ruleKey string) string { return fmt.Sprintf(".%.8x", sha256.Sum256([]byte(ruleKey))) }
 
-func (m *memory) load(ctx context.Context) error {
+func (m *requestMemory) load(ctx context.Context) error {
 	if m.shards != nil {
 		return nil
 	}
@@ -72,19 +72,19 @@ func (m *memory) load(ctx context.Context) error {
 	return nil
 }
 
-func (m *memory) packed(key string) []byte {
+func (m *requestMemory) packed(key string) []byte {
 	if m.shards == nil || m.forgotten[key] {
 		return nil
 	}
 	return m.shards[m.secrets.IndexOf(key)].Packed[key]
 }
 
-func (m *memory) has(r *rule, uid string) bool {
+func (m *requestMemory) has(r *rule, uid string) bool {
 	return r.remembers() && m.packed(uid+memorySuffix(r.key)) != nil
 }
 
 // recall returns nil if there is no such request, or it cannot be read.
-func (m *memory) recall(r *rule, uid string) *remembered {
+func (m *requestMemory) recall(r *rule, uid string) *remembered {
 	if !m.has(r, uid) {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (m *memory) recall(r *rule, uid string) *remembered {
 	return &known
 }
 
-func (m *memory) put(ctx context.Context, r *rule, known *remembered) error {
+func (m *requestMemory) put(ctx context.Context, r *rule, known *remembered) error {
 	value, err := json.Marshal(known)
 	if err != nil {
 		return err
@@ -110,7 +110,7 @@ func (m *memory) put(ctx context.Context, r *rule, known *remembered) error {
 }
 
 // triggersOf returns the UIDs of the triggers that a rule has a request for.
-func (m *memory) triggersOf(ruleKey string) (uids []string) {
+func (m *requestMemory) triggersOf(ruleKey string) (uids []string) {
 	suffix := memorySuffix(ruleKey)
 	for _, shard := range m.shards {
 		for key := range shard.Packed {
@@ -123,14 +123,14 @@ func (m *memory) triggersOf(ruleKey string) (uids []string) {
 }
 
 // forget takes effect at once, and is written by flush.
-func (m *memory) forget(ruleKey, uid string) {
+func (m *requestMemory) forget(ruleKey, uid string) {
 	if key := uid + memorySuffix(ruleKey); m.packed(key) != nil {
 		m.forgotten[key] = true
 	}
 }
 
 // forgetRule deletes all the requests of a rule.
-func (m *memory) forgetRule(ctx context.Context, ruleKey string) error {
+func (m *requestMemory) forgetRule(ctx context.Context, ruleKey string) error {
 	if err := m.load(ctx); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (m *memory) forgetRule(ctx context.Context, ruleKey string) error {
 	return m.flush(ctx)
 }
 
-func (m *memory) flush(ctx context.Context) error {
+func (m *requestMemory) flush(ctx context.Context) error {
 	byShard := map[int][]string{}
 	for key := range m.forgotten {
 		index := m.secrets.IndexOf(key)
@@ -162,12 +162,12 @@ func (s *session) openMemory(ctx context.Context, r *rule, record *ledger.Rule) 
 	var err error
 	switch {
 	case r.remembers():
-		err = s.memory.load(ctx)
+		err = s.tracking.memory.load(ctx)
 	case record.Remembers:
-		err = s.memory.forgetRule(ctx, r.key)
+		err = s.tracking.memory.forgetRule(ctx, r.key)
 	}
 	if err == nil && record.Remembers != r.remembers() {
-		record.Remembers, s.unsaved = r.remembers(), true
+		record.Remembers, s.tracking.ledger.unsaved = r.remembers(), true
 	}
 	return err
 }
@@ -188,32 +188,5 @@ func (g *generation) remember(ctx context.Context, inferred *policy.RequestUse) 
 	if err := g.mayWrite(); err != nil {
 		return err
 	}
-	return g.memory.put(ctx, g.rule, known)
-}
-
-// requestsFromMemory completes base, which stands for the trigger as it is now. It returns nothing if no request is
-// known, or the policy has come to read a part that is not.
-func (a *attempt) requestsFromMemory(base policy.Request) []*policy.Request {
-	known := a.memory.recall(a.rule, a.job.uid)
-	if known == nil {
-		return nil
-	}
-	samePolicy := known.Policy == a.rule.policyVersion()
-	if known.Inferred != nil && !samePolicy && a.rule.Effect.Uses > *known.Inferred {
-		return nil
-	}
-	base.Operation, base.UID, base.User, base.Options, base.OldObject = known.Operation, known.UID, known.User, known.Options, known.OldObject
-	if base.Operation == policy.Update && base.OldObject == nil {
-		base.OldObject = base.Object
-	}
-	matched := base
-	matched.UserMatched = true
-	switch {
-	case known.Inferred != nil:
-		return []*policy.Request{&matched}
-	case samePolicy && !a.rule.isCEL():
-		// The user may since have lost the role that the rule matched on.
-		return []*policy.Request{&base, &matched}
-	}
-	return []*policy.Request{&base}
+	return g.tracking.memory.put(ctx, g.rule, known)
 }

@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -21,6 +21,10 @@ import (
 type mutation struct {
 	*attempt
 
+	ledgerUID  types.UID
+	evaluation *evaluation
+	// steady says whether the rule gives the same at another time. It is nil until that has been asked.
+	steady  *bool
 	request *policy.Request
 	// result is the engine's last.
 	result  policy.Result
@@ -31,18 +35,17 @@ type mutation struct {
 	failure error
 }
 
-func (a *attempt) mutate(ctx context.Context, requests []*policy.Request) error {
-	m := &mutation{attempt: a}
+func (m *mutation) run(ctx context.Context, requests []*policy.Request) error {
 	for _, request := range requests {
-		m.request, a.world = request, a.newWorld()
-		env := a.world.env()
+		m.request, m.evaluation = request, m.newEvaluation()
+		env := m.evaluation.env()
 		env.Existing = m
-		a.set.Effect(ctx, a.rule.Rule, request, env, m.note)
+		m.rules.set.Effect(ctx, m.rule.Rule, request, env, m.note)
 		if m.matched {
 			break
 		}
 	}
-	return cmp.Or(a.mayWrite(), m.failure)
+	return cmp.Or(m.mayWrite(), m.failure)
 }
 
 func (m *mutation) note(result policy.Result) {
@@ -51,8 +54,8 @@ func (m *mutation) note(result policy.Result) {
 		return
 	}
 	m.matched = m.matched || result.Outcome != policy.Skip || result.Detail != nil && result.Detail.Target != nil
-	if !m.blind {
-		m.failure = cmp.Or(m.failure, m.world.errorOf(m.request, result))
+	if !m.lacksRequest {
+		m.failure = cmp.Or(m.failure, m.evaluation.errorOf(m.request, result))
 	}
 }
 
@@ -66,7 +69,7 @@ func changeOf(result policy.Result) *policy.Change {
 
 // Resources implements policy.Existing.
 func (m *mutation) Resources(reach policy.Reach) ([]policy.Resource, error) {
-	return m.world.Resources(reach)
+	return m.evaluation.Resources(reach)
 }
 
 // Each implements policy.Existing, and writes what the rule makes of each target.
@@ -78,7 +81,7 @@ func (m *mutation) Each(ctx context.Context, query policy.Query, subresource str
 		_ = visit(target)
 		return changeOf(m.result)
 	}
-	return m.world.Each(ctx, query, subresource, func(target map[string]any) error {
+	return m.evaluation.Each(ctx, query, subresource, func(target map[string]any) error {
 		m.result = policy.Result{}
 		err := visit(target)
 		if change := changeOf(m.result); change != nil {
@@ -89,11 +92,11 @@ func (m *mutation) Each(ctx context.Context, query policy.Query, subresource str
 }
 
 // change updates a target on condition that it is still the version that the rule saw.
-func (a *attempt) change(ctx context.Context, change *policy.Change, settles func() bool) error {
+func (m *mutation) change(ctx context.Context, change *policy.Change, settles func() bool) error {
 	before := &unstructured.Unstructured{Object: change.Before}
 	uid := string(before.GetUID())
 	// A write to the ledger would lose the record of this very sweep, and so start it again.
-	if a.job.done[uid] || before.GetUID() == a.ledger.Metadata().GetUID() {
+	if m.job.done[uid] || before.GetUID() == m.ledgerUID {
 		return nil
 	}
 	stored := policy.Request{Kind: before.GroupVersionKind(), Object: change.Before}
@@ -102,12 +105,12 @@ func (a *attempt) change(ctx context.Context, change *policy.Change, settles fun
 		return nil
 	}
 	// Admission asks whether the writer of a TTL may delete, and the writer is this service, not the author.
-	if changesTTL(before, next) && !a.rule.Effect.NamesTTL {
+	if changesTTL(before, next) && !m.rule.Effect.NamesTTL {
 		return &problem{reasonFailed, fmt.Sprintf("%s is not changed: only a policy that spells out %s may set that label, or change what it does", describe(before), ttl.Label)}
 	}
 	if !settles() {
-		receipts, now := receiptsOf(before), a.receiptFor(before)
-		if a.isRepeat(before, change.Subresource, receipts, now) {
+		receipts, now := receiptsOf(before), m.receiptFor(before)
+		if m.isRepeat(before, change.Subresource, receipts, now) {
 			return nil
 		}
 		if change.Subresource != "scale" {
@@ -116,17 +119,17 @@ func (a *attempt) change(ctx context.Context, change *policy.Change, settles fun
 	}
 	next.SetResourceVersion(before.GetResourceVersion())
 	ref := kube.Ref{Resource: change.Resource, Namespace: before.GetNamespace(), Name: before.GetName(), Subresource: change.Subresource}
-	switch err := a.write(ctx, "mutate", ref, before, func(into any) error { return a.Cluster.Update(ctx, ref, next.Object, into) }); {
+	switch err := m.write(ctx, "mutate", ref, before, func(into any) error { return m.api.Update(ctx, ref, next.Object, into) }); {
 	case apierrors.IsConflict(err):
-		a.world.conflict = true
+		m.evaluation.conflict = true
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return err
 	default:
-		if a.job.done == nil {
-			a.job.done = map[string]bool{}
+		if m.job.done == nil {
+			m.job.done = map[string]bool{}
 		}
-		a.job.done[uid] = true
+		m.job.done[uid] = true
 	}
 	return nil
 }
@@ -135,27 +138,4 @@ func changesTTL(before, after metav1.Object) bool {
 	value, isSet := after.GetLabels()[ttl.Label]
 	differs := func(key string) bool { return before.GetAnnotations()[key] != after.GetAnnotations()[key] }
 	return isSet && (value != before.GetLabels()[ttl.Label] || differs(ttl.PropagationAnnotation) || differs(hold.Annotation))
-}
-
-// write makes every creation and update, so that each is checked, counted and known for our own.
-func (a *attempt) write(ctx context.Context, action string, ref kube.Ref, before *unstructured.Unstructured, send func(into any) error) error {
-	if err := cmp.Or(ctx.Err(), a.mayWrite()); err != nil {
-		return err
-	}
-	var after unstructured.Unstructured
-	if err := send(&after.Object); err != nil {
-		return err
-	}
-	a.rule.progress.acted = true
-	var was *objectwatch.Stamp
-	if before != nil {
-		if was = objectwatch.StampOf(before); before.GetResourceVersion() == after.GetResourceVersion() {
-			return nil
-		}
-	}
-	a.metrics.writes.WithLabelValues(action).Inc()
-	a.Log.Info("wrote an object", "action", action, "object", describe(&after), "rule", a.rule.String(), "trigger", a.describe())
-	ref.Name = after.GetName()
-	a.wrote(ref, was, objectwatch.StampOf(&after))
-	return nil
 }

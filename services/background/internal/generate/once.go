@@ -29,20 +29,20 @@ const (
 type receipt struct {
 	// key is a digest of the rule, the target, and the trigger or request.
 	key string
-	// print and second say which version of the trigger it was, and generation which of the policy.
-	print              uint64
+	// fingerprint and second say which version of the trigger it was, and generation which of the policy.
+	fingerprint        uint64
 	second, generation int64
 }
 
 func (r receipt) String() string {
-	return fmt.Sprintf(receiptFormat, r.key, r.print, r.second, r.generation)
+	return fmt.Sprintf(receiptFormat, r.key, r.fingerprint, r.second, r.generation)
 }
 
 // receiptsOf returns the oldest first, and leaves out what it cannot read.
 func receiptsOf(target *unstructured.Unstructured) (receipts []receipt) {
 	for text := range strings.SplitSeq(target.GetAnnotations()[receiptAnnotation], ",") {
 		var r receipt
-		if _, err := fmt.Sscanf(text, receiptFormat, &r.key, &r.print, &r.second, &r.generation); err == nil {
+		if _, err := fmt.Sscanf(text, receiptFormat, &r.key, &r.fingerprint, &r.second, &r.generation); err == nil {
 			receipts = append(receipts, r)
 		}
 	}
@@ -66,38 +66,38 @@ func addReceipt(target *unstructured.Unstructured, earlier []receipt, latest rec
 	target.SetAnnotations(annotations)
 }
 
-func (a *attempt) receiptFor(target *unstructured.Unstructured) receipt {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", a.rule.key, a.rule.entry.Object.UID, target.GetUID(), a.job.uid, a.job.trigger.request))
-	r := receipt{key: fmt.Sprintf("%.6x", key), generation: a.rule.entry.Generation}
-	if a.job.request == nil {
-		r.print, r.second = objectwatch.StampOf(a.trigger).Print(), touched(a.trigger, !a.rule.Effect.SeesOwnWrites)
+func (m *mutation) receiptFor(target *unstructured.Unstructured) receipt {
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", m.rule.key, m.rule.entry.Object.UID, target.GetUID(), m.job.uid, m.job.trigger.request))
+	r := receipt{key: fmt.Sprintf("%.6x", key), generation: m.rule.entry.Generation}
+	if m.job.request == nil {
+		r.fingerprint, r.second = objectwatch.VersionOf(m.trigger).Fingerprint(), touched(m.trigger, !m.rule.Effect.SeesOwnWrites)
 	}
 	return r
 }
 
 // isRepeat reports whether a patch that does not settle has been applied for the job's cause before.
-func (a *attempt) isRepeat(target *unstructured.Unstructured, subresource string, receipts []receipt, now receipt) bool {
-	why := a.job.cause
-	if a.rule.Effect.OnItself && a.rule.entry.Runs() {
+func (m *mutation) isRepeat(target *unstructured.Unstructured, subresource string, receipts []receipt, now receipt) bool {
+	why := m.job.cause
+	if m.rule.Effect.OnItself && m.rule.entry.Runs() {
 		// Admission has applied the patch to what was created or updated under this version of the policy.
-		if why&(existing|resynced) == 0 || markOf(objectwatch.StampOf(target)).After(a.rule.record.Edited) {
+		if why&(existing|resynced) == 0 || markOf(objectwatch.VersionOf(target)).After(m.rule.record.Edited) {
 			return true
 		}
 	}
 	at := slices.IndexFunc(receipts, func(r receipt) bool { return r.key == now.key })
 	if at < 0 {
 		// A resync is for targets that the rule has missed, so it passes over any whose receipt may be missing.
-		return why == resynced && (!a.rule.record.Receipts || subresource != "" || len(receipts) >= maxReceipts)
+		return why == resynced && (!m.rule.record.Receipts || subresource != "" || len(receipts) >= maxReceipts)
 	}
 	was := receipts[at]
 	switch {
-	case a.job.request != nil || why == resynced:
+	case m.job.request != nil || why == resynced:
 		return true
 	case why&existing != 0 && was.generation != now.generation, now.second > was.second:
 		return false
 	}
 	// A trigger that is also a target has been changed by the very write that left the receipt.
-	return was.print == now.print || !a.job.observed && wasLastWrittenByUs(a.trigger)
+	return was.fingerprint == now.fingerprint || !m.job.observed && wasLastWrittenByUs(m.trigger)
 }
 
 // wasLastWrittenByUs goes by managedFields, whose times are in whole seconds.
@@ -109,23 +109,23 @@ func wasLastWrittenByUs(object *unstructured.Unstructured) bool {
 }
 
 // settles reports whether the rule would leave a target alone once it has been changed. Again shows the rule a target.
-func (a *attempt) settles(ctx context.Context, request *policy.Request, change *policy.Change, again func(map[string]any) *policy.Change) bool {
+func (m *mutation) settles(ctx context.Context, request *policy.Request, change *policy.Change, again func(map[string]any) *policy.Change) bool {
 	if again(change.After) != nil {
 		return false
 	}
-	if a.steady == nil {
+	if m.steady == nil {
 		// The clock and the rule's context are read once for all targets, so it takes a new run to see them change.
-		w := a.newWorld()
+		w := m.newEvaluation()
 		env := w.env()
 		env.Existing, env.Now = onlyTarget{w, change}, muchLater
-		a.steady = new(true)
-		a.set.Effect(ctx, a.rule.Rule, request, env, func(result policy.Result) {
+		m.steady = new(true)
+		m.rules.set.Effect(ctx, m.rule.Rule, request, env, func(result policy.Result) {
 			if changeOf(result) != nil {
-				*a.steady = false
+				*m.steady = false
 			}
 		})
 	}
-	return *a.steady
+	return *m.steady
 }
 
 // muchLater differs from now in every unit of time.

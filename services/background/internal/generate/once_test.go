@@ -12,7 +12,7 @@ import (
 )
 
 func TestWhenAPatchThatAppendsIsARepeat(t *testing.T) {
-	was := receipt{key: "k", print: 1, second: 10, generation: 1}
+	was := receipt{key: "k", fingerprint: 1, second: 10, generation: 1}
 	for name, test := range map[string]struct {
 		job      job
 		now      receipt
@@ -31,7 +31,7 @@ func TestWhenAPatchThatAppendsIsARepeat(t *testing.T) {
 		"a new version of the policy":      {job: job{cause: existing}, now: receipt{"k", 1, 10, 2}},
 	} {
 		s, target := offline(Config{}), &unstructured.Unstructured{}
-		a := &attempt{session: s, rule: addRule(s, "", "p", "r"), job: &test.job, trigger: &unstructured.Unstructured{}}
+		a := &mutation{attempt: &attempt{rule: addRule(s, "", "p", "r"), job: &test.job, trigger: &unstructured.Unstructured{}}}
 		a.rule.record = &ledger.Rule{Receipts: !test.released}
 		addReceipt(target, nil, was)
 		if got := a.isRepeat(target, "", receiptsOf(target), test.now); got != test.want {
@@ -55,7 +55,7 @@ func TestWhatAdmissionHasAppendedIsNotAppendedAgain(t *testing.T) {
 		want    bool
 	}{{existing, "2000", false}, {created, "2020", true}, {resynced, "2020", true}} {
 		target := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"creationTimestamp": test.created + "-01-01T00:00:00Z"}}}
-		a := &attempt{session: s, rule: r, job: &job{cause: test.why}, trigger: target}
+		a := &mutation{attempt: &attempt{rule: r, job: &job{cause: test.why}, trigger: target}}
 		if got := a.isRepeat(target, "", nil, receipt{}); got != test.want {
 			t.Errorf("%+v: got %t", test, got)
 		}
@@ -65,9 +65,9 @@ func TestWhatAdmissionHasAppendedIsNotAppendedAgain(t *testing.T) {
 func TestATargetKeepsItsNewestReceipts(t *testing.T) {
 	target := &unstructured.Unstructured{}
 	for i := range 300 {
-		addReceipt(target, receiptsOf(target), receipt{key: fmt.Sprint(i), print: 1 << 63})
+		addReceipt(target, receiptsOf(target), receipt{key: fmt.Sprint(i), fingerprint: 1 << 63})
 	}
-	if kept := receiptsOf(target); len(kept) != 256 || kept[255] != (receipt{key: "299", print: 1 << 63}) {
+	if kept := receiptsOf(target); len(kept) != 256 || kept[255] != (receipt{key: "299", fingerprint: 1 << 63}) {
 		t.Errorf("it has %d, of which the last is %v", len(kept), kept[len(kept)-1])
 	}
 }

@@ -14,7 +14,6 @@ import (
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
-	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded/forwardedtest"
@@ -37,7 +36,7 @@ func offline(config Config) *session {
 	config.Inbox = inbox.New(inbox.Config{Cluster: &forwardedtest.Cluster{}, Leading: func() bool { return true }, Log: config.Log, Metrics: config.Metrics})
 	config.Record = func(kube.Event) {}
 	s := New(config).newSession(nil, nil)
-	s.byMaker = map[generated.Maker][]*rule{}
+	s.rules.byID = map[generated.RuleID][]*rule{}
 	return s
 }
 
@@ -46,9 +45,9 @@ func addRule(s *session, namespace, policyName, name string) *rule {
 	key := keyOf("", namespace, policyName, name)
 	r := &rule{
 		Rule: &policy.Rule{Name: name, Type: policy.Generate, Effect: &policy.Effect{}}, entry: &catalog.Entry{Object: kube.ObjectRef{Namespace: namespace, Name: policyName}},
-		key: key, maker: generated.MakerOf(namespace, policyName, name), notary: generated.Notary{Rule: key},
+		key: key, id: generated.RuleIDOf(namespace, policyName, name), signer: generated.Signer{Rule: key},
 	}
-	s.rules[key], s.byMaker[r.maker] = r, append(s.byMaker[r.maker], r)
+	s.rules.byKey[key], s.rules.byID[r.id] = r, append(s.rules.byID[r.id], r)
 	return r
 }
 
@@ -59,8 +58,8 @@ func forward(t *testing.T, s *session, policyName, namespace string, id int) boo
 	request.Namespace = namespace
 	review, err := policy.EncodeReview(request)
 	check(t, err)
-	_, err = s.Inbox.Receive(t.Context(), &backgroundv1.ForwardRequest{Review: review, Rules: []*backgroundv1.Rule{{PolicyName: policyName}}})
-	s.receive()
+	_, err = s.config.Inbox.Receive(t.Context(), &backgroundv1.ForwardRequest{Review: review, Rules: []*backgroundv1.Rule{{PolicyName: policyName}}})
+	s.requests.receive(s.rules.byKey)
 	return err == nil
 }
 
@@ -75,7 +74,7 @@ func TestARuleThatFailsDoesNotKeepRequestsFromOthers(t *testing.T) {
 		t.Error("a request that has had no try made room")
 	}
 	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
-	s.receive()
+	s.requests.receive(s.rules.byKey)
 	if !forward(t, s, "sound", "shop", 0) || len(sound.queue.jobs) != 1 || len(failing.queue.jobs) != held-1 || len(failing.queue.refused) > 0 {
 		t.Errorf("the rules have %d and %d of %d requests", len(failing.queue.jobs), len(sound.queue.jobs), held)
 	}
@@ -115,7 +114,7 @@ func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
 
 func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
 	s, f := offline(Config{}), &objectwatch.Feed{}
-	s.feeds[f.Spec] = f
+	s.tracking.watches.feeds[f.Spec] = f
 	check(t, s.drain())
 	f.Rewound = true
 	if err := s.drain(); !errors.Is(err, errRewound) {
@@ -125,8 +124,7 @@ func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
 
 func TestAMutationCannotSlipInATTL(t *testing.T) {
 	s := offline(Config{})
-	s.ledger = &ledger.Ledger{}
-	a := &attempt{session: s, rule: addRule(s, "", "p", "r"), job: &job{}}
+	a := &mutation{attempt: &attempt{rule: addRule(s, "", "p", "r"), job: &job{}}}
 	labelled := func(key string) map[string]any {
 		return map[string]any{"metadata": map[string]any{"uid": "u", "labels": map[string]any{key: "1s"}}}
 	}
@@ -149,7 +147,7 @@ func TestAMutationCannotReleaseAHeldTTL(t *testing.T) {
 func TestWhoseObjectARuleMayTake(t *testing.T) {
 	s, ref := offline(Config{}), kube.Ref{Namespace: "shop", Name: "a"}
 	tenant, cluster, once := addRule(s, "shop", "p", ""), addRule(s, "", "p", ""), addRule(s, "", "q", "once")
-	labelled := func(maker generated.Maker) *unstructured.Unstructured {
+	labelled := func(maker generated.RuleID) *unstructured.Unstructured {
 		object, err := generated.Labelled(policy.Generated{Object: map[string]any{}}, maker, nil)
 		check(t, err)
 		return object
@@ -162,16 +160,16 @@ func TestWhoseObjectARuleMayTake(t *testing.T) {
 		overwrite bool
 		want      string
 	}{
-		{"Kyverno's", labelled(tenant.maker), false, "adopted"},
-		{"that of a rule that is gone", labelled(generated.MakerOf("", "old", "r")), false, "adopted"},
-		{"that of a rule without synchronize", labelled(once.maker), false, "refused"},
-		{"that of a policy of the same name", cluster.notary.Signed(ref, labelled(cluster.maker), generated.Record{}), false, "refused"},
-		{"one borrowed under a lost ledger", generated.Notary{}.Signed(ref, labelled(tenant.maker), generated.Record{Borrowed: true}), false, "borrowed"},
+		{"Kyverno's", labelled(tenant.id), false, "adopted"},
+		{"that of a rule that is gone", labelled(generated.RuleIDOf("", "old", "r")), false, "adopted"},
+		{"that of a rule without synchronize", labelled(once.id), false, "refused"},
+		{"that of a policy of the same name", cluster.signer.Signed(ref, labelled(cluster.id), generated.Record{}), false, "refused"},
+		{"one borrowed under a lost ledger", generated.Signer{}.Signed(ref, labelled(tenant.id), generated.Record{Borrowed: true}), false, "borrowed"},
 		{"one that has lost its marks", stripped, false, "adopted"},
 		{"one that has lost its marks, and may have been borrowed", stripped, true, "borrowed"},
 	} {
-		s.Overwrite = test.overwrite
-		g := &generation{attempt: &attempt{session: s, rule: tenant, job: &job{unlabelled: []string{"stripped"}}}}
+		s.tracking.overwrite = test.overwrite
+		g := &generation{attempt: &attempt{rules: s.rules, rule: tenant, job: &job{unlabelled: []string{"stripped"}}}, tracking: s.tracking}
 		got := "adopted"
 		if borrowed, err := g.claim(ref, test.live, nil); err != nil {
 			got = "refused"

@@ -38,11 +38,11 @@ func (p *progress) saw(second int64) {
 }
 
 // mayHaveChanged is false if the object has certainly not been written since mark.
-func mayHaveChanged(stamp *objectwatch.Stamp, mark ledger.Mark) bool {
+func mayHaveChanged(stamp *objectwatch.ObjectVersion, mark ledger.Mark) bool {
 	return stamp.Revision > mark.Revision || stamp.Created > mark.Second
 }
 
-func (s *session) mayBeBound(r *rule, stamp *objectwatch.Stamp) bool {
+func (s *session) mayBeBound(r *rule, stamp *objectwatch.ObjectVersion) bool {
 	return r.Effect.Existing || !r.Effect.NeedsRequest && mayHaveChanged(stamp, r.record.Start) || s.isBound(r, stamp.UID)
 }
 

@@ -30,7 +30,7 @@ const (
 	// edited, drifted and resourced are changes of the policy, of a generated object and of a source.
 	edited
 	drifted
-	resourced
+	sourceChanged
 	// swept is a look at a trigger of a synchronized rule for no reason in particular.
 	swept
 	// resynced is existing again, with no change of the policy.
@@ -64,7 +64,7 @@ type job struct {
 }
 
 // isRepair is true of a job that only generated objects and sources have caused.
-func (j *job) isRepair() bool { return j.cause&^(drifted|resourced) == 0 }
+func (j *job) isRepair() bool { return j.cause&^(drifted|sourceChanged) == 0 }
 
 // queue holds the jobs of one rule. Each is in at most one of the lists, and in none while it runs.
 type queue struct {

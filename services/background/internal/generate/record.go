@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -17,7 +18,7 @@ import (
 // open brings the ledger up to this version of the rule, before the rule does anything.
 func (s *session) open(ctx context.Context, r *rule) error {
 	var record ledger.Rule
-	stored := s.ledger.Rules[r.key]
+	stored := s.tracking.ledger.Rules[r.key]
 	if stored != nil {
 		record = *stored
 	}
@@ -28,8 +29,8 @@ func (s *session) open(ctx context.Context, r *rule) error {
 		if err := s.revise(ctx, r, &record, stored == nil); err != nil {
 			return err
 		}
-		s.ledger.Rules[r.key] = &record
-		if err := s.save(ctx); err != nil {
+		s.tracking.ledger.Rules[r.key] = &record
+		if err := s.tracking.ledger.save(ctx); err != nil {
 			return err
 		}
 		stored = &record
@@ -43,25 +44,33 @@ func (s *session) open(ctx context.Context, r *rule) error {
 		return nil
 	}
 	for _, resource := range stored.Resources {
-		r.generated[s.feed(ctx, objectwatch.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
+		r.generated[s.tracking.watches.feed(ctx, objectwatch.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
 	}
 	s.placeOwners(r, r.sweep)
 	return nil
 }
 
+// savedLedger is the ledger, and whether it has changes to write.
+type savedLedger struct {
+	*ledger.Ledger
+
+	unsaved bool
+	saves   *rate.Limiter
+}
+
 // save is for what must be in the ledger before the next write to the cluster.
-func (s *session) save(ctx context.Context) error {
-	err := s.ledger.Save(ctx)
-	s.unsaved = err != nil
+func (l *savedLedger) save(ctx context.Context) error {
+	err := l.Save(ctx)
+	l.unsaved = err != nil
 	return err
 }
 
 func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNew bool) error {
 	var live metav1.PartialObjectMetadata
-	if err := s.Cluster.Get(ctx, record.Policy.Ref(), &live); err != nil {
+	if err := s.api.Get(ctx, record.Policy.Ref(), &live); err != nil {
 		return err
 	}
-	revision, err := s.revisionOfEdit(ctx, record.Policy, &live)
+	revision, err := s.api.revisionOfEdit(ctx, record.Policy, &live)
 	if err != nil {
 		return err
 	}
@@ -70,7 +79,7 @@ func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNe
 		record.Edited.Second = live.CreationTimestamp.Unix()
 	}
 	if record.Deletes = deletes(r.Effect); record.Deletes {
-		definition, err := s.definition(ctx, record.Policy)
+		definition, err := s.api.definition(ctx, record.Policy)
 		if err != nil {
 			return err
 		}
@@ -93,7 +102,7 @@ func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNe
 func (s *session) writtenBy(r *rule) (resources []schema.GroupVersionResource) {
 	for _, reach := range r.Effect.Writes {
 		if target := reach.Target(); r.Type == policy.Generate && target.IsWatchable() {
-			for _, resource := range resourcesOf(s.snapshot.APIs, &target) {
+			for _, resource := range resourcesOf(s.rules.snapshot.APIs, &target) {
 				resources = append(resources, resource.GroupVersionResource)
 			}
 		}
@@ -111,7 +120,7 @@ func addResource(record *ledger.Rule, resource schema.GroupVersionResource) {
 // skipPredecessor keeps a rule that is older than the ledger from doing again what Kyverno, or an earlier
 // installation, has done. A synchronized rule needs no such care: it does the same however often it runs.
 func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.Rule, resources []schema.GroupVersionResource) error {
-	installed := markOf(objectwatch.StampOf(s.ledger.Metadata()))
+	installed := markOf(objectwatch.VersionOf(s.tracking.ledger.Metadata()))
 	if r.synchronizes() || record.Start.Second >= installed.Second {
 		return nil
 	}
@@ -119,8 +128,8 @@ func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.R
 		record.Done = installed
 	}
 	for _, resource := range resources {
-		err := s.eachLabelled(ctx, kube.Ref{Resource: resource, Namespace: record.Policy.Namespace}, r.maker, func(object metav1.Object) error {
-			if mark := markOf(objectwatch.StampOf(object)); mark.After(record.Done) {
+		err := s.api.eachLabelled(ctx, kube.Ref{Resource: resource, Namespace: record.Policy.Namespace}, r.id, func(object metav1.Object) error {
+			if mark := markOf(objectwatch.VersionOf(object)); mark.After(record.Done) {
 				record.Done = mark
 			}
 			return nil
@@ -132,7 +141,7 @@ func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.R
 	return nil
 }
 
-func markOf(stamp *objectwatch.Stamp) ledger.Mark {
+func markOf(stamp *objectwatch.ObjectVersion) ledger.Mark {
 	return ledger.Mark{Second: stamp.Created, Revision: stamp.Revision}
 }
 

@@ -56,14 +56,14 @@ func TestTheMarksOfTheFirstReleaseStillHold(t *testing.T) {
 	var stored unstructured.Unstructured
 	check(t, readReleased("object", &stored.Object))
 	ref := ledger.Object{Version: "v1", Resource: "configmaps", Namespace: "shop", Name: "a"}.Ref()
-	notary := generated.Notary{Secret: "ledger", Rule: keyOf("ClusterPolicy", "", "p", "r")}
+	notary := generated.Signer{Secret: "ledger", Rule: keyOf("ClusterPolicy", "", "p", "r")}
 	record := notary.Record(ref, &stored)
 	if record == nil || *record.Trigger != releasedTrigger() {
 		t.Fatalf("the record is %+v", record)
 	}
 	wanted, err := generated.Labelled(policy.Generated{Object: map[string]any{
 		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": "shop", "name": "a"}, "data": map[string]any{"a": "b"},
-	}}, generated.MakerOf("", "p", "r"), map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": "shop", "uid": "trigger"}})
+	}}, generated.RuleIDOf("", "p", "r"), map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": "shop", "uid": "trigger"}})
 	check(t, err)
 	if again := notary.Signed(ref, wanted, *record); !reflect.DeepEqual(again.Object, stored.Object) {
 		t.Errorf("the object would be written again, as %v", again.Object)

@@ -56,7 +56,7 @@ type rig struct {
 func withRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, swapped: wakeup.New()}
-		r.fakeCluster = &fakeCluster{revisions: []objects{{}}, changed: r.loadPolicy}
+		r.fakeCluster = &fakeCluster{revisions: []clusterState{{}}, changed: r.loadPolicy}
 		r.put(policyCRD, "{}")
 		r.put("Namespace shop", "{}")
 		r.start()

@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -24,8 +25,8 @@ type rule struct {
 	*policy.Rule
 	key    string
 	entry  *catalog.Entry
-	maker  generated.Maker
-	notary generated.Notary
+	id     generated.RuleID
+	signer generated.Signer
 	// selectors holds the ObjectSelector of each of Targets.
 	selectors []labels.Selector
 	// record is nil until the ledger has this version of the policy.
@@ -49,6 +50,14 @@ type rule struct {
 	progress progress
 	// reported is the problem that status names.
 	reported *problem
+}
+
+// ruleSet is the rules of one snapshot.
+type ruleSet struct {
+	snapshot *snapshot.Snapshot
+	set      *engine.Set
+	byKey    map[string]*rule
+	byID     map[generated.RuleID][]*rule
 }
 
 func (r *rule) synchronizes() bool { return r.Effect.Synchronize }
@@ -75,12 +84,12 @@ func Uses(info *policy.Info) bool {
 
 // follow takes up the current policies.
 func (s *session) follow(ctx context.Context) {
-	current := s.Policies.Current()
-	if current == s.snapshot {
+	current := s.config.Policies.Current()
+	if current == s.rules.snapshot {
 		return
 	}
-	before := s.rules
-	s.snapshot, s.rules, s.byMaker = current, map[string]*rule{}, map[generated.Maker][]*rule{}
+	before := s.rules.byKey
+	s.rules.snapshot, s.rules.byKey, s.rules.byID = current, map[string]*rule{}, map[generated.RuleID][]*rule{}
 	var policies []*engine.Policy
 	for _, entry := range current.Entries {
 		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || Uses(entry.Policy.Info()) && held(entry) == nil) {
@@ -88,22 +97,22 @@ func (s *session) follow(ctx context.Context) {
 			s.addRules(ctx, entry, before)
 		}
 	}
-	s.set = engine.NewSet(policies)
+	s.rules.set = engine.NewSet(policies)
 	for key, r := range before {
-		if s.rules[key] == nil {
-			s.unsaved = r.advance(true) || s.unsaved
-			s.forget(r)
+		if s.rules.byKey[key] == nil {
+			s.tracking.ledger.unsaved = r.advance(true) || s.tracking.ledger.unsaved
+			s.requests.forget(r)
 		}
 	}
-	for key := range s.ledger.Rules {
-		if s.rules[key] == nil {
-			s.leftovers[key] = &backoff.Retry{}
+	for key := range s.tracking.ledger.Rules {
+		if s.rules.byKey[key] == nil {
+			s.deleted.retries[key] = &backoff.Retry{}
 		} else {
-			delete(s.leftovers, key)
+			delete(s.deleted.retries, key)
 		}
 	}
-	s.Inbox.Expect(slices.ContainsFunc(slices.Collect(maps.Values(s.rules)), func(r *rule) bool { return len(r.Forwarded()) > 0 }))
-	s.closeIdleFeeds()
+	s.config.Inbox.Expect(slices.ContainsFunc(slices.Collect(maps.Values(s.rules.byKey)), func(r *rule) bool { return len(r.Forwarded()) > 0 }))
+	s.tracking.watches.closeIdleFeeds(s.rules.byKey)
 }
 
 func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map[string]*rule) {
@@ -116,14 +125,14 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 		r := before[key]
 		if r == nil {
 			r = &rule{
-				key: key, maker: generated.MakerOf(info.Namespace, info.Name, info.Rules[i].Name),
-				notary:    generated.Notary{Secret: string(s.ledger.Metadata().GetUID()), Rule: key},
+				key: key, id: generated.RuleIDOf(info.Namespace, info.Name, info.Rules[i].Name),
+				signer:    generated.Signer{Secret: string(s.tracking.ledger.Metadata().GetUID()), Rule: key},
 				generated: map[*objectwatch.Feed]bool{}, unplaced: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{},
 			}
 		}
 		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
 			// The new version must not take what the old one has passed over for news.
-			s.unsaved = r.advance(true) || s.unsaved
+			s.tracking.ledger.unsaved = r.advance(true) || s.tracking.ledger.unsaved
 			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Feed]bool{}, map[trigger][]source{}
 			r.queue.refusal = backoff.Retry{}
 			r.queue.hurry()
@@ -132,8 +141,8 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 		for _, target := range r.Targets {
 			r.selectors = append(r.selectors, selectorOf(target.ObjectSelector))
 		}
-		s.rules[key], s.byMaker[r.maker] = r, append(s.byMaker[r.maker], r)
-		s.watchTriggers(ctx, r)
+		s.rules.byKey[key], s.rules.byID[r.id] = r, append(s.rules.byID[r.id], r)
+		s.tracking.watches.watchTriggers(ctx, s.rules.snapshot.APIs, r)
 	}
 }
 
@@ -161,7 +170,7 @@ func (s *session) prepare(ctx context.Context, r *rule) bool {
 
 // resync has every standing rule look at its triggers again, for what no feed shows.
 func (s *session) resync() {
-	for _, r := range s.rules {
+	for _, r := range s.rules.byKey {
 		maps.DeleteFunc(r.repairs, func(_ string, b *backoff.Retry) bool { return time.Since(b.Due) > longestRefusal })
 		why := swept
 		switch {

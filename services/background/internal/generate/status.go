@@ -2,6 +2,7 @@ package generate
 
 import (
 	"errors"
+	"log/slog"
 	"path"
 	"strings"
 
@@ -111,13 +112,22 @@ func (r *rule) hasCaughtUp() bool {
 	return r.record != nil && len(r.queue.ready) == 0
 }
 
+// reporter keeps the condition of each policy up to date.
+type reporter struct {
+	conditions *policystatus.Writer
+	record     func(kube.Event)
+	log        *slog.Logger
+	failing    prometheus.Gauge
+	reported   map[*catalog.Entry]metav1.Condition
+}
+
 // report gives each policy one condition, and an Event when it fails.
-func (s *session) report() {
+func (p *reporter) report(rules *ruleSet) {
 	wanted := map[*catalog.Entry]metav1.Condition{}
-	for _, entry := range s.snapshot.Entries {
-		if next, known := s.conditionOf(entry); known {
+	for _, entry := range rules.snapshot.Entries {
+		if next, known := conditionOf(rules, entry); known {
 			wanted[entry] = next
-		} else if was, found := s.reported[entry]; found {
+		} else if was, found := p.reported[entry]; found {
 			wanted[entry] = was
 		}
 	}
@@ -126,19 +136,20 @@ func (s *session) report() {
 		if next.Status == metav1.ConditionFalse {
 			failures++
 		}
-		if s.reported[entry] == next {
+		if p.reported[entry] == next {
 			continue
 		}
-		if s.conditions.Set(entry, next); next.Status == metav1.ConditionFalse {
-			s.Log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
-			s.Record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
+		p.conditions.Set(entry, next)
+		if next.Status == metav1.ConditionFalse {
+			p.log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
+			p.record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
 		}
 	}
-	s.reported = wanted
-	s.metrics.failing.Set(float64(failures))
+	p.reported = wanted
+	p.failing.Set(float64(failures))
 }
 
-func (s *session) conditionOf(entry *catalog.Entry) (next metav1.Condition, known bool) {
+func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
 	if entry.Problem != nil || entry.Policy == nil || !Uses(entry.Policy.Info()) {
 		return next, false
 	}
@@ -148,11 +159,12 @@ func (s *session) conditionOf(entry *catalog.Entry) (next metav1.Condition, know
 	info := entry.Policy.Info()
 	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Succeeded", Message: "Every trigger has been dealt with."}, true
 	for _, written := range info.Rules {
-		r := s.rules[keyOf(info.Kind.Kind, info.Namespace, info.Name, written.Name)]
+		r := rules.byKey[keyOf(info.Kind.Kind, info.Namespace, info.Name, written.Name)]
 		if r == nil || written.Effect == nil {
 			continue
 		}
-		if r.reported = r.trouble(); r.reported != nil {
+		r.reported = r.trouble()
+		if r.reported != nil {
 			return failing(r.reported, r.Name), true
 		}
 		known = known && r.hasCaughtUp()
@@ -171,37 +183,11 @@ func failing(p *problem, rule string) metav1.Condition {
 // reportAll is for trouble that stops every rule.
 func (c *Controller) reportAll(conditions *policystatus.Writer, err error) {
 	failures := 0
-	for _, entry := range c.Policies.Current().Entries {
+	for _, entry := range c.config.Policies.Current().Entries {
 		if entry.Problem == nil && entry.Policy != nil && Uses(entry.Policy.Info()) {
 			conditions.Set(entry, failing(problemOf(err), ""))
 			failures++
 		}
 	}
 	c.metrics.failing.Set(float64(failures))
-}
-
-type metrics struct {
-	writes, requests   *prometheus.CounterVec
-	failures, orphaned prometheus.Counter
-	pending, failing   prometheus.Gauge
-}
-
-func newMetrics(registry prometheus.Registerer) metrics {
-	m := metrics{
-		writes: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "plimsoll_generate_writes_total", Help: "Objects that rules have created, updated, deleted or mutated.",
-		}, []string{"action"}),
-		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "plimsoll_generate_requests_total", Help: "Requests from admission, for each rule, by what came of them.",
-		}, []string{"outcome"}),
-		failures: prometheus.NewCounter(prometheus.CounterOpts{Name: "plimsoll_generate_failures_total", Help: "Tries of a rule on a trigger that failed."}),
-		orphaned: prometheus.NewCounter(prometheus.CounterOpts{Name: "plimsoll_generate_orphaned_rules_total", Help: "Deleted rules whose objects stay because their last version is not known."}),
-		pending:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "plimsoll_generate_pending", Help: "Pairs of a rule and a trigger that wait, or wait to be tried again."}),
-		failing:  prometheus.NewGauge(prometheus.GaugeOpts{Name: "plimsoll_generate_failing_policies", Help: "Policies whose condition BackgroundApplied is False."}),
-	}
-	// An alert on an increase misses the first sample of a series.
-	m.requests.WithLabelValues("failed")
-	m.requests.WithLabelValues("unproven")
-	registry.MustRegister(m.writes, m.requests, m.failures, m.orphaned, m.pending, m.failing)
-	return m
 }

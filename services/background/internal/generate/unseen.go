@@ -18,7 +18,7 @@ func (r *rule) expect(at kube.Ref, uid string) {
 
 // noticeMissing leaves it to the job, and so to the API server, to say whether the trigger is gone.
 func (s *session) noticeMissing(t trigger) {
-	for _, r := range s.rules {
+	for _, r := range s.rules.byKey {
 		if _, watches := r.triggers[t.feed]; watches && r.synchronizes() && s.isBound(r, t.uid) {
 			r.queue.add(t, swept)
 		}
@@ -27,18 +27,12 @@ func (s *session) noticeMissing(t trigger) {
 
 // placeOwners asks for a job for every trigger that has objects or a request, also one that is gone or whose kind is not watched.
 func (s *session) placeOwners(r *rule, why cause) {
-	for owner := range s.owned {
-		if owner.Maker == r.maker && len(s.ownedBy(r, owner.TriggerUID)) > 0 {
+	for owner := range s.tracking.watches.owned {
+		if owner.RuleID == r.id && len(s.tracking.watches.ownedBy(r, owner.TriggerUID)) > 0 {
 			r.place(owner.TriggerUID, why)
 		}
 	}
-	for _, uid := range s.memory.triggersOf(r.key) {
+	for _, uid := range s.tracking.memory.triggersOf(r.key) {
 		r.place(uid, why)
 	}
-}
-
-// forgetTrigger drops what its requests have left of a trigger that is gone.
-func (s *session) forgetTrigger(r *rule, uid string) {
-	delete(r.reads, trigger{uid: uid})
-	s.memory.forget(r.key, uid)
 }

@@ -32,23 +32,23 @@ const (
 	recordAnnotation = "plimsoll.io/generated"
 )
 
-// Maker is a rule as Kyverno's labels name it. For a CEL policy they give only the name.
-type Maker struct{ Policy, Namespace, Rule string }
+// RuleID is a rule as Kyverno's labels name it. For a CEL policy they give only the name.
+type RuleID struct{ Policy, Namespace, Rule string }
 
-// MakerOf names a rule. Only those of ClusterPolicy and Policy have a name.
-func MakerOf(namespace, policyName, rule string) Maker {
+// RuleIDOf names a rule. Only those of ClusterPolicy and Policy have a name.
+func RuleIDOf(namespace, policyName, rule string) RuleID {
 	if rule == "" {
 		namespace = ""
 	}
-	return Maker{labelValue(policyName), namespace, labelValue(rule)}
+	return RuleID{labelValue(policyName), namespace, labelValue(rule)}
 }
 
 // Selector selects the maker's objects, and may select more.
-func (m Maker) Selector() string { return PolicyLabel + "=" + m.Policy }
+func (m RuleID) Selector() string { return PolicyLabel + "=" + m.Policy }
 
 // Owner is whom an object's labels give it to. Anyone can write labels, so they prove nothing.
 type Owner struct {
-	Maker
+	RuleID
 	TriggerUID string
 }
 
@@ -57,7 +57,7 @@ func OwnerOf(labels map[string]string) *Owner {
 	if labels[PolicyLabel] == "" {
 		return nil
 	}
-	return &Owner{Maker{labels[PolicyLabel], labels[namespaceLabel], labels[ruleLabel]}, labels[triggerLabel]}
+	return &Owner{RuleID{labels[PolicyLabel], labels[namespaceLabel], labels[ruleLabel]}, labels[triggerLabel]}
 }
 
 // labelValue stands a digest in for a name that no label can hold.
@@ -69,7 +69,7 @@ func labelValue(name string) string {
 }
 
 // Labelled returns the object to write: the rule's, with the labels that Kyverno would give it.
-func Labelled(generated policy.Generated, maker Maker, trigger map[string]any) (*unstructured.Unstructured, error) {
+func Labelled(generated policy.Generated, maker RuleID, trigger map[string]any) (*unstructured.Unstructured, error) {
 	object := (&unstructured.Unstructured{Object: generated.Object}).DeepCopy()
 	labels, _, err := unstructured.NestedNullCoercingStringMap(object.Object, "metadata", "labels")
 	if err != nil {
@@ -142,27 +142,27 @@ type Record struct {
 	Proof   string `json:"proof"`
 }
 
-// Notary vouches for the records of one rule. A record does not hold for another rule, another installation or a
+// Signer vouches for the records of one rule. A record does not hold for another rule, another installation or a
 // copy of its object, and cannot be made without the ledger's UID.
-type Notary struct{ Secret, Rule string }
+type Signer struct{ Secret, Rule string }
 
-func (n Notary) digest(values ...any) string {
+func (n Signer) digest(values ...any) string {
 	mac := hmac.New(sha256.New, []byte(n.Secret))
 	// These are JSON values and plain structs.
 	_ = json.NewEncoder(mac).Encode(values) //nolint:errchkjson // See above.
 	return fmt.Sprintf("%.12x", mac.Sum(nil))
 }
 
-func (n Notary) proof(at kube.Ref, record Record) string {
+func (n Signer) proof(at kube.Ref, record Record) string {
 	record.Proof = ""
 	return n.digest(n.Rule, at.Resource.Group, at.Resource.Resource, at.Namespace, at.Name, record)
 }
 
 // Content is the digest that a record has for an object that was asked for.
-func (n Notary) Content(object *unstructured.Unstructured) string { return n.digest(object.Object) }
+func (n Signer) Content(object *unstructured.Unstructured) string { return n.digest(object.Object) }
 
 // Signed returns the object with its record.
-func (n Notary) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
+func (n Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
 	record.Content = n.Content(object)
 	record.Proof = n.proof(at, record)
 	text, _ := json.Marshal(record) //nolint:errchkjson // A plain struct.
@@ -174,7 +174,7 @@ func (n Notary) Signed(at kube.Ref, object *unstructured.Unstructured, record Re
 }
 
 // Record returns nil unless the object has one that the notary signed for it.
-func (n Notary) Record(at kube.Ref, object metav1.Object) *Record {
+func (n Signer) Record(at kube.Ref, object metav1.Object) *Record {
 	var record Record
 	if json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) != nil || !hmac.Equal([]byte(record.Proof), []byte(n.proof(at, record))) {
 		return nil

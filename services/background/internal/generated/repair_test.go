@@ -22,7 +22,7 @@ func object(t *testing.T, text string) *unstructured.Unstructured {
 
 func TestLabelsAreKyvernos(t *testing.T) {
 	source := object(t, `{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: vault, uid: su, labels: {generate.kyverno.io/clone-source: ""}}, stringData: {a: b}}`).Object
-	got, err := Labelled(policy.Generated{Object: source, Source: source}, MakerOf("", "copy", "pull"), object(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, uid: tu}}`).Object)
+	got, err := Labelled(policy.Generated{Object: source, Source: source}, RuleIDOf("", "copy", "pull"), object(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: shop, uid: tu}}`).Object)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,13 +40,13 @@ func TestLabelsAreKyvernos(t *testing.T) {
 }
 
 func TestARecordHoldsOnlyWhereItWasSigned(t *testing.T) {
-	notary, here := Notary{"secret", "rule"}, kube.Ref{Namespace: "shop", Name: "a"}
+	notary, here := Signer{"secret", "rule"}, kube.Ref{Namespace: "shop", Name: "a"}
 	signed := notary.Signed(here, object(t, "metadata: {name: a}"), Record{})
 	if notary.Record(here, signed) == nil {
 		t.Error("the record does not hold for its own object")
 	}
-	if notary.Record(kube.Ref{Namespace: "shop", Name: "copy"}, signed) != nil || (Notary{"restored", "rule"}).Record(here, signed) != nil ||
-		(Notary{"secret", "other"}).Record(here, signed) != nil {
+	if notary.Record(kube.Ref{Namespace: "shop", Name: "copy"}, signed) != nil || (Signer{"restored", "rule"}).Record(here, signed) != nil ||
+		(Signer{"secret", "other"}).Record(here, signed) != nil {
 		t.Error("the record holds for another object, installation or rule")
 	}
 }

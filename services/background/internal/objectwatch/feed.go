@@ -35,8 +35,8 @@ type Spec struct {
 	Generated bool
 }
 
-// Stamp is all that is kept of an object.
-type Stamp struct {
+// ObjectVersion is all that is kept of an object.
+type ObjectVersion struct {
 	UID      string
 	Revision uint64
 	// Created is in seconds since the epoch.
@@ -44,15 +44,15 @@ type Stamp struct {
 	Labels  Labels
 	Owner   *generated.Owner
 
-	print uint64
+	fingerprint uint64
 }
 
-// StampOf describes an object.
-func StampOf(object metav1.Object) *Stamp {
+// VersionOf describes an object.
+func VersionOf(object metav1.Object) *ObjectVersion {
 	revision, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
-	s := &Stamp{
+	s := &ObjectVersion{
 		UID: string(object.GetUID()), Revision: revision, Created: object.GetCreationTimestamp().Unix(),
-		Labels: labelsOf(object.GetLabels()), Owner: generated.OwnerOf(object.GetLabels()), print: revision,
+		Labels: labelsOf(object.GetLabels()), Owner: generated.OwnerOf(object.GetLabels()), fingerprint: revision,
 	}
 	if object.GetGeneration() > 0 {
 		annotations := maps.Clone(object.GetAnnotations())
@@ -60,22 +60,22 @@ func StampOf(object metav1.Object) *Stamp {
 		delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
 		hash := fnv.New64a()
 		fmt.Fprint(hash, object.GetGeneration(), object.GetLabels(), annotations, object.GetDeletionTimestamp() != nil)
-		s.print = hash.Sum64()
+		s.fingerprint = hash.Sum64()
 	}
 	return s
 }
 
-// Print differs between two versions of an object, unless only their status does.
-func (s *Stamp) Print() uint64 { return s.print }
+// Fingerprint differs between two versions of an object, unless only their status does.
+func (s *ObjectVersion) Fingerprint() uint64 { return s.fingerprint }
 
-func (s *Stamp) sameAs(other *Stamp) bool {
-	return s == other || s != nil && other != nil && s.UID == other.UID && s.print == other.print
+func (s *ObjectVersion) sameAs(other *ObjectVersion) bool {
+	return s == other || s != nil && other != nil && s.UID == other.UID && s.fingerprint == other.fingerprint
 }
 
 // Change is what happened to the object of one name. Before or After is nil where there was none.
 type Change struct {
 	storeclient.Key
-	Before, After *Stamp
+	Before, After *ObjectVersion
 	// Initial marks an object of the first snapshot, and Own a write of the caller's.
 	Initial, Own bool
 }
@@ -84,13 +84,13 @@ type Change struct {
 type Feed struct {
 	Spec
 	// Objects is complete once Synced is set, and current as of Revision.
-	Objects  map[storeclient.Key]*Stamp
+	Objects  map[storeclient.Key]*ObjectVersion
 	Synced   bool
 	Revision uint64
 	// Rewound is set once revisions have gone back. No earlier stamp, or mark made from one, holds after that.
 	Rewound bool
 
-	view  catalog.View[*Stamp]
+	view  catalog.View[*ObjectVersion]
 	close context.CancelFunc
 	// unconfirmed holds when the caller created each object that the store has yet to show.
 	unconfirmed map[storeclient.Key]time.Time
@@ -105,17 +105,17 @@ type Feed struct {
 
 // batch is what has arrived since the last Drain. A nil stamp is a deletion.
 type batch struct {
-	stamps         map[storeclient.Key]*Stamp
+	stamps         map[storeclient.Key]*ObjectVersion
 	reset, rewound bool
 	revision       uint64
 }
 
 func newFeed(spec Spec) *Feed {
-	return &Feed{Spec: spec, Objects: map[storeclient.Key]*Stamp{}, unconfirmed: map[storeclient.Key]time.Time{}, ahead: map[storeclient.Key]struct{}{}}
+	return &Feed{Spec: spec, Objects: map[storeclient.Key]*ObjectVersion{}, unconfirmed: map[storeclient.Key]time.Time{}, ahead: map[storeclient.Key]struct{}{}}
 }
 
 // Open subscribes until ctx ends or the feed is closed.
-func Open(ctx context.Context, subscribe catalog.Subscriber[*Stamp], spec Spec, wake wakeup.Signal) *Feed {
+func Open(ctx context.Context, subscribe catalog.Subscriber[*ObjectVersion], spec Spec, wake wakeup.Signal) *Feed {
 	f := newFeed(spec)
 	subscription := storeclient.Subscription{
 		Group: spec.Resource.Group, Version: spec.Resource.Version, Resource: spec.Resource.Resource, Namespace: spec.Namespace,
@@ -128,9 +128,9 @@ func Open(ctx context.Context, subscribe catalog.Subscriber[*Stamp], spec Spec, 
 		subscription.LabelSelector = generated.PolicyLabel
 	}
 	ctx, f.close = context.WithCancel(ctx)
-	f.view = subscribe(ctx, subscription, storeclient.Handler[*Stamp]{
+	f.view = subscribe(ctx, subscription, storeclient.Handler[*ObjectVersion]{
 		Decode: f.decode,
-		Notify: func(update storeclient.Update[*Stamp]) {
+		Notify: func(update storeclient.Update[*ObjectVersion]) {
 			f.receive(update)
 			wake.Raise()
 		},
@@ -138,11 +138,11 @@ func Open(ctx context.Context, subscribe catalog.Subscriber[*Stamp], spec Spec, 
 	return f
 }
 
-func (f *Feed) decode(object storeclient.Object) *Stamp {
+func (f *Feed) decode(object storeclient.Object) *ObjectVersion {
 	var partial metav1.PartialObjectMetadata
 	// The API server wrote it. An object without a UID is never acted on.
 	_ = json.Unmarshal(object.JSON, &partial)
-	stamp := StampOf(&partial)
+	stamp := VersionOf(&partial)
 	if f.Generated {
 		// They are long, differ for each trigger, and Owner has what counts.
 		stamp.Labels = labelsOf(nil)
@@ -150,11 +150,11 @@ func (f *Feed) decode(object storeclient.Object) *Stamp {
 	return stamp
 }
 
-func (f *Feed) receive(update storeclient.Update[*Stamp]) {
+func (f *Feed) receive(update storeclient.Update[*ObjectVersion]) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if update.Reset || f.inbox.stamps == nil {
-		f.inbox.stamps = make(map[storeclient.Key]*Stamp, len(update.Changed))
+		f.inbox.stamps = make(map[storeclient.Key]*ObjectVersion, len(update.Changed))
 	}
 	f.inbox.reset, f.inbox.revision = f.inbox.reset || update.Reset, update.Status.Revision
 	f.inbox.rewound = f.inbox.rewound || update.Rewound
@@ -181,7 +181,7 @@ func (f *Feed) Drain(each func(Change)) {
 
 	f.Revision, f.Rewound = max(f.Revision, arrived.revision), f.Rewound || arrived.rewound
 	if arrived.reset && !f.Synced {
-		maps.DeleteFunc(arrived.stamps, func(_ storeclient.Key, stamp *Stamp) bool { return stamp == nil })
+		maps.DeleteFunc(arrived.stamps, func(_ storeclient.Key, stamp *ObjectVersion) bool { return stamp == nil })
 		f.Objects, f.Synced = arrived.stamps, true
 		for key, stamp := range f.Objects {
 			each(Change{Key: key, After: stamp, Initial: true})
@@ -230,7 +230,7 @@ func (f *Feed) set(change Change, each func(Change)) {
 
 // Wrote reports the caller's own write at once, so that Drain will not. If someone else's change may be hidden
 // under it, it is left for Drain. Before is nil for a creation.
-func (f *Feed) Wrote(key storeclient.Key, before, after *Stamp, each func(Change)) {
+func (f *Feed) Wrote(key storeclient.Key, before, after *ObjectVersion, each func(Change)) {
 	known := f.Objects[key]
 	if !f.Synced || f.Namespace != "" && f.Namespace != key.Namespace || f.Generated && after.Owner == nil || !known.sameAs(before) {
 		return

@@ -12,8 +12,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func stampAt(revision int, generation int64) *Stamp {
-	return StampOf(&metav1.ObjectMeta{UID: "u", ResourceVersion: fmt.Sprint(revision), Generation: generation})
+func stampAt(revision int, generation int64) *ObjectVersion {
+	return VersionOf(&metav1.ObjectMeta{UID: "u", ResourceVersion: fmt.Sprint(revision), Generation: generation})
 }
 
 func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
@@ -23,10 +23,10 @@ func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
 	hear := func(c Change) {
 		heard = append(heard, fmt.Sprintf("initial=%t own=%t gone=%t", c.Initial, c.Own, c.After == nil))
 	}
-	stream := func(reset bool, stamps ...*Stamp) {
-		update := storeclient.Update[*Stamp]{Reset: reset}
+	stream := func(reset bool, stamps ...*ObjectVersion) {
+		update := storeclient.Update[*ObjectVersion]{Reset: reset}
 		for _, stamp := range stamps {
-			update.Changed = append(update.Changed, storeclient.Item[*Stamp]{Key: key, Value: stamp})
+			update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: stamp})
 		}
 		f.receive(update)
 		f.Drain(hear)
@@ -62,11 +62,11 @@ func TestATriggerTakesAtMost300Bytes(t *testing.T) {
 		return int64(stats.HeapAlloc)
 	}
 	before, f := held(), &Feed{}
-	update := storeclient.Update[*Stamp]{Reset: true}
+	update := storeclient.Update[*ObjectVersion]{Reset: true}
 	for i := range pods {
 		key := storeclient.Key{Namespace: fmt.Sprint("tenant-", i/50), Name: fmt.Sprintf("checkout-7d9f8b6c5d-%05d", i)}
 		data := fmt.Appendf(nil, `{"metadata": {"uid": "%036d", "resourceVersion": "7", "labels": {"app": "checkout-%d"}}}`, i, i/10)
-		update.Changed = append(update.Changed, storeclient.Item[*Stamp]{Key: key, Value: f.decode(storeclient.Object{JSON: data})})
+		update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: f.decode(storeclient.Object{JSON: data})})
 	}
 	f.receive(update)
 	f.Drain(func(Change) {})
@@ -90,8 +90,8 @@ func TestLabelsSelectAsTheirMapDoes(t *testing.T) {
 
 func TestARewindIsNotHiddenByLaterUpdates(t *testing.T) {
 	f := newFeed(Spec{})
-	f.receive(storeclient.Update[*Stamp]{Reset: true, Rewound: true})
-	f.receive(storeclient.Update[*Stamp]{Reset: true})
+	f.receive(storeclient.Update[*ObjectVersion]{Reset: true, Rewound: true})
+	f.receive(storeclient.Update[*ObjectVersion]{Reset: true})
 	for range 2 {
 		if f.Drain(func(Change) {}); !f.Rewound {
 			t.Error("the rewind is forgotten")

@@ -21,10 +21,12 @@ import (
 // maxConflicts is how often a target that others keep changing is read again within one job.
 const maxConflicts = 5
 
-// world is the cluster as one evaluation sees it: live, and with a note of what was read and what was not there.
-type world struct {
-	*attempt
-	base policy.Env
+// evaluation is the cluster as one run of a rule sees it: live, and with a note of what was read and what was not there.
+type evaluation struct {
+	api      *apiClient
+	apis     *discovery.Index
+	base     policy.Env
+	mayWrite func() error
 
 	// lookups and existing are the queries that were made.
 	lookups, existing []policy.Query
@@ -37,37 +39,34 @@ type world struct {
 	conflict bool
 }
 
-func (a *attempt) newWorld() *world {
-	return &world{attempt: a, base: a.snapshot.Env, namespaces: map[string]map[string]any{}}
-}
-
-func (w *world) env() *policy.Env {
-	env := w.base.Intercept(w.intercept)
-	env.Existing = w
+func (e *evaluation) env() *policy.Env {
+	env := e.base.Intercept(e.intercept)
+	env.Existing = e
 	return &env
 }
 
-func (w *world) intercept(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+func (e *evaluation) intercept(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
 	switch lookup.Source {
 	case policy.FromObjects:
-		return w.read(ctx, lookup, next)
+		return e.read(ctx, lookup, next)
 	case policy.FromRoles:
 		if lookup.User.Username == "" {
 			return policy.Answer{}, nil
 		}
 		// The roles that a user has now may not be those of the request.
-		w.incomplete = true
+		e.incomplete = true
 	case policy.FromAPI, policy.FromHTTP:
 		answer, err := next(ctx, lookup)
-		w.incomplete = w.incomplete || lookup.Source == policy.FromHTTP && answer.Status/100 != 2
-		return answer, w.note(err)
+		e.incomplete = e.incomplete || lookup.Source == policy.FromHTTP && answer.Status/100 != 2
+		return answer, e.note(err)
 	}
 	return next(ctx, lookup)
 }
 
-func (w *world) note(err error) error {
-	if w.incomplete = w.incomplete || err != nil; w.failure == nil && apierrors.IsForbidden(err) {
-		w.failure = err
+func (e *evaluation) note(err error) error {
+	e.incomplete = e.incomplete || err != nil
+	if e.failure == nil && apierrors.IsForbidden(err) {
+		e.failure = err
 	}
 	return err
 }
@@ -76,21 +75,21 @@ func namespaces() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 }
 
-func (w *world) read(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+func (e *evaluation) read(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
 	query := &lookup.Query
 	query.Live, query.Fields = true, nil
 	isNamespace := query.Resource == namespaces() && query.Name != ""
 	if !isNamespace {
-		w.lookups = append(w.lookups, *query)
-	} else if known := w.namespaces[query.Name]; known != nil {
+		e.lookups = append(e.lookups, *query)
+	} else if known := e.namespaces[query.Name]; known != nil {
 		return policy.Answer{Value: known}, nil
 	}
 	answer, err := next(ctx, lookup)
 	if isNamespace {
 		// Targets come by namespace, so the last one is enough.
-		w.namespaces = map[string]map[string]any{query.Name: jsonvalue.Object(answer.Value)}
+		e.namespaces = map[string]map[string]any{query.Name: jsonvalue.Object(answer.Value)}
 	}
-	return answer, w.note(err)
+	return answer, e.note(err)
 }
 
 // resourcesOf returns one version of each resource that a target names and that can be listed.
@@ -105,54 +104,55 @@ func resourcesOf(apis *discovery.Index, target *policy.Target) (resources []poli
 }
 
 // Resources takes a kind that is not served for an error, and never for an empty list.
-func (w *world) Resources(reach policy.Reach) ([]policy.Resource, error) {
+func (e *evaluation) Resources(reach policy.Reach) ([]policy.Resource, error) {
 	target := reach.Target()
-	resources := resourcesOf(w.snapshot.APIs, &target)
+	resources := resourcesOf(e.apis, &target)
 	if len(resources) == 0 {
 		return nil, fmt.Errorf("the API server does not serve %s", policy.Reach{Group: reach.Group, Kind: reach.Kind, Resource: reach.Resource})
 	}
 	return resources, nil
 }
 
-func (w *world) Each(ctx context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
-	w.existing = append(w.existing, query)
-	resource := w.snapshot.APIs.Find(query.Resource)
+func (e *evaluation) Each(ctx context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
+	e.existing = append(e.existing, query)
+	resource := e.apis.Find(query.Resource)
 	if resource == nil {
 		return fmt.Errorf("the API server does not serve %s", query.Resource)
 	}
 	ref := kube.Ref{Resource: query.Resource, Namespace: query.Namespace, Name: query.Name, Subresource: subresource}
 	if query.Name != "" && query.LabelSelector == "" && (query.Namespace != "" || !resource.Namespaced) {
-		return w.note(w.visit(ctx, ref, nil, visit))
+		return e.note(e.visit(ctx, ref, nil, visit))
 	}
 	options := metav1.ListOptions{LabelSelector: query.LabelSelector}
 	if query.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", query.Name).String()
 	}
-	return w.note(w.Cluster.Scan(ctx, kube.Ref{Resource: query.Resource, Namespace: query.Namespace}, options, false, func(item []byte) error {
+	return e.note(e.api.Scan(ctx, kube.Ref{Resource: query.Resource, Namespace: query.Namespace}, options, false, func(item []byte) error {
 		var object unstructured.Unstructured
 		if err := json.Unmarshal(item, &object.Object); err != nil {
 			return err
 		}
 		object.SetGroupVersionKind(query.Resource.GroupVersion().WithKind(resource.Kind))
-		if ref.Namespace, ref.Name = object.GetNamespace(), object.GetName(); subresource != "" {
-			return w.visit(ctx, ref, nil, visit)
+		ref.Namespace, ref.Name = object.GetNamespace(), object.GetName()
+		if subresource != "" {
+			return e.visit(ctx, ref, nil, visit)
 		}
-		return w.visit(ctx, ref, object.Object, visit)
+		return e.visit(ctx, ref, object.Object, visit)
 	}))
 }
 
 // visit reads the object unless it is given, and again after each conflict.
-func (w *world) visit(ctx context.Context, ref kube.Ref, object map[string]any, visit func(map[string]any) error) error {
+func (e *evaluation) visit(ctx context.Context, ref kube.Ref, object map[string]any, visit func(map[string]any) error) error {
 	for range maxConflicts {
 		if object == nil {
-			live, err := w.get(ctx, ref)
+			live, err := e.api.get(ctx, ref)
 			if live == nil {
 				return err
 			}
 			object = live.Object
 		}
-		w.conflict = false
-		if err := errors.Join(visit(object), w.mayWrite()); err != nil || !w.conflict {
+		e.conflict = false
+		if err := errors.Join(visit(object), e.mayWrite()); err != nil || !e.conflict {
 			return err
 		}
 		object = nil
@@ -161,12 +161,12 @@ func (w *world) visit(ctx context.Context, ref kube.Ref, object map[string]any, 
 }
 
 // errorOf returns the error of a result that has one.
-func (w *world) errorOf(request *policy.Request, result policy.Result) error {
+func (e *evaluation) errorOf(request *policy.Request, result policy.Result) error {
 	switch {
 	case result.Outcome != policy.Error:
 		return nil
-	case w.failure != nil:
-		return w.failure
+	case e.failure != nil:
+		return e.failure
 	}
 	return errors.New(result.ErrorText(request))
 }
