@@ -53,7 +53,8 @@ func faultsNamed(t *testing.T, names []string) (kinds []fault) {
 		names = known
 	}
 	for _, name := range names {
-		if kinds = append(kinds, all[name]); all[name] == nil {
+		kinds = append(kinds, all[name])
+		if all[name] == nil {
 			t.Fatalf("%q is no fault: choose from %s", name, strings.Join(known, ", "))
 		}
 	}
@@ -163,7 +164,8 @@ func (s *schedule) freezeReplicas() (string, func()) {
 
 func (s *schedule) restartControlPlane() (string, func()) {
 	what := "restarted the API server"
-	if s.APIServer.Kill(s.t); s.random.IntN(2) == 0 {
+	s.APIServer.Kill(s.t)
+	if s.random.IntN(2) == 0 {
 		what += " and etcd"
 		s.Etcd.Kill(s.t)
 		s.Etcd.Start(s.t)

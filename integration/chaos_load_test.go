@@ -101,7 +101,8 @@ func (l *load) start() (stop func()) {
 		})
 		stops = append(stops, func() {
 			end()
-			if l.t.Logf("%s: %d of %d attempts ended as they should", name, done, tries); done == 0 {
+			l.t.Logf("%s: %d of %d attempts ended as they should", name, done, tries)
+			if done == 0 {
 				l.t.Errorf("%s: %v", name, last)
 			}
 		})

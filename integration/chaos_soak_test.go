@@ -66,7 +66,8 @@ func TestSoak(t *testing.T) {
 			table += fmt.Sprintf("\n%-16s", replica.name)
 			for _, g := range soakGauges() {
 				first, last, flat := g.trend(readings[replica.name+g.name])
-				if table += fmt.Sprintf("%16s", fmt.Sprintf("%.3g to %.3g", first, last)); !flat {
+				table += fmt.Sprintf("%16s", fmt.Sprintf("%.3g to %.3g", first, last))
+				if !flat {
 					t.Errorf("%s is not flat in %s: %.1f", replica.name, g.name, readings[replica.name+g.name])
 				}
 			}

@@ -221,7 +221,8 @@ func (r cleanupRig) expiredToken(t *testing.T) {
 		if strings.Contains(string(item), `"image"`) {
 			t.Errorf("more than metadata was sent: %s", item)
 		}
-		if seen++; seen > 1 {
+		seen++
+		if seen > 1 {
 			return nil
 		}
 		version := r.configMap(t, "later", "").ResourceVersion

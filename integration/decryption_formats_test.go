@@ -176,7 +176,8 @@ func TestDecryptionLeaksNothing(t *testing.T) {
 		r.service.Await(t, "an Event", func() error {
 			events, err := r.Client.Raw(t.Context(), http.MethodGet, "/api/v1/namespaces/"+r.namespace+"/events?fieldSelector=reason="+c.reason, nil, 1<<20)
 			harness.Check(t, err)
-			if seen = append(seen, string(events)); !strings.Contains(string(events), `"kind":"EncryptedResource"`) {
+			seen = append(seen, string(events))
+			if !strings.Contains(string(events), `"kind":"EncryptedResource"`) {
 				return fmt.Errorf("none has the reason %s", c.reason)
 			}
 			return nil

@@ -130,7 +130,8 @@ func tableCells(prefix string) (cells []cell) {
 			if c.want != "" && (c.event != "ruleless" || !c.isCEL()) {
 				cells = append(cells, c)
 			}
-			if c.synchronize, c.want, c.name = false, row.once, c.name+"-once"; mode == "clone" && c.want != "" {
+			c.synchronize, c.want, c.name = false, row.once, c.name+"-once"
+			if mode == "clone" && c.want != "" {
 				cells = append(cells, c)
 			}
 		}
@@ -160,7 +161,8 @@ func testSynchronizeTable(t *testing.T, r *generateRig) {
 			c.prepare(t, r)
 		}
 		for _, c := range cells {
-			if c.want = "v:1"; c.event != "born" {
+			c.want = "v:1"
+			if c.event != "born" {
 				c.makeTrigger(t, r)
 				before = append(before, c)
 			}

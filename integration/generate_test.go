@@ -296,7 +296,8 @@ func testSecondReplica(t *testing.T, r *generateRig) {
 	r.background = first
 	first.Start(t)
 	first.WaitReady(t)
-	if r.idle(t); r.find(t, "ConfigMap pair/taken") == nil {
+	r.idle(t)
+	if r.find(t, "ConfigMap pair/taken") == nil {
 		t.Error("an object that was overwritten has been deleted")
 	}
 }

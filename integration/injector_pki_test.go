@@ -157,7 +157,8 @@ func TestCertificatesBootstrapWithoutAStore(t *testing.T) {
 		for _, name := range []string{pkiCA, pkiStore, pkiAdmission, pkiInjector, pkiWebhook} {
 			s, err := r.read(name)
 			harness.Check(t, err)
-			if s.Data[pki.CAFile] = s.Data[pki.CertFile]; pkiVerify(s) == nil {
+			s.Data[pki.CAFile] = s.Data[pki.CertFile]
+			if pkiVerify(s) == nil {
 				time.Sleep(250 * time.Millisecond)
 				return errors.New(name + " is valid")
 			}

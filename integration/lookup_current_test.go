@@ -129,7 +129,8 @@ func TestAUniquenessPolicySeesTheWriteBeforeTheRequest(t *testing.T) {
 					harness.Check(t, r.createIngress(namespace, host, dialect, host, ""))
 					harness.Check(t, refuses(host))
 				}
-				if cached, live = reads("cache")-cached, reads("stale")+reads("uncovered")-live; cached < 6 || live > 0 {
+				cached, live = reads("cache")-cached, reads("stale")+reads("uncovered")-live
+				if cached < 6 || live > 0 {
 					return fmt.Errorf("%v reads came from the cache and %v were live", cached, live)
 				}
 				return nil
@@ -195,7 +196,8 @@ spec:
 			t.Errorf("dry runs stored %d ConfigMaps", got)
 		}
 		_, err := r.Kubectl("", "run", "real", "--image=app", "--namespace", own)
-		if harness.Check(t, admissionRefusal(err, "the answer came")); receipts() == 0 {
+		harness.Check(t, admissionRefusal(err, "the answer came"))
+		if receipts() == 0 {
 			t.Error("a real request stored nothing")
 		}
 	})

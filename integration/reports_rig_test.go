@@ -121,7 +121,8 @@ func (r *reportsRig) awaitIn(t *testing.T, openReports bool, want ...string) {
 				got = append(got, fmt.Sprintf("%s/%s %s %s", report.Scope.Kind, report.Scope.Name, result["policy"], result["result"]))
 			}
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("got\n  %s\nwant\n  %s", strings.Join(got, "\n  "), strings.Join(want, "\n  "))
 		}
 		return nil

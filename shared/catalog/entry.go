@@ -94,7 +94,8 @@ func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Ob
 		Document:   object.JSON,
 	}
 	if kind.Namespaced {
-		if e.Object.Namespace = object.Namespace; object.Namespace == "" {
+		e.Object.Namespace = object.Namespace
+		if object.Namespace == "" {
 			e.Object.Namespace = "default"
 		}
 	}

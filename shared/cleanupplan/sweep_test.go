@@ -104,7 +104,8 @@ func TestOnlyWhatCanBeServedOneDayIsUnserved(t *testing.T) {
 		for _, target := range NewPlan(served(), compiled.Info()).Unserved {
 			unserved = append(unserved, describe(target))
 		}
-		if slices.Sort(unserved); strings.Join(unserved, " ") != want {
+		slices.Sort(unserved)
+		if strings.Join(unserved, " ") != want {
 			t.Errorf("%s: got %q, want %q", rule, unserved, want)
 		}
 	}

@@ -31,7 +31,8 @@ func (s *Set) Effect(ctx context.Context, rule *policy.Rule, request *policy.Req
 		}
 		run := &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
 		if program.ApplyOne {
-			if runPolicy(run, step.member, step.rules[:at]); slices.ContainsFunc(run.Results, applied) {
+			runPolicy(run, step.member, step.rules[:at])
+			if slices.ContainsFunc(run.Results, applied) {
 				return run.Missing == nil
 			}
 		}

@@ -103,7 +103,8 @@ func TestOnlyWhatStateCannotTellIsForwarded(t *testing.T) {
 			if len(set.Forwards(t.Context(), request, env)) > 0 {
 				got = append(got, string(request.Operation))
 			}
-			if request.DryRun = true; len(set.Forwards(t.Context(), request, env)) > 0 {
+			request.DryRun = true
+			if len(set.Forwards(t.Context(), request, env)) > 0 {
 				t.Errorf("a dry run is forwarded for %s", document)
 			}
 		}

@@ -75,7 +75,8 @@ func judge(t *testing.T, document []byte, object map[string]any) {
 		if strings.Contains(err.Error(), "Internal error") {
 			t.Fatalf("%v in %s", err, document)
 		}
-		if compiled = engine.Builtin().StandIn(document, err); compiled == nil {
+		compiled = engine.Builtin().StandIn(document, err)
+		if compiled == nil {
 			return
 		}
 	}

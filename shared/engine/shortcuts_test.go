@@ -94,7 +94,8 @@ func TestShortCutsChangeNoVerdict(t *testing.T) {
 			outcomes = append(outcomes, result.Outcome)
 		}
 	})
-	if slices.Sort(outcomes); len(slices.Compact(outcomes)) != 4 {
+	slices.Sort(outcomes)
+	if len(slices.Compact(outcomes)) != 4 {
 		t.Error("the objects did not lead to every outcome")
 	}
 }

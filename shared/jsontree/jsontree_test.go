@@ -56,7 +56,8 @@ func documents(depth int) *rapid.Generator[string] {
 		items := make([]string, rapid.SampledFrom([]int{0, 1, 2, 3, 8, 9, 15, 16, 17, 20}).Draw(t, "length"))
 		gap, isObject := space.Draw(t, "space"), rapid.Bool().Draw(t, "object")
 		for i := range items {
-			if items[i] = gap + inner.Draw(t, "item") + gap; isObject {
+			items[i] = gap + inner.Draw(t, "item") + gap
+			if isObject {
 				items[i] = gap + names.Draw(t, "name") + gap + ":" + items[i]
 			}
 		}
@@ -154,7 +155,8 @@ func TestTheBoundMayBePassedAtAnyByte(t *testing.T) {
 	for room := range whole.spent {
 		r := NewReader(text)
 		r.spent = MaxBytes - room
-		if r.Value(); !errors.Is(r.End(), ErrTooLarge) {
+		r.Value()
+		if !errors.Is(r.End(), ErrTooLarge) {
 			t.Fatalf("with room for %d of %d bytes: %v", room, whole.spent, r.End())
 		}
 	}

@@ -41,7 +41,8 @@ func NewReader(data []byte) *Reader { return &Reader{data: data} }
 
 // End checks that nothing follows the value that was read.
 func (r *Reader) End() error {
-	if r.peek(); r.at < len(r.data) {
+	r.peek()
+	if r.at < len(r.data) {
 		r.unexpected("nothing more")
 	}
 	return r.err
@@ -133,7 +134,8 @@ func (r *Reader) fail(err error) {
 }
 
 func (r *Reader) spend(bytes int) bool {
-	if r.spent += bytes; r.spent > MaxBytes {
+	r.spent += bytes
+	if r.spent > MaxBytes {
 		r.fail(ErrTooLarge)
 	}
 	return r.err == nil

@@ -64,7 +64,8 @@ func (r *Reader) word(word string) {
 // number gives an int64 for digits alone, if they fit.
 func (r *Reader) number() any {
 	from := r.at
-	if r.take("-"); !r.take("0") {
+	r.take("-")
+	if !r.take("0") {
 		r.digits("a value")
 	}
 	wholeEnd := r.at

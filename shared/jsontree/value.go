@@ -83,7 +83,8 @@ func (r *Reader) list() []any {
 // open takes an opening bracket, and reports whether anything comes before the closing one.
 func (r *Reader) open(closing byte) bool {
 	r.at++
-	if r.depth++; r.depth > maxDepth {
+	r.depth++
+	if r.depth > maxDepth {
 		r.fail(fmt.Errorf("it is nested more than the limit of %d deep", maxDepth))
 		return false
 	}

@@ -35,7 +35,8 @@ func TestScanVisitsEachItemOnceDespiteExpiryAndLargePages(t *testing.T) {
 			}
 			items = append(items, fmt.Sprintf(`"%d %s"`, i, strings.Repeat("x", padding)))
 		}
-		if token = ""; from+limit < count {
+		token = ""
+		if from+limit < count {
 			token = fmt.Sprint("old", from+limit)
 		}
 		fmt.Fprintf(w, `{"metadata": {"continue": %q}, "items": [%s]}`, token, strings.Join(items, ","))

@@ -160,7 +160,8 @@ func (r *Recorder) sweep() {
 		case time.Since(s.last) >= seriesIdleTime:
 			delete(r.series, key)
 			subject := subjectOf(key)
-			if r.subjects[subject]--; r.subjects[subject] == 0 {
+			r.subjects[subject]--
+			if r.subjects[subject] == 0 {
 				delete(r.subjects, subject)
 			}
 		case s.dirty && 2*len(r.queue) < cap(r.queue):

@@ -46,7 +46,8 @@ func plan(policies []*policy.Info) []*demand {
 	demands := map[scope]*demand{}
 	for _, info := range policies {
 		for _, read := range info.Reads {
-			if read = normalize(read); !cacheable(read) {
+			read = normalize(read)
+			if !cacheable(read) {
 				continue
 			}
 			d := &demand{scope: scopeOf(read), fields: read.Fields, reason: reasonOf(info), shared: info.Namespace == ""}

@@ -52,7 +52,8 @@ func (s *Sources) Cached(info *policy.Info) []CachedData {
 	current := s.current.Load()
 	var all []CachedData
 	for _, read := range info.Reads {
-		if read = normalize(read); !cacheable(read) {
+		read = normalize(read)
+		if !cacheable(read) {
 			continue
 		}
 		if data := s.report(read, s.statusOf(current, read)); !slices.Contains(all, data) {

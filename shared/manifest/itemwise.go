@@ -29,7 +29,8 @@ func (p *parser) parseItemwise(s span) bool {
 	if list["items"] != placeholder {
 		return false
 	}
-	if list["items"] = nil; !isList(list) {
+	list["items"] = nil
+	if !isList(list) {
 		return false
 	}
 	for _, item := range items {

@@ -25,7 +25,8 @@ func (s span) lineOf(path string) int {
 	line := 1
 	for node := s.tree(); node != nil && path != ""; {
 		var at *yaml.Node
-		if at, node, path = descend(node, strings.TrimPrefix(path, ".")); at != nil {
+		at, node, path = descend(node, strings.TrimPrefix(path, "."))
+		if at != nil {
 			line = at.Line
 		}
 	}

@@ -53,7 +53,8 @@ func (p *parser) addItem(listSpan span, list map[string]any, itemSpan span, item
 	object, ok := item.(map[string]any)
 	if ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
 		object["apiVersion"], object["kind"] = list["apiVersion"], itemKind
-		if p.room -= len(itemKind) + len(jsonvalue.String(list, "apiVersion")); p.room < 0 {
+		p.room -= len(itemKind) + len(jsonvalue.String(list, "apiVersion"))
+		if p.room < 0 {
 			p.fail(listSpan.line, errExpands)
 			return false
 		}

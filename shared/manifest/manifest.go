@@ -75,7 +75,8 @@ func Parse(file string, data []byte) ([]Document, error) {
 		if len(s.text) >= largeListBytes && p.parseItemwise(s) {
 			continue
 		}
-		if p.parse(s); p.room < 0 {
+		p.parse(s)
+		if p.room < 0 {
 			break
 		}
 	}

@@ -49,7 +49,8 @@ func (e *valueError) under(step string) *valueError {
 // decoding, where an aliased string is still shared, and encoding, where each use takes memory.
 func (p *parser) normalize(value any) (any, *valueError) {
 	s, _ := value.(string)
-	if p.room -= valueOverhead + len(s); p.room < 0 {
+	p.room -= valueOverhead + len(s)
+	if p.room < 0 {
 		return nil, &valueError{err: errExpands}
 	}
 	switch v := value.(type) {
@@ -60,7 +61,8 @@ func (p *parser) normalize(value any) (any, *valueError) {
 	case []any:
 		for i, item := range v {
 			var problem *valueError
-			if v[i], problem = p.normalize(item); problem != nil {
+			v[i], problem = p.normalize(item)
+			if problem != nil {
 				return nil, problem.under("[" + strconv.Itoa(i) + "]")
 			}
 		}
@@ -105,7 +107,8 @@ func normalizeMap[K comparable](p *parser, in map[K]any) (any, *valueError) {
 		}
 		p.room -= len(name)
 		var problem *valueError
-		if out[name], problem = p.normalize(value); problem != nil {
+		out[name], problem = p.normalize(value)
+		if problem != nil {
 			return nil, problem.under("." + name)
 		}
 	}

@@ -54,7 +54,8 @@ func cutMarker(line []byte) (rest []byte, found bool) {
 	if !bytes.HasPrefix(line, []byte("---")) && !bytes.HasPrefix(line, []byte("...")) {
 		return line, false
 	}
-	if rest = line[3:]; len(rest) > 0 && bytes.IndexByte([]byte(" \t\r\n#"), rest[0]) < 0 {
+	rest = line[3:]
+	if len(rest) > 0 && bytes.IndexByte([]byte(" \t\r\n#"), rest[0]) < 0 {
 		return line, false
 	}
 	return rest, true
@@ -63,7 +64,8 @@ func cutMarker(line []byte) (rest []byte, found bool) {
 func isSignificant(line []byte) bool {
 	// In YAML a lone CR ends a comment too.
 	for part := range bytes.SplitSeq(line, []byte("\r")) {
-		if part = trimSpace(part); len(part) > 0 && part[0] != '#' {
+		part = trimSpace(part)
+		if len(part) > 0 && part[0] != '#' {
 			return true
 		}
 	}

@@ -74,7 +74,8 @@ func TestAnInlineKeyIsNotQuoted(t *testing.T) {
 		"spec": map[string]any{"auth": map[string]any{"privateKey": "QUdFLUtFWQ==", "passphrase": "aHVudGVyMg=="}},
 	}}
 	results := []Result{{Result: policy.Fail, Message: "no inline QUdFLUtFWQ== with hunter2"}}
-	if redact(parent, results); results[0].Message != "no inline [redacted] with [redacted]" {
+	redact(parent, results)
+	if results[0].Message != "no inline [redacted] with [redacted]" {
 		t.Errorf("got %s", results[0].Message)
 	}
 }

@@ -88,7 +88,8 @@ func parseCertificates(data []byte) ([]*x509.Certificate, error) {
 	var certificates []*x509.Certificate
 	for range blocks {
 		var block *pem.Block
-		if block, data = pem.Decode(data); block == nil {
+		block, data = pem.Decode(data)
+		if block == nil {
 			return nil, errors.New("a PEM block is cut off or damaged")
 		}
 		if block.Type != certificateBlock {

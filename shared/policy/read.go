@@ -12,7 +12,8 @@ func (r *review) read(in *jsontree.Reader) {
 		case "kind":
 			r.Kind = in.Text()
 		case "request":
-			if r.Request = (&reviewRequest{}); !r.Request.read(in) {
+			r.Request = (&reviewRequest{})
+			if !r.Request.read(in) {
 				r.Request = nil
 			}
 		default:
@@ -92,7 +93,8 @@ func (u *User) read(in *jsontree.Reader) {
 		case "groups":
 			u.Groups = in.Strings()
 		case "extra":
-			if u.Extra = (map[string][]string{}); !in.Fields(func(key string) { u.Extra[key] = in.Strings() }) {
+			u.Extra = (map[string][]string{})
+			if !in.Fields(func(key string) { u.Extra[key] = in.Strings() }) {
 				u.Extra = nil
 			}
 		default:

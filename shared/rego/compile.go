@@ -64,7 +64,8 @@ func Compile(sources Modules) (*Bundle, []ModuleError) {
 	modules[sharedRulesName] = shared
 
 	compiler := ast.NewCompiler().WithCapabilities(capabilities).SetErrorLimit(0)
-	if compiler.Compile(modules); compiler.Failed() {
+	compiler.Compile(modules)
+	if compiler.Failed() {
 		return nil, problemsOf(compiler.Errors)
 	}
 	// Later stages take the heads of rules apart.

@@ -120,7 +120,8 @@ func treeOf(list map[string]any, byNamespace bool) map[string]any {
 		namespace, name := identify(item)
 		level := tree
 		if byNamespace {
-			if level, _ = tree[namespace].(map[string]any); level == nil {
+			level, _ = tree[namespace].(map[string]any)
+			if level == nil {
 				level = map[string]any{}
 				tree[namespace] = level
 			}
@@ -147,7 +148,8 @@ func descend(value any, keys []string) (any, bool) {
 		switch parent := value.(type) {
 		case map[string]any:
 			var found bool
-			if value, found = parent[key]; !found {
+			value, found = parent[key]
+			if !found {
 				return nil, false
 			}
 		case []any:

@@ -83,7 +83,8 @@ func (l *Loader) blame(chosen Modules, problems []ModuleError) []ModuleError {
 	var all []ModuleError
 	for _, name := range slices.Sorted(maps.Keys(chosen)) {
 		suspect := ModuleError{name, 1, "it does not compile with the other modules: " + problems[0].Error()}
-		if all = append(all, suspect); !l.isChanged(chosen, name) {
+		all = append(all, suspect)
+		if !l.isChanged(chosen, name) {
 			continue
 		}
 		without := maps.Clone(chosen)

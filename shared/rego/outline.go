@@ -43,7 +43,8 @@ func outline(modules map[string]*ast.Module) (o Outline, warnings []ModuleError)
 			var own subject
 			if rule.Head.Ref()[0].Equal(ast.VarTerm("deny")) {
 				var warning string
-				if own, warning = subjectOf(pkg, rule); warning != "" {
+				own, warning = subjectOf(pkg, rule)
+				if warning != "" {
 					warnings = append(warnings, ModuleError{name, rule.Location.Row, warning})
 				} else {
 					o.Denies[pkg].Insert(own.kind)
@@ -90,7 +91,8 @@ func subjectOf(pkg Package, rule *ast.Rule) (own subject, warning string) {
 		}
 		own.name = resource.Get(ast.StringTerm("name"))
 		if kind, written := resource.Get(ast.StringTerm("kind")).Value.(ast.String); written {
-			if own.kind = string(kind); own.kind != fold(own.kind) && own.kind != nonResourceKind {
+			own.kind = string(kind)
+			if own.kind != fold(own.kind) && own.kind != nonResourceKind {
 				return own, "the rule never applies: its kind must be a lower-case plural, such as pods"
 			}
 		}

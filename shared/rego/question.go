@@ -117,7 +117,8 @@ func fold(text string) string { return strings.ToLower(strings.TrimSpace(text)) 
 
 // nameOrRandom gives a request without a name one that hides no stored object.
 func nameOrRandom(name string) string {
-	if name = fold(name); name != "" {
+	name = fold(name)
+	if name != "" {
 		return name
 	}
 	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

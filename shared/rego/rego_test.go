@@ -49,7 +49,8 @@ func (f *fakeCluster) Read(_ context.Context, query policy.Query) (map[string]an
 	items := []any{}
 	for _, item := range stored[query.Resource.Resource] {
 		if namespace, name := identify(item); query.Namespace == "" || query.Namespace == namespace {
-			if items = append(items, item); name == query.Name {
+			items = append(items, item)
+			if name == query.Name {
 				return item, nil
 			}
 		}

@@ -232,7 +232,8 @@ func parseConditions(text string) ([]registration.MatchCondition, error) {
 func commaList(text string) []string {
 	var list []string
 	for entry := range strings.SplitSeq(text, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			list = append(list, entry)
 		}
 	}

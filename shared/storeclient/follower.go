@@ -121,7 +121,8 @@ func (f *follower[T]) passOn(message *storev1.SubscribeResponse) {
 		for _, object := range message.GetObjects() {
 			update.Changed = append(update.Changed, Item[T]{Key: keyOf(object.GetKey())})
 		}
-		if update.Reset = message.GetSynced() != nil; update.Reset {
+		update.Reset = message.GetSynced() != nil
+		if update.Reset {
 			f.view.status.Synced = true
 		}
 		if message.GetStatus() != nil {

@@ -34,7 +34,8 @@ func (b *bench) peerScan(t harness.T) {
 	var startUp time.Duration // CPU before the first result, which a scan that is cut short could not spread over all Pods
 	for started := false; reports.Running() && time.Since(began) < peerScanCut && b.count(t, policyReports()) < pods; time.Sleep(time.Second) {
 		cpu := cpuTime(t, reports.Pid())
-		if started = started || b.count(t, ephemeralReports())+b.count(t, policyReports()) > 0; !started {
+		started = started || b.count(t, ephemeralReports())+b.count(t, policyReports()) > 0
+		if !started {
 			startUp = cpu
 		}
 	}

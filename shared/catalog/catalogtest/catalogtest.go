@@ -25,7 +25,8 @@ func Entries(t testing.TB, yaml ...string) []*catalog.Entry {
 		i := slices.IndexFunc(kinds, func(k engine.Kind) bool { return k.Kind == d.Kind && strings.HasPrefix(d.APIVersion, k.Group) })
 		object := kube.ObjectRef{APIVersion: d.APIVersion, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name, UID: d.Name}
 		entry := &catalog.Entry{Kind: kinds[i], Object: object, Generation: 1, Document: d.JSON}
-		if entry.Policy, entry.Problem = engine.Builtin().Compile(d.JSON); entry.Problem != nil {
+		entry.Policy, entry.Problem = engine.Builtin().Compile(d.JSON)
+		if entry.Problem != nil {
 			entry.Policy = engine.Builtin().StandIn(d.JSON, entry.Problem)
 		}
 		entries = append(entries, entry)

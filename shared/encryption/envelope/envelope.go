@@ -55,7 +55,8 @@ func identify(data []byte) (format, []byte) {
 	case isPackets(data):
 		return pgpFormat, data
 	}
-	switch data = trimLines(data); {
+	data = trimLines(data)
+	switch {
 	case bytes.Contains(data, []byte(pgpArmor)):
 		return pgpFormat, data
 	case bytes.Contains(data, []byte(ageArmor)):

@@ -59,7 +59,8 @@ func armored(kind string, data []byte) []byte {
 type pair struct{ public, private []byte }
 
 func newPGP(passphrase string, config packet.Config) pair {
-	if config.Algorithm = packet.PubKeyAlgoEdDSA; config.V6Keys {
+	config.Algorithm = packet.PubKeyAlgoEdDSA
+	if config.V6Keys {
 		config.Algorithm = packet.PubKeyAlgoEd25519
 	}
 	config.DefaultCompressionAlgo = packet.CompressionZLIB
@@ -252,7 +253,8 @@ func TestSigners(t *testing.T) {
 		"revoked":          {cluster.seal(secret, ann), []*Signers{trust(revocation.Bytes()), trust(ann.public)}, required + "the signer's key is revoked"},
 	} {
 		got, err := cluster.key().Decrypt(c.message, 100, c.sets...)
-		if expect(t, name, err, c.want); (string(got) == secret) != (c.want == "") {
+		expect(t, name, err, c.want)
+		if (string(got) == secret) != (c.want == "") {
 			t.Errorf("%s: got %q", name, got)
 		}
 	}

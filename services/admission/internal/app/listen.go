@@ -24,7 +24,8 @@ import (
 
 // splitAddr takes the scheme off an --addr. One without is plain only if both certificate flags were given empty.
 func (o *options) splitAddr(addr string) (hostPort string, plain bool) {
-	if hostPort, plain = strings.CutPrefix(addr, "http://"); plain {
+	hostPort, plain = strings.CutPrefix(addr, "http://")
+	if plain {
 		return hostPort, true
 	}
 	hostPort, secure := strings.CutPrefix(addr, "https://")

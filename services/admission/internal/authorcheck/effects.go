@@ -33,7 +33,8 @@ type collector struct {
 func NeedsForEffects(info *policy.Info, author string, apis *discovery.Index) []Need {
 	c := &collector{info: info, author: author, apis: apis}
 	for i := range info.Rules {
-		if c.rule = &info.Rules[i]; c.rule.Effect != nil {
+		c.rule = &info.Rules[i]
+		if c.rule.Effect != nil {
 			c.addRule()
 		}
 	}
@@ -59,7 +60,8 @@ func (c *collector) addRule() {
 	}
 	// Whatever a rule reads, it can copy to where its author may look.
 	for _, reach := range effect.Reads {
-		if c.add(reach, "get"); reach.Name == "" {
+		c.add(reach, "get")
+		if reach.Name == "" {
 			c.add(reach, "list")
 		}
 	}
@@ -104,7 +106,8 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 	matching := c.apis.Matching(&target)
 	if wildcard.Has(reach.Kind+reach.Resource) || len(matching) == 0 {
 		ref.Resource = schema.GroupVersionResource{Group: wide(reach.Group), Resource: wide(cmp.Or(reach.Resource, builtin.Plural(reach.Kind)))}
-		if ref.Namespace = c.info.Namespace; ref.Resource.Resource == "*" {
+		ref.Namespace = c.info.Namespace
+		if ref.Resource.Resource == "*" {
 			ref.Name = ""
 		}
 		return []kube.Ref{ref}
@@ -115,7 +118,8 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 			continue
 		}
 		next := ref
-		if next.Resource = (schema.GroupVersionResource{Group: resource.Group, Resource: resource.Plural}); !resource.Namespaced {
+		next.Resource = (schema.GroupVersionResource{Group: resource.Group, Resource: resource.Plural})
+		if !resource.Namespaced {
 			next.Namespace = ""
 		}
 		refs = append(refs, next)

@@ -46,7 +46,8 @@ func (p *Peer) count(change int) {
 	p.conn.gate.mu.Lock()
 	defer p.conn.gate.mu.Unlock()
 	p.conn.phase, p.conn.since = held, time.Now()
-	if p.calls += change; p.calls == 0 {
+	p.calls += change
+	if p.calls == 0 {
 		p.conn.phase = waiting
 	}
 }

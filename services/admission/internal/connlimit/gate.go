@@ -127,7 +127,8 @@ func (g *Limiter) enter(c *conn) (entered bool, victim *conn) {
 		switch {
 		case other.hasStalled(now, limit, busy):
 			// A single caller that stalls with room set aside holds up all that are queued.
-			if stalled++; besieged || stalled >= siegeCallers || other.phase == uploading {
+			stalled++
+			if besieged || stalled >= siegeCallers || other.phase == uploading {
 				g.siegeEnds = now.Add(busyPatience)
 			}
 		case besieged && other.phase == queued && now.Sub(other.since) >= limit:

@@ -128,7 +128,8 @@ func TestSlowCallersKeepNobodyOut(t *testing.T) {
 			if took := time.Since(began); took > 3*time.Second || r.handlers.Load() > maxConnections {
 				t.Errorf("%q: a newcomer waited %s, and %d handlers are running", start, took, r.handlers.Load())
 			}
-			if fmt.Fprint(regular, "}"); !r.answer(regular, "the review that was in flight") {
+			fmt.Fprint(regular, "}")
+			if !r.answer(regular, "the review that was in flight") {
 				t.Errorf("%q: a regular caller lost its connection", start)
 			}
 		})
@@ -143,16 +144,19 @@ func TestCallersThatStallOneByOneKeepNobodyOut(t *testing.T) {
 			r.get(r.dial(), "/")
 		}
 		for i := range 1000 {
-			if r.dial(); i < maxConnections {
+			r.dial()
+			if i < maxConnections {
 				time.Sleep(time.Millisecond)
 			}
 		}
 		began := time.Now()
-		if r.get(r.dial(), "/"); time.Since(began) > 3*time.Second {
+		r.get(r.dial(), "/")
+		if time.Since(began) > 3*time.Second {
 			t.Errorf("a newcomer waited %s", time.Since(began))
 		}
 		during := r.gate.ManyStalled()
-		if time.Sleep(busyPatience); !during || r.gate.ManyStalled() {
+		time.Sleep(busyPatience)
+		if !during || r.gate.ManyStalled() {
 			t.Errorf("besieged: %t meanwhile, and %t afterwards", during, r.gate.ManyStalled())
 		}
 	})
@@ -169,12 +173,14 @@ func TestCallersThatStallNowAndThenAreNoSiege(t *testing.T) {
 		for i := range 2 * siegeCallers {
 			r.dial()
 			time.Sleep(patience + lookAgain)
-			if synctest.Wait(); r.displaced.Load() != int64(i+1) {
+			synctest.Wait()
+			if r.displaced.Load() != int64(i+1) {
 				t.Fatalf("%d were displaced when %d had stalled", r.displaced.Load(), i+1)
 			}
 		}
 		r.dial()
-		if time.Sleep(patience / 2); r.displaced.Load() != 2*siegeCallers {
+		time.Sleep(patience / 2)
+		if r.displaced.Load() != 2*siegeCallers {
 			t.Error("a caller was displaced before its time")
 		}
 	})
@@ -186,7 +192,8 @@ func TestSlowCallersAreNotKeptAlive(t *testing.T) {
 		for range maxKeptAlive {
 			fmt.Fprint(r.dial(), "POST /"+unfinished)
 		}
-		if synctest.Wait(); !r.get(r.dial(), "/") {
+		synctest.Wait()
+		if !r.get(r.dial(), "/") {
 			t.Error("they took the places")
 		}
 	})
@@ -204,7 +211,8 @@ func TestABurstLosesNoRequest(t *testing.T) {
 					r.get(c, path)
 				})
 			}
-			if callers.Wait(); r.displaced.Load() > 0 {
+			callers.Wait()
+			if r.displaced.Load() > 0 {
 				t.Errorf("%s: %d were displaced", path, r.displaced.Load())
 			}
 		})
@@ -229,7 +237,8 @@ func TestAbandonedConnectionsKeepNobodyOut(t *testing.T) {
 			t.Error("an idle connection was closed, though the API server may pick it at any moment")
 		}
 		_ = first.Close()
-		if synctest.Wait(); !r.get(r.dial(), "/") {
+		synctest.Wait()
+		if !r.get(r.dial(), "/") {
 			t.Error("a place that is free was not given")
 		}
 	})
@@ -250,7 +259,8 @@ func TestCallersThatDripGetLongerWhileWeAreBusy(t *testing.T) {
 					}
 				})
 			}
-			if r.get(r.dial(), "/"); time.Since(began) != want {
+			r.get(r.dial(), "/")
+			if time.Since(began) != want {
 				t.Errorf("busy: %t: a connection was displaced after %s", busy, time.Since(began))
 			}
 			callers.Wait()
@@ -277,13 +287,16 @@ func TestCallersAreNotBlamedForOurOwnDelay(t *testing.T) {
 
 	// Its reader has not run for an hour.
 	c := &conn{Conn: accepted, since: time.Now().Add(-time.Hour)}
-	if c.reading.set(c.since); !c.hasStalled(time.Now(), patience, true) {
+	c.reading.set(c.since)
+	if !c.hasStalled(time.Now(), patience, true) {
 		t.Error("a silent caller has not stalled")
 	}
-	if c.phase = answering; c.hasStalled(time.Now(), patience, true) {
+	c.phase = answering
+	if c.hasStalled(time.Now(), patience, true) {
 		t.Error("a caller has stalled before its answer is written")
 	}
-	if c.writing.set(c.since); !c.hasStalled(time.Now(), patience, true) {
+	c.writing.set(c.since)
+	if !c.hasStalled(time.Now(), patience, true) {
 		t.Error("a caller that takes no answer has not stalled")
 	}
 	c.phase = waiting

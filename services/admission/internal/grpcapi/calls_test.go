@@ -49,7 +49,8 @@ func TestAnEvaluationThatRunsOutOfTimeGivesNoVerdict(t *testing.T) {
 		r.load(looksUp("apiCall: {urlPath: /api/v1/pods, default: b}"))
 		start := time.Now()
 		_, err := r.Evaluate(r.as("ann"), create(pod))
-		if wantCode(t, err, codes.DeadlineExceeded, ""); time.Since(start) != maxAnswerTime {
+		wantCode(t, err, codes.DeadlineExceeded, "")
+		if time.Since(start) != maxAnswerTime {
 			t.Errorf("it took %s", time.Since(start))
 		}
 		stream, err := r.EvaluateStream(r.as("ann"))

@@ -24,7 +24,8 @@ func requestOf(wire *policyv1.EvaluateRequest, caller policy.User, known kindFin
 	case *policyv1.EvaluateRequest_Change:
 		request, err = changeOf(input.Change, caller, known)
 	case *policyv1.EvaluateRequest_ReviewJson:
-		if request, err = policy.DecodeReview([]byte(input.ReviewJson)); errors.Is(err, jsontree.ErrTooLarge) {
+		request, err = policy.DecodeReview([]byte(input.ReviewJson))
+		if errors.Is(err, jsontree.ErrTooLarge) {
 			err = tooDense("review_json")
 		} else if err != nil {
 			err = invalid("review_json: %v", err)
@@ -137,12 +138,14 @@ func objectOf(field, text, defaultNamespace string, known kindFinder) (o object,
 	}
 	for key, into := range map[string]*string{"name": &o.name, "namespace": &o.namespace} {
 		var isString bool
-		if *into, isString = metadata[key].(string); !isString && metadata[key] != nil {
+		*into, isString = metadata[key].(string)
+		if !isString && metadata[key] != nil {
 			return object{}, invalid("%s: metadata.%s is not a string", field, key)
 		}
 	}
 	var namespaced bool
-	if o.resource, namespaced = known.resourceFor(o.kind); namespaced {
+	o.resource, namespaced = known.resourceFor(o.kind)
+	if namespaced {
 		o.namespace = cmp.Or(o.namespace, defaultNamespace)
 		metadata["namespace"] = o.namespace
 	} else {

@@ -115,7 +115,8 @@ func TestCachedAnswersFromOutsideNeedTheRightToo(t *testing.T) {
 		}
 		r.refuse("/external")
 		_, err := r.Evaluate(r.as("ann"), create(pod))
-		if wantCode(t, err, codes.PermissionDenied, "/external"); w.asked.Load() != 1 {
+		wantCode(t, err, codes.PermissionDenied, "/external")
+		if w.asked.Load() != 1 {
 			t.Errorf("the service was called %d times", w.asked.Load())
 		}
 	})

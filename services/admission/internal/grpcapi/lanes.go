@@ -94,7 +94,8 @@ func (l *lane) count(user string, change int) *semaphore.Weighted {
 		own = &share{turns: semaphore.NewWeighted(l.size / 2)}
 		l.users[user] = own
 	}
-	if own.calls += change; own.calls == 0 {
+	own.calls += change
+	if own.calls == 0 {
 		delete(l.users, user)
 	}
 	return own.turns

@@ -65,7 +65,8 @@ func (s *Server) visible(ctx context.Context, current *snapshot.Snapshot, filter
 		if err != nil {
 			return nil, nil, err
 		}
-		if readable[[2]string{kind.Group, kind.Kind}] = allowed; !allowed {
+		readable[[2]string{kind.Group, kind.Kind}] = allowed
+		if !allowed {
 			withheld = append(withheld, nameOf(kind))
 		}
 	}
@@ -112,7 +113,8 @@ func (s *Server) ListPolicies(ctx context.Context, request *policyv1.ListPolicie
 	}
 	start, _ := slices.BinarySearchFunc(entries, string(from), func(e listed, key string) int { return strings.Compare(e.key, key) })
 	response := &policyv1.ListPoliciesResponse{WithheldKinds: withheld, Snapshot: used}
-	if response.Policies, entries = pageOf(entries[start:], size, request.GetIncludeDocuments()); len(entries) > 0 {
+	response.Policies, entries = pageOf(entries[start:], size, request.GetIncludeDocuments())
+	if len(entries) > 0 {
 		response.NextPageToken = base64.RawURLEncoding.EncodeToString([]byte(entries[0].key))
 	}
 	return response, nil

@@ -73,7 +73,8 @@ func (q *callerScope) disclose(ctx context.Context, results []policy.Result) (sh
 }
 
 func (q *callerScope) sightOf(ctx context.Context, info *policy.Info) (sees sight, err error) {
-	if sees.policy, err = q.guard.Allows(ctx, q.caller, rightToList(q.snapshot.Member(info).Entry)); !sees.policy {
+	sees.policy, err = q.guard.Allows(ctx, q.caller, rightToList(q.snapshot.Member(info).Entry))
+	if !sees.policy {
 		return sight{}, err
 	}
 	for _, entry := range q.snapshot.Entries {

@@ -219,7 +219,8 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	}
 	var now inputs
 	if len(f.cached) == 0 && f.outcome.Err == nil {
-		if now = (inputs{live, f.outcome.Snapshot}); now == r.settled {
+		now = (inputs{live, f.outcome.Snapshot})
+		if now == r.settled {
 			return
 		}
 	}

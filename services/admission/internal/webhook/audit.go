@@ -28,13 +28,15 @@ type auditReport struct {
 }
 
 func (r *auditReport) add(violation rego.Violation) {
-	if r.total++; r.Truncated {
+	r.total++
+	if r.Truncated {
 		return
 	}
 	// It came from JSON.
 	encoded, _ := json.Marshal(violation)
 	r.size += len(encoded)
-	if r.Truncated = r.size > maxAuditBytes; !r.Truncated {
+	r.Truncated = r.size > maxAuditBytes
+	if !r.Truncated {
 		r.Violations = append(r.Violations, encoded)
 	}
 }

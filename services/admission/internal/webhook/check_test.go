@@ -132,7 +132,8 @@ func TestTheDefaultFiltersProtectOnlyControllers(t *testing.T) {
 		if got := r.ask("/validate", review); got.Allowed != c.hidden {
 			t.Errorf("a rule for %s, %s and %s: got %s", c.kind, c.user, c.request, outcomeOf(got))
 		}
-		if r.current.Settings = settings.Parse(map[string]string{"resourceFilters": ""}); r.ask("/validate", review).Allowed {
+		r.current.Settings = settings.Parse(map[string]string{"resourceFilters": ""})
+		if r.ask("/validate", review).Allowed {
 			t.Errorf("a rule for %s and %s: allowed although resourceFilters is set", c.kind, c.request)
 		}
 	}

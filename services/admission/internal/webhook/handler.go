@@ -229,7 +229,8 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	defer limits.leave()
 	if anonymous {
-		if current, problem = h.forAnonymous(current, route); problem != nil {
+		current, problem = h.forAnonymous(current, route)
+		if problem != nil {
 			return nil, problem
 		}
 	}

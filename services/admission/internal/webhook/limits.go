@@ -96,7 +96,8 @@ func (l *limits) readLarge(ctx context.Context, w http.ResponseWriter, r *http.R
 	}
 	resume := connlimit.Queue(ctx)
 	err := l.inFlight.Acquire(ctx, size)
-	if resume(); err != nil {
+	resume()
+	if err != nil {
 		return overloaded()
 	}
 	b.reserved = size

@@ -101,7 +101,8 @@ func (t *turns) watch() {
 	time.AfterFunc(probeInterval, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.probing = false; t.queue.Len() > 0 && t.limit < maxEvaluations && !t.busy() {
+		t.probing = false
+		if t.queue.Len() > 0 && t.limit < maxEvaluations && !t.busy() {
 			t.limit++
 			t.grant()
 		}

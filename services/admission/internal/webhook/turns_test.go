@@ -32,7 +32,8 @@ func offer(t *testing.T, limit *turns, work time.Duration) (finished, most int64
 			time.Sleep(work)
 			mu.Lock()
 			defer mu.Unlock()
-			if active--; ctx.Err() == nil {
+			active--
+			if ctx.Err() == nil {
 				done++
 			}
 		})

@@ -189,7 +189,8 @@ func (r *Writer) reconcile(ctx context.Context, s *snapshot.Snapshot, fresh bool
 	}
 	if r.config.Owner != "" {
 		var err error
-		switch w.owner, err = r.owner(ctx); {
+		w.owner, err = r.owner(ctx)
+		switch {
 		case w.owner == nil:
 			return err
 		case err != nil: // The guards stay on break-glass.

@@ -228,7 +228,8 @@ func TestANewCAEndsTheRest(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		began := time.Now()
 		r.registrar.config.CA = func() []byte { return []byte(strconv.FormatBool(time.Since(began) >= time.Second)) }
-		if r.registrar.rest(t.Context(), nil, resyncInterval, r.registrar.ca()); time.Since(began) != time.Second {
+		r.registrar.rest(t.Context(), nil, resyncInterval, r.registrar.ca())
+		if time.Since(began) != time.Second {
 			t.Errorf("it rested for %s", time.Since(began))
 		}
 	})

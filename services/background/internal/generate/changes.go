@@ -15,7 +15,8 @@ import (
 func (s *session) drain() error {
 	for _, f := range s.tracking.watches.feeds {
 		wasSynced := f.Synced
-		if f.Drain(func(change objectwatch.Change) { s.dispatch(f, change) }); f.Rewound {
+		f.Drain(func(change objectwatch.Change) { s.dispatch(f, change) })
+		if f.Rewound {
 			return errRewound
 		}
 		for _, r := range s.rules.byKey {

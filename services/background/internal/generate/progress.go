@@ -50,7 +50,8 @@ func (s *session) mayBeBound(r *rule, stamp *objectwatch.ObjectVersion) bool {
 func (s *session) catchUp(r *rule) {
 	loading := false
 	for f, caught := range r.triggers {
-		if loading = loading || isLoading(f); !caught && f.Synced {
+		loading = loading || isLoading(f)
+		if !caught && f.Synced {
 			r.triggers[f] = true
 			s.catchUpWith(r, f)
 		}
@@ -126,7 +127,8 @@ func (r *rule) advance(final bool) bool {
 		if !caught {
 			return false
 		}
-		if over = over && f.Status().Confirmed.Sub(p.seen) > secondIsOver; done.Revision == 0 || f.Revision < done.Revision {
+		over = over && f.Status().Confirmed.Sub(p.seen) > secondIsOver
+		if done.Revision == 0 || f.Revision < done.Revision {
 			done.Revision = f.Revision
 		}
 	}
@@ -147,7 +149,8 @@ func (r *rule) advance(final bool) bool {
 	if !urgent && (!hasNews || !final && time.Since(p.saved) < idleSave) {
 		return false
 	}
-	if p.open = done.Second == p.second && !over; done.Second == p.second && over {
+	p.open = done.Second == p.second && !over
+	if done.Second == p.second && over {
 		done.Second++
 	}
 	p.acted, p.saved = false, time.Now()

@@ -152,7 +152,8 @@ func (q *queue) finish(j *job) {
 		q.refusal = backoff.Retry{}
 	}
 	// A map never gives back the room that a sweep took.
-	if delete(q.jobs, j.trigger); len(q.jobs) == 0 {
+	delete(q.jobs, j.trigger)
+	if len(q.jobs) == 0 {
 		q.jobs = nil
 	}
 }

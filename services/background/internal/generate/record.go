@@ -78,7 +78,8 @@ func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNe
 	if live.Generation == 1 {
 		record.Edited.Second = live.CreationTimestamp.Unix()
 	}
-	if record.Deletes = deletes(r.Effect); record.Deletes {
+	record.Deletes = deletes(r.Effect)
+	if record.Deletes {
 		definition, err := s.api.definition(ctx, record.Policy)
 		if err != nil {
 			return err

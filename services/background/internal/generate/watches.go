@@ -122,7 +122,8 @@ func (w *watches) closeIdleFeeds(rules map[string]*rule) {
 func (w *watches) index(f *objectwatch.Feed, change objectwatch.Change) {
 	here := place{f, change.Key}
 	if before := change.Before; f.Generated && before != nil && before.Owner != nil {
-		if w.owned[*before.Owner] = slices.DeleteFunc(w.owned[*before.Owner], func(p place) bool { return p == here }); len(w.owned[*before.Owner]) == 0 {
+		w.owned[*before.Owner] = slices.DeleteFunc(w.owned[*before.Owner], func(p place) bool { return p == here })
+		if len(w.owned[*before.Owner]) == 0 {
 			delete(w.owned, *before.Owner)
 		}
 	}

@@ -30,7 +30,8 @@ func (f *Feed) Expect(key storeclient.Key, uid string) {
 func (f *Feed) Missing(each func(key storeclient.Key, uid string)) {
 	for len(f.expected) > 0 && f.Status().Confirmed.Sub(f.expected[0].since) > confirmTime {
 		due := f.expected[0]
-		if f.expected = f.expected[1:]; len(f.expected) == 0 {
+		f.expected = f.expected[1:]
+		if len(f.expected) == 0 {
 			f.expected = nil
 		}
 		if !f.Shows(due.key, due.uid) {

@@ -220,7 +220,8 @@ func (f *Feed) set(change Change, each func(Change)) {
 	} else if change.Before == nil || change.Before.Revision != change.After.Revision {
 		f.ahead[change.Key] = struct{}{}
 	}
-	if f.Objects[change.Key] = change.After; change.After == nil {
+	f.Objects[change.Key] = change.After
+	if change.After == nil {
 		delete(f.Objects, change.Key)
 	}
 	if !change.Before.sameAs(change.After) {

@@ -47,7 +47,8 @@ func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
 		{"a new snapshot without it", func() { stream(true) }, "initial=false own=false gone=true"},
 	} {
 		heard = nil
-		if step.do(); strings.Join(heard, "; ") != step.want {
+		step.do()
+		if strings.Join(heard, "; ") != step.want {
 			t.Errorf("%s: heard %q, want %q", step.name, heard, step.want)
 		}
 	}
@@ -93,7 +94,8 @@ func TestARewindIsNotHiddenByLaterUpdates(t *testing.T) {
 	f.receive(storeclient.Update[*ObjectVersion]{Reset: true, Rewound: true})
 	f.receive(storeclient.Update[*ObjectVersion]{Reset: true})
 	for range 2 {
-		if f.Drain(func(Change) {}); !f.Rewound {
+		f.Drain(func(Change) {})
+		if !f.Rewound {
 			t.Error("the rewind is forgotten")
 		}
 	}

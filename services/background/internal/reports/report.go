@@ -101,7 +101,8 @@ func (r *Report) shorten() error {
 			if err != nil {
 				return err
 			}
-			if kept[i] = len(encoded) <= room; kept[i] {
+			kept[i] = len(encoded) <= room
+			if kept[i] {
 				room -= len(encoded)
 			}
 		}

@@ -438,7 +438,8 @@ func TestReportsConvergeAfterAnyHistory(t *testing.T) {
 					passes++
 				}
 			}
-			if w.wantResults(passes, pods-passes); t.Failed() {
+			w.wantResults(passes, pods-passes)
+			if t.Failed() {
 				t.Log("seed", seed)
 			}
 		})

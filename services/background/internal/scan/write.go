@@ -28,7 +28,8 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 	// A create costs the API server less than an apply, and can overwrite nothing.
 	if believed == reports.Absent && report.IsWhole() {
 		err := s.Cluster.Create(ctx, ref, body, nil)
-		if s.Metrics.wrote("create", err); !apierrors.IsAlreadyExists(err) {
+		s.Metrics.wrote("create", err)
+		if !apierrors.IsAlreadyExists(err) {
 			return s.written(ref, report.Digest, err)
 		}
 	}

@@ -45,7 +45,8 @@ func planFor(slots []slot, ca *authority, merge bool, now time.Time) (plan, erro
 				wanted = bundle.Merge(now, current, live)
 				expiry = wanted.Expiry()
 			}
-			if planned[s.pem] = s.pem; !wanted.Equal(current) {
+			planned[s.pem] = s.pem
+			if !wanted.Equal(current) {
 				planned[s.pem], p.differs = unique.Make(string(wanted.PEM())), true
 			}
 			if p.expiry.IsZero() || expiry.Before(p.expiry) {

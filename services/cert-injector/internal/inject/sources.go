@@ -69,7 +69,8 @@ func (s *sources) sweep() {
 	for _, all := range []map[storeclient.Key]*followed{s.secrets, s.certificates} {
 		maps.DeleteFunc(all, func(_ storeclient.Key, f *followed) bool {
 			unused := !f.used
-			if f.used = false; unused {
+			f.used = false
+			if unused {
 				f.stop()
 			}
 			return unused

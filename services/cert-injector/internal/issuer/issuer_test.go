@@ -145,7 +145,8 @@ func TestACertificatePutIntoOurSecretStaysWhileItLasts(t *testing.T) {
 		c.settle(i)
 		leaf := newForeign(t, policy.Leaves[2].template(time.Now(), time.Now().Add(30*day)), root)
 		c.edit("webhook", func(s *secret) { s.Data = leaf.data(root) })
-		if c.run(i, 30*day); !bytes.Equal(c.get("webhook").Data["tls.crt"], leaf.cert) {
+		c.run(i, 30*day)
+		if !bytes.Equal(c.get("webhook").Data["tls.crt"], leaf.cert) {
 			t.Error("it was overwritten")
 		}
 		c.run(i, time.Second)
@@ -205,7 +206,8 @@ func TestNothingIsMadeWhenEverythingIsSupplied(t *testing.T) {
 	c.settle(c.issuer(policy))
 	c.supply("ca", map[string][]byte{kyvernoRoot: root.cert})
 	c.settle(c.issuer(policy))
-	if c.requireEvents(); c.writes != 0 {
+	c.requireEvents()
+	if c.writes != 0 {
 		t.Errorf("%d writes", c.writes)
 	}
 }
@@ -238,7 +240,8 @@ func TestCallsForLeavesOverlapButNotWithTheCAs(t *testing.T) {
 		start, began := time.Now(), map[string]float64{}
 		c.before = func(verb, name string) error {
 			c.locked(func() { began[verb+" "+name] = time.Since(start).Seconds() })
-			if time.Sleep(latency[name]); verb == "write" && name == "admission" {
+			time.Sleep(latency[name])
+			if verb == "write" && name == "admission" {
 				return errors.New("forbidden")
 			}
 			return nil
@@ -280,11 +283,13 @@ func TestRunReadsOnlyWhenItHasTo(t *testing.T) {
 			synctest.Wait()
 			return c.reads
 		}
-		if readsIn(time.Minute); i.Ready() == nil {
+		readsIn(time.Minute)
+		if i.Ready() == nil {
 			t.Error("it is ready without an API server")
 		}
 		c.locked(func() { down = false })
-		if readsIn(time.Minute); i.Ready() != nil {
+		readsIn(time.Minute)
+		if i.Ready() != nil {
 			t.Error("it is not ready")
 		}
 		if reads := readsIn(time.Hour); reads != 0 {

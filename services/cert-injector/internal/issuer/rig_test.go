@@ -86,7 +86,8 @@ func (c *cluster) Get(_ context.Context, ref kube.Ref, into any) error {
 		encoded, _ := json.Marshal(c.caBundle)
 		return json.Unmarshal([]byte(`{"webhooks": [{"clientConfig": {"caBundle": `+string(encoded)+`}}]}`), into)
 	}
-	if c.reads++; c.secrets[ref.Name] == nil {
+	c.reads++
+	if c.secrets[ref.Name] == nil {
 		return apierrors.NewNotFound(ref.Resource.GroupResource(), ref.Name)
 	}
 	return json.Unmarshal(c.secrets[ref.Name], into)
@@ -171,7 +172,8 @@ func (c *cluster) settle(i *Issuer) *pass {
 	c.t.Helper()
 	for range 10 {
 		p := i.reconcile(c.t.Context())
-		if p.publish(); p.next.After(time.Now()) {
+		p.publish()
+		if p.next.After(time.Now()) {
 			return p
 		}
 	}

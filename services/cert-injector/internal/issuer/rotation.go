@@ -26,7 +26,8 @@ func (r *rotation) run(ctx context.Context, caSecret *secret) {
 	roots := slices.Concat(old, r.current.anchors)
 	var behind []*held
 	for _, h := range r.leaves {
-		if h.examine(roots, r.now); h.chain != nil && !r.current.issued(h.chain) {
+		h.examine(roots, r.now)
+		if h.chain != nil && !r.current.issued(h.chain) {
 			behind = append(behind, h)
 		}
 	}

@@ -163,7 +163,8 @@ func TestRacingReplicasEndUpWithOneCA(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c, policy, calls := newCluster(t), testPolicy(), -1
 			c.before = func(string, string) error {
-				if calls++; calls == at {
+				calls++
+				if calls == at {
 					c.settle(c.issuer(policy))
 				}
 				return nil

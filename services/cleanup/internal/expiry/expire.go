@@ -33,7 +33,8 @@ func (c *controller) expire(ctx context.Context, t task) (again time.Time) {
 	}
 	var err error
 	for range deleter.MaxTries {
-		if again, err = c.try(ctx, t, entry); !errors.Is(err, deleter.ErrChanged) {
+		again, err = c.try(ctx, t, entry)
+		if !errors.Is(err, deleter.ErrChanged) {
 			break
 		}
 	}
@@ -87,7 +88,8 @@ func (c *controller) try(ctx context.Context, t task, entry Entry) (again time.T
 	}
 	ctx, span := tracing.Root(ctx, "expire", tracing.About(t.name(), t.Namespace, t.Name)...)
 	defer func() { tracing.End(span, err != nil) }()
-	switch err = c.Deleter.Delete(ctx, object, propagation, t.checkFresh); {
+	err = c.Deleter.Delete(ctx, object, propagation, t.checkFresh)
+	switch {
 	case err == nil:
 		c.Log.InfoContext(ctx, "deleted an object whose TTL was over", "object", object.String(), "uid", object.GetUID())
 		c.Metrics.objects.WithLabelValues(t.name(), "deleted").Inc()

@@ -118,7 +118,8 @@ func (c *controller) follow(ctx context.Context) time.Duration {
 			}
 			return min(c.Interval, 5*retryAfter)
 		}
-		if wanted[listing.Resource] = allowed; allowed && c.watches[listing.Resource] == nil {
+		wanted[listing.Resource] = allowed
+		if allowed && c.watches[listing.Resource] == nil {
 			c.watches[listing.Resource] = c.open(ctx, listing)
 		}
 	}

@@ -31,13 +31,16 @@ type Policy struct {
 // NewPolicy compiles a streamed document.
 func NewPolicy(compiler *engine.Compiler, kind engine.Kind, object storeclient.Object) *Policy {
 	p := &Policy{Kind: kind, usesGlobals: cleanupplan.MayUseGlobals(object.JSON)}
-	if p.Problem = json.Unmarshal(object.JSON, p); p.Problem != nil {
+	p.Problem = json.Unmarshal(object.JSON, p)
+	if p.Problem != nil {
 		return p
 	}
-	if p.Problem = hold.Check(p.Metadata.Annotations); p.Problem != nil {
+	p.Problem = hold.Check(p.Metadata.Annotations)
+	if p.Problem != nil {
 		return p
 	}
-	if p.Compiled, p.Problem = compiler.Compile(object.JSON); p.Problem == nil && p.Compiled.Info().Rules[0].Payload {
+	p.Compiled, p.Problem = compiler.Compile(object.JSON)
+	if p.Problem == nil && p.Compiled.Info().Rules[0].Payload {
 		p.Compiled, p.Problem = nil, errors.New("spec.matchConstraints: Required value")
 	}
 	return p

@@ -83,7 +83,8 @@ func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error)
 	s.counted = map[types.UID]struct{}{}
 	selected := s.DeletedBefore
 	err = s.each(ctx, func(_ cleanupplan.Listing, c *cleanupplan.Candidate) error {
-		if selected++; selected <= limit {
+		selected++
+		if selected <= limit {
 			s.counted[c.GetUID()] = struct{}{}
 		}
 		return nil
@@ -106,7 +107,8 @@ func (s *sweeper) each(ctx context.Context, selected func(cleanupplan.Listing, *
 		var stop error
 		err := listing.Each(ctx, s.Cluster, s.Selector.MetadataOnly(), func(c *cleanupplan.Candidate) error {
 			s.Examined++
-			if stop = ctx.Err(); stop == nil && s.judge(ctx, c, observed) {
+			stop = ctx.Err()
+			if stop == nil && s.judge(ctx, c, observed) {
 				stop = selected(listing, c)
 			}
 			return stop
@@ -186,7 +188,8 @@ func (s *sweeper) remove(ctx context.Context, listing cleanupplan.Listing, c *cl
 func (s *sweeper) delete(ctx context.Context, c *cleanupplan.Candidate) error {
 	judged := time.Now()
 	return s.Deleter.Delete(ctx, c, s.Deletion.Propagation, func() error {
-		if s.inBatch++; s.inBatch >= batchSize || time.Since(s.confirmed) >= batchTime {
+		s.inBatch++
+		if s.inBatch >= batchSize || time.Since(s.confirmed) >= batchTime {
 			s.confirmed, s.inBatch = time.Now(), 0
 			if err := s.Confirm(ctx); err != nil {
 				return err

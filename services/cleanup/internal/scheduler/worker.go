@@ -125,7 +125,8 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 	if w.unconfirmed && err == nil {
 		w.attempts++
 	}
-	if w.unconfirmed = false; err != nil {
+	w.unconfirmed = false
+	if err != nil {
 		return next, err
 	}
 	if w.policy.Problem != nil {
@@ -141,7 +142,8 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 		return next, errors.Join(err, w.report(ctx, stored, notReady("Paused", err), due))
 	}
 	// A status that cannot be written does not stop a run.
-	if err = w.report(ctx, stored, readiness(j.plan, j.config.Exceptions), due); due.IsZero() || time.Now().Before(due) {
+	err = w.report(ctx, stored, readiness(j.plan, j.config.Exceptions), due)
+	if due.IsZero() || time.Now().Before(due) {
 		return due, err
 	}
 	if err := w.attempt(ctx, j); err != nil {

@@ -58,7 +58,8 @@ func (o *options) register(flags *pflag.FlagSet) {
 func (o *options) check() error {
 	for i, name := range o.settings.TrustedNamespaces {
 		name = strings.TrimSpace(name)
-		if o.settings.TrustedNamespaces[i] = name; name != scope.Everywhere && len(validation.IsDNS1123Label(name)) > 0 {
+		o.settings.TrustedNamespaces[i] = name
+		if name != scope.Everywhere && len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("--trusted-namespaces: %q is neither a namespace name nor *", name)
 		}
 	}

@@ -130,7 +130,8 @@ func (w Writer) Delete(ctx context.Context, ref kube.Ref, entry razee.Entry, inU
 func (w Writer) withLive(ctx context.Context, ref kube.Ref, act func(live *unstructured.Unstructured) (Result, error)) (result Result, err error) {
 	for range attempts {
 		live := &unstructured.Unstructured{}
-		if err = w.Client.Get(ctx, ref, &live.Object); apierrors.IsNotFound(err) {
+		err = w.Client.Get(ctx, ref, &live.Object)
+		if apierrors.IsNotFound(err) {
 			live = nil
 		} else if err != nil {
 			return Result{Action: result.Action}, err // An earlier attempt may have tried to create it.

@@ -72,7 +72,8 @@ func (k *Kinds) Locate(ctx context.Context, apiVersion, kind, namespace, name st
 	}
 	for _, resource := range resources {
 		if resource.Kind == kind && !strings.Contains(resource.Name, "/") && slices.Contains(resource.Verbs, "update") {
-			if ref.Resource = version.WithResource(resource.Name); !resource.Namespaced {
+			ref.Resource = version.WithResource(resource.Name)
+			if !resource.Namespaced {
 				ref.Namespace = ""
 			}
 			return ref, nil

@@ -159,7 +159,8 @@ func (c *Controller) Lead(term context.Context) {
 func (c *Controller) use(q queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.queue = q; q != nil {
+	c.queue = q
+	if q != nil {
 		for key := range c.digests {
 			q.Add(key)
 		}

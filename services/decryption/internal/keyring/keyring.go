@@ -113,7 +113,8 @@ func (k *Keyring) Open(ctx context.Context, auth razee.Auth, scope scope.Scope, 
 	if !found {
 		k.unlocking.Lock()
 		defer k.unlocking.Unlock()
-		if result, found = recall[outcome](k.keys, id); !found {
+		result, found = recall[outcome](k.keys, id)
+		if !found {
 			result.key, result.failure = k.unlock(key, passphrase.data)
 			k.keys.Add(id, result)
 		}
@@ -140,7 +141,8 @@ func (k *Keyring) unlock(source value, passphrase []byte) (key Key, _ *problem.E
 		key.Signers = append(key.Signers, signers)
 	}
 	var err error
-	switch key.Key, err = envelope.Unlock(source.data, passphrase, k.config.MaxMemory); {
+	key.Key, err = envelope.Unlock(source.data, passphrase, k.config.MaxMemory)
+	switch {
 	case errors.Is(err, envelope.ErrPassphrase), errors.Is(err, envelope.ErrNoPassphrase):
 		return Key{}, problem.New(problem.WrongPassphrase, "Failed to decrypt privateKey: %v", err)
 	case errors.Is(err, envelope.ErrCostly):

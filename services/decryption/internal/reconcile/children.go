@@ -63,7 +63,8 @@ func (p *pass) apply(ctx context.Context, children []wanted) (inUse map[string]b
 		}
 		var unannounced error
 		announce := func() error {
-			if unannounced = p.announce(ctx, children[i:]); unannounced != nil {
+			unannounced = p.announce(ctx, children[i:])
+			if unannounced != nil {
 				return errOvertaken
 			}
 			return nil
@@ -131,7 +132,8 @@ func (p *pass) note(w wanted, result child.Result, err error) {
 		p.fail(problem.Of(err).While("Failed to apply child %q", w))
 		return
 	}
-	if p.counts[result.Action]++; result.Action == child.Paused {
+	p.counts[result.Action]++
+	if result.Action == child.Paused {
 		p.paused = append(p.paused, w.String())
 	}
 }

@@ -188,7 +188,8 @@ func (p *pass) checkLock(ctx context.Context) *problem.Error {
 		// Only those who wait for the lock follow it.
 		mark := p.marks.Input(p.Lock)
 		var version string
-		if version, locked, err = p.readLock(ctx); version != "" {
+		version, locked, err = p.readLock(ctx)
+		if version != "" {
 			mark.Saw(version)
 		}
 	}
@@ -206,7 +207,8 @@ func (p *pass) readLock(ctx context.Context) (version string, locked bool, err e
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Data     map[string]string `json:"data"`
 	}
-	if err = p.Client.Get(ctx, p.Lock, &configMap); apierrors.IsNotFound(err) {
+	err = p.Client.Get(ctx, p.Lock, &configMap)
+	if apierrors.IsNotFound(err) {
 		return "", false, nil
 	}
 	return configMap.Metadata.ResourceVersion, strings.EqualFold(strings.TrimSpace(configMap.Data[lockEntry]), "true"), err

@@ -164,7 +164,8 @@ func (p *Pass) End() (watched bool) {
 	defer t.mu.Unlock()
 	for _, old := range t.parents[p.parent] {
 		f := old.feed
-		if f.marks[old.key] = slices.DeleteFunc(f.marks[old.key], func(m *Mark) bool { return m == old }); len(f.marks[old.key]) == 0 {
+		f.marks[old.key] = slices.DeleteFunc(f.marks[old.key], func(m *Mark) bool { return m == old })
+		if len(f.marks[old.key]) == 0 {
 			delete(f.marks, old.key)
 		}
 		if len(f.marks) == 0 {

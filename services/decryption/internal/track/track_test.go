@@ -62,7 +62,8 @@ func TestWakesOnlyForWhatAPassHasNotSeen(t *testing.T) {
 		if woken != want {
 			t.Errorf("%s: woken is %t", script, woken)
 		}
-		if tracker.Begin(key).End(); len(tracker.parents)+len(mark.feed.marks) > 0 {
+		tracker.Begin(key).End()
+		if len(tracker.parents)+len(mark.feed.marks) > 0 {
 			t.Errorf("%s: a parent that is gone is remembered", script)
 		}
 	}

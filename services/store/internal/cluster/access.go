@@ -69,7 +69,8 @@ func (a *Access) Refusal(ctx context.Context, service string, t feed.Target, nam
 	// One answer for the whole cluster usually spares one for each namespace.
 	q := question{service, attributes{Verb: "list", Group: t.Group, Version: t.Version, Resource: t.Resource}}
 	allowed, err := a.allowed(ctx, q)
-	if q.Namespace = t.Namespace; !allowed && q.Namespace != "" {
+	q.Namespace = t.Namespace
+	if !allowed && q.Namespace != "" {
 		allowed, err = a.allowed(ctx, q)
 	}
 	if err == nil && !allowed && len(names) <= maxNamesReviewed {

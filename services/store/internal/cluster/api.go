@@ -171,7 +171,8 @@ func (b *cappedBody) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	n, err := b.body.Read(p)
-	if b.read += n; n == 0 {
+	b.read += n
+	if n == 0 {
 		b.err = err
 	}
 	return n, err

@@ -72,7 +72,8 @@ func (c *catalog) refresh(ctx context.Context) error {
 	case err == nil && c.err != nil:
 		c.log.Info("the API server answers again")
 	}
-	if c.began, c.err = began, err; err == nil {
+	c.began, c.err = began, err
+	if err == nil {
 		if c.inOutage() {
 			c.regained.Store(new(time.Now()))
 		}

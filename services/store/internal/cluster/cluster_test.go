@@ -44,7 +44,8 @@ func TestListThatIgnoresLimitIsNeverHeld(t *testing.T) {
 	c := collection{api: source.api, target: feed.Target{Version: "v1", Resource: "secrets"}}
 	before, seen, grown := liveHeap(), 0, int64(0)
 	_, err := c.page(t.Context(), url.Values{}, func(*feed.Object) error {
-		if seen++; seen%500 == 0 {
+		seen++
+		if seen%500 == 0 {
 			grown = max(grown, liveHeap()-before)
 		}
 		return nil

@@ -59,7 +59,8 @@ func (c collection) streamList(ctx context.Context, fill *feed.Fill, patience ti
 	}
 	for err == nil {
 		var e event
-		switch e, err = s.next(patience); {
+		e, err = s.next(patience)
+		switch {
 		case err != nil:
 		case e.endsTheSet:
 			return s, nil

@@ -90,7 +90,8 @@ func (w *watcher) session(ctx context.Context) error {
 	}
 	w.succeed(fill, s.version, feed.Health{State: storev1.State_STATE_READY})
 	w.rest(began)
-	if err = w.follow(ctx, s); errors.Is(err, errListAgain) {
+	err = w.follow(ctx, s)
+	if errors.Is(err, errListAgain) {
 		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_SYNCING})
 		return nil
 	}

@@ -234,7 +234,8 @@ func (f *Feed) drop(v *view) {
 	isV := func(other *view) bool { return other == v }
 	f.unnamed = slices.DeleteFunc(f.unnamed, isV)
 	for _, name := range v.names {
-		if f.byName[name] = slices.DeleteFunc(f.byName[name], isV); len(f.byName[name]) == 0 {
+		f.byName[name] = slices.DeleteFunc(f.byName[name], isV)
+		if len(f.byName[name]) == 0 {
 			delete(f.byName, name)
 		}
 	}

@@ -170,7 +170,8 @@ func (s *scanner) folders() []string {
 	folders := map[string]bool{root: true}
 	for path := range s.files {
 		for dir := filepath.Dir(path); !folders[dir]; dir = filepath.Dir(dir) {
-			if folders[dir] = true; path == s.root {
+			folders[dir] = true
+			if path == s.root {
 				break
 			}
 		}

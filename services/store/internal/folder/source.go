@@ -116,7 +116,8 @@ func (s *Source) publish(changed bool, failure error) {
 		close(s.changed)
 		s.changed = make(chan struct{})
 	}
-	if s.contents, s.failure = next, failure; failure == nil {
+	s.contents, s.failure = next, failure
+	if failure == nil {
 		s.heard = time.Now()
 	}
 }

@@ -107,7 +107,8 @@ func parsePaths(wire *storev1.SubscribeRequest) ([][]string, error) {
 	}
 	paths := make([][]string, len(fields))
 	for i, field := range fields {
-		if paths[i] = field.GetKeys(); len(paths[i]) > maxFieldDepth {
+		paths[i] = field.GetKeys()
+		if len(paths[i]) > maxFieldDepth {
 			return nil, fmt.Errorf("fields: a path has more than %d keys", maxFieldDepth)
 		}
 	}

@@ -73,7 +73,8 @@ func (r *roster) remove(e *rosterEntry) {
 func (e *rosterEntry) told(sent *storev1.Status, current bool, heard time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.status = sent; current {
+	e.status = sent
+	if current {
 		e.confirmed = heard
 	}
 }

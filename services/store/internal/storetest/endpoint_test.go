@@ -145,7 +145,8 @@ func (a *endpoint) discovery(w http.ResponseWriter, r *http.Request) {
 		groups = group("example.io", q.widgets)
 	}
 	etag := fmt.Sprintf(`"%x"`, crc32.ChecksumIEEE([]byte(groups)))
-	if w.Header().Set("ETag", etag); r.Header.Get("If-None-Match") == etag {
+	w.Header().Set("ETag", etag)
+	if r.Header.Get("If-None-Match") == etag {
 		w.WriteHeader(http.StatusNotModified)
 		return
 	}
@@ -295,7 +296,8 @@ func (a *endpoint) watch(w http.ResponseWriter, r *http.Request, f filter, q qui
 			if kind == "DELETED" && q.staleDeletes {
 				i = c.before
 			}
-			if revision = c.revision; kind != "" {
+			revision = c.revision
+			if kind != "" {
 				send(kind, i.encode(q.version(i.revision)))
 			}
 		}

@@ -302,7 +302,8 @@ func TestFolderChangesAreAnnounced(t *testing.T) {
 		key := storeclient.Key{Name: filepath.Base(name)}
 		s.write(name+".yaml", policy(key.Name, "1"))
 		for deadline, found := time.Now().Add(time.Minute), false; !found; _, found, _ = s.Get(key) {
-			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
+			time.Sleep(10 * time.Millisecond)
+			if time.Now().After(deadline) {
 				t.Fatalf("%s did not arrive", name)
 			}
 		}

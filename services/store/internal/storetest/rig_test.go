@@ -357,7 +357,8 @@ func (c *consumer) content() map[string]string {
 	content, size := map[string]string{}, 0
 	for _, item := range items {
 		content[item.String()] = string(item.Value.JSON)
-		if size += len(item.Value.JSON); item.Value.Origin != nil {
+		size += len(item.Value.JSON)
+		if item.Value.Origin != nil {
 			size += len(item.Value.Origin.Source)
 		}
 	}

@@ -64,7 +64,8 @@ func TestASubscriptionThatNeverFitsSeldomDisplacesALookup(t *testing.T) {
 		const samples = 360
 		fresh := 0
 		for range samples {
-			if pass(10 * time.Second); lookup.Status().Fresh() {
+			pass(10 * time.Second)
+			if lookup.Status().Fresh() {
 				fresh++
 			}
 		}

@@ -19,7 +19,8 @@ func TestEachLimitEndsTheBudgetForGood(t *testing.T) {
 		if err := spend(b); !errors.Is(err, ErrExceeded) || b.Step(0) == nil || b.Alloc(0) == nil {
 			t.Errorf("%s: got %v, then %v", name, err, b.Err())
 		}
-		if b.Reset(t.Context()); b.Step(MaxSteps) != nil || b.Alloc(MaxBytes) != nil {
+		b.Reset(t.Context())
+		if b.Step(MaxSteps) != nil || b.Alloc(MaxBytes) != nil {
 			t.Errorf("%s: the budget was not refilled: %v", name, b.Err())
 		}
 	}

@@ -41,7 +41,8 @@ func (e *Effort) patternBudget() *budget.Budget {
 }
 
 func (e *Effort) chargeSource(source string) error {
-	if e.sourceBytes += len(source); e.sourceBytes > maxSourceBytes {
+	e.sourceBytes += len(source)
+	if e.sourceBytes > maxSourceBytes {
 		e.spent = true
 		return fmt.Errorf("the policy has more than %d KiB of CEL", maxSourceBytes>>10)
 	}
@@ -53,7 +54,8 @@ func (e *Effort) chargeCheck(parsed *ast.AST) error {
 	if operations > maxOperations {
 		return fmt.Errorf("the expression has more than %d operations; split it into variables", maxOperations)
 	}
-	if e.checkWork += operations * operations * (1 + depth*depth/(costlyDepth*costlyDepth)); e.checkWork > maxCheckWork {
+	e.checkWork += operations * operations * (1 + depth*depth/(costlyDepth*costlyDepth))
+	if e.checkWork > maxCheckWork {
 		e.spent = true
 		return errors.New("the policy has too many long or deeply nested expressions; split them into variables")
 	}

@@ -123,7 +123,8 @@ func (s *Scope) Request() map[string]any {
 func (s *Scope) namespaceValue() any {
 	if s.namespace == nil {
 		object, err := s.run.Namespace()
-		if s.namespace = jsonops.OrNull(object); err != nil {
+		s.namespace = jsonops.OrNull(object)
+		if err != nil {
 			s.namespace = types.WrapErr(err)
 		}
 	}

@@ -42,7 +42,8 @@ func compileTargetMutation(program *eval.Program, spec *policies.MutatingSpec) f
 		m := &targetMutation{matcher: matcher}
 		switch {
 		case targets.Expression != "":
-			if m.expression = c.Compile(path.Child("expression"), targets.Expression, celenv.Anything); m.expression != nil {
+			m.expression = c.Compile(path.Child("expression"), targets.Expression, celenv.Anything)
+			if m.expression != nil {
 				effect.Writes = m.expression.Kinds
 			}
 		case effect.OnItself && spec.MatchConstraints != nil:

@@ -61,7 +61,8 @@ func compileParamRef(path *field.Path, spec *admissionv1.ParamRef) (*paramRef, f
 		ref.query.LabelSelector = selector.String()
 	}
 	if action := spec.ParameterNotFoundAction; action != nil {
-		if ref.allowMissing = *action == admissionv1.AllowAction; !ref.allowMissing && *action != admissionv1.DenyAction {
+		ref.allowMissing = *action == admissionv1.AllowAction
+		if !ref.allowMissing && *action != admissionv1.DenyAction {
 			problems = append(problems, field.NotSupported(path.Child("parameterNotFoundAction"), *action, []string{"Allow", "Deny"}))
 		}
 	}
@@ -104,13 +105,15 @@ func (k *paramKind) load(run *eval.Run, ref *paramRef) ([]any, error) {
 func (k *paramKind) query(run *eval.Run, ref *paramRef) (policy.Query, error) {
 	query := ref.query
 	resource, namespaced, err := run.ResourceFor(k.GroupVersionKind)
-	switch query.Resource = resource; {
+	query.Resource = resource
+	switch {
 	case err != nil:
 		return query, fmt.Errorf("finding paramKind %s: %w", k.Kind, err)
 	case !namespaced && query.Namespace != "":
 		return query, fmt.Errorf("paramRef has a namespace, but %s is cluster-scoped", k.Kind)
 	case namespaced && query.Namespace == "":
-		if query.Namespace = run.Request.Namespace; query.Namespace == "" {
+		query.Namespace = run.Request.Namespace
+		if query.Namespace == "" {
 			return query, fmt.Errorf("paramRef needs a namespace for %s, since the object has none", k.Kind)
 		}
 	}
@@ -128,7 +131,8 @@ func (k *paramKind) withParams(run *eval.Run, ref *paramRef, evaluate func(param
 	}
 	var result policy.Result
 	for _, params := range all {
-		if result = worse(result, evaluate(params)); result.Outcome == policy.Fail || run.Budget.Err() != nil {
+		result = worse(result, evaluate(params))
+		if result.Outcome == policy.Fail || run.Budget.Err() != nil {
 			break
 		}
 	}

@@ -64,7 +64,8 @@ func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	case spec.ParamKind == nil && spec.ParamRef != nil:
 		c.Refuse(field.Required(path.Child("paramKind"), "it goes with paramRef"))
 	}
-	if r.variables, r.reads, problems = c.Finish(); len(problems) > 0 {
+	r.variables, r.reads, problems = c.Finish()
+	if len(problems) > 0 {
 		return nil, problems
 	}
 	r.usesRequest = c.UsesRequest()

@@ -54,7 +54,8 @@ func compileChecks(c *celenv.Compiler, path *field.Path, specs []admissionv1.Val
 			check.computed = c.Compile(at.Child("messageExpression"), spec.MessageExpression, celenv.Text)
 		}
 		if spec.Reason != nil {
-			if check.reason = *spec.Reason; !slices.Contains(reasons, check.reason) {
+			check.reason = *spec.Reason
+			if !slices.Contains(reasons, check.reason) {
 				c.Refuse(field.NotSupported(at.Child("reason"), check.reason, reasons))
 			}
 		}
@@ -72,7 +73,8 @@ func (v *validations) evaluate(scope *celenv.Scope) policy.Result {
 			return v.annotations.addTo(check.failed(scope), scope)
 		}
 		if err != nil && result.Outcome == policy.Pass {
-			if result = failure(check.expression, err); !v.pastErrors {
+			result = failure(check.expression, err)
+			if !v.pastErrors {
 				break
 			}
 		}
@@ -85,7 +87,8 @@ func (v *validation) failed(scope *celenv.Scope) policy.Result {
 	message := v.message
 	if v.computed != nil {
 		computed, err := v.computed.Text(scope)
-		if message = cmp.Or(strings.TrimSpace(computed), message); message == "" && err != nil {
+		message = cmp.Or(strings.TrimSpace(computed), message)
+		if message == "" && err != nil {
 			message = "failed to evaluate message expression: " + err.Error()
 		}
 	}

@@ -108,7 +108,8 @@ type choice struct {
 func (c *compiler) exactlyOne(path *field.Path, choices ...choice) string {
 	var names, set []string
 	for _, candidate := range choices {
-		if names = append(names, candidate.name); candidate.set {
+		names = append(names, candidate.name)
+		if candidate.set {
 			set = append(set, candidate.name)
 		}
 	}
@@ -251,7 +252,8 @@ func (c *compiler) isDefined(name string) bool {
 func (c *compiler) enterLoop(path *field.Path) (leave func()) {
 	const maxLoops = 16
 	outer := len(c.defined)
-	if c.loops++; c.loops == maxLoops+1 {
+	c.loops++
+	if c.loops == maxLoops+1 {
 		c.Refuse(field.Forbidden(path, fmt.Sprintf("foreach is nested more than %d deep", maxLoops)))
 	}
 	return func() { c.defined, c.loops = c.defined[:outer], c.loops-1 }

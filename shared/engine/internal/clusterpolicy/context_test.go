@@ -82,7 +82,8 @@ func TestWhatIsNeverCached(t *testing.T) {
 		expect(t, document, describe(enginetest.Compile(t, document).Info().Reads), "")
 	}
 	cluster := stocked(t)
-	if enginetest.Set(t, live).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env()); !cluster.Queries[0].Live {
+	enginetest.Set(t, live).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
+	if !cluster.Queries[0].Live {
 		t.Error("an annotated policy's read may come from the cache")
 	}
 }

@@ -58,7 +58,8 @@ func (c *compiler) filter(written *kyverno.Filter, path *field.Path) filter {
 		requester:         c.requester(written, path),
 	}
 	if resources.Name != "" {
-		if f.names = []string{resources.Name}; len(resources.Names) > 0 {
+		f.names = []string{resources.Name}
+		if len(resources.Names) > 0 {
 			c.Refuse(field.Forbidden(at.Child("name"), "cannot be used together with names"))
 		}
 	}
@@ -77,7 +78,8 @@ func (c *compiler) filter(written *kyverno.Filter, path *field.Path) filter {
 		f.kinds = append(f.kinds, withEphemeralContainers(kind)...)
 	}
 	for i, text := range resources.Operations {
-		if f.operations = append(f.operations, policy.Operation(text)); !slices.Contains(policy.Operations(), f.operations[i]) {
+		f.operations = append(f.operations, policy.Operation(text))
+		if !slices.Contains(policy.Operations(), f.operations[i]) {
 			c.Refuse(field.NotSupported(at.Child("operations").Index(i), text, policy.Operations()))
 		}
 	}

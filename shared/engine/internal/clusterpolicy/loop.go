@@ -31,7 +31,8 @@ func (c *compiler) loop(list string, entries []kyverno.ContextEntry, preconditio
 	if strings.Contains(list, "{{") {
 		c.warn("%s: variables are not substituted in a list; use a context variable", path.Child("list"))
 	}
-	if l.list = c.rootExpression(template.Escape(list), path.Child("list")); strings.TrimSpace(list) == "" {
+	l.list = c.rootExpression(template.Escape(list), path.Child("list"))
+	if strings.TrimSpace(list) == "" {
 		c.Refuse(field.Required(path.Child("list"), ""))
 	}
 	level := strconv.Itoa(c.loops)

@@ -95,7 +95,8 @@ func TestUnreadableDataIsAnErrorWhereItWouldDecide(t *testing.T) {
 		`match: ` + byLabel + `, exclude: {resources: {namespaces: ["sho*"]}}`: "",
 	} {
 		results := enginetest.Set(t, denying(selection)).Validate(t.Context(), enginetest.Create(t, enginetest.Pod("")), cluster.Env())
-		if expect(t, selection, enginetest.Verdicts(results), want); want != "" && !results[0].Blocks() {
+		expect(t, selection, enginetest.Verdicts(results), want)
+		if want != "" && !results[0].Blocks() {
 			t.Errorf("%s: the request is allowed", selection)
 		}
 	}

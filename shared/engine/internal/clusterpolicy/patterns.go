@@ -161,7 +161,8 @@ func (p *anyPatternCheck) check(s *scope, in input) policy.Result {
 			skips = append(skips, fmt.Sprintf("rule %s[%d] skipped: %s", s.rule.name, i, anchorMismatch(verdict)))
 			continue
 		}
-		if failures = append(failures, fmt.Sprintf("rule %s[%d] failed at path %s", s.rule.name, i, verdict.Path)); firstPath == "" {
+		failures = append(failures, fmt.Sprintf("rule %s[%d] failed at path %s", s.rule.name, i, verdict.Path))
+		if firstPath == "" {
 			firstPath = verdict.Path
 		}
 	}

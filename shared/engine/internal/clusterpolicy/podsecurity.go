@@ -60,7 +60,8 @@ func podOf(s *scope) (*podsecurity.Pod, error) {
 	template := s.template
 	if kind := s.run.Request.Kind.Kind; template == nil && kind != "Pod" {
 		var isController bool
-		if template, isController = autogen.TemplateOf(kind); !isController {
+		template, isController = autogen.TemplateOf(kind)
+		if !isController {
 			return nil, fmt.Errorf("a %s holds no Pod", kind)
 		}
 	}

@@ -68,7 +68,8 @@ func (s *scope) lookup(name string, braces bool) (any, bool, error) {
 		if s.isGiven {
 			return s.merged(braces)
 		}
-		if s.load(); s.found || s.err != nil {
+		s.load()
+		if s.found || s.err != nil {
 			return s.value, s.found, s.err
 		}
 	}
@@ -82,7 +83,8 @@ func (s *scope) field(name, field string, braces bool) (any, bool) {
 	}
 	links := 0
 	for ; s.parent != nil; s = s.parent {
-		if links++; s.name == name {
+		links++
+		if s.name == name {
 			return nil, false
 		}
 	}

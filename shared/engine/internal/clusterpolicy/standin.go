@@ -35,7 +35,8 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 			continue
 		}
 		c.problems = nil
-		if c.selection(r, w, path); len(c.problems) > 0 || !r.match.namesKinds() {
+		c.selection(r, w, path)
+		if len(c.problems) > 0 || !r.match.namesKinds() {
 			r.match, r.exclude = kindsNamedIn(jsonvalue.Get(ruleAt(generic, i), "match")), match{}
 		}
 		if len(r.match.filters) > 0 {
@@ -102,7 +103,8 @@ func kindsNamedIn(block any) match {
 			}
 		}
 	}
-	if walk(block, false); len(f.kinds) == 0 {
+	walk(block, false)
+	if len(f.kinds) == 0 {
 		return match{}
 	}
 	slices.SortFunc(f.kinds, func(a, b policy.Target) int { return cmp.Compare(fmt.Sprint(a), fmt.Sprint(b)) })

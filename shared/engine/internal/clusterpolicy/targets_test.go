@@ -68,7 +68,8 @@ func TestTargetsAreNeverNarrowerThanTheRule(t *testing.T) {
 			request, namespace := randomRequest(pick, someLabels()), map[string]any{"metadata": map[string]any{"labels": someLabels()}}
 			env := &policy.Env{Namespace: func(string) map[string]any { return namespace }}
 			run := &eval.Run{Context: t.Context(), Env: env, Request: request, Budget: budget.New(t.Context()), Policy: program, Rule: &program.Rules[0]}
-			if program.Evaluators[0].Evaluate(run); len(run.Results) == 0 {
+			program.Evaluators[0].Evaluate(run)
+			if len(run.Results) == 0 {
 				continue
 			}
 			applied++

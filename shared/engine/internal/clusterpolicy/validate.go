@@ -52,7 +52,8 @@ func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, r
 		v.check = c.denyCheck(w.Deny, message, path.Child("deny"))
 	case "foreach":
 		loops := c.loopChecks(w.ForEach, message, path.Child("foreach"))
-		if v.check = loops; len(c.problems) == 0 && loops.needObject() {
+		v.check = loops
+		if len(c.problems) == 0 && loops.needObject() {
 			r.operations = withObject
 		}
 	case "cel":
@@ -132,7 +133,8 @@ func (c *compiler) celCheck(w *kyverno.Rule, rulePath *field.Path) check {
 		Message:          w.Validate.Message,
 		Effort:           &c.celEffort,
 	}, rulePath)
-	if c.refuseAll(problems); len(problems) == 0 {
+	c.refuseAll(problems)
+	if len(problems) == 0 {
 		c.reads(compiled.Reads()...)
 	}
 	return celCheck{compiled}

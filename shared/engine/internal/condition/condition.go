@@ -82,7 +82,8 @@ func compileOne(c Compiler, item any, path *field.Path) condition {
 		value: c.Template(fields["value"], path.Child("value")),
 	}
 	name, _ := fields["operator"].(string)
-	if compiled.operator = operatorNamed(name); compiled.operator == nil {
+	compiled.operator = operatorNamed(name)
+	if compiled.operator == nil {
 		c.Refuse(field.NotSupported(path.Child("operator"), name, operatorNames()))
 	}
 	if message, _ := fields["message"].(string); message != "" {

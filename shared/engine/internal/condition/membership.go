@@ -216,7 +216,8 @@ func countExactly(b *budget.Budget, key, value any) count {
 			return count{}
 		}
 		if keyIsList {
-			if value, isText = listIn(b, text); !isText {
+			value, isText = listIn(b, text)
+			if !isText {
 				return count{}
 			}
 		}

@@ -48,12 +48,14 @@ func Compile(source eval.Source, cron string, propagation *metav1.DeletionPropag
 func restrain(d *policy.Deletion, key, value string) (fault string) {
 	switch key {
 	case policy.DryRunAnnotation:
-		if d.DryRun = value == "true"; !d.DryRun && value != "false" {
+		d.DryRun = value == "true"
+		if !d.DryRun && value != "false" {
 			return `must be "true" or "false"`
 		}
 	case policy.MaxDeletionsAnnotation:
 		limit, err := strconv.Atoi(value)
-		if d.MaxDeletions = &limit; err != nil || limit < 0 {
+		d.MaxDeletions = &limit
+		if err != nil || limit < 0 {
 			return "must be a whole number from 0 up"
 		}
 	case policy.LiveReadsAnnotation, policy.ReadOnlyPostsAnnotation, hold.Annotation:

@@ -175,7 +175,8 @@ func (c *Cluster) Read(_ context.Context, query policy.Query) (map[string]any, e
 			query.Namespace != "" && query.Namespace != jsonvalue.String(object, "metadata", "namespace") {
 			continue
 		}
-		if items = append(items, object); query.Name != "" && query.Name == jsonvalue.String(object, "metadata", "name") {
+		items = append(items, object)
+		if query.Name != "" && query.Name == jsonvalue.String(object, "metadata", "name") {
 			return object, nil
 		}
 	}

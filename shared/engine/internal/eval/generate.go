@@ -68,7 +68,8 @@ func (r *Run) SourceOf(object map[string]any) map[string]any {
 func Flatten(value any) []any {
 	items, isList := value.([]any)
 	if !isList {
-		if items, isList = jsonvalue.Get(value, "items").([]any); !isList || !strings.HasSuffix(jsonvalue.String(value, "kind"), "List") {
+		items, isList = jsonvalue.Get(value, "items").([]any)
+		if !isList || !strings.HasSuffix(jsonvalue.String(value, "kind"), "List") {
 			return []any{value}
 		}
 	}
@@ -97,7 +98,8 @@ func (r *Run) Generate(object map[string]any, namespace string, source map[strin
 	if err != nil {
 		return err
 	}
-	if id.namespace = cmp.Or(namespace, r.Policy.Namespace); !namespaced {
+	id.namespace = cmp.Or(namespace, r.Policy.Namespace)
+	if !namespaced {
 		id.namespace = ""
 	}
 	if err := r.confineWrite(policy.Query{Resource: resource, Namespace: id.namespace, Name: id.name}); err != nil {

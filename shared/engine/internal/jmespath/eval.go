@@ -72,7 +72,8 @@ func (n path) follow(data any) (any, error) {
 		if !ok {
 			return nil, nil
 		}
-		if data, ok = object[s.key.Key]; !ok {
+		data, ok = object[s.key.Key]
+		if !ok {
 			return nil, s.key
 		}
 	}

@@ -127,7 +127,8 @@ func trim(rt *Runtime, args arguments) (any, error) {
 func truncate(_ *Runtime, args arguments) (any, error) {
 	s, left := args.text(0), toFloat(args[1])
 	for offset := range s {
-		if left--; left < 0 {
+		left--
+		if left < 0 {
 			return s[:offset], nil
 		}
 	}

@@ -158,7 +158,8 @@ func (r resolver) list(overlay []any, current any, s *schema) ([]any, error) {
 		switch anchors := r.anchorsIn(element); {
 		case !isObject || anchors == anchorSet{}:
 			var keep bool
-			if element, keep, err = r.value(element, nil, s); keep {
+			element, keep, err = r.value(element, nil, s)
+			if keep {
 				plain = append(plain, element)
 			}
 		case !isList && current != nil:

@@ -74,7 +74,8 @@ func TestDiffOfInsertionsIsOneAddEach(t *testing.T) {
 	var before, after []any
 	for i := range int64(20_000) {
 		element := map[string]any{"port": i}
-		if after = append(after, element); random.IntN(100) > 0 {
+		after = append(after, element)
+		if random.IntN(100) > 0 {
 			before = append(before, element)
 		}
 	}

@@ -125,7 +125,8 @@ func (m merger) object(current, patch map[string]any, s *schema) (map[string]any
 				return nil, err
 			}
 		}
-		if merged[name] = value; value == nil {
+		merged[name] = value
+		if value == nil {
 			delete(merged, name)
 		}
 	}

@@ -58,7 +58,8 @@ func ApplyOperations(b *budget.Budget, object map[string]any, operations []any, 
 			return nil, fmt.Errorf("%s operation does not apply to %.256s: %w", in.op, in.path, err)
 		}
 		var ok bool
-		if object, ok = result.(map[string]any); !ok {
+		object, ok = result.(map[string]any)
+		if !ok {
 			return nil, fmt.Errorf("%s operation would turn the whole object into %s", in.op, typeName(result))
 		}
 	}

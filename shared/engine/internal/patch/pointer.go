@@ -79,7 +79,8 @@ func (e editor) get(value any, path []string) (any, error) {
 		}
 		object, _ := value.(map[string]any)
 		var found bool
-		if value, found = object[token]; !found {
+		value, found = object[token]
+		if !found {
 			return nil, missing(token)
 		}
 	}
@@ -146,7 +147,8 @@ func (e editor) editObject(object map[string]any, path []string, c change) (any,
 	if err != nil {
 		return nil, err
 	}
-	if edited[key] = value; removed {
+	edited[key] = value
+	if removed {
 		delete(edited, key)
 	}
 	return edited, nil

@@ -30,7 +30,8 @@ func patternAt(pattern any, step string) any {
 		if !wildcard.Match(key, step) {
 			continue
 		}
-		if found = fields[written]; anchor == Negation {
+		found = fields[written]
+		if anchor == Negation {
 			found = nil
 		}
 		if key == step {

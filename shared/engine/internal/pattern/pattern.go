@@ -98,7 +98,8 @@ type compiler struct {
 // compile builds the node for the value of the given key.
 func (c compiler) compile(pattern any, key string) (node, error) {
 	const nodeBytes = 64
-	if c.depth++; c.depth > maxDepth {
+	c.depth++
+	if c.depth > maxDepth {
 		return nil, fmt.Errorf("the pattern is nested more than %d deep", maxDepth)
 	}
 	if err := c.budget.Alloc(nodeBytes); err != nil {

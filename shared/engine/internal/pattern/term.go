@@ -104,7 +104,8 @@ func (b *bound) compare(value any) (order int, ordered bool) {
 	if _, isBool := value.(bool); isBool {
 		return 0, false
 	} else if value != nil {
-		if text, ordered = asText(value); !ordered {
+		text, ordered = asText(value)
+		if !ordered {
 			return 0, false
 		}
 	}

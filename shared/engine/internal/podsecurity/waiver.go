@@ -146,7 +146,8 @@ func (e edit) excuse(object map[string]any, key, name string) {
 	}
 	if nested, ok := value.(map[string]any); ok {
 		// A hostPath goes by its path, and a seccomp profile by its type.
-		if value = nested["path"]; key != "hostPath" {
+		value = nested["path"]
+		if key != "hostPath" {
 			value, name = nested["type"], name+".type"
 		}
 	}

@@ -129,7 +129,8 @@ func (c *Caller) clientFor(bundle string) (*http.Client, error) {
 	}
 	var roots *x509.CertPool
 	if bundle != "" {
-		if roots = x509.NewCertPool(); !roots.AppendCertsFromPEM([]byte(bundle)) {
+		roots = x509.NewCertPool()
+		if !roots.AppendCertsFromPEM([]byte(bundle)) {
 			return nil, errors.New("caBundle holds no PEM certificate")
 		}
 	}

@@ -185,7 +185,8 @@ func (j *job) setVariables(values *input.Values) error {
 	}
 	for _, assignment := range j.set {
 		name, value, found := strings.Cut(assignment, "=")
-		if name = strings.TrimSpace(name); !found || name == "" {
+		name = strings.TrimSpace(name)
+		if !found || name == "" {
 			return fmt.Errorf("--set: expected NAME=VALUE, got %q", assignment)
 		}
 		values.Global[name] = strings.TrimSpace(value)

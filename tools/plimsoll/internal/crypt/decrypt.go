@@ -164,7 +164,8 @@ func (d *decryption) add(key *envelope.Key, entry string) error {
 	if d.out.Len() > 0 {
 		d.out.WriteString("---\n")
 	}
-	if d.out.Write(text); !bytes.HasSuffix(text, []byte("\n")) {
+	d.out.Write(text)
+	if !bytes.HasSuffix(text, []byte("\n")) {
 		d.out.WriteByte('\n')
 	}
 	return nil

@@ -147,7 +147,8 @@ func withMetadata(object input.Object, key string, value any) input.Object {
 	metadata := map[string]any{}
 	own, _ := object["metadata"].(map[string]any)
 	maps.Copy(metadata, own)
-	if metadata[key] = value; value == nil {
+	metadata[key] = value
+	if value == nil {
 		delete(metadata, key)
 	}
 	changed := input.Object{}

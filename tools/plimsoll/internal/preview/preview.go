@@ -87,7 +87,8 @@ func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlo
 	if info.Rules[0].Payload {
 		return o.failed(errors.New("the policy has no matchConstraints, and does not run"))
 	}
-	if o.NextRun = nextRun(p, now); o.NextRun.IsZero() {
+	o.NextRun = nextRun(p, now)
+	if o.NextRun.IsZero() {
 		o.Notes = append(o.Notes, "the schedule has no time left")
 		return o
 	}

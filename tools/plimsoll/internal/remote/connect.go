@@ -121,7 +121,8 @@ func (f *Flags) complete() error {
 		if err != nil {
 			return fmt.Errorf("--state-dir: %w", err)
 		}
-		if f.server, f.caFile = api.Addr, cmp.Or(f.caFile, api.CAFile); ways == 0 {
+		f.server, f.caFile = api.Addr, cmp.Or(f.caFile, api.CAFile)
+		if ways == 0 {
 			f.certFile, f.keyFile = api.CertFile, api.KeyFile
 		}
 	}

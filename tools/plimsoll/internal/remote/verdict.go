@@ -58,7 +58,8 @@ func placed(object input.Object, namespace string) input.Object {
 	metadata := map[string]any{}
 	own, _ := object["metadata"].(map[string]any)
 	maps.Copy(metadata, own)
-	if metadata["namespace"] = namespace; namespace == "" {
+	metadata["namespace"] = namespace
+	if namespace == "" {
 		delete(metadata, "namespace")
 	}
 	object = maps.Clone(object)

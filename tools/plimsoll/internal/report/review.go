@@ -47,7 +47,8 @@ func responseTo(v *admit.Verdict) (answer response, err error) {
 	if !decision.Allowed {
 		answer.Status = &status{decision.Message, string(decision.Reason)}
 	}
-	if answer.Patch, err = engine.Patch(v.Request.Object, v.Object); len(answer.Patch) > 0 {
+	answer.Patch, err = engine.Patch(v.Request.Object, v.Object)
+	if len(answer.Patch) > 0 {
 		answer.PatchType = "JSONPatch"
 	}
 	return answer, err

@@ -44,7 +44,8 @@ admission b:2
 	}
 	admission := status.GetStores()[0].GetServices()[0]
 	degraded := status.Healthy()
-	if admission.Subscriptions = admission.GetSubscriptions()[:1]; degraded || !status.Healthy() {
+	admission.Subscriptions = admission.GetSubscriptions()[:1]
+	if degraded || !status.Healthy() {
 		t.Errorf("healthy with the forbidden subscription: %t; without it: %t", degraded, status.Healthy())
 	}
 }

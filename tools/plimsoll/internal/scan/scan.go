@@ -108,7 +108,8 @@ func (s *scanner) list(ctx context.Context, resource *objectscan.Resource, listi
 	var unjudged bool
 	err := listing.Each(ctx, s.Cluster, false, func(object *cleanupplan.Candidate) error {
 		results, err := s.auditor.Audit(ctx, resource, object)
-		if unjudged = err != nil; !unjudged {
+		unjudged = err != nil
+		if !unjudged {
 			s.tally.add(object, results, s.Detailed)
 			s.Progress.advance()
 		}

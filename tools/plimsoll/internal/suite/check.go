@@ -57,7 +57,8 @@ func (t *test) obstacle(e *expectation) (c Case, blocked bool) {
 		if !e.isAbout(p) {
 			continue
 		}
-		if found = true; p.Compiled == nil {
+		found = true
+		if p.Compiled == nil {
 			return problemCase(c, p), true
 		}
 	}
@@ -137,7 +138,8 @@ func (e *expectation) covers(info *policy.Info, rule *policy.Rule) bool {
 
 func (t *test) compare(e *expectation, r *resource, verdict *admit.Verdict, result policy.Result) Case {
 	c := e.newCase(r.subject.String()).with(Passed, "", result.Message)
-	if c.Got = objectscan.Outcome(result); c.Got != c.Want {
+	c.Got = objectscan.Outcome(result)
+	if c.Got != c.Want {
 		c = c.with(Failed, fmt.Sprintf("expected %s, got %s", c.Want, c.Got), result.Message)
 	}
 	switch target := admit.Target(result); {

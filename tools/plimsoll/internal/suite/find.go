@@ -14,7 +14,8 @@ func Find(paths []string, name string) ([]string, error) {
 	var files []string
 	seen := map[string]bool{}
 	add := func(file string) {
-		if file = filepath.Clean(file); !seen[file] {
+		file = filepath.Clean(file)
+		if !seen[file] {
 			seen[file], files = true, append(files, file)
 		}
 	}

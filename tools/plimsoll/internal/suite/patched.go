@@ -83,7 +83,8 @@ func tidy(value any) any {
 	case map[string]any:
 		kept := map[string]any{}
 		for key, item := range value {
-			if item = tidy(item); item != nil {
+			item = tidy(item)
+			if item != nil {
 				kept[key] = item
 			}
 		}
@@ -94,7 +95,8 @@ func tidy(value any) any {
 	case []any:
 		var kept []any
 		for _, item := range value {
-			if item = tidy(item); item != nil {
+			item = tidy(item)
+			if item != nil {
 				kept = append(kept, item)
 			}
 		}

@@ -59,7 +59,8 @@ func prepareCluster(ctx context.Context, kubeconfig, namespace string, groups []
 	}
 
 	ref := kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, Name: namespace}
-	if err = client.Get(ctx, ref, nil); apierrors.IsNotFound(err) {
+	err = client.Get(ctx, ref, nil)
+	if apierrors.IsNotFound(err) {
 		if err = client.Create(ctx, ref, metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, nil); err == nil {
 			notify("created the namespace %s", namespace)
 		}

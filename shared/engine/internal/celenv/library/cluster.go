@@ -93,7 +93,8 @@ func (s scoping) leading(run *eval.Run, args []ref.Val) (query pendingQuery, res
 
 func (s scoping) get(run *eval.Run, args []ref.Val) (any, error) {
 	query, rest, err := s.leading(run, args)
-	if query.Name = str(rest[0]); query.Name == "" {
+	query.Name = str(rest[0])
+	if query.Name == "" {
 		return nil, errors.New("the name is empty")
 	}
 	return query, err

@@ -179,7 +179,8 @@ func strict(args []interpreter.InterpretableV2, function Function) execFunc {
 	return func(frame *interpreter.ExecutionFrame) ref.Val {
 		values := make([]ref.Val, len(args))
 		for i, arg := range args {
-			if values[i] = arg.Exec(frame); types.IsError(values[i]) {
+			values[i] = arg.Exec(frame)
+			if types.IsError(values[i]) {
 				return values[i]
 			}
 		}

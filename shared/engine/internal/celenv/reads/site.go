@@ -38,7 +38,8 @@ func (w walker) addSite(call ast.Expr, args []value, isList bool) *site {
 	case !isList:
 		s.query.Name = rest[0].orAny()
 	case len(rest) > 0:
-		if s.query.LabelSelector = constantSelector(operands[len(operands)-1]); s.query.LabelSelector == "" {
+		s.query.LabelSelector = constantSelector(operands[len(operands)-1])
+		if s.query.LabelSelector == "" {
 			s.paths = append(s.paths, []string{"metadata", "labels"})
 		}
 	}
