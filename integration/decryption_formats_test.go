@@ -160,7 +160,7 @@ func TestDecryptionLeaksNothing(t *testing.T) {
 		{"right", seal(strings.Replace(decryptionYAML("child", canary), "{", "{"+canary+": x, ", 1)), "Applied", ""},
 		{"wrong", good, "WrongPassphrase", "Failed to decrypt privateKey: the passphrase is wrong; it has a line break"},
 		{"right", good[:len(good)-10], "DecryptionFailed", "the message is truncated or corrupt"},
-		{"right", seal("kind: Secret\nstringData: *" + canary), "InvalidManifest", "the plaintext is not valid YAML or JSON at line 2"},
+		{"right", seal("kind: Secret\nstringData: *" + canary), "InvalidManifest", "the plaintext is not valid YAML or JSON at or after line 1"},
 		{"right", seal(canary), "InvalidManifest", "apiVersion, kind and metadata.name are required"},
 		{"right", seal(secret + "data: {value: " + canary + "}}"), "InvalidManifest", "a value in data is not base64"},
 		{"right", seal(secret + "stringData: {" + canary + "/: x}}"), "Rejected", `/bad": status 422 Unprocessable Entity: data is invalid`},

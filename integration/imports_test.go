@@ -15,14 +15,15 @@ const rootModule = "github.com/plimsoll-io/plimsoll/"
 // An importBan's names stand for a package and all below it. Ours are written without the module's path.
 type importBan struct {
 	from, to []string
-	linked   bool // through any chain of imports, and not only directly
+	except   []string // of from
+	linked   bool     // through any chain of imports, and not only directly
 	reason   string
 }
 
 func importBans(services []string) []importBan {
 	bans := []importBan{
-		{from: []string{"proto"}, to: []string{"shared", "services", "tools", "deploy", "internal"}, reason: "the API stands alone"},
-		{from: []string{"shared", "internal", "deploy"}, to: []string{"services", "tools"}, reason: "imports point one way"},
+		{from: []string{"proto"}, to: []string{"shared", "services", "tools", "deploy"}, reason: "the API stands alone"},
+		{from: []string{"shared", "deploy"}, to: []string{"services", "tools"}, reason: "imports point one way"},
 		{from: []string{"tools"}, to: []string{"services"}, reason: "what two binaries use belongs in shared/"},
 		{from: []string{"services"}, to: []string{"tools"}, reason: "what two binaries use belongs in shared/"},
 		{
@@ -39,12 +40,21 @@ func importBans(services []string) []importBan {
 			reason: "it links every API group, which costs about 13 MiB of resident memory",
 		},
 		{
-			from: []string{"services/store"}, to: []string{"github.com/google/cel-go"}, linked: true,
+			from: []string{"services/store"}, to: []string{"shared/engine", "github.com/google/cel-go"}, linked: true,
 			reason: "the store evaluates no policy, and should not pay the memory for it",
 		},
 		{
-			from: append(slices.DeleteFunc(slices.Clone(services), func(service string) bool { return service == "services/admission" }), "shared"),
-			to:   []string{"github.com/open-policy-agent/opa"}, linked: true,
+			from: []string{"services/admission/internal/webhookconfig", "services/admission/internal/webhookplan"},
+			to:   []string{"services/admission/internal/webhook"}, linked: true,
+			reason: "the webhooks are registered apart from serving them",
+		},
+		{
+			from: []string{"shared/policy", "shared/storeclient", "shared/kube", "shared/service"}, to: []string{"shared/engine"}, linked: true,
+			reason: "a service that runs no policy needs these too",
+		},
+		{
+			from: []string{"services", "shared"}, except: []string{"services/admission", "shared/rego"},
+			to: []string{"github.com/open-policy-agent/opa"}, linked: true,
 			reason: "only admission evaluates Rego, and the others should not pay the memory for it",
 		},
 		{
@@ -58,8 +68,7 @@ func importBans(services []string) []importBan {
 		},
 	}
 	for _, service := range services {
-		others := slices.DeleteFunc(slices.Clone(services), func(other string) bool { return other == service })
-		bans = append(bans, importBan{from: []string{service}, to: others, reason: "each service can be installed alone"})
+		bans = append(bans, importBan{from: []string{"services"}, except: []string{service}, to: []string{service}, reason: "each service can be installed alone"})
 	}
 	return bans
 }
@@ -86,8 +95,7 @@ func loadImportGraph(t *testing.T) importGraph {
 
 func packageUnder(name string, roots []string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool {
-		// The standard library has an internal/ too.
-		return strings.HasPrefix(name+"/", "./"+root+"/") || (root != "internal" && strings.HasPrefix(name+"/", root+"/"))
+		return strings.HasPrefix(name+"/", "./"+root+"/") || strings.HasPrefix(name+"/", root+"/")
 	})
 }
 
@@ -96,7 +104,7 @@ func (g importGraph) breaches(ban importBan) (chains []string) {
 	var queue []string
 	chain := map[string]string{}
 	for name := range g {
-		if packageUnder(name, ban.from) {
+		if packageUnder(name, ban.from) && !packageUnder(name, ban.except) {
 			queue, chain[name] = append(queue, name), name
 		}
 	}
@@ -117,6 +125,9 @@ func TestImportRules(t *testing.T) {
 	graph := loadImportGraph(t)
 	var services []string
 	for name := range graph {
+		if strings.HasPrefix(name, "./") && !packageUnder(name, []string{"proto", "services", "shared", "deploy", "tools"}) {
+			t.Errorf("%s is in none of the project's top-level folders", name)
+		}
 		if parts := strings.Split(name, "/"); packageUnder(name, []string{"services"}) && len(parts) > 2 {
 			services = append(services, "services/"+parts[2])
 		}

@@ -1,7 +1,7 @@
 // Package crds embeds the CustomResourceDefinitions of the kinds that Plimsoll runs.
 package crds
 
-//go:generate go run ../../tools/crdgen ../../shared/engine/internal/api/kyverno ../../shared/engine/internal/api/policies ../../shared/engine/internal/api/plimsoll
+//go:generate go run ../../tools/crdgen ../../shared/engine/internal/...
 
 import (
 	"embed"

@@ -63,7 +63,7 @@ func drawWorkload(t *rapid.T, kind string) string {
 	return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {template: {spec: ` + spec + "}}}"
 }
 
-// A Set indexes rules, shares variables between policies, reuses memory and skips building request.
+// A Set indexes rules, reuses memory and skips building request.
 // An explanation of one policy alone does none of that.
 func TestShortCutsChangeNoVerdict(t *testing.T) {
 	var (

@@ -161,3 +161,27 @@ func TestTheBoundMayBePassedAtAnyByte(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkDecode(b *testing.B) {
+	const container = `{"name":"app","image":"registry.example/shop/app:1.2.3","ports":[{"containerPort":8080,"protocol":"TCP"}],` +
+		`"env":[{"name":"MODE","value":"production"}],"resources":{"limits":{"cpu":"500m","memory":"128Mi"}},"securityContext":{"privileged":false}}`
+	data := []byte(`{"kind":"Pod","metadata":{"name":"web","labels":{"app":"web"}},"spec":{"containers":[` + strings.Repeat(container+",", 9) + container + `]}}`)
+	b.Run("ours", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			r := NewReader(data)
+			r.Value()
+			if err := r.End(); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	b.Run("library", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			if err := json.UnmarshalCaseSensitivePreserveInts(data, new(any)); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}

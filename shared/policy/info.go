@@ -75,7 +75,7 @@ type Rule struct {
 	// Name is empty for kinds whose policies have no named rules.
 	Name string
 	Type RuleType
-	// Autogen marks a Pod rule's twin for Pod controllers.
+	// Autogen marks the copy of a Pod rule that judges Pod controllers.
 	Autogen bool
 	// Targets together cover every request that the rule can give a result for.
 	Targets []Target

@@ -20,8 +20,8 @@ const (
 	// goMinHeap is what Go takes a smaller heap to be.
 	goMinHeap = 4 << 20
 
-	// siegeGCPercent spends CPU to hold the peak while a gate turns over hundreds of stalled connections a second.
-	siegeGCPercent = 15
+	// stalledGCPercent spends CPU to hold the peak while hundreds of stalled connections are closed each second.
+	stalledGCPercent = 15
 )
 
 // gcPercent takes stacks out of the headroom: they are large only under a crowd of connections, which sets the peak.
@@ -31,6 +31,7 @@ func gcPercent(liveBytes, stackBytes, policies int) int {
 }
 
 // paceGC sets the garbage collector's target after each collection until ctx ends, unless GOGC is set.
+// No fixed GOGC suits both a small heap, where collections cost CPU, and a large one, where headroom costs memory.
 func (a *admission) paceGC(ctx context.Context, current func() *snapshot.Snapshot) {
 	if ctx.Err() != nil || os.Getenv("GOGC") != "" {
 		return
@@ -43,7 +44,7 @@ func (a *admission) paceGC(ctx context.Context, current func() *snapshot.Snapsho
 	}
 	percent := gcPercent(int(live[0].Value.Uint64()), int(live[1].Value.Uint64()), policies)
 	if a.places.ManyStalled() || a.apiPlaces.ManyStalled() {
-		percent = siegeGCPercent
+		percent = stalledGCPercent
 	}
 	debug.SetGCPercent(percent)
 	// The next collection finds this unreachable.

@@ -3,6 +3,7 @@ package webhookplan
 import (
 	"crypto/sha256"
 	"encoding/base32"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -55,10 +56,9 @@ func mutatingWebhooks(groups []*need, exemptions Exemptions) []Webhook {
 		followed := slices.ContainsFunc(groups[i+1:], group.meets)
 		hook.Reinvoked = group.repeatable() && (!followed || len(group.reinvocations) == 1 && group.asksForReinvocation())
 
-		// The API server remembers by name which webhooks to reinvoke, even if the configuration changes meanwhile.
-		mode, suffix := modeRepeat, group.failurePolicy()
+		mode, suffix := modeRepeat, group.lastingName()
 		if !hook.Reinvoked {
-			mode, suffix = modeOnce, suffix+"-once"
+			mode, suffix = modeOnce, group.failurePolicy()+"-once"
 		}
 		hook.Name, hook.Path = webhookName(policy.Mutate, taken.next(suffix)), "/mutate/"+mode
 		switch {
@@ -85,6 +85,16 @@ func mutatingWebhooks(groups []*need, exemptions Exemptions) []Webhook {
 	hook.Name, hook.Path, hook.Policies = webhookName(policy.Mutate, "top-up"), TopUpPath, nil
 	hook.IgnoreFailure, hook.Reinvoked = true, true
 	return append(hooks, hook)
+}
+
+// lastingName follows from what sets a group apart, and not from its place among the others. The API server
+// remembers by name which webhooks to reinvoke, even if another policy changes the configuration meanwhile.
+func (n *need) lastingName() string {
+	if n.timeout == DefaultTimeout && n.filter.only == nil && len(n.filter.namespace)+len(n.filter.object) == 0 {
+		return n.failurePolicy()
+	}
+	sum := sha256.Sum256(fmt.Append(nil, n.timeout, n.filter.only == nil, n.filter.namespace, n.filter.object))
+	return fmt.Sprintf("%s-%x", n.failurePolicy(), sum[:3])
 }
 
 // largest returns the index of the group whose policies need not be listed.

@@ -67,21 +67,6 @@ func (b *Budget) Alloc(n int) error {
 	return nil
 }
 
-// Cost is a part of a budget.
-type Cost struct{ Steps, Bytes int }
-
-// Spent returns what has been charged so far.
-func (b *Budget) Spent() Cost { return Cost{b.steps, b.bytes} }
-
-// Since returns what has been charged after an earlier Spent.
-func (b *Budget) Since(spent Cost) Cost { return Cost{b.steps - spent.Steps, b.bytes - spent.Bytes} }
-
-// Spend charges for work whose result is used again.
-func (b *Budget) Spend(cost Cost) error {
-	_ = b.Step(cost.Steps) // Alloc returns its error too.
-	return b.Alloc(cost.Bytes)
-}
-
 // Err reports whether a limit has been passed.
 func (b *Budget) Err() error { return b.err }
 

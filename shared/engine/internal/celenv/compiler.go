@@ -97,9 +97,6 @@ func (c *Compiler) Variable(path *field.Path, name, source string) {
 			c.tracer.Variable(name, checked.Expr())
 		}
 		expression = c.plan(path, "variables."+name, checked, c.analysis.Variable(name, checked.Expr()))
-		if expression != nil {
-			expression.gathering = gatheringOf(checked)
-		}
 	}
 	if c.provider != nil {
 		c.provider.variables[name] = declared

@@ -22,9 +22,8 @@ type Expression struct {
 	// Path is its field in the policy.
 	Path string
 	// label names it in an explanation.
-	label     string
-	program   meter.Program
-	gathering gathering
+	label   string
+	program meter.Program
 	// Kinds are those of the objects that it can give, if it was compiled after TraceKinds.
 	Kinds []policy.Reach
 }

@@ -146,7 +146,7 @@ func (v lazyVariables) Get(name ref.Val) ref.Val {
 	switch v.values[i].(type) {
 	case nil:
 		v.values[i] = pending{}
-		v.values[i] = v.variable(v.variables.expressions[i])
+		v.values[i] = v.variables.expressions[i].value(v.Scope)
 	case pending:
 		// Only dyn(variables) gets round the rule that a variable sees earlier ones.
 		return types.NewErr("variable %s depends on itself", text)

@@ -57,7 +57,7 @@ func (s subject) showing(object map[string]any) subject {
 	return s
 }
 
-// kyvernoPolicy evaluates a ValidatingPolicy or MutatingPolicy, and its twin for controllers.
+// kyvernoPolicy evaluates a ValidatingPolicy or MutatingPolicy, and its autogen rule for controllers.
 type kyvernoPolicy struct {
 	matcher    *matcher
 	variables  *celenv.Variables

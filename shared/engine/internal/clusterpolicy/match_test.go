@@ -127,7 +127,7 @@ func TestAutogen(t *testing.T) {
 	}
 }
 
-func TestWhichRulesGetTwins(t *testing.T) {
+func TestWhichRulesGetAutogenRules(t *testing.T) {
 	const plain = `{name: r, match: {resources: {kinds: [Pod]}}, validate: {deny: {}}}`
 	long := strings.Repeat("x", 60)
 	for _, c := range []struct{ controllers, rules, want string }{

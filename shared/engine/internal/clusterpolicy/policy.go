@@ -46,17 +46,17 @@ func compilePolicy(source eval.Source) field.ErrorList {
 		rules[i] = c.rule(written, shared, at)
 	}
 	controllers := c.controllers(&spec)
-	var twins []*rule
+	var derived []*rule
 	for i := 0; i < len(rules) && len(c.problems) == 0; i++ {
-		for _, twin := range rules[i].twins(controllers) {
-			c.chargeTargets(twin, path.Child("rules").Index(i).Child("match"))
-			twins = append(twins, twin)
+		for _, copied := range rules[i].autogenRules(controllers) {
+			c.chargeTargets(copied, path.Child("rules").Index(i).Child("match"))
+			derived = append(derived, copied)
 		}
 	}
 	if len(c.problems) > 0 {
 		return c.problems
 	}
-	for _, r := range slices.Concat(rules, twins) {
+	for _, r := range slices.Concat(rules, derived) {
 		r.addTo(source.Program)
 	}
 	shared.narrow(source.Program)

@@ -25,7 +25,7 @@ type rule struct {
 	match, exclude match
 	// operations are those on which the body can conclude anything.
 	operations []policy.Operation
-	// template is the path of the Pod template, in a twin made by autogen.
+	// template is the path of the Pod template, in an autogen rule.
 	template []string
 	gate     *celpolicy.Rule
 

@@ -21,7 +21,7 @@ type subject struct {
 	operation         policy.Operation
 	// target is the existing object that is being mutated.
 	target map[string]any
-	// template is the path of the Pod template, in a twin made by autogen.
+	// template is the path of the Pod template, in an autogen rule.
 	template []string
 	// withRoles adds request.roles and request.clusterRoles, which may take a lookup.
 	withRoles bool

@@ -48,7 +48,7 @@ func parseServiceAccount(run *eval.Run, args []ref.Val) (any, error) {
 	return charge(run, map[string]any{"Name": name, "Namespace": namespace})
 }
 
-// listObjToMap pairs a field of each object in the first list with one of its twin in the second.
+// listObjToMap pairs a field of each object in the first list with one of the object at the same place in the second.
 func listObjToMap(run *eval.Run, args []ref.Val) (any, error) {
 	keys, _ := args[0].(traits.Lister)
 	values, _ := args[1].(traits.Lister)

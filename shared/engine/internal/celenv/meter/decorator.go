@@ -128,6 +128,9 @@ func (d *decorator) bound(n interpreter.InterpretableCall) (Function, error) {
 		return d.withRegex(n, function)
 	}
 	price := priceOf(name)
+	if price == nil {
+		return weighed(function), nil
+	}
 	return func(run *eval.Run, args []ref.Val) (any, error) {
 		if err := price(run.Budget, args); err != nil {
 			return nil, err

@@ -1,6 +1,6 @@
 // Package meter plans checked CEL expressions so that they spend from the run's budget.
 //
-// cel-go's own cost tracker observes every node, and counts a call after it has run. Here a loop
+// cel-go's own cost tracker is slower, since it observes every node, and it counts a call only after it has run. Here a loop
 // pays for its whole body once per turn, and a call whose work depends on its arguments pays
 // before it starts. When the budget is spent loops end and calls fail, so the value that an
 // expression then gives means nothing: the caller must check the budget first.

@@ -28,6 +28,10 @@ const (
 // price needs to cover memory only where the result can be many times the arguments.
 type price func(b *budget.Budget, args []ref.Val) error
 
+// HasOwnPrice reports whether a function pays for more, or less, than one pass over its arguments.
+func HasOwnPrice(function string) bool { return isRegexFunction(function) || priceOf(function) != nil }
+
+// priceOf returns nil for a function whose work is linear in its arguments.
 func priceOf(function string) price {
 	switch function {
 	case overloads.StartsWith, overloads.EndsWith:
@@ -59,7 +63,7 @@ func priceOf(function string) price {
 	case "url", "isURL", "getQuery", "validate", "semver", "isSemver":
 		return parsing
 	default:
-		return linear
+		return nil
 	}
 }
 

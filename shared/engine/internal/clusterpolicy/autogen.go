@@ -68,7 +68,7 @@ func preventsAutogen(written kyverno.Rule) bool {
 }
 
 // asksForAutogen reports whether a rule names Pod or a controller by its bare kind. A policy that
-// only has v1/Pod gets no twins in Kyverno.
+// only has v1/Pod gets no autogen rules in Kyverno.
 func asksForAutogen(written kyverno.Rule) bool {
 	return slices.ContainsFunc(filtersOf(&written), func(f kyverno.Filter) bool {
 		return slices.ContainsFunc(f.Resources.Kinds, func(kind string) bool {
@@ -88,38 +88,38 @@ func usesJSONPatch(loops []kyverno.MutateForEach) bool {
 	})
 }
 
-// twins returns the rule's copies for controllers: one for CronJobs and one for the rest.
+// autogenRules returns the rule's copies for controllers: one for CronJobs and one for the rest.
 // They share everything that was compiled.
-func (r *rule) twins(controllers []autogen.Controller) []*rule {
+func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
 	excludesOthers := r.exclude.namesKinds() && !slices.ContainsFunc(r.exclude.filters, filter.namesPod)
 	if r.effect != nil || excludesOthers || !slices.ContainsFunc(r.match.filters, filter.namesPod) {
 		return nil
 	}
-	var twins []*rule
+	var derived []*rule
 	for _, prefix := range []string{"autogen-", "autogen-cronjob-"} {
-		twin := *r
+		copied := *r
 		var kinds []policy.Target
 		for _, controller := range controllers {
 			if (controller.Kind == "CronJob") == (prefix == "autogen-cronjob-") {
 				kinds = append(kinds, policy.Target{Group: "*", Version: "*", Kind: controller.Kind})
-				twin.template = controller.Template
+				copied.template = controller.Template
 			}
 		}
 		if len(kinds) == 0 {
 			continue
 		}
-		twin.name = prefix + r.name
-		twin.name = twin.name[:min(len(twin.name), maxRuleName)]
-		twin.match, twin.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
-		if !twin.match.all {
+		copied.name = prefix + r.name
+		copied.name = copied.name[:min(len(copied.name), maxRuleName)]
+		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
+		if !copied.match.all {
 			// No other kind has a Pod template there.
-			twin.match.filters = slices.DeleteFunc(twin.match.filters, func(f filter) bool {
+			copied.match.filters = slices.DeleteFunc(copied.match.filters, func(f filter) bool {
 				return len(f.kinds) > 0 && &f.kinds[0] != &kinds[0]
 			})
 		}
-		twins = append(twins, &twin)
+		derived = append(derived, &copied)
 	}
-	return twins
+	return derived
 }
 
 func (f filter) namesPod() bool { return slices.ContainsFunc(f.kinds, isPod) }
