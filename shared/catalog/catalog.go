@@ -76,7 +76,7 @@ type Catalog struct {
 	// paused is set while a service that writes has settings that it cannot trust.
 	paused atomic.Bool
 
-	// last belongs to follow.
+	// last is used only by the goroutine that runs follow.
 	last *State
 }
 
@@ -87,8 +87,8 @@ func New(ctx context.Context, config Config) *Catalog {
 	if config.ExtraSource != nil {
 		config.ExtraSource.Subscribe(ctx, config.Store, c.dirty.Raise)
 	}
-	config.Store.WatchDiscovery(ctx, func(served storeclient.Discovery) {
-		c.apis.Store(discovery.NewIndex(served))
+	config.Store.WatchDiscovery(ctx, func(latest storeclient.Discovery) {
+		c.apis.Store(discovery.NewIndex(latest))
 		c.dirty.Raise()
 	})
 	c.settings = followSettings(ctx, config, c.dirty.Raise)

@@ -72,13 +72,13 @@ func (d *documents) open(ctx context.Context, compiler *engine.Compiler, kind en
 // until every kind has been known once. After that a kind that is not known keeps its last entries.
 func (d *documents) read(ctx context.Context, apis *discovery.Index) ([]*Entry, error) {
 	var (
-		entries  []*Entry
-		problems []error
+		entries []*Entry
+		errs    []error
 	)
 	gather := func(kinds []*kindEntries) {
 		for _, k := range kinds {
 			if err := d.refresh(k, apis); err != nil && k.seen == nil && !d.loaded {
-				problems = append(problems, fmt.Errorf("%s.%s: %w", k.Kind.Resource, k.Kind.Group, err))
+				errs = append(errs, fmt.Errorf("%s.%s: %w", k.Kind.Resource, k.Kind.Group, err))
 			}
 			entries = append(entries, k.inForce...)
 		}
@@ -87,8 +87,8 @@ func (d *documents) read(ctx context.Context, apis *discovery.Index) ([]*Entry, 
 	d.followParents(ctx, entries)
 	gather(d.defined)
 	entries = append(entries, d.readUnsupported(ctx, apis)...)
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
 	}
 	d.loaded = true
 	return entries, nil
@@ -106,7 +106,8 @@ func (d *documents) refresh(k *kindEntries, apis *discovery.Index) error {
 	return err
 }
 
-// checkFirstSet keeps a restart from ending a policy that a broken edit had left in force, where no stand-in can take its place.
+// checkFirstSet refuses to start with a broken policy whose stand-in cannot tell which requests it is for. Before the
+// restart, an earlier version may have been in force, and starting without it would let those requests in.
 func checkFirstSet(items []storeclient.Item[*Entry]) error {
 	for _, item := range items {
 		if e := item.Value; e.Policy != nil && e.Policy.Info().Partial && !e.Policy.Info().IgnoreErrors {

@@ -61,7 +61,7 @@ func (k *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger)
 	k.seen, k.inForce = seen, inForce
 }
 
-// choose plays the part for files that the policy webhook plays in a cluster: it refuses bad changes.
+// choose picks the version to run, if any. It refuses a bad change to a file, as the policy webhook does in a cluster.
 func (k *kindEntries) choose(e, previous *Entry) (chosen *Entry, verdict string) {
 	switch {
 	case e.Problem == nil:

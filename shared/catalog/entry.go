@@ -119,12 +119,12 @@ func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Ob
 	return e
 }
 
-func locate(problem error, origin *storeclient.Origin) []finding {
-	if problem == nil {
+func locate(err error, origin *storeclient.Origin) []finding {
+	if err == nil {
 		return nil
 	}
-	findings := []finding{{field: "kind", detail: problem.Error()}}
-	if invalid, ok := errors.AsType[*engine.InvalidError](problem); ok {
+	findings := []finding{{field: "kind", detail: err.Error()}}
+	if invalid, ok := errors.AsType[*engine.InvalidError](err); ok {
 		findings = nil
 		for _, cause := range invalid.Fields[:min(len(invalid.Fields), maxReported)] {
 			findings = append(findings, finding{field: cause.Field, detail: cause.ErrorBody()})

@@ -67,7 +67,7 @@ func fieldsOf(kind engine.Kind) [][]string {
 	return fields
 }
 
-// Follow takes note of the versions that are served.
+// Follow records which versions the API server serves.
 func (v *KindView[T]) Follow(apis *discovery.Index) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -89,7 +89,7 @@ func (v *KindView[T]) List() ([]storeclient.Item[T], error) {
 	return items, nil
 }
 
-// One absent version says nothing about the objects while the CRD serves another.
+// isInWrongVersion keeps an absent version from passing for an empty set while the CRD serves another.
 func (v *KindView[T]) isInWrongVersion(status storeclient.Status) bool {
 	return status.State == storeclient.Absent && len(v.served) > 0
 }

@@ -1,7 +1,6 @@
 package cleanupplan
 
 import (
-	"context"
 	"errors"
 
 	"github.com/spf13/pflag"
@@ -34,10 +33,4 @@ func (f *Flags) Protection(own string) Protection {
 	p := Protection{Namespaces: append([]string{own}, f.protectedNamespaces...), Managed: f.protectManaged}
 	p.Settings.Namespace, p.Settings.Name = f.ConfigMap(own)
 	return p
-}
-
-// ReadSettings reads the settings of a service in the given namespace.
-func (f *Flags) ReadSettings(ctx context.Context, cluster Getter, own string) (Settings, error) {
-	namespace, name := f.ConfigMap(own)
-	return readSettings(ctx, cluster, namespace, name)
 }

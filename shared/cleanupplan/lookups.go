@@ -14,19 +14,19 @@ import (
 )
 
 const (
-	// Lists come by namespace, so a few answers cover a policy's lookups for a long stretch of candidates.
+	// Candidates are listed in order of namespace, so many in a row make the same few lookups.
 	rememberedAnswers = 16
-	// An answer is reused for a second, or for longer if that would be spent on fetching it again.
+	// An answer is reused for reusePerFetch times as long as it took to fetch, within these bounds.
 	shortestReuse = time.Second
 	longestReuse  = 10 * time.Second
 	reusePerFetch = 4
 )
 
-// lookups stands between a policy and its sources. It spares them a request for each candidate, and
+// lookups caches a policy's recent lookups, so that it does not make a request for each candidate. It also
 // notes a failure even if the policy hides it, so that the run can be tried again.
 type lookups struct {
 	answers *lru.Cache
-	failure error
+	err     error
 }
 
 type remembered struct {
@@ -53,9 +53,9 @@ func (l *lookups) intercept(ctx context.Context, lookup policy.Lookup, next poli
 	isMissing := errors.Is(err, policy.ErrNotFound) && (lookup.Query.Name != "" || lookup.Source == policy.FromImages)
 	switch {
 	case answer.Status >= http.StatusInternalServerError:
-		l.failure = fmt.Errorf("a service answered with HTTP %d", answer.Status)
+		l.err = fmt.Errorf("a service answered with HTTP %d", answer.Status)
 	case err != nil && !isMissing:
-		l.failure = err
+		l.err = err
 	}
 	return answer, err
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// maxListings is for one resource. Past it, one wide list stands in for many narrow ones.
+// maxListings bounds the list requests for one resource. Past it, one wide list replaces many narrow ones.
 const maxListings = 64
 
 // Listing is one list request. Ref's Namespace and Name are empty for all.
@@ -50,7 +50,7 @@ type Plan struct {
 	Listings []Listing
 	// Unserved are the targets for which there is nothing to list and delete.
 	Unserved []policy.Target
-	// ClusterScoped are the kinds that a namespaced policy names in vain.
+	// ClusterScoped are the cluster-scoped kinds that a namespaced policy names, and cannot delete.
 	ClusterScoped []string
 	// Ambiguous are the kinds that several custom groups serve, and that the policy names without one.
 	Ambiguous []string
@@ -90,7 +90,7 @@ func NewPlan(apis *discovery.Index, info *policy.Info) (plan Plan) {
 			plan.Listings = append(plan.Listings, ListingsOf(all[i], targets)...)
 		}
 	}
-	plan.Unserved = slices.DeleteFunc(plan.Unserved, plan.isCrossing)
+	plan.Unserved = slices.DeleteFunc(plan.Unserved, plan.isGroupMismatch)
 	return plan
 }
 
@@ -99,9 +99,9 @@ func selectsByNamespace(target policy.Target) bool {
 	return len(target.Namespaces) > 0 || selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0
 }
 
-// isCrossing reports whether a target only pairs one of Kubernetes' groups with a resource of another, as
+// isGroupMismatch reports whether a target only pairs one of Kubernetes' groups with a resource of another, as
 // apiGroups ["", apps] with resources [pods, deployments] does. No such thing will ever be served.
-func (p Plan) isCrossing(target policy.Target) bool {
+func (p Plan) isGroupMismatch(target policy.Target) bool {
 	var group, resource bool
 	for _, l := range p.Listings {
 		if _, builtIn := builtin.Scope(schema.GroupKind{Group: l.Resource.Group, Kind: l.Kind}); builtIn {
@@ -112,7 +112,7 @@ func (p Plan) isCrossing(target policy.Target) bool {
 	return group && resource
 }
 
-// NoteFilters finds the kinds that the policy names in vain under these resourceFilters.
+// NoteFilters finds the kinds that the policy names, and that these resourceFilters protect altogether.
 func (p *Plan) NoteFilters(filters settings.Filters) {
 	filters = filters.WholeKinds()
 	for _, l := range p.Listings {

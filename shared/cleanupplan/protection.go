@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -27,18 +27,15 @@ type Protection struct {
 	Namespaces []string
 	// Managed protects what Kyverno manages.
 	Managed bool
-	// Settings is the ConfigMap that Filters come from, which would go with it.
+	// Settings is the ConfigMap that Filters come from. Deleting it would drop the filters.
 	Settings types.NamespacedName
 	Filters  settings.Filters
 }
 
 // Reason says why an object is protected, and is empty if it is not.
 func (p Protection) Reason(request *policy.Request) string {
-	label := func(key string) string {
-		value, _, _ := unstructured.NestedString(request.Object, "metadata", "labels", key)
-		return value
-	}
-	// Only outside namespaces, where a tenant cannot borrow the label or the name to escape a policy.
+	label := func(key string) string { return jsonvalue.String(request.Object, "metadata", "labels", key) }
+	// Only cluster-scoped objects count as ours. In a namespace, a tenant could copy the label or name to escape a policy.
 	ours := request.Namespace == "" && (label(managedByLabel) == "plimsoll" || label(partOfLabel) == "plimsoll" ||
 		request.Resource.Group == "rbac.authorization.k8s.io" && strings.HasPrefix(request.Name, "plimsoll-"))
 	switch {

@@ -24,7 +24,7 @@ type Decision int
 const (
 	// Keep means that the policy does not select the object, or that it is being deleted already.
 	Keep Decision = iota
-	// Protected means that the policy selects it in vain.
+	// Protected means that the policy selects the object, but it must not be deleted.
 	Protected
 	// Undecided means that the policy gave an error, or lacked data.
 	Undecided
@@ -67,20 +67,20 @@ func (s *Selector) Judge(ctx context.Context, c *Candidate) Verdict {
 		return Verdict{}
 	}
 	if c.listing != s.listed {
-		// An answer that is older than the candidate may lack its owner.
+		// A lookup made before this list may miss the candidate's owner, and make it look orphaned.
 		s.listed = c.listing
 		s.lookups.answers.Clear()
 	}
 	request := c.Request()
-	s.lookups.failure = nil
+	s.lookups.err = nil
 	results := s.set.Select(ctx, request, &s.config.Env)
-	failure := s.lookups.failure
+	err := s.lookups.err
 	// The policy has one rule, and so one result at most.
 	outcome := policy.NoMatch
 	if len(results) > 0 {
 		outcome = results[0].Outcome
 	}
-	if outcome != policy.Pass && outcome != policy.Error && failure == nil {
+	if outcome != policy.Pass && outcome != policy.Error && err == nil {
 		return Verdict{}
 	}
 	switch reason := s.config.Protection.Reason(request); {
@@ -89,10 +89,10 @@ func (s *Selector) Judge(ctx context.Context, c *Candidate) Verdict {
 	case reason != "":
 		return Verdict{}
 	case outcome == policy.Error:
-		return Verdict{Decision: Undecided, Reason: results[0].ErrorText(request), Unanswered: failure}
-	case failure != nil:
+		return Verdict{Decision: Undecided, Reason: results[0].ErrorText(request), Unanswered: err}
+	case err != nil:
 		// A default, or an || in CEL, has stood in for an answer that never came.
-		return Verdict{Decision: Undecided, Reason: failure.Error(), Unanswered: failure}
+		return Verdict{Decision: Undecided, Reason: err.Error(), Unanswered: err}
 	}
 	return s.unlessNamed(ctx, request)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // defaultFilters are what Kyverno's chart keeps its policies from deleting, beside the system namespaces.
-// Without them, a policy that has long matched these in vain would delete them in its first run here.
+// Without them, a policy that matched these under Kyverno, to no effect, would delete them in its first run here.
 const defaultFilters = "[Node,*,*][ReplicaSet,*,*][APIService,*,*][*/*,kyverno,*]"
 
 // Getter is the part of kube.Client that reads one object.
@@ -20,7 +20,7 @@ type Getter interface {
 	Get(ctx context.Context, ref kube.Ref, into any) error
 }
 
-// Settings are the keys of Kyverno's ConfigMap that concern cleanup, as they are written. Comparing two tells of an edit.
+// Settings are the keys of Kyverno's ConfigMap that concern cleanup, as they are written. They can be compared with ==.
 type Settings struct {
 	ResourceFilters       string
 	GenerateSuccessEvents string
@@ -36,8 +36,10 @@ func (s *Settings) byKey() map[string]*string {
 	}
 }
 
-// readSettings gives the defaults if there is no name, no such ConfigMap, or no such key in it.
-func readSettings(ctx context.Context, cluster Getter, namespace, name string) (Settings, error) {
+// ReadSettings reads the settings of a service in the namespace own. It gives the defaults if the flags name no
+// ConfigMap, if that does not exist, or if it lacks a key.
+func (f *Flags) ReadSettings(ctx context.Context, cluster Getter, own string) (Settings, error) {
+	namespace, name := f.ConfigMap(own)
 	s := Settings{ResourceFilters: defaultFilters}
 	if name == "" {
 		return s, nil

@@ -17,7 +17,7 @@ func (s *Selector) unlessNamed(ctx context.Context, request *policy.Request) Ver
 	for _, exception := range s.config.Exceptions.Unhonoured {
 		switch named, err := exception.Names(ctx, request, &env); {
 		case err != nil:
-			return Verdict{Decision: Undecided, Reason: fmt.Sprintf("%s, and may name it: %v", unhonoured(exception), err), Unanswered: s.lookups.failure}
+			return Verdict{Decision: Undecided, Reason: fmt.Sprintf("%s, and may name it: %v", unhonoured(exception), err), Unanswered: s.lookups.err}
 		case named:
 			return Verdict{Decision: Protected, Reason: unhonoured(exception) + ", but names it"}
 		}

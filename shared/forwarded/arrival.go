@@ -52,10 +52,10 @@ func CanTakeEffect(request *policy.Request) bool {
 	case request.Operation == policy.Create:
 		return request.OldObject == nil
 	case request.Operation == policy.Delete:
-		// Of the deletions of an object that takes its time to go, only the first counts.
-		return request.Object == nil && request.OldObject != nil && !isGoing(request.OldObject)
+		// An object can be deleted again while it is terminating. Only the first deletion counts.
+		return request.Object == nil && request.OldObject != nil && !isTerminating(request.OldObject)
 	}
-	return request.OldObject != nil && !reflect.DeepEqual(written(request.OldObject), written(request.Object))
+	return request.OldObject != nil && !reflect.DeepEqual(clientFields(request.OldObject), clientFields(request.Object))
 }
 
 // Precedes compares a request with its witness as it was when the review arrived, which is nil if there was none.
@@ -64,16 +64,16 @@ func Precedes(request *policy.Request, stored map[string]any) bool {
 	case request.Subresource == "binding":
 		return stored != nil && jsonvalue.String(stored, "spec", "nodeName") == ""
 	case request.Subresource == "eviction":
-		return stored != nil && !isGoing(stored)
+		return stored != nil && !isTerminating(stored)
 	case request.Operation == policy.Create:
 		// The API server picks a UID before admission, so nobody else knows one that is not stored yet.
 		return !isSubject(request, stored)
 	}
-	return !IsOvertaken(request, stored) && reflect.DeepEqual(written(request.OldObject), written(stored))
+	return !IsOvertaken(request, stored) && reflect.DeepEqual(clientFields(request.OldObject), clientFields(stored))
 }
 
-// written returns an object without the fields that the API server keeps for itself, or leaves out of a list.
-func written(object map[string]any) map[string]any {
+// clientFields returns an object without the fields that the API server keeps for itself, or leaves out of a list.
+func clientFields(object map[string]any) map[string]any {
 	fields := map[string]any{}
 	maps.Copy(fields, object)
 	delete(fields, "apiVersion")

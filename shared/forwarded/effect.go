@@ -34,13 +34,13 @@ func TookEffect(request *policy.Request, stored map[string]any) bool {
 	case request.Subresource == "binding":
 		return stored != nil && jsonvalue.String(stored, "spec", "nodeName") == jsonvalue.String(request.Object, "target", "name")
 	case request.Subresource == "eviction":
-		return stored == nil || isGoing(stored)
+		return stored == nil || isTerminating(stored)
 	case request.Operation == policy.Delete:
-		return !isGoing(request.OldObject) && (!isSubject(request, stored) || isGoing(stored))
+		return !isTerminating(request.OldObject) && (!isSubject(request, stored) || isTerminating(stored))
 	case request.Operation == policy.Create:
 		return isSubject(request, stored)
 	}
-	changed, holds := compare(written(request.OldObject), written(request.Object), stored)
+	changed, holds := compare(clientFields(request.OldObject), clientFields(request.Object), stored)
 	return isSubject(request, stored) && IsOvertaken(request, stored) && changed && holds
 }
 
@@ -57,7 +57,7 @@ func isSubject(request *policy.Request, stored map[string]any) bool {
 	return stored != nil && jsonvalue.String(stored, "metadata", "uid") == jsonvalue.String(request.Subject(), "metadata", "uid")
 }
 
-func isGoing(object map[string]any) bool {
+func isTerminating(object map[string]any) bool {
 	return jsonvalue.String(object, "metadata", "deletionTimestamp") != ""
 }
 

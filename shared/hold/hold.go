@@ -16,7 +16,7 @@ const Reason = "Held"
 const maxReasonRunes = 500
 
 // Value returns the annotation's value for a check that has failed.
-func Value(refusal error) string { return fmt.Sprintf("%.*s", maxReasonRunes, refusal) }
+func Value(err error) string { return fmt.Sprintf("%.*s", maxReasonRunes, err) }
 
 // Check returns nil unless an object with these annotations is held.
 func Check(annotations map[string]string) error {

@@ -42,7 +42,7 @@ type Client struct {
 // New makes a client without contacting the server.
 func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
-	metav1.AddToGroupVersion(scheme, optionsVersion())
+	metav1.AddToGroupVersion(scheme, metav1.Unversioned)
 	config = rest.CopyConfig(config)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
@@ -52,8 +52,6 @@ func New(config *rest.Config) (*Client, error) {
 	}
 	return &Client{rest: client, params: runtime.NewParameterCodec(scheme)}, nil
 }
-
-func optionsVersion() schema.GroupVersion { return schema.GroupVersion{Version: "v1"} }
 
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, ref Ref, into any) error {
@@ -133,7 +131,8 @@ func send(ctx context.Context, request *rest.Request, object, into any) error {
 		body, ok := object.([]byte)
 		if !ok {
 			var err error
-			if body, err = json.Marshal(object); err != nil {
+			body, err = json.Marshal(object)
+			if err != nil {
 				return err
 			}
 		}

@@ -34,7 +34,7 @@ type Event struct {
 	Message string // cut to 1 KiB
 }
 
-// occurrences is the state of one Event object.
+// occurrences is what one stored Event says: how often it has happened, and when.
 type occurrences struct {
 	Event
 

@@ -37,7 +37,7 @@ func (c *Client) Scan(ctx context.Context, ref Ref, options metav1.ListOptions, 
 
 func (c *Client) fetcher(ctx context.Context, ref Ref, metadataOnly bool) func(metav1.ListOptions, int64) ([]byte, error) {
 	return func(options metav1.ListOptions, maxBytes int64) ([]byte, error) {
-		request := c.collection(http.MethodGet, ref).SpecificallyVersionedParams(&options, c.params, optionsVersion())
+		request := c.collection(http.MethodGet, ref).SpecificallyVersionedParams(&options, c.params, metav1.Unversioned)
 		if metadataOnly {
 			request.SetHeader("Accept", acceptMetadataList)
 		}

@@ -30,13 +30,14 @@ const (
 func (c *Client) ListMetadata(ctx context.Context, ref Ref, options metav1.ListOptions, each func(*metav1.ObjectMeta)) (list metav1.ListMeta, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stream, err := c.collection(http.MethodGet, ref).SpecificallyVersionedParams(&options, c.params, optionsVersion()).
+	stream, err := c.collection(http.MethodGet, ref).SpecificallyVersionedParams(&options, c.params, metav1.Unversioned).
 		SetHeader("Accept", acceptProtobufMetadata).SetHeader("Accept-Encoding", "identity").Stream(ctx)
 	if err != nil {
 		return list, err
 	}
 	defer stream.Close()
-	if list, err = readMetadataList(stream, each); err != nil {
+	list, err = readMetadataList(stream, each)
+	if err != nil {
 		return list, fmt.Errorf("read the metadata of %s: %w", ref.Resource.GroupResource(), err)
 	}
 	return list, nil

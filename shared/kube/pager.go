@@ -27,7 +27,7 @@ type Pager struct {
 	Fetch func(options metav1.ListOptions, maxBytes int64) ([]byte, error)
 	// A page over MaxPageBytes is asked for again with fewer items. MaxUnpagedBytes is for an API that ignores that.
 	MaxPageBytes, MaxUnpagedBytes int64
-	// Resume outlasts a continue token, by carrying on from the same key in a newer snapshot.
+	// Resume makes a list whose continue token has expired carry on from the same key, in a newer snapshot.
 	Resume bool
 }
 

@@ -119,14 +119,7 @@ func (r *Recorder) enqueue(s *series) bool {
 func (r *Recorder) Run(ctx context.Context) {
 	writes, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	go func() {
-		<-ctx.Done()
-		select {
-		case <-time.After(eventDrainTime):
-			cancel()
-		case <-writes.Done():
-		}
-	}()
+	context.AfterFunc(ctx, func() { time.AfterFunc(eventDrainTime, cancel) })
 
 	limiter := rate.NewLimiter(eventWritesPerSecond, eventWriteBurst)
 	ticker := time.NewTicker(repeatInterval)
@@ -137,7 +130,7 @@ func (r *Recorder) Run(ctx context.Context) {
 			_ = limiter.Wait(ctx) // It fails only at shutdown, which is not rate-limited.
 			r.write(writes, s)
 		case <-ticker.C:
-			r.sweep()
+			r.requeueRepeats()
 		case <-ctx.Done():
 		}
 	}
@@ -150,8 +143,8 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-// sweep queues the series that have repeated, leaving room for new ones, and forgets idle ones.
-func (r *Recorder) sweep() {
+// requeueRepeats queues the series that have repeated, leaving room for new ones, and forgets idle ones.
+func (r *Recorder) requeueRepeats() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for key, s := range r.series {

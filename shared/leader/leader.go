@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -79,20 +80,18 @@ func (e *Elector) Leading() bool {
 func (e *Elector) Run(ctx context.Context, lead func(context.Context) error) error {
 	defer e.release(ctx)
 	for ctx.Err() == nil {
-		if sent := time.Now(); e.try(ctx) == nil {
+		sent := time.Now()
+		if err := e.try(ctx); err == nil {
 			if resigned, err := e.serve(ctx, sent, lead); resigned {
 				return err
 			}
 		}
-		select {
-		case <-time.After(e.retryPeriod):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, e.retryPeriod)
 	}
 	return nil
 }
 
-// serve runs one term, which a request sent at the given time won.
+// serve runs one term. The term counts from sent, when the request that won the Lease was sent.
 func (e *Elector) serve(ctx context.Context, sent time.Time, lead func(context.Context) error) (resigned bool, err error) {
 	term, end := context.WithCancel(ctx)
 	defer end()
@@ -124,12 +123,7 @@ func (e *Elector) renew(term context.Context, end context.CancelFunc, deadline t
 	// A timer of its own ends the term on time even while a request hangs.
 	expiry := time.AfterFunc(time.Until(deadline), end)
 	defer expiry.Stop()
-	for {
-		select {
-		case <-time.After(e.retryPeriod):
-		case <-term.Done():
-			return
-		}
+	for backoff.Sleep(term, e.retryPeriod) {
 		next := time.Now().Add(e.renewDeadline)
 		switch err := e.try(term); {
 		case errors.Is(err, errHeld):

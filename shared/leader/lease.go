@@ -8,6 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
@@ -43,8 +44,8 @@ func (l *lease) claim(ctx context.Context) error {
 	if !missing && current.ResourceVersion != l.seen.ResourceVersion {
 		l.seen, l.seenAt = current, time.Now()
 	}
-	if holder := valueOf(l.seen.Spec.HolderIdentity); holder != "" && holder != l.identity {
-		if time.Since(l.seenAt) < time.Duration(valueOf(l.seen.Spec.LeaseDurationSeconds))*time.Second {
+	if holder := ptr.Deref(l.seen.Spec.HolderIdentity, ""); holder != "" && holder != l.identity {
+		if time.Since(l.seenAt) < time.Duration(ptr.Deref(l.seen.Spec.LeaseDurationSeconds, 0))*time.Second {
 			return errHeld
 		}
 	}
@@ -66,9 +67,9 @@ func (l *lease) claim(ctx context.Context) error {
 
 func (l *lease) renewed(spec coordinationv1.LeaseSpec) coordinationv1.LeaseSpec {
 	now := metav1.NowMicro()
-	if valueOf(spec.HolderIdentity) != l.identity {
+	if ptr.Deref(spec.HolderIdentity, "") != l.identity {
 		if spec.AcquireTime != nil {
-			spec.LeaseTransitions = new(valueOf(spec.LeaseTransitions) + 1)
+			spec.LeaseTransitions = new(ptr.Deref(spec.LeaseTransitions, 0) + 1)
 		}
 		spec.HolderIdentity, spec.AcquireTime = new(l.identity), &now
 	}
@@ -84,7 +85,7 @@ func (l *lease) release(ctx context.Context) error {
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
-		if valueOf(current.Spec.HolderIdentity) != l.identity {
+		if ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
 			break
 		}
 		current.Spec.HolderIdentity = nil
@@ -96,10 +97,3 @@ func (l *lease) release(ctx context.Context) error {
 }
 
 func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-
-func valueOf[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}

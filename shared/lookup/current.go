@@ -145,7 +145,8 @@ func (s *Sources) checkpointAsOf(ctx context.Context, cache *objectCache, query 
 func (s *Sources) runCheck(cache *objectCache, namespace string, next, previous *check) (err error) {
 	collection := kube.Ref{Resource: cache.demand.resource, Namespace: namespace}
 	if !previous.busy {
-		if next.point.revision, err = s.live.revision(s.lifetime, collection); err != nil {
+		next.point.revision, err = s.live.revision(s.lifetime, collection)
+		if err != nil {
 			return err
 		}
 		if previous.point.counted && previous.point.revision == next.point.revision {
@@ -158,7 +159,8 @@ func (s *Sources) runCheck(cache *objectCache, namespace string, next, previous 
 			return nil
 		}
 	}
-	if next.point, err = s.live.count(s.lifetime, collection, cache.demand.selector); err != nil {
+	next.point, err = s.live.count(s.lifetime, collection, cache.demand.selector)
+	if err != nil {
 		return err
 	}
 	next.busy = previous.point.counted && next.point.revision != previous.point.revision && next.point.revision != next.point.newest
@@ -168,7 +170,7 @@ func (s *Sources) runCheck(cache *objectCache, namespace string, next, previous 
 // revision returns the cluster's current revision. A list that names no resourceVersion is consistent.
 func (l *liveReader) revision(ctx context.Context, collection kube.Ref) (revision uint64, err error) {
 	l.reads.revisionChecks.Add(1)
-	err = l.gets.within(ctx, func(ctx context.Context) error {
+	err = withSlot(ctx, l.gets, func(ctx context.Context) error {
 		list, err := l.cluster.ListMetadata(ctx, collection, metav1.ListOptions{Limit: 1}, func(*metav1.ObjectMeta) {})
 		if err != nil {
 			return l.failed(err)
@@ -183,20 +185,20 @@ func (l *liveReader) revision(ctx context.Context, collection kube.Ref) (revisio
 func (l *liveReader) count(ctx context.Context, collection kube.Ref, selector string) (checkpoint, error) {
 	l.reads.metadataChecks.Add(1)
 	point := checkpoint{counted: true}
-	err := l.lists.within(ctx, func(ctx context.Context) error {
-		var unordered error
+	err := withSlot(ctx, l.lists, func(ctx context.Context) error {
+		var itemErr error
 		list, err := l.cluster.ListMetadata(ctx, collection, metav1.ListOptions{LabelSelector: selector}, func(object *metav1.ObjectMeta) {
 			revision, err := parseRevision(object.ResourceVersion)
 			if err != nil {
-				unordered = err
+				itemErr = err
 			}
 			point.count, point.newest = point.count+1, max(point.newest, revision)
 		})
 		if err != nil {
 			return l.failed(err)
 		}
-		if unordered != nil {
-			return unordered
+		if itemErr != nil {
+			return itemErr
 		}
 		point.revision, err = parseRevision(list.ResourceVersion)
 		return err

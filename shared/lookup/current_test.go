@@ -147,7 +147,7 @@ func TestWhatCannotBeCheckedIsReadLive(t *testing.T) {
 
 		one := configMaps("shop", "a")
 		one.AsOf = time.Now()
-		expect(t, "one object", jsonvalue.String(child(r.read(one), "metadata"), "name"), "live")
+		expect(t, "one object", jsonvalue.String(r.read(one), "metadata", "name"), "live")
 
 		r.fake.completeTo.Store(0)
 		r.fake.push("configmaps", &storev1.SubscribeResponse{})

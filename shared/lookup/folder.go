@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -23,11 +25,11 @@ type folderReader struct {
 	store *storeclient.Client
 	kinds *kinds
 	limit int64
-	turns turns
+	slots *semaphore.Weighted
 }
 
 func newFolderReader(store *storeclient.Client, kinds *kinds, limit int64) *folderReader {
-	return &folderReader{store: store, kinds: kinds, limit: limit, turns: make(turns, concurrentLists)}
+	return &folderReader{store: store, kinds: kinds, limit: limit, slots: semaphore.NewWeighted(concurrentLists)}
 }
 
 func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string]any, error) {
@@ -79,13 +81,9 @@ func (f *folderReader) each(ctx context.Context, query policy.Query, visit func(
 }
 
 func (f *folderReader) snapshot(ctx context.Context, query policy.Query) (items []storeclient.Item[[]byte], revision uint64, err error) {
-	d := demand{scope: scopeOf(query), fields: query.Fields, reason: "a single lookup"}
-	if d.named {
-		d.names = []string{query.Name}
-	}
-	subscription := d.subscription()
+	subscription := demandFor(query, "a single lookup").subscription()
 	subscription.ByteBudget = uint64(max(f.limit, 1))
-	err = f.turns.within(ctx, func(ctx context.Context) error {
+	err = withSlot(ctx, f.slots, func(ctx context.Context) error {
 		ctx, giveUp := context.WithCancel(ctx)
 		defer giveUp()
 		view := storeclient.Subscribe(ctx, f.store, subscription, storeclient.Handler[[]byte]{
@@ -97,10 +95,10 @@ func (f *folderReader) snapshot(ctx context.Context, query policy.Query) (items 
 				}
 			},
 		})
-		waited := view.WaitSynced(ctx)
+		waitErr := view.WaitSynced(ctx)
 		view.Close()
-		if waited != nil {
-			return cmp.Or(err, waited)
+		if waitErr != nil {
+			return cmp.Or(err, waitErr)
 		}
 		var status storeclient.Status
 		items, status = view.List()
@@ -110,7 +108,8 @@ func (f *folderReader) snapshot(ctx context.Context, query policy.Query) (items 
 	return items, revision, err
 }
 
-// notInFolder answers a get of something that the folder does not hold. Nobody lists their Namespaces there.
+// notInFolder answers a get of something that the folder does not hold. A Namespace is taken to exist, since folders
+// seldom define them.
 func notInFolder(query policy.Query) (map[string]any, error) {
 	if query.Namespace == "default" && strings.Contains(query.Resource.Group, ".") {
 		return nil, fmt.Errorf("%w: the store's folder has no %s (there, a custom resource's namespace has no default)", policy.ErrNotFound, describe(query))
@@ -123,16 +122,16 @@ func notInFolder(query policy.Query) (map[string]any, error) {
 	return object, nil
 }
 
-// labelNamespace gives a Namespace of our own the label that an API server would.
+// labelNamespace adds to a freshly decoded Namespace the label that an API server would.
 func labelNamespace(resource schema.GroupVersionResource, object map[string]any) {
-	metadata := child(object, "metadata")
+	metadata := jsonvalue.Object(object, "metadata")
 	if !isNamespaces(resource) || metadata == nil {
 		return
 	}
-	if child(metadata, "labels") == nil {
+	if jsonvalue.Object(metadata, "labels") == nil {
 		metadata["labels"] = map[string]any{}
 	}
-	child(metadata, "labels")[namespaceNameLabel] = metadata["name"]
+	jsonvalue.Object(metadata, "labels")[namespaceNameLabel] = metadata["name"]
 }
 
 func isNamespaces(resource schema.GroupVersionResource) bool {

@@ -26,8 +26,8 @@ type kinds struct {
 
 func newKinds(folder bool) *kinds { return &kinds{folder: folder, arrived: make(chan struct{})} }
 
-func (k *kinds) set(served storeclient.Discovery) {
-	if k.apis.Swap(discovery.NewIndex(served)) == nil {
+func (k *kinds) set(latest storeclient.Discovery) {
+	if k.apis.Swap(discovery.NewIndex(latest)) == nil {
 		close(k.arrived)
 	}
 }

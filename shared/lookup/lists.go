@@ -82,8 +82,7 @@ func (m *listMemo) forget(namespaces map[string]bool) {
 // newList gives cached and live lists one shape.
 func newList(resource schema.GroupVersionResource, itemKind, revision string, items []any) map[string]any {
 	if itemKind == "" && len(items) > 0 {
-		first, _ := items[0].(map[string]any)
-		itemKind = jsonvalue.String(first, "kind")
+		itemKind = jsonvalue.String(items[0], "kind")
 	}
 	return map[string]any{
 		"apiVersion": resource.GroupVersion().String(),

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "sigs.k8s.io/json"
 
@@ -22,10 +23,10 @@ import (
 
 const (
 	liveTimeout = 10 * time.Second
-	// Gets have their own turns, so that a Namespace is never queued behind lists.
+	// Gets have their own limit, so that a Namespace is never queued behind lists.
 	concurrentGets  = 32
 	concurrentLists = 8
-	// A list that outgrows largeListBytes waits for one of a few turns before it grows further.
+	// A list that outgrows largeListBytes must be one of concurrentLargeLists to grow further.
 	concurrentLargeLists = 2
 	largeListBytes       = 2 << 20
 
@@ -33,28 +34,21 @@ const (
 	maxCallBytes = 8 << 20
 )
 
-// turns limits how many goroutines do something at once.
-type turns chan struct{}
-
-func (t turns) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("waiting behind other lookups: %w", ctx.Err())
+func acquire(ctx context.Context, slots *semaphore.Weighted) error {
+	if err := slots.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("waiting behind other lookups: %w", err)
 	}
+	return nil
 }
 
-func (t turns) release() { <-t }
-
-// within runs work in its turn. The time limit includes the wait.
-func (t turns) within(ctx context.Context, work func(context.Context) error) error {
+// withSlot runs work once one of the slots is free. The time limit includes the wait.
+func withSlot(ctx context.Context, slots *semaphore.Weighted, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
-	if err := t.take(ctx); err != nil {
+	if err := acquire(ctx, slots); err != nil {
 		return err
 	}
-	defer t.release()
+	defer slots.Release(1)
 	return work(ctx)
 }
 
@@ -63,22 +57,23 @@ type liveReader struct {
 	cluster            *kube.Client
 	reads              *readCounts
 	limit              int64
-	gets, lists, large turns
+	gets, lists, large *semaphore.Weighted
 }
 
 func newLiveReader(cluster *kube.Client, reads *readCounts, limit int64) *liveReader {
 	return &liveReader{
 		cluster: cluster, reads: reads, limit: limit,
-		gets: make(turns, concurrentGets), lists: make(turns, concurrentLists), large: make(turns, concurrentLargeLists),
+		gets: semaphore.NewWeighted(concurrentGets), lists: semaphore.NewWeighted(concurrentLists),
+		large: semaphore.NewWeighted(concurrentLargeLists),
 	}
 }
 
 func (l *liveReader) Read(ctx context.Context, query policy.Query) (answer map[string]any, err error) {
-	read, turns := l.get, l.gets
+	read, slots := l.get, l.gets
 	if query.Name == "" {
-		read, turns = l.list, l.lists
+		read, slots = l.list, l.lists
 	}
-	err = turns.within(ctx, func(ctx context.Context) error {
+	err = withSlot(ctx, slots, func(ctx context.Context) error {
 		answer, err = read(ctx, query)
 		return err
 	})
@@ -112,7 +107,7 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 	var isLarge bool
 	defer func() {
 		if isLarge {
-			l.large.release()
+			l.large.Release(1)
 		}
 	}()
 	last, err := l.pages(ctx, query, func(from *kube.Page, item []byte) error {
@@ -128,7 +123,7 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 			return err
 		}
 		if grown.size > largeListBytes && !isLarge {
-			if err := l.large.take(ctx); err != nil {
+			if err := acquire(ctx, l.large); err != nil {
 				return err
 			}
 			isLarge = true
@@ -144,10 +139,10 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 }
 
 func compareItems(a, b any) int {
-	first, _ := a.(map[string]any)
-	second, _ := b.(map[string]any)
-	first, second = child(first, "metadata"), child(second, "metadata")
-	return cmp.Or(cmp.Compare(jsonvalue.String(first, "namespace"), jsonvalue.String(second, "namespace")), cmp.Compare(jsonvalue.String(first, "name"), jsonvalue.String(second, "name")))
+	byField := func(field string) int {
+		return cmp.Compare(jsonvalue.String(a, "metadata", field), jsonvalue.String(b, "metadata", field))
+	}
+	return cmp.Or(byField("namespace"), byField("name"))
 }
 
 func checkSize(size, limit int64) error {
@@ -158,7 +153,7 @@ func checkSize(size, limit int64) error {
 }
 
 func (l *liveReader) each(ctx context.Context, query policy.Query, visit func([]byte) error) error {
-	return l.lists.within(ctx, func(ctx context.Context) error {
+	return withSlot(ctx, l.lists, func(ctx context.Context) error {
 		_, err := l.pages(ctx, query, func(_ *kube.Page, item []byte) error { return visit(item) })
 		return err
 	})
@@ -185,12 +180,13 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 	}
 	var data []byte
 	if body != nil {
-		if data, err = json.Marshal(body); err != nil {
+		data, err = json.Marshal(body)
+		if err != nil {
 			return nil, err
 		}
 	}
 	l.reads.add(alwaysLive)
-	err = l.lists.within(ctx, func(ctx context.Context) error {
+	err = withSlot(ctx, l.lists, func(ctx context.Context) error {
 		reply, err := l.send(ctx, method, uri, data)
 		if err != nil {
 			return err

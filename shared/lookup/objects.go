@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -62,7 +63,7 @@ func (o objects) fromCache(ctx context.Context, query policy.Query) (answer map[
 	return answer, source
 }
 
-// usable reports whether a subscription may answer. With the store away, nothing knows a folder better.
+// usable reports whether a subscription may answer. For a folder a stale one may, since only the store can read it.
 func (s *Sources) usable(status mirror.Status) bool {
 	return status.Fresh || s.folder && status.Complete
 }
@@ -79,7 +80,7 @@ func (s *Sources) startObjectCache(d *demand) *objectCache {
 	cache, subscription := &objectCache{demand: d}, d.subscription()
 	subscription.Progress = !d.named && !s.folder
 	cache.mirror = mirror.Start(s.lifetime, mirror.Config[map[string]any]{
-		Store: s.store, Subscription: subscription, Ledger: s.ledger, Log: s.log,
+		Store: s.store, Subscription: subscription, Budget: s.budget, Log: s.log,
 		Changed: cache.lists.forget,
 		Decode: func(wire storeclient.Object) (map[string]any, int64, error) {
 			object, err := decodeObject(wire.JSON)
@@ -111,7 +112,7 @@ func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision
 	}
 	items := []any{}
 	for _, entry := range entries.In(query.Namespace) {
-		if selector.Matches(labelsOf(entry.Value)) {
+		if selector.Matches(jsonvalue.LabelsOf(entry.Value)) {
 			items = append(items, entry.Value)
 		}
 	}

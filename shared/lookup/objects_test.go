@@ -256,8 +256,8 @@ func TestFolder(t *testing.T) {
 					}
 				}
 				for _, name := range []string{"held", "other"} {
-					labels := labelsOf(r.read(policy.Query{Resource: core("namespaces"), Name: name}))
-					expect(t, "labels", labels, labelSet{"kubernetes.io/metadata.name": name})
+					labels := jsonvalue.LabelsOf(r.read(policy.Query{Resource: core("namespaces"), Name: name}))
+					expect(t, "labels", labels, jsonvalue.Labels{"kubernetes.io/metadata.name": name})
 				}
 				_, err := r.tryRead(policy.Query{Resource: core("secrets"), Namespace: "shop", Name: "s"})
 				expectError(t, err, "the store serves no secret content")

@@ -10,13 +10,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 const (
-	// maxNamespaces is how many namespaces get a watch each for like reads, before one for the cluster serves them.
+	// If the same read is made in more than maxNamespaces namespaces, one cluster-wide watch replaces theirs.
 	maxNamespaces    = 8
 	maxSubscriptions = 128
 )
@@ -34,9 +35,9 @@ type demand struct {
 	scope
 	names  []string   // sorted
 	fields [][]string // sorted, none under another
-	// reason is the first policy that asked, and shared whether a cluster-wide one did.
-	reason string
-	shared bool
+	// reason is the first policy that asked, and clusterWide is set if a cluster-wide policy did.
+	reason      string
+	clusterWide bool
 	// readers is every policy that asked.
 	readers []string
 }
@@ -50,11 +51,8 @@ func plan(policies []*policy.Info) []*demand {
 			if !cacheable(read) {
 				continue
 			}
-			d := &demand{scope: scopeOf(read), fields: read.Fields, reason: reasonOf(info), shared: info.Namespace == ""}
-			d.readers = []string{d.reason}
-			if d.named {
-				d.names = []string{read.Name}
-			}
+			d := demandFor(read, reasonOf(info))
+			d.clusterWide = info.Namespace == ""
 			add(demands, d)
 		}
 	}
@@ -65,13 +63,21 @@ func plan(policies []*policy.Info) []*demand {
 	}
 	return slices.SortedFunc(maps.Values(demands), func(a, b *demand) int {
 		switch {
-		case a.shared == b.shared:
+		case a.clusterWide == b.clusterWide:
 			return cmp.Compare(a.key(), b.key())
-		case a.shared:
+		case a.clusterWide:
 			return -1
 		}
 		return 1
 	})
+}
+
+func demandFor(read policy.Query, reason string) *demand {
+	d := &demand{scope: scopeOf(read), fields: read.Fields, reason: reason, readers: []string{reason}}
+	if d.named {
+		d.names = []string{read.Name}
+	}
+	return d
 }
 
 func scopeOf(read policy.Query) scope {
@@ -89,7 +95,7 @@ func add(demands map[scope]*demand, d *demand) {
 	merged.names = append(merged.names, d.names...)
 	merged.readers = append(merged.readers, d.readers...)
 	merged.fields = append(merged.fields, d.fields...)
-	merged.reason, merged.shared = min(merged.reason, d.reason), merged.shared || d.shared
+	merged.reason, merged.clusterWide = min(merged.reason, d.reason), merged.clusterWide || d.clusterWide
 }
 
 // widen replaces many demands that differ only in namespace with one for all namespaces.
@@ -116,15 +122,11 @@ func widen(demands map[scope]*demand) {
 func outermost(paths [][]string) (kept [][]string) {
 	slices.SortFunc(paths, slices.Compare)
 	for _, path := range paths {
-		if len(kept) == 0 || !hasPrefix(path, kept[len(kept)-1]) {
+		if len(kept) == 0 || !jsonvalue.HasPrefix(path, kept[len(kept)-1]) {
 			kept = append(kept, path)
 		}
 	}
 	return kept
-}
-
-func hasPrefix(path, prefix []string) bool {
-	return len(prefix) <= len(path) && slices.Equal(prefix, path[:len(prefix)])
 }
 
 // normalize removes what makes no difference to a query's answer.

@@ -283,7 +283,7 @@ func (r *rig) names(query policy.Query) []string {
 	r.t.Helper()
 	names := []string{}
 	for _, item := range r.read(query)["items"].([]any) {
-		metadata := child(item.(map[string]any), "metadata")
+		metadata := jsonvalue.Object(item, "metadata")
 		names = append(names, jsonvalue.String(metadata, "namespace")+"/"+jsonvalue.String(metadata, "name"))
 	}
 	return names

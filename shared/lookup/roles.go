@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -70,10 +71,8 @@ func decodeGrants(data []byte) ([]grant, error) {
 		case "Group":
 			grants = append(grants, grant{groupMark + subject.Name, role})
 		case "ServiceAccount":
-			if subject.Namespace == "" {
-				subject.Namespace = binding.Metadata.Namespace
-			}
-			grants = append(grants, grant{userMark + "system:serviceaccount:" + subject.Namespace + ":" + subject.Name, role})
+			namespace := cmp.Or(subject.Namespace, binding.Metadata.Namespace)
+			grants = append(grants, grant{userMark + "system:serviceaccount:" + namespace + ":" + subject.Name, role})
 		}
 	}
 	return grants, nil
@@ -90,9 +89,8 @@ type bindingIndex struct {
 
 func (s *Sources) startBindingIndex(query policy.Query, reason string) *bindingIndex {
 	index := &bindingIndex{query: query}
-	d := demand{scope: scopeOf(query), fields: query.Fields, reason: reason}
 	index.mirror = mirror.Start(s.lifetime, mirror.Config[[]grant]{
-		Store: s.store, Subscription: d.subscription(), Ledger: s.ledger, Log: s.log,
+		Store: s.store, Subscription: demandFor(query, reason).subscription(), Budget: s.budget, Log: s.log,
 		Changed: func(map[string]bool) {
 			index.mu.Lock()
 			defer index.mu.Unlock()
@@ -145,7 +143,8 @@ func (r roles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRol
 		if source == fromCache {
 			continue
 		}
-		if granted, err = r.appendLive(ctx, granted, query, subjects); err != nil {
+		granted, err = r.appendLive(ctx, granted, query, subjects)
+		if err != nil {
 			return policy.BoundRoles{}, fmt.Errorf("reading %s: %w", describe(query), err)
 		}
 	}

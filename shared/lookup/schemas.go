@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/kube-openapi/pkg/validation/spec"
@@ -37,9 +38,10 @@ type schemas struct {
 }
 
 type kindSchema struct {
-	turn   turns // guards hash, and lets one caller fetch
-	hash   [sha256.Size]byte
-	loaded atomic.Pointer[loadedSchema]
+	slot         *semaphore.Weighted // guards hash, and lets one caller fetch
+	isRefreshing atomic.Bool
+	hash         [sha256.Size]byte
+	loaded       atomic.Pointer[loadedSchema]
 }
 
 type loadedSchema struct {
@@ -57,10 +59,10 @@ func (s *schemas) expire() { s.epoch.Add(1) }
 func (s *schemas) ConverterFor(ctx context.Context, kind schema.GroupVersionKind) (managedfields.TypeConverter, error) {
 	entry := s.entry(kind)
 	// While one caller refreshes a schema, the others use the old one.
-	if loaded := entry.loaded.Load(); s.isCurrent(loaded) || loaded != nil && len(entry.turn) > 0 {
+	if loaded := entry.loaded.Load(); s.isCurrent(loaded) || loaded != nil && entry.isRefreshing.Load() {
 		return loaded.converter, nil
 	}
-	if err := entry.turn.within(ctx, func(ctx context.Context) error { return s.refresh(ctx, kind, entry) }); err != nil {
+	if err := withSlot(ctx, entry.slot, func(ctx context.Context) error { return s.refresh(ctx, kind, entry) }); err != nil {
 		return nil, err
 	}
 	return entry.loaded.Load().converter, nil
@@ -72,7 +74,7 @@ func (s *schemas) entry(kind schema.GroupVersionKind) *kindSchema {
 	cached, _ := s.kinds.Get(kind)
 	entry, found := cached.(*kindSchema)
 	if !found {
-		entry = &kindSchema{turn: make(turns, 1)}
+		entry = &kindSchema{slot: semaphore.NewWeighted(1)}
 		s.kinds.Add(kind, entry)
 	}
 	return entry
@@ -83,6 +85,8 @@ func (s *schemas) isCurrent(loaded *loadedSchema) bool {
 }
 
 func (s *schemas) refresh(ctx context.Context, kind schema.GroupVersionKind, entry *kindSchema) error {
+	entry.isRefreshing.Store(true)
+	defer entry.isRefreshing.Store(false)
 	old := entry.loaded.Load()
 	if s.isCurrent(old) {
 		return nil
@@ -100,7 +104,8 @@ func (s *schemas) refresh(ctx context.Context, kind schema.GroupVersionKind, ent
 		return err
 	}
 	if hash := sha256.Sum256(data); err == nil && hash != entry.hash {
-		if next.converter, err = newConverter(data); err != nil {
+		next.converter, err = newConverter(data)
+		if err != nil {
 			return fmt.Errorf("the merge schema of %s: %w", kind.Kind, err)
 		}
 		entry.hash = hash

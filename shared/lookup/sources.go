@@ -2,8 +2,9 @@
 //
 // Cluster data that the policies are known to read is subscribed to in the store, decoded once, and
 // answered from memory while it is fresh. Everything else is read from the API server, and blocks the
-// caller for at most 10 seconds. A query with AsOf first has the API server confirm the cache. A read that fails is an error, never an empty answer. Without a
-// cluster, the store's folder takes the API server's place.
+// caller for at most 10 seconds. A query with AsOf first has the API server confirm the cache. A read
+// that fails is an error, never an empty answer. Without a cluster, the store's folder takes the API
+// server's place.
 //
 // All methods are safe for concurrent use. Answers are shared between callers and must not be modified.
 package lookup
@@ -46,7 +47,7 @@ type Config struct {
 type Sources struct {
 	store   *storeclient.Client
 	log     *slog.Logger
-	ledger  *mirror.Ledger
+	budget  *mirror.Budget
 	reads   *readCounts
 	kinds   *kinds
 	schemas *schemas
@@ -70,7 +71,7 @@ type origin interface {
 	each(ctx context.Context, query policy.Query, visit func(object []byte) error) error
 }
 
-// New checks the configuration and contacts nobody.
+// New checks the configuration, and makes no request.
 func New(config Config) (*Sources, error) {
 	if config.Store == nil {
 		return nil, errors.New("lookups need a store client")
@@ -79,7 +80,7 @@ func New(config Config) (*Sources, error) {
 	flags, folder := config.Flags, config.Cluster == nil
 	s := &Sources{
 		store: config.Store, log: config.Log, folder: folder,
-		ledger:  mirror.NewLedger(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
+		budget:  mirror.NewBudget(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
 		reads:   &readCounts{},
 		kinds:   newKinds(folder),
 		schemas: newSchemas(config.Store.MergeSchema),
@@ -119,7 +120,8 @@ func allowOutbound(env *policy.Env, flags Flags) error {
 		return err
 	}
 	env.HTTP = egress.NewCaller(services)
-	if env.Images, err = registry.New(registries.Client(nil), flags.registryConfig); err != nil {
+	env.Images, err = registry.New(registries.Client(nil), flags.registryConfig)
+	if err != nil {
 		return fmt.Errorf("--lookup-registry-config: %w", err)
 	}
 	env.ResolveHost = func(ctx context.Context, host string) ([]netip.Addr, error) {

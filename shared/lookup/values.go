@@ -23,21 +23,16 @@ func decodeObject(data []byte) (map[string]any, error) {
 	return object, nil
 }
 
-func child(object map[string]any, key string) map[string]any {
-	value, _ := object[key].(map[string]any)
-	return value
-}
-
 // isBookkeeping reports whether a path leads to something that the store never streams.
 func isBookkeeping(path []string) bool {
-	return hasPrefix(path, []string{"metadata", "managedFields"}) || slices.Equal(path, []string{"metadata", "annotations", lastApplied})
+	return jsonvalue.HasPrefix(path, []string{"metadata", "managedFields"}) || slices.Equal(path, []string{"metadata", "annotations", lastApplied})
 }
 
-// dropBookkeeping trims an object of our own as the store would.
+// dropBookkeeping removes from a freshly decoded object what the store would have left out.
 func dropBookkeeping(object map[string]any) {
-	metadata := child(object, "metadata")
+	metadata := jsonvalue.Object(object, "metadata")
 	delete(metadata, "managedFields")
-	delete(child(metadata, "annotations"), lastApplied)
+	delete(jsonvalue.Object(metadata, "annotations"), lastApplied)
 }
 
 // projection is a tree of the keys to keep. A nil one keeps everything.
@@ -131,17 +126,3 @@ func mapSize(keys int) int64 {
 	slots := int64(1) << bits.Len(uint(keys*8/7-1))
 	return 2*emptyMapBytes + slots*mapSlotBytes
 }
-
-// labelSet lets a selector read an object's labels in place.
-type labelSet map[string]any
-
-func labelsOf(object map[string]any) labelSet { return child(child(object, "metadata"), "labels") }
-
-func (l labelSet) Get(key string) string { return jsonvalue.String(l[key]) }
-
-func (l labelSet) Has(key string) bool {
-	_, found := l[key]
-	return found
-}
-
-func (l labelSet) Lookup(key string) (string, bool) { return l.Get(key), l.Has(key) }

@@ -38,7 +38,8 @@ func (p *Ports) Addr(ctx context.Context, host string) (string, error) {
 		p.next++
 		addr := net.JoinHostPort(host, strconv.Itoa(firstPort+p.next%portCount))
 		var listener net.Listener
-		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", addr); err == nil {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", addr)
+		if err == nil {
 			return addr, listener.Close()
 		}
 	}

@@ -75,17 +75,17 @@ func decodeYAML(text []byte) (any, error) {
 	return nil, errors.New("a document separator must follow a line ending of LF or CRLF")
 }
 
-// placed is how the library says where a problem is. A message in any other form is passed on whole.
-var placed = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
+// errorWithLine finds the line in a syntax error, for which the library has no type. Other messages are passed on whole.
+var errorWithLine = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
 
 // locateYAML returns the line and the cause of a document that decodeYAML has refused.
-func locateYAML(s span) (line int, cause error) {
+func locateYAML(s span) (line int, err error) {
 	if key := complexKey(s.tree()); key != nil {
 		return s.line + key.Line - 1, errors.New("a key is a map or a list; a value that starts with {{ needs quotes")
 	}
-	// With the lines before it left blank, the library counts those of the file.
-	_, err := decodeYAML(append(bytes.Repeat([]byte("\n"), s.line-1), s.text...))
-	if parts := placed.FindStringSubmatch(err.Error()); parts != nil {
+	// Blank lines in place of the earlier documents make the library report a line of the file.
+	_, err = decodeYAML(append(bytes.Repeat([]byte("\n"), s.line-1), s.text...))
+	if parts := errorWithLine.FindStringSubmatch(err.Error()); parts != nil {
 		line, _ = strconv.Atoi(parts[1])
 		return max(line, s.line), errors.New(parts[2])
 	}

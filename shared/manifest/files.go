@@ -66,7 +66,7 @@ func listFiles(root string, wanted func(name string) bool) ([]string, error) {
 		return []string{root}, nil
 	}
 	w := walker{wanted: wanted, entered: map[string]bool{}, linked: []string{root}}
-	// Linked folders wait their turn, so that a file is listed by its direct path if it has one.
+	// Linked folders are entered last, so that a file is listed by its direct path if it has one.
 	for len(w.linked) > 0 {
 		dir := w.linked[0]
 		w.linked = w.linked[1:]

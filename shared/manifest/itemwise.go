@@ -10,7 +10,7 @@ import (
 // largeListBytes is the size from which a List is read one item at a time. Read whole, YAML takes fifty times its size.
 const largeListBytes = 256 << 10
 
-// placeholder stands for the items in the rest of a List, which shows that they were cut from the right place.
+// placeholder replaces the items in the text of a List. If it then parses as the List's items, the cut was right.
 const placeholder = "(read one by one)"
 
 // parseItemwise reads a List as kubectl writes it. It reads nothing and returns false for any other document, and
@@ -24,7 +24,7 @@ func (p *parser) parseItemwise(s span) bool {
 	if len(items) == 0 {
 		return false
 	}
-	trial := parser{file: p.file, room: p.room}
+	trial := parser{file: p.file, bytesLeft: p.bytesLeft}
 	list := trial.object(span{rest, s.line}, isJSON)
 	if list["items"] != placeholder {
 		return false
@@ -39,11 +39,11 @@ func (p *parser) parseItemwise(s span) bool {
 			return false
 		}
 	}
-	p.room, p.documents = trial.room, append(p.documents, trial.documents...)
+	p.bytesLeft, p.documents = trial.bytesLeft, append(p.documents, trial.documents...)
 	return true
 }
 
-// object returns nil unless the text is one sound object.
+// object returns nil unless the text is one valid object.
 func (p *parser) object(s span, isJSON bool) map[string]any {
 	var value any
 	if !isJSON {

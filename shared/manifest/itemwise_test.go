@@ -21,7 +21,7 @@ func TestItemwiseAgreesWithWhole(t *testing.T) {
 				lines = slices.Insert(lines, random.IntN(len(lines)+1), stray[random.IntN(len(stray))])
 			}
 			s := span{[]byte(strings.Join(lines, "")), 5}
-			itemwise, whole := parser{room: 1 << 20}, parser{room: 1 << 20}
+			itemwise, whole := parser{bytesLeft: 1 << 20}, parser{bytesLeft: 1 << 20}
 			if !itemwise.parseItemwise(s) {
 				if round == 0 || len(itemwise.documents) > 0 {
 					t.Fatalf("%q was not read itemwise, or only in part", s.text)

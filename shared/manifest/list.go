@@ -46,15 +46,15 @@ func (p *parser) addItems(s span, list map[string]any, depth int) {
 	}
 }
 
-// addItem returns false once the file has no room left.
+// addItem returns false once the file has expanded past its limit.
 func (p *parser) addItem(listSpan span, list map[string]any, itemSpan span, item any, depth int) bool {
 	// The API server leaves the type out of the items of a typed List.
 	itemKind := strings.TrimSuffix(jsonvalue.String(list, "kind"), "List")
 	object, ok := item.(map[string]any)
 	if ok && itemKind != "" && object["kind"] == nil && object["apiVersion"] == nil {
 		object["apiVersion"], object["kind"] = list["apiVersion"], itemKind
-		p.room -= len(itemKind) + len(jsonvalue.String(list, "apiVersion"))
-		if p.room < 0 {
+		p.bytesLeft -= len(itemKind) + len(jsonvalue.String(list, "apiVersion"))
+		if p.bytesLeft < 0 {
 			p.fail(listSpan.line, errExpands)
 			return false
 		}

@@ -70,13 +70,13 @@ func Parse(file string, data []byte) ([]Document, error) {
 		return nil, &Error{File: file, Err: errTooLarge}
 	}
 	text := textfile.DecodeJoined(data)
-	p := parser{file: file, room: expansionFactor*len(text) + expansionAllowance}
+	p := parser{file: file, bytesLeft: expansionFactor*len(text) + expansionAllowance}
 	for s := range split(text) {
 		if len(s.text) >= largeListBytes && p.parseItemwise(s) {
 			continue
 		}
 		p.parse(s)
-		if p.room < 0 {
+		if p.bytesLeft < 0 {
 			break
 		}
 	}
@@ -86,7 +86,7 @@ func Parse(file string, data []byte) ([]Document, error) {
 // parser collects the documents of one file.
 type parser struct {
 	file      string
-	room      int // bytes that values may still take
+	bytesLeft int // what values may still take once aliases are expanded
 	documents []Document
 	err       error
 }
@@ -104,9 +104,9 @@ func (p *parser) parse(s span) {
 		}
 	}
 	for _, d := range values {
-		value, problem := p.normalize(d.value)
-		if problem != nil {
-			p.fail(problem.line(d.span), problem)
+		value, err := p.normalize(d.value)
+		if err != nil {
+			p.fail(d.lineOf(err.path()), err)
 			continue
 		}
 		p.add(d.span, value, 0)
@@ -130,7 +130,7 @@ func (p *parser) add(s span, value any, listDepth int) {
 		p.fail(s.line, err)
 		return
 	}
-	metadata, _ := object["metadata"].(map[string]any)
+	metadata := jsonvalue.Object(object, "metadata")
 	p.documents = append(p.documents, Document{
 		File: p.file, Line: s.line, JSON: encoded, Source: s.text,
 		APIVersion: jsonvalue.String(object, "apiVersion"), Kind: jsonvalue.String(object, "kind"),

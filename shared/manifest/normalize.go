@@ -35,8 +35,6 @@ func (e *valueError) Error() string {
 	return e.path() + ": " + e.err.Error()
 }
 
-func (e *valueError) line(s span) int { return s.lineOf(e.path()) }
-
 // under adds a step to the path. No one field is to blame for the size of the whole.
 func (e *valueError) under(step string) *valueError {
 	if !errors.Is(e.err, errExpands) {
@@ -49,8 +47,8 @@ func (e *valueError) under(step string) *valueError {
 // decoding, where an aliased string is still shared, and encoding, where each use takes memory.
 func (p *parser) normalize(value any) (any, *valueError) {
 	s, _ := value.(string)
-	p.room -= valueOverhead + len(s)
-	if p.room < 0 {
+	p.bytesLeft -= valueOverhead + len(s)
+	if p.bytesLeft < 0 {
 		return nil, &valueError{err: errExpands}
 	}
 	switch v := value.(type) {
@@ -60,10 +58,10 @@ func (p *parser) normalize(value any) (any, *valueError) {
 		return normalizeMap(p, v)
 	case []any:
 		for i, item := range v {
-			var problem *valueError
-			v[i], problem = p.normalize(item)
-			if problem != nil {
-				return nil, problem.under("[" + strconv.Itoa(i) + "]")
+			var err *valueError
+			v[i], err = p.normalize(item)
+			if err != nil {
+				return nil, err.under("[" + strconv.Itoa(i) + "]")
 			}
 		}
 	case string:
@@ -105,11 +103,11 @@ func normalizeMap[K comparable](p *parser, in map[K]any) (any, *valueError) {
 		if _, taken := out[name]; taken {
 			return nil, &valueError{err: fmt.Errorf("the key %s is there both with and without quotes", name)}
 		}
-		p.room -= len(name)
-		var problem *valueError
-		out[name], problem = p.normalize(value)
-		if problem != nil {
-			return nil, problem.under("." + name)
+		p.bytesLeft -= len(name)
+		var err *valueError
+		out[name], err = p.normalize(value)
+		if err != nil {
+			return nil, err.under("." + name)
 		}
 	}
 	return out, nil

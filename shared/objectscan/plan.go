@@ -2,13 +2,13 @@ package objectscan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -41,7 +41,7 @@ func (r *Resource) ReadsNamespace(name string) bool {
 func namespacesReadBy(documents []*policy.Info) map[string]bool {
 	names := map[string]bool{}
 	for _, info := range documents {
-		// Such a document lists no reads.
+		// A document with live reads does not list them, so it may read any Namespace.
 		if info.Annotations[policy.LiveReadsAnnotation] == "true" {
 			names[""] = true
 		}
@@ -61,9 +61,7 @@ func (r *Resource) GroupKind() schema.GroupKind {
 
 // Listing is the whole resource.
 func (r *Resource) Listing() cleanupplan.Listing {
-	listing := cleanupplan.Listing{Kind: r.Kind}
-	listing.Resource = r.GroupVersionResource
-	return listing
+	return cleanupplan.Listing{Ref: kube.Ref{Resource: r.GroupVersionResource}, Kind: r.Kind}
 }
 
 // Targets returns what a scan can show to a policy: stored objects, as if each were being created.
@@ -105,7 +103,7 @@ func plan(policies []*policy.Info, apis *discovery.Index) (resources []*Resource
 			}
 		}
 	}
-	for d := range maps.Values(demands) {
+	for _, d := range demands {
 		resources = append(resources, d.resource())
 	}
 	slices.SortFunc(resources, func(a, b *Resource) int {
@@ -122,7 +120,7 @@ func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResou
 		// What cannot be deleted, such as metrics, is computed and not stored.
 		case !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete"):
 		case target.Scope != policy.AnyScope && r.Namespaced != (target.Scope == policy.Namespaced):
-		case feedsOnItself(name), name == schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"} && cleanupplan.IsWildcard(*target):
+		case isWrittenByScans(name), name == schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"} && cleanupplan.IsWildcard(*target):
 		default:
 			found[name] = append(found[name], r)
 		}
@@ -130,8 +128,8 @@ func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResou
 	return found
 }
 
-// feedsOnItself is true of what scans write. A report on each report or Event would never end.
-func feedsOnItself(r schema.GroupResource) bool {
+// isWrittenByScans is true of reports and Events. Scanning them would write more of them, without end.
+func isWrittenByScans(r schema.GroupResource) bool {
 	return slices.Contains([]string{"wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "events.k8s.io"}, r.Group) ||
 		r == schema.GroupResource{Resource: "events"}
 }
@@ -144,7 +142,7 @@ func (d *demand) add(info *policy.Info, target policy.Target, versions []*storec
 	}
 }
 
-// appendNew relies on a policy's targets coming together.
+// appendNew need only look at the last policy, because all the targets of one policy are added in a row.
 func appendNew(policies []*policy.Info, info *policy.Info) []*policy.Info {
 	if len(policies) > 0 && policies[len(policies)-1] == info {
 		return policies

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -53,10 +54,7 @@ func redact(request *policy.Request, results []Result) {
 
 // secretValues returns the values in base64.
 func secretValues(object map[string]any) (values []string) {
-	data, _ := object["data"].(map[string]any)
-	spec, _ := object["spec"].(map[string]any)
-	auth, _ := spec["auth"].(map[string]any)
-	for _, fields := range []map[string]any{data, auth} {
+	for _, fields := range []map[string]any{jsonvalue.Object(object, "data"), jsonvalue.Object(object, "spec", "auth")} {
 		for _, value := range fields {
 			if text, isText := value.(string); isText {
 				values = append(values, text)

@@ -67,10 +67,11 @@ func (r *reloader[T]) reload() {
 func (r *reloader[T]) load() (changed bool, err error) {
 	contents := make([][]byte, len(r.files))
 	for i, file := range r.files {
-		if contents[i], err = os.ReadFile(file); err != nil {
+		data, err := os.ReadFile(file)
+		if err != nil {
 			return false, err
 		}
-		contents[i] = textfile.DecodeJoined(contents[i])
+		contents[i] = textfile.DecodeJoined(data)
 	}
 	if slices.EqualFunc(contents, r.contents, bytes.Equal) {
 		return false, nil

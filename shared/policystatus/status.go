@@ -56,7 +56,7 @@ func (c Conditions) List(traits policy.Traits) []metav1.Condition {
 	return nil
 }
 
-// Condition returns one whose message is short enough to store.
+// Condition returns a condition whose message is short enough to store.
 func Condition(conditionType string, holds bool, reason, message string) metav1.Condition {
 	c := metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: reason, Message: truncate.Bytes(message, maxMessageBytes)}
 	if holds {
@@ -70,8 +70,8 @@ type Patcher interface {
 	Patch(ctx context.Context, ref kube.Ref, kind types.PatchType, patch, into any) error
 }
 
-// Patch merges a status into a policy, on condition of the resourceVersion that it was worked out from. That keeps it
-// from a namesake, and from undoing another writer. It returns the new resourceVersion.
+// Patch merges a status into a policy, on condition of the resourceVersion that it was worked out from. So it cannot
+// undo another writer, or reach a new policy of the same name. It returns the new resourceVersion.
 func Patch[S any](ctx context.Context, client Patcher, ref kube.Ref, resourceVersion string, status S) (string, error) {
 	patch := struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`

@@ -3,7 +3,6 @@ package rego
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -48,18 +48,19 @@ func (d *data) Read(ctx context.Context, _ storage.Transaction, path storage.Pat
 		value any
 		found bool
 	)
-	if !slices.ContainsFunc(d.paths, func(overlaid []string) bool { return hasPrefix(keys, overlaid) }) {
+	if !slices.ContainsFunc(d.paths, func(overlaid []string) bool { return jsonvalue.HasPrefix(keys, overlaid) }) {
 		var err error
-		if value, found, err = d.stored(ctx, keys); err != nil {
+		value, found, err = d.stored(ctx, keys)
+		if err != nil {
 			return nil, err
 		}
 	}
 	for _, overlaid := range d.paths {
 		switch {
-		case hasPrefix(keys, overlaid):
+		case jsonvalue.HasPrefix(keys, overlaid):
 			value, found = descend(d.document, keys[len(overlaid):])
-		case hasPrefix(overlaid, keys):
-			value, found = with(value, overlaid[len(keys):], d.document), true
+		case jsonvalue.HasPrefix(overlaid, keys):
+			value, found = jsonvalue.With(value, overlaid[len(keys):], d.document), true
 		}
 	}
 	if !found {
@@ -75,9 +76,11 @@ func (d *data) stored(ctx context.Context, keys []string) (value any, found bool
 	if len(keys) == 0 {
 		all := map[string]any{}
 		for kind := range d.kinds {
-			if value, found, err := d.stored(ctx, []string{kind}); err != nil {
+			value, found, err := d.stored(ctx, []string{kind})
+			if err != nil {
 				return nil, false, err
-			} else if found {
+			}
+			if found {
 				all[kind] = value
 			}
 		}
@@ -115,8 +118,7 @@ func isName(key string) bool {
 
 func treeOf(list map[string]any, byNamespace bool) map[string]any {
 	tree := map[string]any{}
-	items, _ := list["items"].([]any)
-	for _, item := range items {
+	for _, item := range jsonvalue.List(list, "items") {
 		namespace, name := identify(item)
 		level := tree
 		if byNamespace {
@@ -132,15 +134,7 @@ func treeOf(list map[string]any, byNamespace bool) map[string]any {
 }
 
 func identify(object any) (namespace, name string) {
-	value, _ := descend(object, []string{"metadata"})
-	metadata, _ := value.(map[string]any)
-	namespace, _ = metadata["namespace"].(string)
-	name, _ = metadata["name"].(string)
-	return namespace, name
-}
-
-func hasPrefix(keys, prefix []string) bool {
-	return len(prefix) <= len(keys) && slices.Equal(prefix, keys[:len(prefix)])
+	return jsonvalue.String(object, "metadata", "namespace"), jsonvalue.String(object, "metadata", "name")
 }
 
 func descend(value any, keys []string) (any, bool) {
@@ -163,16 +157,4 @@ func descend(value any, keys []string) (any, bool) {
 		}
 	}
 	return value, true
-}
-
-// with returns a copy of root that has value at keys.
-func with(root any, keys []string, value any) any {
-	if len(keys) == 0 {
-		return value
-	}
-	original, _ := root.(map[string]any)
-	changed := make(map[string]any, len(original)+1)
-	maps.Copy(changed, original)
-	changed[keys[0]] = with(original[keys[0]], keys[1:], value)
-	return changed
 }

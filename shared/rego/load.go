@@ -18,8 +18,8 @@ type Loader struct {
 
 	// inForce is nil until the first load.
 	inForce Modules
-	// owed are the modules that a stand-in answers for.
-	owed sets.Set[string]
+	// withStandIn names the broken modules that a stand-in answers for.
+	withStandIn sets.Set[string]
 }
 
 // Start counts as a first load of no modules, without the cost of one.
@@ -39,21 +39,21 @@ func (l *Loader) Load(latest Modules) (*Bundle, []ModuleError) {
 			if _, known := refused[problem.Module]; !known {
 				refused[problem.Module] = problem
 			}
-			l.stepBack(chosen, problem.Module)
+			l.revert(chosen, problem.Module)
 		}
 		bundle, problems = Compile(chosen)
 	}
-	owed := sets.Set[string]{}
+	withStandIn := sets.Set[string]{}
 	for _, name := range slices.Sorted(maps.Keys(refused)) {
 		problems = append(problems, refused[name])
 		_, runs := chosen[name]
 		_, ran := l.inForce[name]
-		if !runs && (!l.RefuseNew || l.inForce == nil || ran || l.owed.Has(name)) {
-			owed.Insert(name)
+		if !runs && (!l.RefuseNew || l.inForce == nil || ran || l.withStandIn.Has(name)) {
+			withStandIn.Insert(name)
 			bundle.addStandIn(latest[name], refused[name])
 		}
 	}
-	l.inForce, l.owed = chosen, owed
+	l.inForce, l.withStandIn = chosen, withStandIn
 	return bundle, problems
 }
 
@@ -63,7 +63,7 @@ func (l *Loader) isChanged(chosen Modules, name string) bool {
 	return present && (!ran || previous != source)
 }
 
-func (l *Loader) stepBack(chosen Modules, name string) {
+func (l *Loader) revert(chosen Modules, name string) {
 	if previous, ran := l.inForce[name]; ran && l.isChanged(chosen, name) {
 		chosen[name] = previous
 	} else {
@@ -74,10 +74,10 @@ func (l *Loader) stepBack(chosen Modules, name string) {
 // blame returns at least one problem of a chosen module. It prefers changed ones, since an edit to a
 // library shows as an error in the modules that use it.
 func (l *Loader) blame(chosen Modules, problems []ModuleError) []ModuleError {
-	those := func(keep func(name string) bool) []ModuleError {
+	problemsWhere := func(keep func(name string) bool) []ModuleError {
 		return slices.DeleteFunc(slices.Clone(problems), func(p ModuleError) bool { return !keep(p.Module) })
 	}
-	if changed := those(func(name string) bool { return l.isChanged(chosen, name) }); len(changed) > 0 {
+	if changed := problemsWhere(func(name string) bool { return l.isChanged(chosen, name) }); len(changed) > 0 {
 		return changed
 	}
 	var all []ModuleError
@@ -88,12 +88,12 @@ func (l *Loader) blame(chosen Modules, problems []ModuleError) []ModuleError {
 			continue
 		}
 		without := maps.Clone(chosen)
-		l.stepBack(without, name)
+		l.revert(without, name)
 		if _, left := Compile(without); !slices.Contains(left, problems[0]) {
 			return []ModuleError{suspect}
 		}
 	}
-	if present := those(func(name string) bool { _, found := chosen[name]; return found }); len(present) > 0 {
+	if present := problemsWhere(func(name string) bool { _, found := chosen[name]; return found }); len(present) > 0 {
 		return present
 	}
 	return all

@@ -12,6 +12,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -68,12 +69,12 @@ func admissionDocument(r *policy.Request) map[string]any {
 	setText(user, "username", r.User.Username)
 	setText(user, "uid", r.User.UID)
 	if len(r.User.Groups) > 0 {
-		user["groups"] = texts(r.User.Groups)
+		user["groups"] = jsonvalue.Strings(r.User.Groups)
 	}
 	if len(r.User.Extra) > 0 {
 		extra := map[string]any{}
 		for key, values := range r.User.Extra {
-			extra[key] = texts(values)
+			extra[key] = jsonvalue.Strings(values)
 		}
 		user["extra"] = extra
 	}
@@ -133,12 +134,4 @@ func setText(object map[string]any, key, value string) {
 	if value != "" {
 		object[key] = value
 	}
-}
-
-func texts(values []string) []any {
-	list := make([]any, len(values))
-	for i, value := range values {
-		list[i] = value
-	}
-	return list
 }

@@ -45,14 +45,14 @@ type ServerConfig struct {
 type Server struct {
 	config ServerConfig
 	client *http.Client
-	// turns has a place for each connection.
-	turns chan struct{}
+	// slots lets no more decisions run at once than there are connections.
+	slots chan struct{}
 }
 
 // NewServer does not connect yet.
 func NewServer(config ServerConfig) *Server {
 	config.URL = strings.TrimRight(config.URL, "/") + "/query"
-	return &Server{config: config, turns: make(chan struct{}, maxServerConnections), client: &http.Client{
+	return &Server{config: config, slots: make(chan struct{}, maxServerConnections), client: &http.Client{
 		Transport: &http.Transport{
 			TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: config.Roots},
 			TLSHandshakeTimeout: config.Timeout,
@@ -73,8 +73,8 @@ func (s *Server) Ask(ctx context.Context, q Question, _ Cluster) ([]Violation, e
 	defer cancel()
 	// A decision that started later would time out, and cost its connection.
 	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
 	case <-time.After(s.config.Timeout / 2):
 		return nil, errors.New("OPA does not answer: it is busy with earlier decisions")
 	case <-ctx.Done():

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Violation is one element of a deny set. Its fields are JSON values, whatever shape the policy gave them.
@@ -29,11 +31,7 @@ func (v Violation) Message() string {
 	return asText(resolution["message"])
 }
 
-func (v Violation) patches() []any {
-	resolution, _ := v.Resolution.(map[string]any)
-	patches, _ := resolution["patches"].([]any)
-	return patches
-}
+func (v Violation) patches() []any { return jsonvalue.List(v.Resolution, "patches") }
 
 func asText(value any) string {
 	if text, ok := value.(string); ok {
@@ -80,8 +78,7 @@ func Resolve(violations []Violation) Remedy {
 	owners := map[string]string{}
 	for _, violation := range violations {
 		for _, patch := range violation.patches() {
-			operation, _ := patch.(map[string]any)
-			path := asText(operation["path"])
+			path := asText(jsonvalue.Get(patch, "path"))
 			if owner, taken := owners[path]; taken {
 				return Remedy{Conflict: fmt.Sprintf("conflicting patches caused denied request: %s and %s both patch %s", owner, violation.Name(), path)}
 			}

@@ -37,7 +37,7 @@ func newRegistry(service string) *prometheus.Registry {
 func (rt *Runtime) opsServer() *http.Server {
 	errorLog := slog.NewLogLogger(rt.Log.Handler(), slog.LevelWarn)
 	mux := http.NewServeMux()
-	mux.Handle("GET /livez", &rt.live)
+	mux.Handle("GET /livez", &checks{}) // A process that answers is alive.
 	mux.Handle("GET /readyz", &rt.ready)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(rt.registry, promhttp.HandlerOpts{
 		ErrorLog:            errorLog,

@@ -35,27 +35,27 @@ type Runtime struct {
 	shadow      *shadow.Guard // nil unless Shadow
 	options     options
 	registry    *prometheus.Registry
-	live, ready checks
+	ready       checks
 	started     atomic.Bool
 	stopping    atomic.Bool
-	dismissed   chan struct{} // closed when the supervisor lets go
+	stdinClosed chan struct{} // closed when `plimsoll up` closes standard input
 	identity    func() (*pki.Identity, error)
 }
 
 func newRuntime(name string, o options, log *slog.Logger) *Runtime {
 	registry := newRegistry(name)
 	rt := &Runtime{
-		Namespace:  o.namespace,
-		Kubeconfig: o.kubeconfig,
-		Shadow:     o.shadow,
-		Log:        log,
-		Metrics:    registry,
-		Traces:     noop.NewTracerProvider(),
-		Propagator: propagation.TraceContext{},
-		name:       name,
-		options:    o,
-		registry:   registry,
-		dismissed:  make(chan struct{}),
+		Namespace:   o.namespace,
+		Kubeconfig:  o.kubeconfig,
+		Shadow:      o.shadow,
+		Log:         log,
+		Metrics:     registry,
+		Traces:      noop.NewTracerProvider(),
+		Propagator:  propagation.TraceContext{},
+		name:        name,
+		options:     o,
+		registry:    registry,
+		stdinClosed: make(chan struct{}),
 	}
 	if o.shadow {
 		rt.Log = log.With("shadow", true)
@@ -82,9 +82,6 @@ func (rt *Runtime) ReadyWhen(checks ...Check) {
 	rt.started.Store(true)
 }
 
-// LiveWhile adds checks to /livez. Add only what a restart would cure, never the health of another process.
-func (rt *Runtime) LiveWhile(checks ...Check) { rt.live.add(checks...) }
-
 func (rt *Runtime) checkLifecycle() error {
 	switch {
 	case rt.stopping.Load():
@@ -98,7 +95,7 @@ func (rt *Runtime) checkLifecycle() error {
 // WillRestart reports whether `plimsoll up` is waiting to start this service again, so that an exit is not final.
 func (rt *Runtime) WillRestart() bool {
 	select {
-	case <-rt.dismissed:
+	case <-rt.stdinClosed:
 		return false
 	default:
 		return rt.options.supervised

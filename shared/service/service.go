@@ -77,8 +77,8 @@ func execute(spec Spec, args []string, signals <-chan os.Signal, stdin io.Reader
 	captureLibraryLogs(rt.Log)
 	if o.supervised {
 		go func() {
-			defer close(rt.dismissed)
-			_, _ = io.Copy(io.Discard, stdin) // An error is as final as the end.
+			defer close(rt.stdinClosed)
+			_, _ = io.Copy(io.Discard, stdin) // A read error also means that the pipe is gone.
 		}()
 	}
 	if err := run(spec, rt, signals); err != nil {
@@ -99,7 +99,7 @@ func run(spec Spec, rt *Runtime, signals <-chan os.Signal) error {
 	if err != nil {
 		rt.Log.Debug("the Go memory limit does not follow a cgroup", "error", err)
 	}
-	stopTraces, err := rt.startTraces(ctx, spec.Name)
+	stopTraces, err := rt.startTraces(ctx)
 	if err != nil {
 		return fmt.Errorf("set up traces: %w", err)
 	}
@@ -127,7 +127,7 @@ func (rt *Runtime) supervise(ctx context.Context, work func(context.Context, *Ru
 	go func() { done <- work(ctx, rt) }()
 
 	var drain, timeout <-chan time.Time
-	signalled, dismissed := false, rt.dismissed
+	signalled, stdinClosed := false, rt.stdinClosed
 	stop := func(cause string) {
 		if !rt.stopping.Swap(true) {
 			rt.Log.Info("shutting down", "cause", cause, "delay", rt.options.shutdownDelay.String())
@@ -149,8 +149,8 @@ func (rt *Runtime) supervise(ctx context.Context, work func(context.Context, *Ru
 			}
 			signalled = true
 			stop(received.String())
-		case <-dismissed:
-			dismissed = nil
+		case <-stdinClosed:
+			stdinClosed = nil
 			stop("standard input was closed")
 		case <-drain:
 			cancel()

@@ -84,8 +84,6 @@ func TestHealthNamesWhatFails(t *testing.T) {
 	expectPage(t, rt, "/livez", 200, "ok\n")
 	failure = nil
 	expectPage(t, rt, "/readyz", 200, "[+] lifecycle\n[+] policies\nok\n")
-	rt.LiveWhile(Check{"loop", func() error { return errors.New("stuck") }})
-	expectPage(t, rt, "/livez", 503, "[-] loop: stuck\n")
 }
 
 func TestMetricsAndProfiles(t *testing.T) {

@@ -36,7 +36,7 @@ func tracesWanted() (bool, error) {
 }
 
 // startTraces turns tracing on if the environment asks for it. stop flushes the spans that are left.
-func (rt *Runtime) startTraces(ctx context.Context, service string) (stop func(), err error) {
+func (rt *Runtime) startTraces(ctx context.Context) (stop func(), err error) {
 	wanted, err := tracesWanted()
 	if err != nil {
 		// Variables injected for a whole cluster must not keep a webhook from starting.
@@ -46,7 +46,7 @@ func (rt *Runtime) startTraces(ctx context.Context, service string) (stop func()
 		return func() {}, nil
 	}
 	origin, err := resource.New(ctx, resource.WithAttributes(
-		attribute.String("service.name", "plimsoll-"+service),
+		attribute.String("service.name", rt.component()),
 		attribute.String("service.version", version.String()),
 	), resource.WithFromEnv())
 	if err != nil {

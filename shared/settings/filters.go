@@ -28,7 +28,7 @@ func (l Filters) Matches(request *policy.Request) bool {
 }
 
 // ParseFilters reads a run of [kind,namespace,name]. With the first error it returns every filter that can be read.
-func ParseFilters(text string) (filters Filters, problem error) {
+func ParseFilters(text string) (filters Filters, firstErr error) {
 	for text = strings.TrimSpace(text); text != ""; {
 		// An entry ends where the next starts, so that one slip costs one filter.
 		end := len(text)
@@ -42,10 +42,10 @@ func ParseFilters(text string) (filters Filters, problem error) {
 		if err == nil {
 			filters = append(filters, f)
 		}
-		problem = cmp.Or(problem, err)
+		firstErr = cmp.Or(firstErr, err)
 		text = strings.TrimLeftFunc(text[end:], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	}
-	return filters, problem
+	return filters, firstErr
 }
 
 func parseFilter(entry string) (filter, error) {
@@ -90,10 +90,7 @@ func parseKind(text string) (filter, bool) {
 func isKind(part string) bool { return part != "" && unicode.IsUpper(rune(part[0])) }
 
 func (f filter) matches(request *policy.Request) bool {
-	kind := request.Kind.Kind
-	if request.ParentKind != "" {
-		kind = request.ParentKind
-	}
+	kind := cmp.Or(request.ParentKind, request.Kind.Kind)
 	inNamespace := wildcard.Match(f.namespace, request.Namespace)
 	if request.IsNamespace() {
 		inNamespace = f.namespace == "" || wildcard.Match(f.namespace, request.Name)
@@ -106,10 +103,10 @@ func (f filter) matches(request *policy.Request) bool {
 		wildcard.Match(f.version, request.Resource.Version)
 }
 
-// Namespaces returns the namespaces in which everything is covered.
-func (l Filters) Namespaces() []string {
+// IgnoredNamespaces returns the namespaces in which resourceFilters ignores everything.
+func (s *Settings) IgnoredNamespaces() []string {
 	var names []string
-	for _, f := range l {
+	for _, f := range s.filters {
 		if f == (filter{"*", "*", "*", "*", f.namespace, "*"}) && len(validation.IsDNS1123Label(f.namespace)) == 0 {
 			names = append(names, f.namespace)
 		}

@@ -96,7 +96,7 @@ func Parse(data map[string]string) *Settings {
 }
 
 // Unreadable returns the defaults, for a ConfigMap whose data cannot be read at all.
-func Unreadable(cause error) *Settings { return &Settings{Problems: []Problem{{allKeys, cause}}} }
+func Unreadable(err error) *Settings { return &Settings{Problems: []Problem{{allKeys, err}}} }
 
 // Invalid returns the keys that have a bad value.
 func (s *Settings) Invalid() []Problem {
@@ -160,9 +160,6 @@ func (s *Settings) set(key, text string) (err error) {
 	}
 	return err
 }
-
-// IgnoredNamespaces returns the namespaces in which resourceFilters ignores everything.
-func (s *Settings) IgnoredNamespaces() []string { return s.filters.Namespaces() }
 
 // WantsSuccessEvent reports whether a success with an action such as "Resource Mutated" gets an Event.
 func (s *Settings) WantsSuccessEvent(action string) bool {

@@ -54,7 +54,7 @@ type Config struct {
 type Client struct {
 	stores []*store
 	log    *slog.Logger
-	cutOff wakeup.Signal // a stream has run out of patience, and there is no other address
+	cutOff wakeup.Signal // the only store has been cut off from its source for cutOffLimit
 
 	closed  context.Context
 	close   context.CancelFunc

@@ -15,8 +15,8 @@ import (
 const (
 	// silenceLimit is three missed heartbeats.
 	silenceLimit = 7 * time.Second
-	// patience is how long a store may be cut off from its source before the next one is tried.
-	patience = 3 * time.Second
+	// cutOffLimit is how long a store may be cut off from its source before the next one is tried.
+	cutOffLimit = 3 * time.Second
 	// refusedRetry spaces out requests that a store has refused outright.
 	refusedRetry = 5 * time.Second
 )
@@ -58,14 +58,15 @@ func receive[M any](ctx context.Context, c *Client, open func(context.Context) (
 	stream, err := open(ctx)
 	for err == nil {
 		var message *M
-		if message, err = stream.Recv(); err != nil {
+		message, err = stream.Recv()
+		if err != nil {
 			break
 		}
 		silence.Stop() // A slow handler is not the store's fault.
 		switch {
 		case !handle(message):
 			lastGood = time.Now()
-		case time.Since(lastGood) <= patience:
+		case time.Since(lastGood) <= cutOffLimit:
 		case len(c.stores) > 1:
 			return errCutOff
 		default:

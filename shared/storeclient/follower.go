@@ -34,7 +34,7 @@ type follower[T any] struct {
 	logged State
 
 	unkept bool
-	// relayed stands for staged if the subscription is Unkept.
+	// relayed is the snapshot that is arriving for an Unkept subscription, or nil.
 	relayed []Item[T]
 }
 
@@ -68,7 +68,7 @@ func (f *follower[T]) follow(ctx context.Context, s *store) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	// While no store answers, the first cause stands, so that retries do not stir up the consumer.
+	// While no store answers, the first error is kept, so that each retry does not notify the consumer again.
 	if state := stateAfter(err); state != f.view.status.State || f.logged == "" {
 		f.publish(func(*Update[T]) {
 			f.view.status.State = state
@@ -81,17 +81,18 @@ func (f *follower[T]) follow(ctx context.Context, s *store) error {
 func (f *follower[T]) handle(message *storev1.SubscribeResponse) (cutOff bool) {
 	switch {
 	case f.request.GetChangesOnly():
-		f.passOn(message)
+		f.handleChangesOnly(message)
 	case f.unkept:
-		f.relay(message)
+		f.handleUnkept(message)
 	default:
-		f.keep(message)
+		f.handleCached(message)
 	}
 	now := f.view.status
 	return message.GetStatus() != nil && (now.State == Unavailable || now.State == Ready && !now.Fresh())
 }
 
-func (f *follower[T]) keep(message *storev1.SubscribeResponse) {
+// handleCached stores the objects in the view, and reports those that have changed.
+func (f *follower[T]) handleCached(message *storev1.SubscribeResponse) {
 	if message.GetSnapshot() {
 		f.staged = make(map[Key]entry[T], len(f.view.entries))
 	}
@@ -110,13 +111,11 @@ func (f *follower[T]) keep(message *storev1.SubscribeResponse) {
 		case message.GetSynced() != nil:
 			f.applySnapshot(update, message)
 		}
-		if message.GetStatus() != nil {
-			f.applyStatus(message.GetStatus())
-		}
+		f.applyStatus(message.GetStatus())
 	})
 }
 
-func (f *follower[T]) passOn(message *storev1.SubscribeResponse) {
+func (f *follower[T]) handleChangesOnly(message *storev1.SubscribeResponse) {
 	f.publish(func(update *Update[T]) {
 		for _, object := range message.GetObjects() {
 			update.Changed = append(update.Changed, Item[T]{Key: keyOf(object.GetKey())})
@@ -125,13 +124,11 @@ func (f *follower[T]) passOn(message *storev1.SubscribeResponse) {
 		if update.Reset {
 			f.view.status.Synced = true
 		}
-		if message.GetStatus() != nil {
-			f.applyStatus(message.GetStatus())
-		}
+		f.applyStatus(message.GetStatus())
 	})
 }
 
-func (f *follower[T]) relay(message *storev1.SubscribeResponse) {
+func (f *follower[T]) handleUnkept(message *storev1.SubscribeResponse) {
 	if message.GetSnapshot() {
 		f.relayed = []Item[T]{}
 	}
@@ -151,9 +148,7 @@ func (f *follower[T]) relay(message *storev1.SubscribeResponse) {
 			}
 			now.Synced, now.Revision = true, cmp.Or(message.GetRevision(), now.Revision)
 		}
-		if message.GetStatus() != nil {
-			f.applyStatus(message.GetStatus())
-		}
+		f.applyStatus(message.GetStatus())
 	})
 }
 
@@ -240,9 +235,7 @@ func (f *follower[T]) applyDelta(update *Update[T], arrived map[Key]entry[T], me
 			update.Deleted = append(update.Deleted, key)
 		}
 	}
-	if revision := message.GetRevision(); revision != 0 {
-		v.status.Revision = revision
-	}
+	v.status.Revision = cmp.Or(message.GetRevision(), v.status.Revision)
 }
 
 func (f *follower[T]) applySnapshot(update *Update[T], message *storev1.SubscribeResponse) {
@@ -266,12 +259,13 @@ func (f *follower[T]) applySnapshot(update *Update[T], message *storev1.Subscrib
 	}
 	update.Reset = !v.status.Synced
 	v.entries, f.staged, v.status.Synced = f.staged, nil, true
-	if revision := message.GetRevision(); revision != 0 {
-		v.status.Revision = revision
-	}
+	v.status.Revision = cmp.Or(message.GetRevision(), v.status.Revision)
 }
 
 func (f *follower[T]) applyStatus(wire *storev1.Status) {
+	if wire == nil {
+		return
+	}
 	v := f.view
 	v.status.State, v.status.Message = stateOf(wire.GetState()), wire.GetMessage()
 	v.status.CompleteTo = wire.GetCompleteTo()

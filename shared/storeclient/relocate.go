@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 const (
@@ -35,24 +36,22 @@ func (c *Client) relocate(ctx context.Context, s *store, options []grpc.DialOpti
 		case <-c.cutOff:
 		}
 		pause := probePause
-		if hearsSource(ctx, s.conn.Load()) {
-			pause = patience
-		} else if conn, err := grpc.NewClient(s.address, options...); err == nil { // New has accepted the same.
-			if hearsSource(ctx, conn) {
+		if reachesSource(ctx, s.conn.Load()) {
+			pause = cutOffLimit
+		} else if conn, err := grpc.NewClient(s.address, options...); err == nil { // New has accepted this address.
+			if reachesSource(ctx, conn) {
 				c.log.Warn("moving to another replica of the store", "cause", errCutOff)
 				conn = s.conn.Swap(conn)
 			}
 			_ = conn.Close()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		backoff.Sleep(ctx, pause)
 	}
 }
 
-// hearsSource asks as a resuming watcher of discovery does, who gets no answer from before it came.
-func hearsSource(ctx context.Context, conn *grpc.ClientConn) bool {
+// reachesSource reports whether a store can reach its API server or folder now. It resumes a watch of discovery,
+// because the store then reports an error until it has confirmed its own.
+func reachesSource(ctx context.Context, conn *grpc.ClientConn) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	stream, err := storev1.NewStoreServiceClient(conn).WatchDiscovery(ctx, &storev1.WatchDiscoveryRequest{Resuming: true})

@@ -72,20 +72,20 @@ func (v *View[T]) Status() Status {
 
 // WaitSynced blocks until the first complete set has arrived and Notify has returned from it.
 func (v *View[T]) WaitSynced(ctx context.Context) error {
-	var cause error
+	var err error
 	select {
 	case <-v.synced:
 	case <-v.done:
-		cause = errors.New("the view is closed")
+		err = errors.New("the view is closed")
 	case <-ctx.Done():
-		cause = ctx.Err()
+		err = ctx.Err()
 	}
 	select {
 	case <-v.synced:
 		return nil
 	default:
 		status := v.Status()
-		return fmt.Errorf("not synced (%s: %s): %w", status.State, status.Message, cause)
+		return fmt.Errorf("not synced (%s: %s): %w", status.State, status.Message, err)
 	}
 }
 

@@ -48,8 +48,8 @@ func unlockAge(data, passphrase []byte, maxMemory int64) ([]age.Identity, error)
 	identity := &boundedScrypt{scrypt: scrypt, maxFactor: bits.Len64(uint64(maxMemory>>10)) - 1}
 	text, err := decryptAge(data, MaxKeyBytes, identity)
 	switch {
-	case identity.refusal != nil:
-		return nil, identity.refusal
+	case identity.err != nil:
+		return nil, identity.err
 	case errors.Is(err, errSymmetric):
 		return nil, ErrPassphrase
 	case err != nil:
@@ -58,11 +58,11 @@ func unlockAge(data, passphrase []byte, maxMemory int64) ([]age.Identity, error)
 	return ageIdentities(trimLines(text))
 }
 
-// boundedScrypt gives a refusal that can be told from other failures, which age's own limit does not.
+// boundedScrypt refuses a costly work factor with ErrCostly. age has a limit too, but no error type for it.
 type boundedScrypt struct {
 	scrypt    *age.ScryptIdentity
 	maxFactor int
-	refusal   error
+	err       error
 }
 
 func (b *boundedScrypt) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
@@ -71,8 +71,8 @@ func (b *boundedScrypt) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 			continue
 		}
 		if factor, _ := strconv.Atoi(stanza.Args[1]); factor > b.maxFactor {
-			b.refusal = fmt.Errorf("%w: scrypt would take %d MiB", ErrCostly, int64(1)<<min(factor, 62)>>10)
-			return nil, b.refusal
+			b.err = fmt.Errorf("%w: scrypt would take %d MiB", ErrCostly, int64(1)<<min(factor, 62)>>10)
+			return nil, b.err
 		}
 	}
 	return b.scrypt.Unwrap(stanzas)

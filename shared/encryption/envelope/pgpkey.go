@@ -172,8 +172,8 @@ func unlockPacket(key *packet.PrivateKey, passphrase []byte, maxMemory int64) er
 	return nil
 }
 
-// argon2Cost reads what the library keeps to itself from the packet, by sections 3.7.1.4 and 5.5.3 of RFC 9580.
-// It returns zeros for a key that does not use Argon2.
+// argon2Cost reads the cost from the packet, by sections 3.7.1.4 and 5.5.3 of RFC 9580, since the library does not
+// export it. It returns zeros for a key that does not use Argon2.
 func argon2Cost(key *packet.PrivateKey) (memory, passes int64, err error) {
 	var encoded bytes.Buffer
 	var bodies [][]byte

@@ -102,7 +102,7 @@ func (s *scanner) settle(ctx context.Context, t *target, object *cleanupplan.Can
 	if subject.UID == "" || object.GetDeletionTimestamp() != nil && stored == reports.Absent {
 		return nil
 	}
-	results, err := s.auditor.Audit(ctx, t.resource, object)
+	results, err := s.auditor.Evaluate(ctx, t.resource, object)
 	if err != nil {
 		return err
 	}

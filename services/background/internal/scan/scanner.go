@@ -75,7 +75,7 @@ type scanner struct {
 
 	// The rest changes only while the workers are idle.
 	snapshot *snapshot.Snapshot
-	auditor  *objectscan.Auditor
+	auditor  *objectscan.Evaluator
 	targets  map[schema.GroupKind]*target
 	// namespaces is nil while no policy reads any.
 	namespaces *namespaceWatch

@@ -43,8 +43,8 @@ func Parse(text []byte) ([]manifest.Document, error) {
 	if marks > maxMarks {
 		return nil, ErrTooComplex
 	}
-	if problem := Vet(text); problem != nil {
-		return nil, fmt.Errorf("line %d of the plaintext: %w", problem.Line, problem.Err)
+	if err := Vet(text); err != nil {
+		return nil, fmt.Errorf("line %d of the plaintext: %w", err.Line, err.Err)
 	}
 	documents, err := parse(text, 0)
 	if err == nil && len(documents) == 0 {
@@ -55,8 +55,9 @@ func Parse(text []byte) ([]manifest.Document, error) {
 
 func parse(text []byte, depth int) ([]manifest.Document, error) {
 	found, err := manifest.Parse("", text)
-	if problem, ok := errors.AsType[*manifest.Error](err); ok && problem.Line > 0 && depth == 0 {
-		return nil, fmt.Errorf("the plaintext is not valid YAML or JSON at line %d", problem.Line)
+	if err, ok := errors.AsType[*manifest.Error](err); ok && err.Line > 0 && depth == 0 {
+		// The YAML library may give only the document's first line, or the line before the mistake.
+		return nil, fmt.Errorf("the plaintext is not valid YAML or JSON at or after line %d", err.Line)
 	}
 	if err != nil || depth > maxListDepth {
 		return nil, errors.New("the plaintext is not valid YAML or JSON, or its Lists are nested too deeply")

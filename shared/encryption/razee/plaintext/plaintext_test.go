@@ -44,7 +44,7 @@ func TestRead(t *testing.T) {
 		{named + ", stringData: {n: a}}", "line 1 of the plaintext: " + errBooleanKey.Error()},
 		{named + ", stringData: {<<: {'n': a}, 'n': b}}", `{"apiVersion":"v1","data":{"n":"Yg=="},"kind":"Secret","metadata":{"name":"a"}}`},
 		{plain + "\n" + plain, plain + plain},
-		{named + "}\n---\na: *canary", "the plaintext is not valid YAML or JSON at line 3"},
+		{named + "}\n---\na: *canary", "the plaintext is not valid YAML or JSON at or after line 3"},
 		{strings.Repeat("{apiVersion: v1, kind: list, items: [", 20) + named + "}" + strings.Repeat("]}", 20), "the plaintext is not valid YAML or JSON, or its Lists are nested too deeply"},
 		{"[" + strings.Repeat("a,", maxMarks) + "]", ErrTooComplex.Error()},
 		{secret + "metadata: {generateName: a}}", "apiVersion, kind and metadata.name are required"},

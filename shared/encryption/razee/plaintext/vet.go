@@ -17,7 +17,7 @@ var (
 	errEmptyList   = errors.New("a List has no items")
 )
 
-// Vet finds what kubectl's reading of a text passes over, though it loses an object or a field. Here that loss would
+// Vet finds mistakes that make kubectl drop an object or a field without an error. Here that loss would
 // prune a child. Syntax is left to package manifest.
 func Vet(text []byte) *manifest.Error {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -26,11 +26,11 @@ func Vet(text []byte) *manifest.Error {
 			return nil
 		}
 		for _, root := range document.Content {
-			if problem := vetKeys(root); problem != nil {
-				return problem
+			if err := vetKeys(root); err != nil {
+				return err
 			}
-			if problem := vetList(root); problem != nil {
-				return problem
+			if err := vetList(root); err != nil {
+				return err
 			}
 		}
 	}
@@ -48,8 +48,8 @@ func vetKeys(node *yaml.Node) *manifest.Error {
 			}
 			seen[inner.Value] = true
 		}
-		if problem := vetKeys(inner); problem != nil {
-			return problem
+		if err := vetKeys(inner); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -69,8 +69,8 @@ func vetList(object *yaml.Node) *manifest.Error {
 		return &manifest.Error{Line: object.Line, Err: errEmptyList}
 	}
 	for _, item := range items.Content {
-		if problem := vetList(item); problem != nil {
-			return problem
+		if err := vetList(item); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,7 +1,7 @@
 // Package egress lets policies reach the destinations that an administrator has listed, and no others.
 //
 // The URL of every request, redirects included, must be on the list. The address that a name resolves to is
-// checked as it is dialled, so DNS cannot turn a listed name on this machine or a metadata service.
+// checked as it is dialled, so DNS cannot point a listed name at this machine or a metadata service.
 // No proxy is used and no credential is added. Everything is safe for concurrent use.
 package egress
 
@@ -48,11 +48,11 @@ func parseEntry(text string) (e entry, err error) {
 	if prefix, err := netip.ParsePrefix(text); err == nil {
 		return entry{addresses: prefix.Masked()}, nil
 	}
-	malformed := errors.New("want host, *.domain or address, each with an optional port, or a CIDR range; no scheme or path")
+	errMalformed := errors.New("want host, *.domain or address, each with an optional port, or a CIDR range; no scheme or path")
 	if host, port, err := net.SplitHostPort(text); err == nil {
 		number, err := strconv.ParseUint(port, 10, 16)
 		if err != nil || number == 0 {
-			return e, malformed
+			return e, errMalformed
 		}
 		text, e.port = host, uint16(number)
 	}
@@ -64,7 +64,7 @@ func parseEntry(text string) (e entry, err error) {
 	name, wild := strings.CutPrefix(canonical(text), "*.")
 	switch {
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
-		return e, malformed
+		return e, errMalformed
 	case wild:
 		e.suffix = "." + name
 	default:
@@ -80,12 +80,13 @@ func plain(address netip.Addr) netip.Addr { return address.Unmap().WithZone("") 
 // checkHost decides on the host and port of a URL, before any DNS query is made.
 func (l *Allowlist) checkHost(host string, port uint16) error {
 	name := canonical(host)
-	address, notAddress := netip.ParseAddr(host)
+	address, err := netip.ParseAddr(host)
+	isAddress := err == nil
 	listed := slices.ContainsFunc(l.entries, func(e entry) bool {
 		switch {
 		case e.port != 0 && e.port != port:
 			return false
-		case notAddress == nil:
+		case isAddress:
 			return e.addresses.Contains(plain(address))
 		}
 		return e.name != "" && e.name == name || e.suffix != "" && strings.HasSuffix(name, e.suffix)

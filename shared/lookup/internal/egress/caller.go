@@ -30,14 +30,14 @@ const (
 // Caller implements policy.HTTP.
 type Caller struct {
 	list  *Allowlist
-	turns *semaphore.Weighted
+	slots *semaphore.Weighted
 	// clients holds one client for each CA bundle, so that connections are reused but never across bundles.
 	clients *lru.Cache
 }
 
 // NewCaller returns a Caller that reaches what list allows.
 func NewCaller(list *Allowlist) *Caller {
-	return &Caller{list: list, turns: semaphore.NewWeighted(concurrentCalls), clients: lru.New(maxBundles)}
+	return &Caller{list: list, slots: semaphore.NewWeighted(concurrentCalls), clients: lru.New(maxBundles)}
 }
 
 // Send makes one call.
@@ -71,7 +71,8 @@ func newRequest(ctx context.Context, call policy.HTTPCall) (*http.Request, error
 	var body []byte
 	if call.Body != nil {
 		var err error
-		if body, err = json.Marshal(call.Body); err != nil {
+		body, err = json.Marshal(call.Body)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -94,10 +95,10 @@ func (c *Caller) send(request *http.Request, bundle string) (answer policy.HTTPA
 	if err != nil {
 		return answer, err
 	}
-	if err := c.turns.Acquire(request.Context(), 1); err != nil {
+	if err := c.slots.Acquire(request.Context(), 1); err != nil {
 		return answer, fmt.Errorf("waiting behind other calls: %w", err)
 	}
-	defer c.turns.Release(1)
+	defer c.slots.Release(1)
 	response, err := client.Do(request)
 	if err != nil {
 		return answer, err

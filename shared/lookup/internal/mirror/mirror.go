@@ -7,6 +7,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -18,7 +19,7 @@ import (
 const (
 	// entryOverhead is an Entry and its places in the view's map and in the sorted list.
 	entryOverhead = 192
-	// Each try costs the API server a list.
+	// Retries are slow because each costs the API server a list.
 	firstRetry   = 30 * time.Second
 	longestRetry = 10 * time.Minute
 )
@@ -27,7 +28,7 @@ const (
 type Config[T any] struct {
 	Store        *storeclient.Client
 	Subscription storeclient.Subscription
-	Ledger       *Ledger
+	Budget       *Budget
 	Log          *slog.Logger
 	// Decode returns an object's value and the bytes that it takes.
 	Decode func(storeclient.Object) (T, int64, error)
@@ -65,7 +66,7 @@ type Mirror[T any] struct {
 func Start[T any](ctx context.Context, config Config[T]) *Mirror[T] {
 	ctx, stop := context.WithCancel(ctx) //nolint:gosec // Stop calls it.
 	m := &Mirror[T]{config: config, stop: stop, status: Status{State: storeclient.Syncing}, updated: make(chan struct{})}
-	m.config.Subscription.ByteBudget = uint64(max(config.Ledger.each, 1))
+	m.config.Subscription.ByteBudget = uint64(max(config.Budget.each, 1))
 	go m.run(ctx)
 	return m
 }
@@ -123,13 +124,13 @@ func (m *Mirror[T]) run(ctx context.Context) {
 	}
 }
 
-// follow keeps the entries current until ctx ends or the ledger evicts them, and returns why.
+// follow keeps the entries current until ctx ends or the budget evicts them, and returns why.
 func (m *Mirror[T]) follow(ctx context.Context) string {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	ledger := m.config.Ledger
-	account := ledger.open(func(cause string) { cancel(eviction(cause)) })
-	defer ledger.close(account)
+	budget := m.config.Budget
+	account := budget.open(func(cause string) { cancel(errors.New(cause)) })
+	defer budget.close(account)
 
 	view := storeclient.Subscribe(ctx, m.config.Store, m.config.Subscription, storeclient.Handler[*Entry[T]]{
 		Decode: func(object storeclient.Object) *Entry[T] {
@@ -137,7 +138,7 @@ func (m *Mirror[T]) follow(ctx context.Context) string {
 				return nil
 			}
 			entry := m.decode(object)
-			ledger.arrive(account, entry.bytes)
+			budget.arrive(account, entry.bytes)
 			return entry
 		},
 		Notify: func(update storeclient.Update[*Entry[T]]) {
@@ -145,7 +146,7 @@ func (m *Mirror[T]) follow(ctx context.Context) string {
 				m.empty(Status{State: storeclient.OverBudget, Message: context.Cause(ctx).Error()})
 				return
 			}
-			ledger.settle(account, m.apply(update))
+			budget.settle(account, m.apply(update))
 		},
 	})
 	m.setView(view)
@@ -154,10 +155,6 @@ func (m *Mirror[T]) follow(ctx context.Context) string {
 	view.Close()
 	return context.Cause(ctx).Error()
 }
-
-type eviction string
-
-func (e eviction) Error() string { return string(e) }
 
 func (m *Mirror[T]) setView(view *storeclient.View[*Entry[T]]) {
 	m.mu.Lock()

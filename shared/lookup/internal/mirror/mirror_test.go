@@ -46,22 +46,22 @@ func TestEntriesAgreeWithAMap(t *testing.T) {
 	})
 }
 
-func TestLedgerEvictsTheLargestAndFreesItsShare(t *testing.T) {
-	ledger := NewLedger(80, 100)
+func TestBudgetEvictsTheLargestAndFreesItsShare(t *testing.T) {
+	budget := NewBudget(80, 100)
 	var evicted []string
-	open := func(name string) *account { return ledger.open(func(string) { evicted = append(evicted, name) }) }
+	open := func(name string) *account { return budget.open(func(string) { evicted = append(evicted, name) }) }
 	large, small := open("large"), open("small")
-	ledger.settle(large, 70)
+	budget.settle(large, 70)
 	// A new snapshot replaces what is held.
-	ledger.arrive(large, 70)
-	ledger.settle(small, 30)
+	budget.arrive(large, 70)
+	budget.settle(small, 30)
 	if evicted != nil {
 		t.Fatalf("evicted %v within the budget", evicted)
 	}
-	ledger.arrive(small, 31)
-	ledger.settle(large, 1000)
-	ledger.settle(small, 80)
-	if !slices.Equal(evicted, []string{"large"}) || ledger.used != 80 {
-		t.Errorf("evicted %v, and %d bytes are in use", evicted, ledger.used)
+	budget.arrive(small, 31)
+	budget.settle(large, 1000)
+	budget.settle(small, 80)
+	if !slices.Equal(evicted, []string{"large"}) || budget.used != 80 {
+		t.Errorf("evicted %v, and %d bytes are in use", evicted, budget.used)
 	}
 }

@@ -44,7 +44,8 @@ func (i *image) fetch(ctx context.Context, client remote.Client, named reference
 	}
 	if top.Config == nil {
 		i.data["imageIndex"] = i.data["manifest"]
-		if top, err = i.follow(ctx, "manifest", repository.Manifests(), choose(top.Manifests)); err != nil {
+		top, err = i.follow(ctx, "manifest", repository.Manifests(), choose(top.Manifests))
+		if err != nil {
 			return err
 		}
 	}

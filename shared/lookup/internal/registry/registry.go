@@ -33,7 +33,7 @@ const (
 type Reader struct {
 	client     *http.Client
 	configFile string
-	turns      *semaphore.Weighted
+	slots      *semaphore.Weighted
 	fetches    singleflight.Group
 	recent     *lru.Cache
 }
@@ -46,7 +46,7 @@ type image struct {
 
 // New returns a Reader. configFile, if not empty, is a Docker config.json, which is read again for each fetch.
 func New(client *http.Client, configFile string) (*Reader, error) {
-	r := &Reader{client: client, configFile: configFile, turns: semaphore.NewWeighted(concurrentFetches), recent: lru.New(maxCached)}
+	r := &Reader{client: client, configFile: configFile, slots: semaphore.NewWeighted(concurrentFetches), recent: lru.New(maxCached)}
 	if _, err := r.authClient(); err != nil {
 		return nil, err
 	}
@@ -100,10 +100,10 @@ func (r *Reader) Image(ctx context.Context, text string) (map[string]any, error)
 func (r *Reader) load(ctx context.Context, text string, named reference.Named) (map[string]any, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	if err := r.turns.Acquire(ctx, 1); err != nil {
+	if err := r.slots.Acquire(ctx, 1); err != nil {
 		return nil, fmt.Errorf("waiting behind other images: %w", err)
 	}
-	defer r.turns.Release(1)
+	defer r.slots.Release(1)
 	client, err := r.authClient()
 	if err != nil {
 		return nil, err

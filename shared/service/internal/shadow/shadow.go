@@ -22,7 +22,7 @@ type Guard struct {
 	writes *prometheus.CounterVec
 }
 
-// ownWrite is one that the service needs in order to run at all.
+// ownWrite is a write that shadow mode lets through, because the service cannot run without it.
 type ownWrite struct {
 	methods []string
 	path    string // for [path.Match]
@@ -67,7 +67,7 @@ type transport struct {
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	target := strings.TrimPrefix(request.URL.Path, t.prefix)
 	if request.Method == http.MethodGet || slices.ContainsFunc(t.own, func(own ownWrite) bool {
-		matches, _ := path.Match(own.path, target) // The patterns are sound.
+		matches, _ := path.Match(own.path, target) // The patterns are all valid.
 		return matches && slices.Contains(own.methods, request.Method)
 	}) {
 		return t.next.RoundTrip(request)
@@ -83,7 +83,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 	// The API server ignores the query of a DELETE that has options in its body.
 	if request.Method == http.MethodDelete {
-		return pretend(request)
+		return fakeDeletion(request)
 	}
 	request = request.Clone(request.Context())
 	query := request.URL.Query()
@@ -92,7 +92,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return t.next.RoundTrip(request)
 }
 
-// subjectOf tells what a service would have said from what it would have done.
+// subjectOf sorts writes into statuses, Events and reports, which only inform, and changes to other objects.
 func subjectOf(target string) string {
 	parts := strings.Split(target, "/")
 	switch {
@@ -106,7 +106,8 @@ func subjectOf(target string) string {
 	return "object"
 }
 
-func pretend(request *http.Request) (*http.Response, error) {
+// fakeDeletion answers a DELETE as the API server would, without sending it.
+func fakeDeletion(request *http.Request) (*http.Response, error) {
 	if request.Body != nil {
 		if err := request.Body.Close(); err != nil {
 			return nil, err

@@ -40,7 +40,7 @@ func (s *Sources) Want(policies []*policy.Info) {
 			next.roleReaders = append(next.roleReaders, reasonOf(info))
 		}
 	}
-	next.bindings = s.wantBindings(old.bindings, policies)
+	next.bindings = s.wantBindings(old.bindings, next.roleReaders)
 	s.current.Store(next)
 
 	for key, cache := range old.byKey {
@@ -50,20 +50,18 @@ func (s *Sources) Want(policies []*policy.Info) {
 	}
 }
 
-func (s *Sources) wantBindings(running []*bindingIndex, policies []*policy.Info) []*bindingIndex {
-	for _, info := range policies {
-		if !info.UsesRoles {
-			continue
+// wantBindings keeps the role bindings subscribed to for as long as some policy reads roles.
+func (s *Sources) wantBindings(running []*bindingIndex, readers []string) []*bindingIndex {
+	if len(readers) == 0 {
+		for _, index := range running {
+			index.mirror.Stop()
 		}
-		if len(running) == 0 {
-			for _, query := range bindingQueries() {
-				running = append(running, s.startBindingIndex(query, reasonOf(info)))
-			}
+		return nil
+	}
+	if len(running) == 0 {
+		for _, query := range bindingQueries() {
+			running = append(running, s.startBindingIndex(query, readers[0]))
 		}
-		return running
 	}
-	for _, index := range running {
-		index.mirror.Stop()
-	}
-	return nil
+	return running
 }

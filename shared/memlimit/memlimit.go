@@ -27,13 +27,14 @@ const (
 // ErrNoRoom is wrapped by every refusal.
 var ErrNoRoom = errors.New("the process's memory limit leaves no room")
 
-// process is one for all callers, as the memory is.
-var process ledger
+// process is global because all callers share the memory of one process.
+var process reservations
 
-type ledger struct {
+// reservations counts the memory that callers have been granted, so that two cannot be granted the same bytes.
+type reservations struct {
 	mu sync.Mutex // guards the rest
-	// promised is what allocations in progress may still take.
-	promised     int64
+	// reserved is what allocations in progress may still take.
+	reserved     int64
 	isCollecting bool
 	collected    time.Time
 }
@@ -55,14 +56,14 @@ func For(ctx context.Context, size int64, allocate func() error) error {
 	return allocate()
 }
 
-func (l *ledger) await(ctx context.Context, size, usable int64) bool {
+func (r *reservations) await(ctx context.Context, size, usable int64) bool {
 	if size > usable {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
-	for !l.promise(size, usable) {
-		if l.collect() && l.promise(size, usable) {
+	for !r.reserve(size, usable) {
+		if r.collect() && r.reserve(size, usable) {
 			break
 		}
 		select {
@@ -74,35 +75,36 @@ func (l *ledger) await(ctx context.Context, size, usable int64) bool {
 	return true
 }
 
-func (l *ledger) promise(size, usable int64) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if inUse()+l.promised+size > usable {
+func (r *reservations) reserve(size, usable int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if inUse()+r.reserved+size > usable {
 		return false
 	}
-	l.promised += size
+	r.reserved += size
 	return true
 }
 
-func (l *ledger) release(size int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.promised -= size
+func (r *reservations) release(size int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reserved -= size
 }
 
-// collect leaves a pause between collections, however many wait, so that the work which would make room can finish.
-func (l *ledger) collect() bool {
-	l.mu.Lock()
-	if l.isCollecting || time.Since(l.collected) < retryEvery {
-		l.mu.Unlock()
+// collect runs the garbage collector, unless it has just run. Many waiting callers would otherwise keep it running,
+// and starve the work that is about to free memory.
+func (r *reservations) collect() bool {
+	r.mu.Lock()
+	if r.isCollecting || time.Since(r.collected) < retryEvery {
+		r.mu.Unlock()
 		return false
 	}
-	l.isCollecting = true
-	l.mu.Unlock()
+	r.isCollecting = true
+	r.mu.Unlock()
 	runtime.GC()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.isCollecting, l.collected = false, time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.isCollecting, r.collected = false, time.Now()
 	return true
 }
 

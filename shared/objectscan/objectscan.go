@@ -1,7 +1,7 @@
 // Package objectscan judges stored objects by the policies that run in the background. The background service and
 // `plimsoll scan` both use it, so that they agree. It writes nothing.
 //
-// An Auditor is immutable, and is safe for concurrent use if its sources are. It blocks on them.
+// An Evaluator is immutable, and is safe for concurrent use if its sources are. It blocks on them.
 package objectscan
 
 import (
@@ -24,7 +24,7 @@ import (
 // objectTimeout is the longest that a webhook may take.
 const objectTimeout = 30 * time.Second
 
-// Config is what an Auditor judges by.
+// Config is what an Evaluator judges by.
 type Config struct {
 	// Documents are policies, exceptions, bindings and GlobalContextEntries. Those that [Uses] rejects are left out.
 	Documents []*engine.Policy
@@ -35,8 +35,8 @@ type Config struct {
 	Ignores func(*policy.Request) bool
 }
 
-// Auditor applies one set of policies.
-type Auditor struct {
+// Evaluator applies one set of policies.
+type Evaluator struct {
 	// Resources is where to look, by group and name.
 	Resources []*Resource
 	// Attachments are the documents that take effect through the policies.
@@ -52,49 +52,49 @@ func Uses(info *policy.Info) bool {
 }
 
 // New plans a scan.
-func New(config Config) *Auditor {
+func New(config Config) *Evaluator {
 	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !Uses(p.Info()) })
-	config.Env.Roles = nobody{}
-	a := &Auditor{config: config, set: engine.NewSet(documents)}
+	config.Env.Roles = noRoles{}
+	e := &Evaluator{config: config, set: engine.NewSet(documents)}
 	var policies []*policy.Info
 	for _, document := range documents {
 		if info := document.Info(); len(info.Rules) == 0 {
-			a.Attachments = append(a.Attachments, info)
+			e.Attachments = append(e.Attachments, info)
 		} else {
 			policies = append(policies, info)
 		}
 	}
-	a.Resources = plan(policies, config.APIs)
-	for _, resource := range a.Resources {
+	e.Resources = plan(policies, config.APIs)
+	for _, resource := range e.Resources {
 		if resource.Namespaced {
-			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, a.Attachments))
+			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, e.Attachments))
 		}
 	}
-	return a
+	return e
 }
 
-// Audit returns an object's results, by policy and rule. An error means that they are not known.
-func (a *Auditor) Audit(ctx context.Context, resource *Resource, object *cleanupplan.Candidate) ([]Result, error) {
+// Evaluate returns an object's results, by policy and rule. An error means that they are not known.
+func (e *Evaluator) Evaluate(ctx context.Context, resource *Resource, object *cleanupplan.Candidate) ([]Result, error) {
 	request := object.Request()
-	if a.config.Ignores != nil && a.config.Ignores(request) {
+	if e.config.Ignores != nil && e.config.Ignores(request) {
 		return nil, nil
 	}
-	var unanswered error
-	env := a.config.Env.Intercept(noteUnanswered(&unanswered))
-	found := a.validate(ctx, request, &env)
+	var outageErr error
+	env := e.config.Env.Intercept(noteOutage(&outageErr))
+	found := e.validate(ctx, request, &env)
 	for _, version := range resource.OtherVersions {
 		listing := resource.Listing()
 		listing.Resource.Version = version
-		converted, err := listing.Find(ctx, a.config.Cluster, false, object.GetNamespace(), object.GetName())
+		converted, err := listing.Find(ctx, e.config.Cluster, false, object.GetNamespace(), object.GetName())
 		if err != nil {
 			return nil, fmt.Errorf("reading %s as %s: %w", object, version, err)
 		}
 		if converted != nil && converted.GetUID() == object.GetUID() {
-			found = withNewRules(found, a.validate(ctx, converted.Request(), &env))
+			found = withNewRules(found, e.validate(ctx, converted.Request(), &env))
 		}
 	}
 	// A lookup that was cut short would pass for an error of the policy's.
-	if err := cmp.Or(ctx.Err(), unanswered); err != nil {
+	if err := cmp.Or(ctx.Err(), outageErr); err != nil {
 		return nil, fmt.Errorf("judging %s: %w", object, err)
 	}
 	results := make([]Result, len(found))
@@ -108,20 +108,20 @@ func (a *Auditor) Audit(ctx context.Context, resource *Resource, object *cleanup
 	return results, nil
 }
 
-func (a *Auditor) validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
+func (e *Evaluator) validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
-	return a.set.Validate(ctx, request, env)
+	return e.set.Validate(ctx, request, env)
 }
 
-// nobody stands for the user, since no one is making a request.
-type nobody struct{}
+// noRoles answers lookups of the user's roles. In a scan there is no user.
+type noRoles struct{}
 
-func (nobody) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
+func (noRoles) RolesOf(context.Context, policy.User) (policy.BoundRoles, error) {
 	return policy.BoundRoles{}, nil
 }
 
-// withNewRules counts once a rule that matches several versions.
+// withNewRules adds the results of rules that have none yet, so that a rule that matches several versions counts once.
 func withNewRules(found, more []policy.Result) []policy.Result {
 	answered := make(map[*policy.Rule]bool, len(found))
 	for _, result := range found {
@@ -130,9 +130,9 @@ func withNewRules(found, more []policy.Result) []policy.Result {
 	return append(found, slices.DeleteFunc(more, func(result policy.Result) bool { return answered[result.Rule] })...)
 }
 
-// noteUnanswered notes when the API server is too busy to answer or out of reach. Reporting that as each policy's error
+// noteOutage notes when the API server is too busy to answer or out of reach. Reporting that as each policy's error
 // would rewrite every report, and then write it back. A refusal, or a dead aggregated API, stays the policy's error.
-func noteUnanswered(unanswered *error) policy.Interceptor {
+func noteOutage(outageErr *error) policy.Interceptor {
 	return func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
 		answer, err := next(ctx, lookup)
 		if err == nil || lookup.Source != policy.FromObjects && lookup.Source != policy.FromAPI {
@@ -140,7 +140,7 @@ func noteUnanswered(unanswered *error) policy.Interceptor {
 		}
 		_, unreachable := errors.AsType[*net.OpError](err)
 		if unreachable || errors.Is(err, context.DeadlineExceeded) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) {
-			*unanswered = err
+			*outageErr = err
 		}
 		return answer, err
 	}

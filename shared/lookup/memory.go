@@ -6,7 +6,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
-// decodeAnswer is decodeObject for what no cache budget counts.
+// decodeAnswer waits for free memory before it decodes, since no cache budget counts a live answer.
 func decodeAnswer(ctx context.Context, data []byte) (object map[string]any, err error) {
 	err = memlimit.For(ctx, memlimit.Decoded(data), func() error {
 		object, err = decodeObject(data)
@@ -15,7 +15,7 @@ func decodeAnswer(ctx context.Context, data []byte) (object map[string]any, err 
 	return object, err
 }
 
-// growth has a list wait for room each time that it has grown by largeListBytes.
+// growth measures a live list, and makes it wait for free memory each time that it has grown by largeListBytes.
 type growth struct{ size, cleared int64 }
 
 func (g *growth) add(ctx context.Context, item any, limit int64) error {

@@ -15,14 +15,14 @@ import (
 )
 
 func TestWhatIsListed(t *testing.T) {
-	served := discoverytest.Discovery(
+	apis := discoverytest.Discovery(
 		storeclient.APIResource{Version: "v1", Kind: "Event", Plural: "events"},
 		storeclient.APIResource{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease", Plural: "leases"},
 		storeclient.APIResource{Group: "wgpolicyk8s.io", Version: "v1alpha2", Kind: "PolicyReport", Plural: "policyreports"},
 	)
-	for i, resource := range served.Resources {
+	for i, resource := range apis.Resources {
 		if resource.Kind != "SubjectAccessReview" {
-			served.Resources[i].Verbs = []string{"list", "delete"}
+			apis.Resources[i].Verbs = []string{"list", "delete"}
 		}
 	}
 	const hpa = "horizontalpodautoscalers.autoscaling"
@@ -43,7 +43,7 @@ func TestWhatIsListed(t *testing.T) {
 			t.Fatal(entry.Problem)
 		}
 		var got []string
-		for _, resource := range plan([]*policy.Info{entry.Policy.Info()}, discovery.NewIndex(served)) {
+		for _, resource := range plan([]*policy.Info{entry.Policy.Info()}, discovery.NewIndex(apis)) {
 			for _, listing := range resource.Listings {
 				got = append(got, strings.Join(append([]string{listing.String() + "/" + resource.Version}, resource.OtherVersions...), "+"))
 			}

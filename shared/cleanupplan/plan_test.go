@@ -15,7 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func served() *discovery.Index {
+func testAPIs() *discovery.Index {
 	var d []storeclient.APIResource
 	for _, entry := range []string{
 		"serving.example/v1 Service", "v1 Service", "v1 Pod", "v1 Node", "v1 Event", "events.k8s.io/v1 Event", "batch/v1 Job",
@@ -54,7 +54,7 @@ func TestPlan(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		plan := NewPlan(served(), compiled.Info())
+		plan := NewPlan(testAPIs(), compiled.Info())
 		var parts []string
 		for _, l := range plan.Listings {
 			parts = append(parts, strings.TrimSpace(fmt.Sprintln(l.Resource.Version, l, l.LabelSelector)))
@@ -101,7 +101,7 @@ func TestOnlyWhatCanBeServedOneDayIsUnserved(t *testing.T) {
 			t.Fatal(err)
 		}
 		var unserved []string
-		for _, target := range NewPlan(served(), compiled.Info()).Unserved {
+		for _, target := range NewPlan(testAPIs(), compiled.Info()).Unserved {
 			unserved = append(unserved, describe(target))
 		}
 		slices.Sort(unserved)
