@@ -88,7 +88,7 @@ func (s *schema) open() {
 	}
 }
 
-// deprecated marks the versions that Kyverno does.
+// deprecated reports whether Kyverno's own CRDs mark a version as deprecated.
 func deprecated(kind engine.Kind, version string) bool {
 	return strings.Contains(version, "alpha") || version == "v2beta1" && kind.Versions[0] == "v2"
 }

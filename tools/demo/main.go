@@ -15,12 +15,20 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 const (
 	policies = "deploy/examples/policies"
 	goodPod  = "deploy/examples/pods/compliant.yaml"
 	badPod   = "deploy/examples/pods/privileged.yaml"
+
+	// maxWarningBytes keeps a long warning from hiding the verdict.
+	maxWarningBytes = 100
 
 	next = `
 Try next:
@@ -91,12 +99,12 @@ func show(ctx context.Context, upJSON []byte) error {
 	if err := json.Unmarshal(upJSON, &state); err != nil {
 		return err
 	}
-	hook, err := newWebhook(state.Services["admission"].URL+"/validate", state.CAFile)
+	admission, err := connect(state.Services["admission"].URL, state.CAFile)
 	if err != nil {
 		return err
 	}
 	for _, file := range []string{goodPod, badPod} {
-		verdict, err := hook.review(ctx, file)
+		verdict, err := review(ctx, admission, file)
 		if err != nil {
 			return fmt.Errorf("%s: %w", file, err)
 		}
@@ -105,24 +113,15 @@ func show(ctx context.Context, upJSON []byte) error {
 			word = "ALLOWED"
 		}
 		fmt.Printf("\n%-8s %s\n", word, file)
-		for line := range strings.Lines(strings.TrimSpace(verdict.Status.Message)) {
+		for line := range strings.Lines(strings.TrimSpace(ptr.Deref(verdict.Result, metav1.Status{}).Message)) {
 			fmt.Printf("         %s\n", strings.TrimRight(line, "\n"))
 		}
 		for _, warning := range verdict.Warnings {
-			fmt.Printf("         warning: %s\n", shorten(warning))
+			fmt.Printf("         warning: %s\n", truncate.Bytes(warning, maxWarningBytes))
 		}
 		if verdict.Allowed != (file == goodPod) {
 			return fmt.Errorf("%s should not have been %s", file, strings.ToLower(word))
 		}
 	}
 	return nil
-}
-
-// shorten keeps a warning from burying the verdict.
-func shorten(text string) string {
-	const width = 100
-	if runes := []rune(text); len(runes) > width {
-		return string(runes[:width]) + "..."
-	}
-	return text
 }

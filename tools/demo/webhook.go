@@ -1,70 +1,49 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
-// webhook calls admission as an API server would.
-type webhook struct {
-	url    string
-	client *http.Client
-}
+const maxReplyBytes = 1 << 20
 
-type verdict struct {
-	Allowed bool `json:"allowed"`
-	Status  struct {
-		Message string `json:"message"`
-	} `json:"status"`
-	Warnings []string `json:"warnings"`
-}
-
-func newWebhook(url, caFile string) (webhook, error) {
+// connect keeps no idle connection, because admission writes a 503 to one when it stops, which net/http would log.
+func connect(url, caFile string) (*kube.Client, error) {
 	ca, err := pki.LoadBundle(caFile, slog.Default())
 	if err != nil {
-		return webhook{}, err
+		return nil, err
 	}
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: ca.Pool(), MinVersion: tls.VersionTLS13}, DisableKeepAlives: true}
-	return webhook{url: url, client: &http.Client{Transport: transport, Timeout: time.Minute}}, nil
+	return kube.New(&rest.Config{Host: url, Transport: transport})
 }
 
-func (w webhook) review(ctx context.Context, podFile string) (verdict, error) {
+// review asks admission about a Pod, as an API server would.
+func review(ctx context.Context, admission *kube.Client, podFile string) (*admissionv1.AdmissionResponse, error) {
 	body, err := reviewOf(podFile)
 	if err != nil {
-		return verdict{}, err
+		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
-	if err != nil {
-		return verdict{}, err
+	if body, err = admission.Raw(ctx, http.MethodPost, "/validate", body, maxReplyBytes); err != nil {
+		return nil, err
 	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := w.client.Do(request)
-	if err != nil {
-		return verdict{}, err
-	}
-	defer response.Body.Close()
-	if body, err = io.ReadAll(response.Body); err != nil {
-		return verdict{}, err
-	}
-	var reply struct {
-		Response *verdict `json:"response"`
-	}
+	var reply admissionv1.AdmissionReview
 	if err := json.Unmarshal(body, &reply); err != nil || reply.Response == nil {
-		return verdict{}, fmt.Errorf("admission answered %s: %s", response.Status, body)
+		return nil, fmt.Errorf("admission answered %s", body)
 	}
-	return *reply.Response, nil
+	return reply.Response, nil
 }
 
 func reviewOf(podFile string) ([]byte, error) {

@@ -14,12 +14,12 @@ import (
 
 const (
 	// idleTimeout is admission's, which is longer than that of its connections to OPA.
-	idleTimeout = 2 * time.Minute
-	maxResidue  = 10 // percent
-	// warmUpReviews fill what is bounded and kept on purpose, such as the memory of recent Events.
+	idleTimeout    = 2 * time.Minute
+	maxLeftPercent = 10 // percent
+	// warmUpReviews fill the bounded caches, such as that of recent Events, so that they do not count as a leak.
 	warmUpReviews = 2000
-	// newcomerSeconds is the timeout in deploy/authorization.
-	newcomerSeconds = 3
+	// authorizeTimeoutSeconds is how long the API server waits for an answer, as deploy/authorization sets it.
+	authorizeTimeoutSeconds = 3
 )
 
 // costlyRule takes a few milliseconds, so that the benchmark can send ten times what admission can judge.
@@ -59,9 +59,9 @@ func (b *bench) authorize(t harness.T) {
 	}
 	for _, a := range all {
 		b.report.printf("\n%s\n", a.name)
-		b.abandon(t, a, warmUpReviews, false)
+		b.postOnNewConnections(t, a, warmUpReviews, false)
 		a.before = footprintOf(t, a.Service)
-		b.abandon(t, a, 2*b.requests, true)
+		b.postOnNewConnections(t, a, 2*b.requests, true)
 		b.report.atMost(a.name+": admission peak", peakMiB(t, a.Pid()), admissionMiB, "MiB")
 		if b.baseline {
 			return
@@ -76,9 +76,9 @@ func (b *bench) authorize(t harness.T) {
 	for _, a := range all {
 		after := footprintOf(t, a.Service)
 		b.report.printf("  %s: from %s to %s\n", a.name, a.before, after)
-		b.report.atMost(a.name+": live heap left", 100*(after.heap/a.before.heap-1), maxResidue, "%")
-		b.report.atMost(a.name+": goroutines left", 100*(after.goroutines/a.before.goroutines-1), maxResidue, "%")
-		b.report.atMost(a.name+": descriptors left", 100*(after.descriptors/a.before.descriptors-1), maxResidue, "%")
+		b.report.atMost(a.name+": live heap left", 100*(after.heap/a.before.heap-1), maxLeftPercent, "%")
+		b.report.atMost(a.name+": goroutines left", 100*(after.goroutines/a.before.goroutines-1), maxLeftPercent, "%")
+		b.report.atMost(a.name+": descriptors left", 100*(after.descriptors/a.before.descriptors-1), maxLeftPercent, "%")
 	}
 }
 
@@ -97,10 +97,7 @@ func footprintOf(t harness.T, s *harness.Service) footprint {
 		harness.Check(t, err)
 	}
 	// The metric of that name would also count the garbage of writing the profile.
-	_, figure, _ := strings.Cut(profile, "# HeapAlloc = ")
-	var heap float64
-	_, err := fmt.Sscan(figure, &heap)
-	harness.Check(t, err)
+	heap := numberAfter(t, profile, "# HeapAlloc = ")
 	return footprint{heap, s.Metric(t, "go_goroutines"), s.Metric(t, "process_open_fds")}
 }
 

@@ -21,8 +21,8 @@ const (
 	overloadFactor = 10
 )
 
-// abandon posts each review on a new connection. If leave is set, the client never closes it.
-func (b *bench) abandon(t harness.T, a *authorizer, reviews int, leave bool) {
+// postOnNewConnections posts each review on a new connection. If leave is set, the client never closes it.
+func (b *bench) postOnNewConnections(t harness.T, a *authorizer, reviews int, leave bool) {
 	transport := b.transport(t)
 	var (
 		group     errgroup.Group
@@ -57,7 +57,7 @@ func (b *bench) transport(t harness.T) *http.Transport {
 }
 
 // slowClients stall in a long header or a long body, and come back when they are cut off. Meanwhile
-// newcomers ask, one after another.
+// new clients send one review each, and the longest wait is reported.
 func (b *bench) slowClients(t harness.T, a *authorizer) {
 	const head = "POST /v1/authorize HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n"
 	starts := []string{
@@ -81,10 +81,10 @@ func (b *bench) slowClients(t harness.T, a *authorizer) {
 	for n := 0; ctx.Err() == nil; n++ {
 		own, began := transport.Clone(), time.Now()
 		own.DisableKeepAlives = true
-		harness.Eventually(t, "a newcomer's answer", func() error { return a.ask(context.Background(), &http.Client{Transport: own}, n) })
+		harness.Eventually(t, "a new client's answer", func() error { return a.ask(context.Background(), &http.Client{Transport: own}, n) })
 		longest = max(longest, time.Since(began))
 	}
-	b.report.atMost(a.name+": longest wait behind slow clients", longest.Seconds(), newcomerSeconds, "s")
+	b.report.atMost(a.name+": longest wait behind slow clients", longest.Seconds(), authorizeTimeoutSeconds, "s")
 }
 
 // stall ends with the connection, however that ends.
@@ -105,7 +105,7 @@ func (b *bench) overload(t harness.T, a *authorizer) {
 	transport := b.transport(t)
 	transport.MaxIdleConnsPerHost, transport.MaxConnsPerHost = slowCallers, slowCallers
 	defer transport.CloseIdleConnections()
-	client := &http.Client{Transport: transport, Timeout: newcomerSeconds * time.Second}
+	client := &http.Client{Transport: transport, Timeout: authorizeTimeoutSeconds * time.Second}
 	var serial, judged atomic.Int64
 	send := func() {
 		r := review{body: accessReviewOf(int(serial.Add(1)), `"resource": "configmaps", "namespace": "shop"`)}
@@ -138,5 +138,5 @@ func (b *bench) overload(t harness.T, a *authorizer) {
 		capacity, float64(sent)/stressDuration.Seconds(), float64(judged.Load())/time.Since(began).Seconds())
 	began = time.Now()
 	harness.Eventually(t, "admission to recover", func() error { return a.ask(context.Background(), client, 0) })
-	b.report.atMost(a.name+": recovery from tenfold load", time.Since(began).Seconds(), newcomerSeconds, "s")
+	b.report.atMost(a.name+": recovery from tenfold load", time.Since(began).Seconds(), authorizeTimeoutSeconds, "s")
 }

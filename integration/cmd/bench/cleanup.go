@@ -7,10 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 const (
@@ -39,14 +37,10 @@ const (
 `
 )
 
-func coreRef(resource, namespace, name string) kube.Ref {
-	return kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: resource}, Namespace: namespace, Name: name}
-}
-
 // sweep has two policies delete every Pod of the crowd, times TTLs meanwhile, and puts the Pods back.
 func (b *bench) sweep(t harness.T) {
 	const name = "sweep"
-	count := b.countPods(t)
+	count := b.countPods(t, crowdSelector)
 	b.report.printf("\n%s: a cleanup policy and a deleting policy delete %d Pods\n", name, count)
 	t.Cleanup(func() { b.restorePods(t) })
 	b.cluster.Apply(t, sweepRights)
@@ -67,7 +61,7 @@ func (b *bench) sweep(t harness.T) {
 		}
 		time.Sleep(time.Second)
 	}
-	if left := b.countPods(t); left > 0 {
+	if left := b.countPods(t, crowdSelector); left > 0 {
 		t.Fatalf("%d Pods are left", left)
 	}
 	b.report.printf("  done after %s, with %.1f s of CPU\n", time.Since(began).Round(time.Second), cleanup.Metric(t, "process_cpu_seconds_total"))
@@ -78,7 +72,7 @@ func (b *bench) sweep(t harness.T) {
 
 func (b *bench) ttlDelay(t harness.T) time.Duration {
 	const ttl = 3 * time.Second
-	ref := coreRef("configmaps", b.namespaceOf(0), "ttl-probe")
+	ref := refTo("", "configmaps", b.namespaceOf(0), "ttl-probe")
 	var created metav1.PartialObjectMetadata
 	object := fmt.Appendf(nil, `{"metadata": {"name": %q, "labels": {"cleanup.kyverno.io/ttl": %q}}}`, ref.Name, ttl)
 	harness.Check(t, b.cluster.Client.Create(context.Background(), ref, object, &created))
@@ -91,8 +85,9 @@ func (b *bench) ttlDelay(t harness.T) time.Duration {
 	return time.Since(created.CreationTimestamp.Add(ttl))
 }
 
-func (b *bench) countPods(t harness.T) (count int) {
-	harness.Check(t, b.cluster.Client.Scan(context.Background(), coreRef("pods", "", ""), metav1.ListOptions{LabelSelector: "app=web"}, true, func([]byte) error {
+func (b *bench) countPods(t harness.T, selector string) (count int) {
+	options := metav1.ListOptions{LabelSelector: selector}
+	harness.Check(t, b.cluster.Client.Scan(context.Background(), refTo("", "pods", "", ""), options, true, func([]byte) error {
 		count++
 		return nil
 	}))
@@ -102,7 +97,7 @@ func (b *bench) countPods(t harness.T) (count int) {
 // restorePods puts back those of the crowd's Pods that are gone.
 func (b *bench) restorePods(t harness.T) {
 	inParallel(t, crowdWriters, b.report.Pods, func(ctx context.Context, i int) error {
-		err := b.cluster.Client.Create(ctx, coreRef("pods", b.namespaceOf(i), ""), []byte(podJSON(i, "", false)), nil)
+		err := b.cluster.Client.Create(ctx, refTo("", "pods", b.namespaceOf(i), ""), []byte(podJSON(i, "", false)), nil)
 		if apierrors.IsAlreadyExists(err) {
 			return nil
 		}

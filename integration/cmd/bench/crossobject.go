@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,11 +38,14 @@ func (b *bench) crossObject(t harness.T) {
 	services, ingresses := b.scaled(manyServices), b.scaled(manyIngresses)
 	name := fmt.Sprintf("%d Services and %d Ingresses", services, ingresses)
 	b.report.printf("\n%s: one policy lists them all for each review\n", name)
-	b.createForNow(t, "", "services", services, func(i int) string {
+	spread := func(group, resource string) func(i int) kube.Ref {
+		return func(i int) kube.Ref { return refTo(group, resource, b.namespaceOf(i), fmt.Sprint("web-", i)) }
+	}
+	b.createTemporary(t, crowdWriters, services, spread("", "services"), func(i int) string {
 		return fmt.Sprintf(`{"metadata": {"name": "web-%d", "labels": {"app": "web"}},
 			"spec": {"clusterIP": "None", "selector": {"app": "web"}, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]}}`, i)
 	})
-	b.createForNow(t, "networking.k8s.io", "ingresses", ingresses, func(i int) string { return ingressJSON(i, "", i) })
+	b.createTemporary(t, crowdWriters, ingresses, spread("networking.k8s.io", "ingresses"), func(i int) string { return ingressJSON(i, "", i) })
 	b.cluster.Apply(t, fmt.Sprintf(lookupRights, "store")+fmt.Sprintf(lookupRights, "admission")+crossObjectPolicy)
 	store := b.env.StartStore(t, b.cluster)
 	admission := b.env.StartAdmission(t, b.cluster, []*harness.Service{store})
@@ -61,23 +63,6 @@ func (b *bench) crossObject(t harness.T) {
 		milliseconds(m.CPU), milliseconds(m.P50), milliseconds(m.P99), peakMiB(t, admission.Pid()), peakMiB(t, store.Pid()))
 	b.report.atMost(name+": p99, 8 clients", milliseconds(m.P99), crossObjectMillis, "ms")
 	b.report.atMost(name+": not from the cache", live, 0, "reads")
-}
-
-// createForNow spreads objects named web-<i> over the crowd's namespaces, until the workload ends.
-func (b *bench) createForNow(t harness.T, group, resource string, count int, object func(i int) string) {
-	ref := func(i int) kube.Ref {
-		ref := coreRef(resource, b.namespaceOf(i), fmt.Sprint("web-", i))
-		ref.Resource.Group = group
-		return ref
-	}
-	inParallel(t, crowdWriters, count, func(ctx context.Context, i int) error {
-		return b.cluster.Client.Create(ctx, ref(i), []byte(object(i)), nil)
-	})
-	t.Cleanup(func() {
-		inParallel(t, crowdWriters, count, func(ctx context.Context, i int) error {
-			return b.cluster.Client.Delete(ctx, ref(i), metav1.DeleteOptions{})
-		})
-	})
 }
 
 func ingressJSON(host int, namespace string, service int) string {

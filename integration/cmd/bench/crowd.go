@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
@@ -19,9 +20,10 @@ const (
 	crowdNamespaces = 1000
 	crowdPods       = 10000
 	crowdWriters    = 16
+	crowdSelector   = "app=web"
 )
 
-// population is one kind of object in the crowd, at scale 1.
+// population is one kind of object in the crowd, which is all that the benchmark fills the cluster with. count is for scale 1.
 type population struct {
 	group, resource string
 	count           int
@@ -45,6 +47,11 @@ func crowd() []population {
 				"roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "edit"}}`, i)
 		}},
 	}
+}
+
+// refTo names an object of a v1 API, or without a name a collection.
+func refTo(group, resource, namespace, name string) kube.Ref {
+	return kube.Ref{Resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}, Namespace: namespace, Name: name}
 }
 
 // randomBase64 encodes n bytes, which makes 4n/3 characters.
@@ -74,7 +81,7 @@ func (b *bench) createCrowd(t harness.T, from, to float64) {
 		}
 		inParallel(t, crowdWriters, end-first, func(ctx context.Context, n int) error {
 			i := first + n
-			ref := kube.Ref{Resource: schema.GroupVersionResource{Group: p.group, Version: "v1", Resource: p.resource}}
+			ref := refTo(p.group, p.resource, "", "")
 			if p.resource != "namespaces" {
 				ref.Namespace = b.namespaceOf(i)
 			}
@@ -83,6 +90,18 @@ func (b *bench) createCrowd(t harness.T, from, to float64) {
 		b.report.printf(" %d %s,", end, p.resource)
 	}
 	b.report.printf(" created in %s\n", time.Since(began).Round(time.Second))
+}
+
+// createTemporary creates objects, and deletes them when the workload ends.
+func (b *bench) createTemporary(t harness.T, workers, count int, ref func(i int) kube.Ref, object func(i int) string) {
+	inParallel(t, workers, count, func(ctx context.Context, i int) error {
+		return b.cluster.Client.Create(ctx, ref(i), []byte(object(i)), nil)
+	})
+	t.Cleanup(func() {
+		inParallel(t, workers, count, func(ctx context.Context, i int) error {
+			return b.cluster.Client.Delete(ctx, ref(i), metav1.DeleteOptions{})
+		})
+	})
 }
 
 func inParallel(t harness.T, workers, count int, do func(ctx context.Context, i int) error) {

@@ -12,7 +12,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
-// The floors are this program again, in a process of their own, so that their CPU time is theirs alone.
+// A floor is a minimal webhook, whose cost is the least that a review can take. Each is this program again, in a process of
+// its own, so that its CPU time can be measured.
 const (
 	floorCommand = "serve-floor"
 	readFloor    = "read"
@@ -24,12 +25,9 @@ func floorName(mode string) string { return "floor: " + mode }
 func (b *bench) startFloor(t harness.T, mode string) server {
 	self, err := os.Executable()
 	harness.Check(t, err)
-	addr, client := b.env.Addr(t), b.env.HTTPClient(t)
+	addr := b.env.Addr(t)
 	process := harness.StartProcess(t, self, floorCommand, mode, addr, b.env.IdentityDir(t, "floor"))
-	process.Await(t, "the floor to listen", func() error {
-		_, err := harness.Get(client, "https://"+addr+"/readyz")
-		return err
-	})
+	process.AwaitURL(t, b.env.HTTPClient(t), "https://"+addr+"/readyz")
 	return server{name: floorName(mode), url: "https://" + addr + "/validate", ca: b.env.CA(t).PEM(), pid: process.Pid()}
 }
 

@@ -18,7 +18,7 @@ func (b *bench) measureBaseline(t harness.T, chosen []workload) figures {
 	small.createCrowd(t, 0, baselineShare)
 	small.runAll(t, chosen)
 	b.report.printf("\n")
-	small.report.Targets = nil // They hold for the whole crowd.
+	small.report.Targets = nil // Targets apply only to the run with the whole crowd.
 	return small.report.figures
 }
 

@@ -7,8 +7,7 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
@@ -31,19 +30,16 @@ const (
 )
 
 func crdRef(i int) kube.Ref {
-	return kube.Ref{
-		Resource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
-		Name:     fmt.Sprintf("widgets.g%d.bench.example", i),
-	}
+	return refTo("apiextensions.k8s.io", "customresourcedefinitions", "", fmt.Sprintf("widgets.g%d.bench.example", i))
 }
 
 // largeCRD has a conversion webhook that asks for a CA. With one version, it is never called.
-func largeCRD(i int, source string) []byte {
+func largeCRD(i int, source string) string {
 	var properties strings.Builder
 	for n := 0; properties.Len() < largeCRDBytes; n++ {
 		fmt.Fprintf(&properties, `"field%d":{"type":"string","description":%q},`, n, randomBase64(360))
 	}
-	return fmt.Appendf(nil, `{"metadata": {"name": %q, "annotations": {"cert-manager.io/inject-ca-from-secret": %q}},
+	return fmt.Sprintf(`{"metadata": {"name": %q, "annotations": {"cert-manager.io/inject-ca-from-secret": %q}},
 		"spec": {"group": "g%d.bench.example", "scope": "Cluster", "names": {"plural": "widgets", "kind": "Widget"},
 		"conversion": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}}},
 		"versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object",
@@ -89,7 +85,8 @@ func (b *bench) bundleOf(t harness.T, i int) []byte {
 	var crd struct {
 		Spec struct {
 			Conversion struct {
-				Webhook hook `json:"webhook"`
+				// A conversion webhook has the same clientConfig as an admission webhook.
+				Webhook admissionv1.ValidatingWebhook `json:"webhook"`
 			} `json:"conversion"`
 		} `json:"spec"`
 	}
@@ -101,14 +98,8 @@ func (b *bench) createLargeCRDs(t harness.T, count int) {
 	for i := range crdSources {
 		b.cluster.Apply(t, caSecret(b.namespaceOf(i), fmt.Sprint("ca-", i), b.env.CA(t).PEM()))
 	}
-	inParallel(t, crdWriters, count, func(ctx context.Context, i int) error {
-		source := fmt.Sprintf("%s/ca-%d", b.namespaceOf(i%crdSources), i%crdSources)
-		return b.cluster.Client.Create(ctx, crdRef(i), largeCRD(i, source), nil)
-	})
-	t.Cleanup(func() {
-		inParallel(t, crdWriters, count, func(ctx context.Context, i int) error {
-			return b.cluster.Client.Delete(ctx, crdRef(i), metav1.DeleteOptions{})
-		})
+	b.createTemporary(t, crdWriters, count, crdRef, func(i int) string {
+		return largeCRD(i, fmt.Sprintf("%s/ca-%d", b.namespaceOf(i%crdSources), i%crdSources))
 	})
 }
 
@@ -117,25 +108,14 @@ func caSecret(namespace, name string, ca []byte) string {
 		"metadata": {"namespace": %q, "name": %q, "annotations": {"cert-manager.io/allow-direct-injection": "true"}}}`, ca, namespace, name)
 }
 
-type hook struct {
-	ClientConfig struct {
-		CABundle []byte `json:"caBundle"`
-	} `json:"clientConfig"`
-}
-
 // caChange times changes of a Secret, from the API server's answer until a webhook configuration holds the new CA.
 func (b *bench) caChange(t harness.T) (slowest time.Duration) {
-	secret := kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, Namespace: b.namespaceOf(0), Name: "ca-probe"}
-	target := kube.Ref{
-		Resource: schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: "validatingwebhookconfigurations"},
-		Name:     "bench-probe",
-	}
+	secret := refTo("", "secrets", b.namespaceOf(0), "ca-probe")
+	target := refTo(admissionv1.GroupName, "validatingwebhookconfigurations", "", "bench-probe")
 	await := func(ca []byte) time.Duration {
 		began := time.Now()
 		harness.Eventually(t, "the CA to be injected", func() error {
-			var configuration struct {
-				Webhooks []hook `json:"webhooks"`
-			}
+			var configuration admissionv1.ValidatingWebhookConfiguration
 			harness.Check(t, b.cluster.Client.Get(context.Background(), target, &configuration))
 			if !bytes.Contains(configuration.Webhooks[0].ClientConfig.CABundle, ca) {
 				return fmt.Errorf("%s lacks it", target.Name)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -29,7 +28,7 @@ type server struct {
 	url     string
 	ca      []byte
 	pid     int
-	decides bool // a floor gives no verdict
+	decides bool // false for a floor, whose answer is not checked
 }
 
 // fewerRequests is for reviews that are slow, and for rounds that are many.
@@ -83,21 +82,7 @@ func percentiles(samples []time.Duration) (p50, p99 time.Duration) {
 }
 
 func (s server) post(ctx context.Context, client *http.Client, r review) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, strings.NewReader(r.body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	reply, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", response.Status, reply)
-	}
-	return reply, err
+	return harness.Send(ctx, client, http.MethodPost, s.url, r.body)
 }
 
 // answer is the response in an AdmissionReview.
@@ -136,9 +121,12 @@ func cpuTime(t harness.T, pid int) time.Duration {
 func peakMiB(t harness.T, pid int) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	harness.Check(t, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB float64
-	_, err = fmt.Sscan(rest, &kiB)
+	return numberAfter(t, string(status), "VmHWM:") / 1024
+}
+
+func numberAfter(t harness.T, text, label string) (number float64) {
+	_, rest, _ := strings.Cut(text, label)
+	_, err := fmt.Sscan(rest, &number)
 	harness.Check(t, err)
-	return kiB / 1024
+	return number
 }

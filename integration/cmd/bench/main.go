@@ -1,7 +1,7 @@
 // Command bench is `make bench`: it measures the stripped binaries in bin/ against a real API server.
 //
-// The crowd is created first. Each workload then starts fresh processes, so that a peak is its own. A wrong verdict
-// or a failed request ends the run with an error; a missed target is only reported.
+// It first fills the cluster with many objects, called the crowd. Each workload then starts fresh processes, so that
+// a peak is its own. A wrong verdict or a failed request ends the run with an error; a missed target is only reported.
 //
 // To add a workload, add a function to workloads. What the peers do in its place is in the files named peer_*.
 package main
@@ -160,8 +160,8 @@ func (b *bench) runEach(t harness.T, chosen []workload) {
 	}
 }
 
-// among keeps the workloads that -only allows.
-func (o options) among(all []workload) []workload {
+// selected keeps the workloads that -only allows.
+func (o options) selected(all []workload) []workload {
 	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && w.name != o.only })
 }
 
@@ -195,7 +195,7 @@ func (o options) validate() ([]workload, error) {
 	if o.only != "" && !slices.Contains(names, o.only) {
 		return nil, fmt.Errorf("-only must be one of %s", strings.Join(names, ", "))
 	}
-	return o.among(workloads()), nil
+	return o.selected(workloads()), nil
 }
 
 // scoped runs f, and then stops whatever it started.

@@ -27,7 +27,7 @@ const kyvernoInstall = `---
   subjects: [{kind: Group, name: "system:serviceaccounts:kyverno"}]}
 `
 
-// kyvernoWorkloads have the names of those that they repeat. The scan is first, as reviews leave reports for it to merge.
+// kyvernoWorkloads are named after Plimsoll's that they repeat. The scan is first, or it would also merge the reports that reviews leave.
 func kyvernoWorkloads() []workload {
 	return []workload{
 		{"scan", (*bench).peerScan},
@@ -39,7 +39,7 @@ func kyvernoWorkloads() []workload {
 
 // runKyverno comes after Plimsoll's workloads, since the two have CRDs of the same names.
 func (b *bench) runKyverno(t harness.T) {
-	chosen := b.among(kyvernoWorkloads())
+	chosen := b.selected(kyvernoWorkloads())
 	if len(chosen) == 0 {
 		return
 	}
@@ -57,7 +57,7 @@ func (b *bench) runKyverno(t harness.T) {
 	}
 }
 
-// replaceCRDs also rids the cluster of the other side's reports.
+// replaceCRDs also deletes the other side's reports.
 func (b *bench) replaceCRDs(t harness.T, old, replacement string) {
 	// A CRD that is deleted while the API server starts its cache can stay for good. A list with a selector waits for the cache.
 	names := b.cluster.MustKubectl(t, old, "get", "--filename=-", `--output=jsonpath={.items[*].metadata.name}`)
@@ -72,10 +72,9 @@ func (b *bench) startKyverno(t harness.T, program string, flags ...string) *harn
 	t.Cleanup(func() {
 		// The next process need not wait for a Lease, and no request goes to a webhook that is gone.
 		const webhooks = "/apis/admissionregistration.k8s.io/v1/%swebhookconfigurations?labelSelector=webhook.kyverno.io/managed-by"
-		for _, path := range []string{fmt.Sprintf(webhooks, "validating"), fmt.Sprintf(webhooks, "mutating"), "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases"} {
-			_, err := b.cluster.Client.Raw(context.Background(), http.MethodDelete, path, nil, 16<<20)
-			harness.Check(t, err)
-		}
+		b.cluster.DeleteCollection(t, fmt.Sprintf(webhooks, "validating"))
+		b.cluster.DeleteCollection(t, fmt.Sprintf(webhooks, "mutating"))
+		b.cluster.DeleteCollection(t, "/apis/coordination.k8s.io/v1/namespaces/kyverno/leases")
 	})
 	if program == kyverno || program == backgroundController {
 		flags = append(flags, "--controllerRuntimeMetricsAddress="+b.env.Addr(t))
@@ -119,7 +118,7 @@ func portOf(t harness.T, addr string) string {
 	return port
 }
 
-// count reads only the first object, to leave the API server to the peer.
+// count reads one object and the number that remain, so that polling does not slow the API server down.
 func (b *bench) count(t harness.T, ref kube.Ref) int {
 	root := "/apis/"
 	if ref.Resource.Group == "" {

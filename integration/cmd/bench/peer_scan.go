@@ -7,7 +7,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -30,7 +29,7 @@ func (b *bench) peerScan(t harness.T) {
 	})
 	background, reports := b.startKyverno(t, backgroundController), b.startKyverno(t, reportsController)
 
-	pods, began := b.countPods(t), time.Now()
+	pods, began := b.countPods(t, crowdSelector), time.Now()
 	var startUp time.Duration // CPU before the first result, which a scan that is cut short could not spread over all Pods
 	for started := false; reports.Running() && time.Since(began) < peerScanCut && b.count(t, policyReports()) < pods; time.Sleep(time.Second) {
 		cpu := cpuTime(t, reports.Pid())
@@ -61,7 +60,7 @@ func (b *bench) peerScan(t harness.T) {
 
 // ephemeralReports hold Kyverno's results until it merges them into a PolicyReport.
 func ephemeralReports() kube.Ref {
-	return kube.Ref{Resource: schema.GroupVersionResource{Group: "reports.kyverno.io", Version: "v1", Resource: "ephemeralreports"}}
+	return refTo("reports.kyverno.io", "ephemeralreports", "", "")
 }
 
 // countJudged gives the peer credit for the Pods whose results it has yet to merge.

@@ -16,12 +16,12 @@ func (b *bench) peerSweep(t harness.T) {
 	if b.baseline {
 		t.Cleanup(func() { b.restorePods(t) })
 	}
-	pods := b.count(t, coreRef("pods", "", ""))
+	pods := b.count(t, refTo("", "pods", "", ""))
 	b.cluster.Apply(t, sweepPolicies)
 	process := b.startKyverno(t, cleanupController, b.servingFlags(t, cleanupController, "--cleanupServerPort")...)
 	left := func() int {
 		time.Sleep(time.Second)
-		return b.count(t, coreRef("pods", "", ""))
+		return b.count(t, refTo("", "pods", "", ""))
 	}
 	process.Await(t, "Kyverno to delete a Pod", func() error {
 		if left() == pods {

@@ -59,17 +59,6 @@ func checkPeers(dir string) error {
 	return nil
 }
 
-func readPeerCRDs(dir string) (crds []manifest.Document, err error) {
-	files, err := manifest.Files(filepath.Join(dir, "crds"))
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range files {
-		documents, err := manifest.Read(file)
-		if err != nil {
-			return nil, err
-		}
-		crds = append(crds, documents...)
-	}
-	return slices.DeleteFunc(crds, func(d manifest.Document) bool { return d.Kind != "CustomResourceDefinition" }), nil
+func readPeerCRDs(dir string) ([]manifest.Document, error) {
+	return documentsOf("CustomResourceDefinition", filepath.Join(dir, "crds"))
 }

@@ -3,9 +3,10 @@ package main
 import (
 	"encoding/json"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
 
@@ -15,11 +16,8 @@ func (o options) library(folder string) string { return filepath.Join(o.corpus, 
 func (b *bench) patternSet(t harness.T) []string {
 	return b.policySet(t, "ClusterPolicy", []string{"pod-security/baseline", "pod-security/restricted"}, func(spec map[string]any) {
 		spec["validationFailureAction"] = "Enforce"
-		rules, _ := spec["rules"].([]any)
-		for _, rule := range rules {
-			fields, _ := rule.(map[string]any)
-			validate, _ := fields["validate"].(map[string]any)
-			delete(validate, "failureAction")
+		for _, rule := range jsonvalue.List(spec, "rules") {
+			delete(jsonvalue.Object(rule, "validate"), "failureAction")
 		}
 	})
 }
@@ -33,13 +31,17 @@ func (b *bench) celSet(t harness.T) []string {
 // policySet returns the policies of one kind as JSON: the library's, made to enforce, or else the examples as they are.
 func (b *bench) policySet(t harness.T, kind string, folders []string, enforce func(spec map[string]any)) (policies []string) {
 	if b.corpus == "" {
-		for _, document := range documentsOf(t, kind, harness.Path(t, "deploy", "examples", "policies")) {
+		documents, err := documentsOf(kind, harness.Path(t, "deploy", "examples", "policies"))
+		harness.Check(t, err)
+		for _, document := range documents {
 			policies = append(policies, string(document.JSON))
 		}
 		return policies
 	}
 	for _, folder := range folders {
-		for _, document := range documentsOf(t, kind, b.library(folder)) {
+		documents, err := documentsOf(kind, b.library(folder))
+		harness.Check(t, err)
+		for _, document := range documents {
 			if document.Name == "disallow-host-ports-range" {
 				continue
 			}
@@ -58,23 +60,20 @@ func (b *bench) policySet(t harness.T, kind string, folders []string, enforce fu
 	return policies
 }
 
-func documentsOf(t harness.T, kind, dir string) (found []manifest.Document) {
+// documentsOf reads the documents of one kind in a folder. It skips hidden folders, where the library keeps its tests.
+func documentsOf(kind, dir string) (found []manifest.Document, err error) {
 	files, err := manifest.Files(dir)
-	harness.Check(t, err)
-	for _, file := range files {
-		// The library keeps its tests in hidden folders.
-		if strings.Contains(strings.TrimPrefix(file, dir), "/.") {
-			continue
-		}
-		documents, err := manifest.Read(file)
-		harness.Check(t, err)
-		for _, document := range documents {
-			if document.Kind == kind {
-				found = append(found, document)
-			}
-		}
+	if err != nil {
+		return nil, err
 	}
-	return found
+	for _, file := range files {
+		documents, err := manifest.Read(file)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, documents...)
+	}
+	return slices.DeleteFunc(found, func(d manifest.Document) bool { return d.Kind != kind }), nil
 }
 
 // lookupPolicy reads the crowd: a Namespace's labels, the user's roles and a ConfigMap. The Pod Security sets

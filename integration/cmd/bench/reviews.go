@@ -7,11 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 // The targets.
@@ -156,7 +154,7 @@ func (b *bench) loadForPeak(t harness.T, s server, clientCounts []int, requests 
 
 // policyChange times edits of a policy, from the API server's answer until a review is decided by them.
 func (b *bench) policyChange(t harness.T, s suite) (p99 time.Duration) {
-	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "kyverno.io", Version: "v1", Resource: "clusterpolicies"}, Name: "bench-probe"}
+	ref := refTo("kyverno.io", "clusterpolicies", "", "bench-probe")
 	client := b.env.HTTPClient(t)
 	b.cluster.Apply(t, probePolicy("created"))
 	b.awaitDenial(t, client, s.webhook, "created")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -78,9 +77,7 @@ func policyReports() kube.Ref {
 
 // awaitScan returns the number of reports once every Pod has one and nothing is left to do.
 func (b *bench) awaitScan(t harness.T, background *harness.Service) (reports float64) {
-	var pods float64
-	harness.Check(t, b.cluster.Client.Scan(context.Background(), kube.Ref{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}},
-		metav1.ListOptions{Limit: 1000}, true, func([]byte) error { pods++; return nil }))
+	pods := float64(b.countPods(t, ""))
 	for began := time.Now(); ; time.Sleep(time.Second) {
 		judged, reports := background.Metric(t, "plimsoll_background_scanned_objects_total"), float64(b.count(t, policyReports()))
 		if judged >= pods && reports == pods && background.Metric(t, "plimsoll_background_pending_scans") == 0 {
@@ -124,7 +121,6 @@ func (b *bench) flood(t harness.T, store *harness.Service) {
 // deleteReports makes the next scan a first one.
 func (b *bench) deleteReports(t harness.T) {
 	for i := range b.scaled(crowdNamespaces) {
-		_, err := b.cluster.Client.Raw(context.Background(), http.MethodDelete, "/apis/wgpolicyk8s.io/v1alpha2/namespaces/"+b.namespaceOf(i)+"/policyreports", nil, 64<<20)
-		harness.Check(t, err)
+		b.cluster.DeleteCollection(t, "/apis/wgpolicyk8s.io/v1alpha2/namespaces/"+b.namespaceOf(i)+"/policyreports")
 	}
 }

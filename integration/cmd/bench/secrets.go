@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
@@ -33,10 +33,6 @@ const (
 
 // pullSecrets is the content that each child must end up with.
 type pullSecrets []string
-
-func secretsResource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Version: "v1", Resource: "secrets"}
-}
 
 func (b *bench) secrets(t harness.T) {
 	const name = "secrets"
@@ -112,9 +108,13 @@ func awaitApplied(t harness.T, service *harness.Service, count int) {
 	kubelet, failures := &http.Client{Timeout: time.Second}, map[string]int{}
 	for began := time.Now(); service.Metric(t, "plimsoll_decryption_resources", `reason="Applied"`) != float64(count); time.Sleep(time.Second) {
 		for _, probe := range []string{"/livez", "/readyz"} {
-			if _, err := harness.Get(kubelet, "http://"+service.OpsAddr+probe); err == nil {
+			_, err := harness.Get(kubelet, "http://"+service.OpsAddr+probe)
+			if err == nil {
 				failures[probe] = 0
-			} else if failures[probe]++; failures[probe] == 3 {
+				continue
+			}
+			failures[probe]++
+			if failures[probe] == 3 {
 				t.Fatalf("%s failed three times in a row: %v", probe, err)
 			}
 		}
@@ -144,20 +144,17 @@ func (b *bench) awaitChildren(t harness.T, conditions string, service *harness.S
 func (b *bench) children(t harness.T) map[string]string {
 	found := map[string]string{}
 	options := metav1.ListOptions{FieldSelector: "type=" + pullSecretType}
-	harness.Check(t, b.cluster.Client.List(context.Background(), kube.Ref{Resource: secretsResource()}, options, func(item []byte) error {
-		var secret struct {
-			Metadata metav1.ObjectMeta
-			Data     map[string][]byte
-		}
+	harness.Check(t, b.cluster.Client.List(context.Background(), refTo("", "secrets", "", ""), options, func(item []byte) error {
+		var secret corev1.Secret
 		err := json.Unmarshal(item, &secret)
-		found[secret.Metadata.Namespace+"/"+secret.Metadata.Name] = string(secret.Data[".dockerconfigjson"])
+		found[secret.Namespace+"/"+secret.Name] = string(secret.Data[".dockerconfigjson"])
 		return err
 	}))
 	return found
 }
 
 func (b *bench) repair(t harness.T, service *harness.Service) time.Duration {
-	ref := kube.Ref{Resource: secretsResource(), Namespace: b.namespaceOf(0), Name: "pull-0"}
+	ref := refTo("", "secrets", b.namespaceOf(0), "pull-0")
 	harness.Check(t, b.cluster.Client.Delete(context.Background(), ref, metav1.DeleteOptions{}))
 	began := time.Now()
 	service.Await(t, "the child to be restored", func() error { return b.cluster.Client.Get(context.Background(), ref, nil) })

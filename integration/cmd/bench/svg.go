@@ -44,7 +44,7 @@ type curve struct {
 }
 
 // A chart has no background, so its colours are of a middle lightness that shows on white and on black.
-func ink() color.Color { return color.RGBA{0x76, 0x7d, 0x86, 0xff} }
+func textColor() color.Color { return color.RGBA{0x76, 0x7d, 0x86, 0xff} }
 
 func marker(i int) draw.GlyphStyle {
 	return []draw.GlyphStyle{
@@ -53,7 +53,7 @@ func marker(i int) draw.GlyphStyle {
 		{Radius: 3, Color: color.RGBA{0x1f, 0xa1, 0x7a, 0xff}, Shape: draw.PyramidGlyph{}},
 		{Radius: 3, Color: color.RGBA{0xc0, 0x5b, 0xc4, 0xff}, Shape: draw.RingGlyph{}},
 		{Radius: 3, Color: color.RGBA{0xb0, 0x92, 0x00, 0xff}, Shape: draw.SquareGlyph{}},
-		{Radius: 3, Color: ink(), Shape: draw.CrossGlyph{}},
+		{Radius: 3, Color: textColor(), Shape: draw.CrossGlyph{}},
 	}[i]
 }
 
@@ -90,12 +90,12 @@ func (n panel) build() (*plot.Plot, plot.Legend, error) {
 	p.BackgroundColor = nil
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text, p.Title.Padding = n.title, n.x, n.y, fontSize
 	for _, style := range []*text.Style{&p.Title.TextStyle, &p.X.Label.TextStyle, &p.Y.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label, &legend.TextStyle} {
-		style.Color, style.Font = ink(), font.Font{Typeface: "Liberation", Variant: "Sans", Size: fontSize}
+		style.Color, style.Font = textColor(), font.Font{Typeface: "Liberation", Variant: "Sans", Size: fontSize}
 	}
 	p.Title.TextStyle.Font.Size += 2
-	p.X.Color, p.Y.Color, p.X.Tick.Color, p.Y.Tick.Color = ink(), ink(), ink(), ink()
+	p.X.Color, p.Y.Color, p.X.Tick.Color, p.Y.Tick.Color = textColor(), textColor(), textColor(), textColor()
 	legend.Top, legend.Left, legend.Padding, legend.ThumbnailWidth = true, true, legendLine-fontSize, 3*fontSize
-	grid.Vertical.Color, grid.Horizontal.Color, grid.Horizontal.Width = nil, ink(), 0.2
+	grid.Vertical.Color, grid.Horizontal.Color, grid.Horizontal.Width = nil, textColor(), 0.2
 	p.Add(grid)
 
 	var measuredAt plot.ConstantTicks

@@ -4,13 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"net/http"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 const (
@@ -35,14 +31,13 @@ func (b *bench) unrelated(t harness.T) {
 	t.Cleanup(func() {
 		s.admission.Stop(t)
 		control.Stop(t)
-		_, err := b.cluster.Client.Raw(context.Background(), http.MethodDelete, "/apis/kyverno.io/v1/clusterpolicies", nil, 64<<20)
-		harness.Check(t, err)
+		b.cluster.DeleteCollection(t, "/apis/kyverno.io/v1/clusterpolicies")
 	})
 	b.createUnrelatedPolicies(t)
 	awaitPolicies(t, s.admission, len(policies)+unrelatedPolicies)
 	awaitPolicies(t, control, len(policies))
 	awaitIdle(t, s.admission.Pid())
-	s.store.Stop(t) // Now both pay for trying to reach one.
+	s.store.Stop(t) // Now neither has a store, so both spend the same CPU on reconnecting.
 
 	servers, cpu := [2]server{b.webhookOf(t, control), s.webhook}, [2][]float64{}
 	for round := range unrelatedRounds {
@@ -58,7 +53,7 @@ func (b *bench) unrelated(t harness.T) {
 }
 
 func (b *bench) createUnrelatedPolicies(t harness.T) {
-	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "kyverno.io", Version: "v1", Resource: "clusterpolicies"}}
+	ref := refTo("kyverno.io", "clusterpolicies", "", "")
 	kinds := []string{"Service", "Ingress", "NetworkPolicy", "PersistentVolumeClaim", "ResourceQuota"}
 	for i := range unrelatedPolicies {
 		harness.Check(t, b.cluster.Client.Create(context.Background(), ref, fmt.Appendf(nil,
@@ -96,7 +91,7 @@ func awaitPolicies(t harness.T, admission *harness.Service, want int) {
 	})
 }
 
-// awaitIdle waits out the writing of status.
+// awaitIdle waits until admission has finished writing the policies' status.
 func awaitIdle(t harness.T, pid int) {
 	harness.Eventually(t, "admission to be idle", func() error {
 		before := cpuTime(t, pid)

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
 )
 
 const auditPolicy = `apiVersion: audit.k8s.io/v1
@@ -18,15 +20,13 @@ rules:
 // AuditEvent is one request as the API server logged it. A watch is logged twice: with the Stage ResponseStarted,
 // and with ResponseComplete when it ends.
 type AuditEvent struct {
-	AuditID    string `json:"auditID"`
-	Stage      string `json:"stage"`
-	Verb       string `json:"verb"`
-	RequestURI string `json:"requestURI"`
-	UserAgent  string `json:"userAgent"`
-	User       struct {
-		Username string `json:"username"`
-	} `json:"user"`
-	ObjectRef struct {
+	AuditID    string                    `json:"auditID"`
+	Stage      string                    `json:"stage"`
+	Verb       string                    `json:"verb"`
+	RequestURI string                    `json:"requestURI"`
+	UserAgent  string                    `json:"userAgent"`
+	User       authenticationv1.UserInfo `json:"user"`
+	ObjectRef  struct {
 		APIGroup    string `json:"apiGroup"`
 		Resource    string `json:"resource"`
 		Subresource string `json:"subresource"`

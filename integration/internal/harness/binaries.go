@@ -56,7 +56,7 @@ func (e *Env) Tool(t T, name string) string {
 	})
 }
 
-// etcd does not come with the Kubernetes binaries, because packaged ones are too old for streaming lists.
+// etcd is built from a pinned version, because the one packaged with Kubernetes is too old for streaming lists.
 func (e *Env) etcd(t T) string {
 	t.Helper()
 	if path := os.Getenv("TEST_ASSET_ETCD"); path != "" {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -48,7 +49,7 @@ type Cluster struct {
 	kubectl  string
 	dir      string
 	auditLog string
-	// controllers is the one of ClusterOptions.ControllerManager.
+	// controllers is the controller manager that ClusterOptions.ControllerManager starts, or nil.
 	controllers *Process
 }
 
@@ -113,10 +114,7 @@ func (c *Cluster) startEtcd(t T) (url string) {
 	c.Etcd = StartProcess(t, c.env.etcd(t), "--data-dir="+c.etcdDir(), "--unsafe-no-fsync", "--log-level=error",
 		"--listen-client-urls="+url, "--advertise-client-urls="+url,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
-	c.Etcd.Await(t, "etcd to be ready", func() error {
-		_, err := Get(http.DefaultClient, url+"/readyz")
-		return err
-	})
+	c.Etcd.AwaitURL(t, http.DefaultClient, url+"/readyz")
 	return url
 }
 
@@ -173,11 +171,7 @@ func (c *Cluster) accountKubeconfig(t T, namespace, name string) string {
 		Resource:  schema.GroupVersionResource{Version: "v1", Resource: "serviceaccounts"},
 		Namespace: namespace, Name: name, Subresource: "token",
 	}
-	var reply struct {
-		Status struct {
-			Token string `json:"token"`
-		} `json:"status"`
-	}
+	var reply authenticationv1.TokenRequest
 	Check(t, c.Client.Create(context.Background(), ref, []byte(`{"spec": {"expirationSeconds": 86400}}`), &reply))
 	return c.writeKubeconfig(t, reply.Status.Token)
 }

@@ -78,13 +78,7 @@ func (c *Cluster) askEtcd(t T, method string, query map[string]any, reply any) {
 	Check(t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.etcdURL+"/v3/kv/"+method, strings.NewReader(string(body)))
+	answer, err := Send(ctx, http.DefaultClient, http.MethodPost, c.etcdURL+"/v3/kv/"+method, string(body))
 	Check(t, err)
-	response, err := http.DefaultClient.Do(request)
-	Check(t, err)
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		t.Fatalf("etcd answered %s with %s", method, response.Status)
-	}
-	Check(t, json.NewDecoder(response.Body).Decode(reply))
+	Check(t, json.Unmarshal(answer, reply))
 }

@@ -76,7 +76,7 @@ func (h *Headless) answer(query []byte) ([]byte, error) {
 	return message.Pack()
 }
 
-// passesProbe gives up on a frozen replica as soon as a kubelet would.
+// passesProbe checks readiness with a kubelet's timeout of one second, so that a frozen replica fails.
 func (s *Service) passesProbe() bool {
 	_, err := Get(&http.Client{Timeout: time.Second}, "http://"+s.OpsAddr+"/readyz")
 	return err == nil

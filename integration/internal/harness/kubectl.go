@@ -105,12 +105,31 @@ func (c *Cluster) RemoveWebhooksAndLeases(t T) {
 		return
 	}
 	const ours = "?labelSelector=app.kubernetes.io/managed-by%3Dplimsoll"
-	for _, collection := range []string{
-		"/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations" + ours,
-		"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations" + ours,
-		"/apis/coordination.k8s.io/v1/namespaces/" + Namespace + "/leases",
-	} {
-		_, err := c.Client.Raw(context.Background(), http.MethodDelete, collection, nil, 16<<20)
-		Check(t, err)
-	}
+	c.DeleteCollection(t, "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"+ours)
+	c.DeleteCollection(t, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"+ours)
+	c.DeleteCollection(t, "/apis/coordination.k8s.io/v1/namespaces/"+Namespace+"/leases")
+}
+
+// DeleteCollection deletes all the objects at an API path, which may have a selector.
+func (c *Cluster) DeleteCollection(t T, path string) {
+	t.Helper()
+	_, err := c.Client.Raw(context.Background(), http.MethodDelete, path, nil, 64<<20)
+	Check(t, err)
+}
+
+// RemoveBackgroundLease deletes the Lease of a killed process, so that the next need not wait for it to expire.
+func (c *Cluster) RemoveBackgroundLease(t T) {
+	t.Helper()
+	Check(t, c.removeLease("background"))
+}
+
+// RemoveDecryptionLease is RemoveBackgroundLease for decryption.
+func (c *Cluster) RemoveDecryptionLease(t T) {
+	t.Helper()
+	Check(t, c.removeLease("decryption"))
+}
+
+func (c *Cluster) removeLease(service string) error {
+	_, err := c.Kubectl("", "delete", "lease", "plimsoll-"+service, "--namespace="+Namespace, "--ignore-not-found")
+	return err
 }

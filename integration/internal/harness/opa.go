@@ -17,7 +17,7 @@ type OPA struct {
 	Flags []string
 }
 
-// StartOPA serves the Rego and data files under paths, with the rule matches, and waits until it is ready.
+// StartOPA serves the Rego and data files under paths, with the `matches` rule that admission provides in process, and waits until it is ready.
 func (e *Env) StartOPA(t T, paths ...string) *OPA {
 	t.Helper()
 	addr, certs, token := e.Addr(t), e.IdentityDir(t, "opa"), rand.Text()
@@ -30,12 +30,8 @@ func (e *Env) StartOPA(t T, paths ...string) *OPA {
 	opa.Process = StartProcess(t, e.Tool(t, "opa"), slices.Concat([]string{
 		"run", "--server", "--v0-compatible", "--skip-version-check", "--log-level=error", "--addr=" + addr,
 		"--tls-cert-file=" + filepath.Join(certs, pki.CertFile), "--tls-private-key-file=" + filepath.Join(certs, pki.KeyFile),
-		"--authentication=token", "--authorization=basic", WriteFile(t, "guard.rego", guard), Path(t, "internal", "rego", "k8s.rego"),
+		"--authentication=token", "--authorization=basic", WriteFile(t, "guard.rego", guard), Path(t, "shared", "rego", "k8s.rego"),
 	}, paths)...)
-	client := e.HTTPClient(t)
-	opa.Await(t, "OPA to be ready", func() error {
-		_, err := Get(client, "https://"+addr+"/health")
-		return err
-	})
+	opa.AwaitURL(t, e.HTTPClient(t), "https://"+addr+"/health")
 	return opa
 }

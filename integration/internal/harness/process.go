@@ -2,6 +2,7 @@ package harness
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -142,6 +143,15 @@ func (p *Process) Await(t T, what string, condition func() error) {
 		if err != nil && !p.Running() {
 			t.Fatalf("%s ended (%s) while waiting for %s: %v", p.name, p.cmd.ProcessState, what, err)
 		}
+		return err
+	})
+}
+
+// AwaitURL waits until the process answers a GET with 200.
+func (p *Process) AwaitURL(t T, client *http.Client, url string) {
+	t.Helper()
+	p.Await(t, p.name+" to be ready", func() error {
+		_, err := Get(client, url)
 		return err
 	})
 }

@@ -26,19 +26,14 @@ type Chain struct {
 type stage struct {
 	set *engine.Set
 	env policy.Env
-	// first is the only policy of the stage if it has values for single resources.
+	// first is the policy whose values the stage uses. One with values for single resources has a stage to itself.
 	first *policy.Info
 }
 
 // New chains the policies that compiled. Exceptions and bindings may be anywhere among them.
 func New(policies []input.Policy, cluster *offline.Cluster, given input.Values) *Chain {
 	c := &Chain{cluster: cluster, values: indexValues(given)}
-	var compiled []*engine.Policy
-	for _, p := range policies {
-		if p.Compiled != nil {
-			compiled = append(compiled, p.Compiled)
-		}
-	}
+	compiled := input.Compiled(policies)
 	c.forFiles = sync.OnceValue(func() []stage { return c.stagesOf(inFileOrder(compiled)) })
 	c.forReviews = sync.OnceValue(func() []stage { return c.stagesOf(inWebhookOrder(compiled)) })
 	return c
@@ -96,7 +91,7 @@ func (c *Chain) Run(ctx context.Context, resource input.Resource, options Option
 			return c.validate(ctx, stages, v, options)
 		},
 	})
-	v.Results, v.mutations, v.decision = slices.Concat(verdict.Mutations, verdict.Validations), len(verdict.Mutations), verdict.Decision
+	v.Results, v.mutations, v.Decision = slices.Concat(verdict.Mutations, verdict.Validations), len(verdict.Mutations), verdict.Decision
 	c.effects(ctx, stages, v, options)
 	return v
 }

@@ -8,14 +8,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
-// effects adds what follows once the request has taken effect, which a review may not.
+// effects adds the results of the rules that write other objects. A dry run or a denied review triggers none.
 func (c *Chain) effects(ctx context.Context, stages []stage, v *Verdict, options Options) {
-	if v.Resource.Review != nil && (v.Request.DryRun || !v.Decision().Allowed) {
+	if v.Resource.Review != nil && (v.Request.DryRun || !v.Decision.Allowed) {
 		return
 	}
 	for _, s := range stages {
 		request, env := c.prepare(s, v, options)
-		// A rule whose target is its trigger has nothing to add to its twin in admission.
+		// A rule that mutates its own trigger has already given its result in the mutation phase.
 		v.Results = append(v.Results, slices.DeleteFunc(s.set.Effects(ctx, request, env), func(r policy.Result) bool { return r.Rule.Effect.OnItself })...)
 	}
 }

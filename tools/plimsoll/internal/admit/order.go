@@ -16,7 +16,7 @@ func inFileOrder(policies []*engine.Policy) []*engine.Policy {
 	})
 }
 
-// inWebhookOrder keeps what the webhook would run, by kind, namespace and name.
+// inWebhookOrder keeps the policies that the webhook would run, and sorts them by kind, namespace and name.
 func inWebhookOrder(policies []*engine.Policy) []*engine.Policy {
 	rank := map[schema.GroupKind]int{}
 	for i, kind := range engine.Builtin().Kinds() {

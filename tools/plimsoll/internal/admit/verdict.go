@@ -20,16 +20,20 @@ type Verdict struct {
 	Object map[string]any
 	// Results has those of mutation first, in the order that they ran.
 	Results []policy.Result
-	// Answer is set if a server decided. It may have left out results.
-	Answer *engine.Decision
+	// Decision is what the API server would be told. If a mutation refuses the request, validation does not count.
+	Decision engine.Decision
+	// FromServer is set if a server decided. It may have left out results.
+	FromServer bool
 
 	mutations int
-	decision  engine.Decision
 }
 
 // Subject names a resource.
 type Subject struct {
-	APIVersion, Kind, Namespace, Name string
+	APIVersion string `json:"apiVersion,omitempty"`
+	Kind       string `json:"kind,omitempty"`
+	Namespace  string `json:"namespace,omitempty"`
+	Name       string `json:"name,omitempty"`
 }
 
 // String gives Kind/namespace/name, without the parts that are empty.
@@ -68,7 +72,7 @@ func subjectOf(resource input.Resource, request *policy.Request) Subject {
 
 // Mutated reports whether any rule changed the object.
 func (v *Verdict) Mutated() bool {
-	return slices.ContainsFunc(v.Results, Changed) || v.Answer != nil && !reflect.DeepEqual(v.Object, v.Request.Object)
+	return slices.ContainsFunc(v.Results, Changed) || v.FromServer && !reflect.DeepEqual(v.Object, v.Request.Object)
 }
 
 // ObjectAfter returns the object as one policy left it, with the changes of those before it.
@@ -89,34 +93,26 @@ func (v *Verdict) ObjectAfter(info *policy.Info) map[string]any {
 	return after
 }
 
-// Decision is what the API server would hear: validation is not reached if mutation refuses.
-func (v *Verdict) Decision() engine.Decision {
-	if v.Answer != nil {
-		return *v.Answer
-	}
-	return v.decision
-}
-
 // Changed reports whether a result is that of a mutation that changed the object.
 func Changed(result policy.Result) bool {
 	return result.Detail != nil && result.Detail.After != nil
 }
 
-// Relevant returns the results without the noise that autogen adds to an explanation: twins made
-// for other kinds, and an unnamed rule for Pods beside the twin that stands in for it.
+// Relevant returns the results without those that would clutter an explanation: the autogen rules for
+// other kinds, and an unnamed rule for Pods when one of its autogen rules applies instead.
 func (v *Verdict) Relevant() []policy.Result {
 	forOtherKinds := func(result policy.Result) bool {
 		return result.Outcome == policy.NoMatch && !slices.ContainsFunc(result.Rule.Targets, func(target policy.Target) bool {
 			return wildcard.Match(target.Kind, v.Request.Kind.Kind) || wildcard.Match(target.Resource, v.Request.Resource.Resource)
 		})
 	}
-	hasTwin := map[*policy.Info]bool{}
+	hasAutogen := map[*policy.Info]bool{}
 	for _, result := range v.Results {
 		if result.Rule.Autogen && !forOtherKinds(result) {
-			hasTwin[result.Policy] = true
+			hasAutogen[result.Policy] = true
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(v.Results), func(result policy.Result) bool {
-		return forOtherKinds(result) && (result.Rule.Autogen || result.Rule.Name == "" && hasTwin[result.Policy])
+		return forOtherKinds(result) && (result.Rule.Autogen || result.Rule.Name == "" && hasAutogen[result.Policy])
 	})
 }

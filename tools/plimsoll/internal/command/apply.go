@@ -103,7 +103,7 @@ func (a *applyCommand) apply(cmd *cobra.Command, paths []string) error {
 	return nil
 }
 
-// destinations sorts out -o, which for Kyverno's CLI is where mutated objects go.
+// destinations decides whether -o names a format or, as in Kyverno's CLI, the path for mutated objects.
 func (a *applyCommand) destinations() (format, mutated string, err error) {
 	mutated = a.mutated
 	if a.pipe {

@@ -2,9 +2,9 @@ package command
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/preview"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
@@ -59,27 +60,36 @@ func (p *previewCommand) run(cmd *cobra.Command, paths []string) error {
 	if err := errors.Join(err, p.scope.Check()); err != nil {
 		return err
 	}
-	var world *preview.World
+	var target *preview.Cluster
 	var stored []input.Policy
 	if len(p.resources) > 0 {
-		world, err = p.files(ctx, reader)
+		target, err = p.files(ctx, reader)
 	} else {
-		world, stored, err = p.cluster(ctx, len(paths) == 0, notes)
+		target, stored, err = p.cluster(ctx, len(paths) == 0, notes)
 	}
 	if err := errors.Join(err, notes.Flush()); err != nil {
 		return err
 	}
-	world.Protection = p.scope.Protection(p.namespace)
+	target.Protection = p.scope.Protection(p.namespace)
 	// Of two entries with one name the engine takes the last, so a file overrides the cluster.
-	policies := slices.Concat(world.Attach(stored, p.scope.ExceptionNamespaces.Has), world.Attach(given, func(string) bool { return true }))
-	outlooks, now := []preview.Outlook{}, time.Now()
+	policies := slices.Concat(target.Attach(stored, p.scope.ExceptionNamespaces.Has), target.Attach(given, func(string) bool { return true }))
+	results, now := []preview.Result{}, time.Now()
 	for _, policy := range policies {
-		outlooks = append(outlooks, world.Policy(ctx, policy, now))
+		results = append(results, target.Policy(ctx, policy, now))
 	}
 	if len(paths) == 0 {
-		outlooks = append(outlooks, world.TTL(ctx, now))
+		results = append(results, target.TTL(ctx, now))
 	}
-	return p.write(cmd, outlooks)
+	text := func(out *terminal.Printer) {
+		for _, r := range results {
+			r.Print(out)
+		}
+	}
+	err = render(cmd, p.output, text, func(w io.Writer) error { return report.IndentedJSON(w, results) })
+	if err == nil && slices.ContainsFunc(results, func(r preview.Result) bool { return r.Incomplete || r.Count(preview.Error) > 0 }) {
+		return errFailed
+	}
+	return err
 }
 
 func readCleanupPolicies(reader *input.Reader, paths []string) ([]input.Policy, error) {
@@ -96,7 +106,7 @@ func readCleanupPolicies(reader *input.Reader, paths []string) ([]input.Policy, 
 	return policies, err
 }
 
-func (p *previewCommand) files(ctx context.Context, reader *input.Reader) (*preview.World, error) {
+func (p *previewCommand) files(ctx context.Context, reader *input.Reader) (*preview.Cluster, error) {
 	objects, err := reader.ClusterObjects(p.resources...)
 	if err == nil && len(objects) == 0 {
 		err = fmt.Errorf("no resource found in %s", strings.Join(p.resources, ", "))
@@ -104,28 +114,28 @@ func (p *previewCommand) files(ctx context.Context, reader *input.Reader) (*prev
 	if err != nil {
 		return nil, err
 	}
-	world := preview.FromFiles(objects)
-	world.Settings, err = p.scope.ReadSettings(ctx, world.Objects, p.namespace)
-	return world, err
+	target := preview.FromFiles(objects)
+	target.Settings, err = p.scope.ReadSettings(ctx, target.Objects, p.namespace)
+	return target, err
 }
 
-// cluster also returns the stored documents that bear on a run, and with all set the policies themselves.
-func (p *previewCommand) cluster(ctx context.Context, all bool, notes *terminal.Printer) (*preview.World, []input.Policy, error) {
+// cluster also returns the cluster's exceptions and GlobalContextEntries, and its cleanup policies if all is set.
+func (p *previewCommand) cluster(ctx context.Context, all bool, notes *terminal.Printer) (*preview.Cluster, []input.Policy, error) {
 	cluster, err := p.connection.Connect(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	world, err := preview.FromCluster(cluster)
+	target, err := preview.FromCluster(cluster)
 	if err != nil {
 		return nil, nil, err
 	}
 	if unanswered := cluster.Discovery.Failed; len(unanswered) > 0 {
 		note(notes, "these APIs do not answer, and are left out: %s", strings.Join(unanswered, ", "))
 	}
-	if world.Settings, err = p.scope.ReadSettings(ctx, cluster.Client, p.namespace); err != nil {
+	if target.Settings, err = p.scope.ReadSettings(ctx, cluster.Client, p.namespace); err != nil {
 		note(notes, "the service may spare more than is shown: %v", err)
 	}
-	stored, err := world.Stored(ctx, engine.RoleGlobal)
+	stored, err := target.Stored(ctx, engine.RoleGlobal)
 	if err != nil {
 		note(notes, "no GlobalContextEntry can be read: %v", err)
 	}
@@ -133,7 +143,7 @@ func (p *previewCommand) cluster(ctx context.Context, all bool, notes *terminal.
 		if !wanted {
 			continue
 		}
-		found, err := world.Stored(ctx, role)
+		found, err := target.Stored(ctx, role)
 		if err != nil && role == engine.RoleException && len(p.scope.ExceptionNamespaces) == 0 {
 			note(notes, "the service may spare more than is shown: %v", err)
 		} else if err != nil {
@@ -141,23 +151,5 @@ func (p *previewCommand) cluster(ctx context.Context, all bool, notes *terminal.
 		}
 		stored = append(stored, found...)
 	}
-	return world, stored, nil
-}
-
-func (p *previewCommand) write(cmd *cobra.Command, outlooks []preview.Outlook) (err error) {
-	if p.output.value == "json" {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(outlooks)
-	} else {
-		out := printer(cmd, cmd.OutOrStdout())
-		for _, o := range outlooks {
-			o.Print(out)
-		}
-		err = out.Flush()
-	}
-	if err == nil && slices.ContainsFunc(outlooks, func(o preview.Outlook) bool { return o.Incomplete || o.Count(preview.Error) > 0 }) {
-		return errFailed
-	}
-	return err
+	return target, stored, nil
 }

@@ -36,10 +36,5 @@ func (e *explainCommand) explain(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	applied := report.Applied{Verdicts: verdicts}
-	if e.format.value == "json" {
-		return applied.ExplainJSON(cmd.OutOrStdout())
-	}
-	p := printer(cmd, cmd.OutOrStdout())
-	applied.ExplainText(p)
-	return p.Flush()
+	return render(cmd, e.format, applied.ExplainText, applied.ExplainJSON)
 }

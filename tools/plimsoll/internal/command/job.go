@@ -19,7 +19,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// job is what apply and explain share: the inputs, and running one on the other.
+// job holds the flags that apply and explain share, and runs the policies that they name on the resources.
 type job struct {
 	resources, payloads, exceptions, set                         []string
 	files                                                        offline.Files
@@ -104,7 +104,7 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*ad
 	if slices.ContainsFunc(resources, lacksDefaults) {
 		note(notes, withoutDefaults)
 	}
-	data.AddNearby(resources, others)
+	data.AddUnderTest(resources, others)
 	cluster := offline.New(data)
 	chain := admit.New(append(policies, exceptions...), cluster, data.Values)
 	judge := func(resource input.Resource) *admit.Verdict { return chain.Run(cmd.Context(), resource, options) }
@@ -115,7 +115,7 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*ad
 	return verdicts, notes.Flush()
 }
 
-// lacksDefaults takes an object with a UID to have come from an API server.
+// lacksDefaults reports whether an object has no UID, and so has not been defaulted by an API server.
 func lacksDefaults(resource input.Resource) bool {
 	return resource.Object != nil && resource.Object.String("metadata", "uid") == ""
 }

@@ -45,13 +45,7 @@ func (l *lintCommand) run(cmd *cobra.Command, paths []string) error {
 	if len(findings) == 0 {
 		return fmt.Errorf("no policy found in %s", strings.Join(paths, ", "))
 	}
-	if l.format.value == "json" {
-		err = report.LintJSON(cmd.OutOrStdout(), findings)
-	} else {
-		p := printer(cmd, cmd.OutOrStdout())
-		report.LintText(p, findings)
-		err = p.Flush()
-	}
+	err = render(cmd, l.format, report.Lint(findings).Text, report.Lint(findings).JSON)
 	if err == nil && slices.ContainsFunc(findings, func(f lint.Finding) bool { return f.Status != lint.OK || l.strict && len(f.Warnings) > 0 }) {
 		return errFailed
 	}

@@ -75,7 +75,8 @@ Exit codes: 0 all is well, 1 a test, rule or policy failed, 2 the command could 
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(newTest(), newApply(), newExplain(), newLint(), newScan(), newCRDs(), up.Command(), newStatus(), newVersion())
-	root.AddCommand(crypt.EncryptCommand(), crypt.DecryptCommand(), newCleanup())
+	files := needs("file, or - for standard input")
+	root.AddCommand(crypt.EncryptCommand(files), crypt.DecryptCommand(files), newCleanup())
 	return root
 }
 
@@ -110,7 +111,17 @@ func printer(cmd *cobra.Command, w io.Writer) *terminal.Printer {
 	return terminal.NewPrinter(w, !plain && terminal.WantsColour(w))
 }
 
-// needs is cobra.MinimumNArgs(1) in the user's terms.
+// render writes to standard output in the format that was chosen, which is text or JSON.
+func render(cmd *cobra.Command, format *choice, text func(*terminal.Printer), json func(io.Writer) error) error {
+	if format.value == "json" {
+		return json(cmd.OutOrStdout())
+	}
+	p := printer(cmd, cmd.OutOrStdout())
+	text(p)
+	return p.Flush()
+}
+
+// needs is cobra.MinimumNArgs(1) with an error that says what is missing.
 func needs(what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/scan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
@@ -59,7 +60,7 @@ Exit codes: 0 no rule failed, 1 a result is fail or error, 2 the scan could not 
 	flags.BoolVar(&s.list, "list", false, "print each finding before the summary")
 	flags.BoolVar(&s.detailed, "detailed-results", false, "list passes and skips too, which are otherwise only counted")
 	s.lookups.Register(flags)
-	// Nothing is subscribed to.
+	// A scan reads live and subscribes to nothing, so these two have no effect.
 	flags.Lookup("lookup-subscription-budget").Hidden, flags.Lookup("lookup-cache-budget").Hidden = true, true
 	return cmd
 }
@@ -89,7 +90,7 @@ func (s *scanCommand) run(cmd *cobra.Command, paths []string) error {
 		problems = append(problems, s.saveAs(cmd, findings, path))
 	}
 	if len(findings.Unlisted) > 0 {
-		note(notes, "a wildcard also matches what you may not list: %s", some(findings.Unlisted))
+		note(notes, "a wildcard also matches what you may not list: %s", report.FirstOf(findings.Unlisted, maxNamed))
 	}
 	if len(findings.Gaps) == 0 {
 		s.noteUnmatched(notes, findings)
@@ -103,19 +104,19 @@ func (s *scanCommand) run(cmd *cobra.Command, paths []string) error {
 	return errFailed
 }
 
-// noteUnmatched keeps a misspelt namespace from passing for a compliant one.
+// noteUnmatched says where no rule matched, because a misspelt namespace would otherwise look compliant.
 func (s *scanCommand) noteUnmatched(notes *terminal.Printer, findings *scan.Findings) {
 	empty := slices.DeleteFunc(slices.Clone(s.namespaces), func(name string) bool {
 		return slices.ContainsFunc(findings.Namespaces, func(n *scan.Namespace) bool { return n.Name == name })
 	})
 	if len(empty) > 0 {
-		note(notes, "no rule matched any object in %s", some(empty))
+		note(notes, "no rule matched any object in %s", report.FirstOf(empty, maxNamed))
 	} else if len(findings.Namespaces) == 0 {
 		note(notes, "no rule matched any object")
 	}
 }
 
-// check finds before a long scan what would spoil its end.
+// check validates the flags first, so that a long scan does not fail at its end.
 func (s *scanCommand) check() error {
 	for _, name := range s.namespaces {
 		if len(validation.IsDNS1123Label(name)) > 0 {
@@ -142,33 +143,33 @@ func (s *scanCommand) readPolicies(cmd *cobra.Command, paths []string, notes *te
 	if err != nil {
 		return nil, err
 	}
-	var switchedOff, idle []string
+	var backgroundOff, notValidating []string
 	for _, p := range policies {
 		switch {
 		case p.Compiled == nil || objectscan.Uses(p.Compiled.Info()):
 		case len(p.Compiled.Info().Rules) > 0 && len(objectscan.Targets(p.Compiled.Info())) == 0:
-			idle = append(idle, p.Name)
+			notValidating = append(notValidating, p.Name)
 		default:
-			switchedOff = append(switchedOff, p.Name)
+			backgroundOff = append(backgroundOff, p.Name)
 		}
 	}
-	if len(switchedOff) > 0 {
-		note(notes, "leaving out what has background turned off: %s", some(switchedOff))
+	if len(backgroundOff) > 0 {
+		note(notes, "leaving out what has background turned off: %s", report.FirstOf(backgroundOff, maxNamed))
 	}
-	if len(idle) > 0 {
-		note(notes, "leaving out the policies that do not validate the creation of objects: %s", some(idle))
+	if len(notValidating) > 0 {
+		note(notes, "leaving out the policies that do not validate the creation of objects: %s", report.FirstOf(notValidating, maxNamed))
 	}
-	if !slices.ContainsFunc(policies, scan.Scans) {
+	if !slices.ContainsFunc(policies, scan.IsScannable) {
 		return nil, fmt.Errorf("no policy in %s can be used in a scan", strings.Join(paths, ", "))
 	}
-	return onceEach(policies)
+	return withoutDuplicates(policies)
 }
 
-// onceEach drops a second copy of a policy, which would count every finding twice.
-func onceEach(policies []input.Policy) (kept []input.Policy, err error) {
+// withoutDuplicates drops a second copy of a policy, which would count every finding twice.
+func withoutDuplicates(policies []input.Policy) (kept []input.Policy, err error) {
 	seen := map[string]input.Policy{}
 	for _, p := range policies {
-		if scan.Scans(p) {
+		if scan.IsScannable(p) {
 			name := p.Kind + " " + p.Compiled.Info().Key()
 			if first, found := seen[name]; found {
 				if !bytes.Equal(first.JSON, p.JSON) {
@@ -181,13 +182,6 @@ func onceEach(policies []input.Policy) (kept []input.Policy, err error) {
 		kept = append(kept, p)
 	}
 	return kept, nil
-}
-
-func some(names []string) string {
-	if len(names) <= maxNamed {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 }
 
 func (s *scanCommand) write(cmd *cobra.Command, findings *scan.Findings, format string, w io.Writer) error {

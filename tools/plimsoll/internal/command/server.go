@@ -57,7 +57,7 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) ([]*admit.Verdict, er
 		return nil, err
 	}
 	defer client.Close()
-	verdicts, remarks, err := client.Evaluate(cmd.Context(), resources, options)
+	verdicts, serverNotes, err := client.Evaluate(cmd.Context(), resources, options)
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +68,8 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) ([]*admit.Verdict, er
 	if len(user.Roles)+len(user.ClusterRoles) > 0 {
 		note(notes, "the roles in %s are ignored; a server looks up the user's own", j.files.UserInfo)
 	}
-	for _, remark := range remarks {
-		note(notes, "%s", remark)
+	for _, text := range serverNotes {
+		note(notes, "%s", text)
 	}
 	return verdicts, notes.Flush()
 }

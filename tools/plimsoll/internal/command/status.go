@@ -3,6 +3,7 @@ package command
 import (
 	"github.com/spf13/cobra"
 
+	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/remote"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 )
@@ -37,18 +38,12 @@ func (s *statusCommand) status(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer client.Close()
-	answer, err := client.Status(cmd.Context())
+	answer, err := client.API.GetStatus(cmd.Context(), &policyv1.GetStatusRequest{})
 	if err != nil {
 		return err
 	}
 	status := report.Status{GetStatusResponse: answer}
-	if s.format.value == "json" {
-		err = status.JSON(cmd.OutOrStdout())
-	} else {
-		p := printer(cmd, cmd.OutOrStdout())
-		status.Text(p)
-		err = p.Flush()
-	}
+	err = render(cmd, s.format, status.Text, status.JSON)
 	if err == nil && !status.Healthy() {
 		return errFailed
 	}

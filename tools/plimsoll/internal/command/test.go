@@ -63,7 +63,11 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 		totals  report.TestTotals
 		reports []suite.Report
 	)
-	write, text := t.writer(), printer(cmd, cmd.OutOrStdout())
+	// There is no entry for text, which is written as the tests finish.
+	write := map[string]func(io.Writer, []suite.Report) error{
+		"json": report.TestsJSON, "yaml": report.TestsYAML, "markdown": report.TestsMarkdown, "junit": report.TestsJUnit,
+	}[t.format.value]
+	text := printer(cmd, cmd.OutOrStdout())
 	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Selector: selector}) {
 		totals.Add(r)
 		if t.failOnly {
@@ -90,21 +94,6 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 	}
 	if totals.Failed > 0 || none && t.requireTests {
 		return errFailed
-	}
-	return nil
-}
-
-// writer returns nil for text, which is written as the tests finish.
-func (t *testCommand) writer() func(io.Writer, []suite.Report) error {
-	switch t.format.value {
-	case "json":
-		return report.TestsJSON
-	case "yaml":
-		return report.TestsYAML
-	case "markdown":
-		return report.TestsMarkdown
-	case "junit":
-		return report.TestsJUnit
 	}
 	return nil
 }

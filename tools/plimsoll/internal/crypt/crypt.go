@@ -9,8 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/plimsoll-io/plimsoll/shared/encryption/envelope"
 	"github.com/plimsoll-io/plimsoll/shared/textfile"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -18,13 +16,6 @@ import (
 
 // maxDerivationBytes is the most that RFC 9580 recommends for Argon2, and more than age uses.
 const maxDerivationBytes = 2 << 30
-
-func needsFiles(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return fmt.Errorf("name at least one file, or - for standard input; see '%s --help'", cmd.CommandPath())
-	}
-	return nil
-}
 
 // readKey reads just past the limit on keys, which package envelope then refuses.
 func readKey(flag, path string) ([]byte, error) {

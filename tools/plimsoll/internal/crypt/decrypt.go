@@ -22,14 +22,14 @@ const maxPlaintextBytes = 128 << 20
 type decryption struct {
 	keyFile, passphraseFile, signersFile string
 
-	key        *envelope.Key // nil if each EncryptedResource is to bring its own
+	key        *envelope.Key // nil without --private-key, when spec.auth holds the key
 	passphrase []byte
 	signers    []*envelope.Signers
 	out        bytes.Buffer
 }
 
 // DecryptCommand returns `plimsoll decrypt`.
-func DecryptCommand() *cobra.Command {
+func DecryptCommand(args cobra.PositionalArgs) *cobra.Command {
 	d := &decryption{}
 	cmd := &cobra.Command{
 		Use:   "decrypt PATH... --private-key FILE",
@@ -38,7 +38,7 @@ func DecryptCommand() *cobra.Command {
 A PATH of - is standard input. Objects of other kinds are passed over.`,
 		Example: `  plimsoll decrypt db.yaml --private-key cluster.key --passphrase-file passphrase.txt
   kubectl get er db -o yaml | plimsoll decrypt - --private-key age.key`,
-		Args: needsFiles,
+		Args: args,
 		RunE: d.run,
 	}
 	flags := cmd.Flags()
@@ -95,12 +95,12 @@ func (d *decryption) loadKeys() (err error) {
 		return err
 	}
 	if d.key, err = envelope.Unlock(data, d.passphrase, maxDerivationBytes); err != nil {
-		return fmt.Errorf("--private-key %s: %w", d.keyFile, withRemedy(err))
+		return fmt.Errorf("--private-key %s: %w", d.keyFile, withPassphraseHint(err))
 	}
 	return nil
 }
 
-func withRemedy(err error) error {
+func withPassphraseHint(err error) error {
 	if errors.Is(err, envelope.ErrNoPassphrase) {
 		return fmt.Errorf("%w; use --passphrase-file", err)
 	}
@@ -145,7 +145,7 @@ func (d *decryption) keyFor(auth razee.Auth) (*envelope.Key, error) {
 		return nil, err
 	}
 	key, err := envelope.Unlock(data, passphrase, maxDerivationBytes)
-	return key, withRemedy(err)
+	return key, withPassphraseHint(err)
 }
 
 func (d *decryption) add(key *envelope.Key, entry string) error {

@@ -41,7 +41,7 @@ type encryption struct {
 }
 
 // EncryptCommand returns `plimsoll encrypt`.
-func EncryptCommand() *cobra.Command {
+func EncryptCommand(args cobra.PositionalArgs) *cobra.Command {
 	e := &encryption{}
 	cmd := &cobra.Command{
 		Use:   "encrypt PATH... --public-key KEY",
@@ -53,7 +53,7 @@ The namespace is encrypted with each object, so that a copy of the result is ref
 		Example: `  plimsoll encrypt secret.yaml --public-key cluster.asc --namespace shop --passphrase-ref decryption-key:passphrase
   kubectl create secret generic db --from-literal=password=... --dry-run=client -o yaml |
     plimsoll encrypt - --public-key age1... --namespace shop`,
-		Args: needsFiles,
+		Args: args,
 		RunE: e.run,
 	}
 	flags := cmd.Flags()
@@ -123,7 +123,7 @@ func (e *encryption) recipients() (*envelope.Recipients, error) {
 	recipients := &envelope.Recipients{}
 	for _, path := range e.publicKeys {
 		data, err := readKey("public-key", path)
-		if _, missing := os.Stat(path); missing != nil && strings.HasPrefix(path, "age1") && !strings.ContainsAny(path, "./") {
+		if _, statErr := os.Stat(path); statErr != nil && strings.HasPrefix(path, "age1") && !strings.ContainsAny(path, "./") {
 			data, err = []byte(path), nil
 		}
 		if err != nil {
@@ -136,13 +136,13 @@ func (e *encryption) recipients() (*envelope.Recipients, error) {
 	if e.signKey == "" {
 		return recipients, nil
 	}
-	key, err := readKey("sign-key", e.signKey)
-	passphrase, unread := readPassphrase(e.passphraseFile)
-	if err = errors.Join(err, unread); err != nil {
+	key, keyErr := readKey("sign-key", e.signKey)
+	passphrase, passphraseErr := readPassphrase(e.passphraseFile)
+	if err := errors.Join(keyErr, passphraseErr); err != nil {
 		return nil, err
 	}
 	if err := recipients.SignWith(key, passphrase, maxDerivationBytes); err != nil {
-		return nil, fmt.Errorf("--sign-key %s: %w", e.signKey, withRemedy(err))
+		return nil, fmt.Errorf("--sign-key %s: %w", e.signKey, withPassphraseHint(err))
 	}
 	return recipients, nil
 }
@@ -175,7 +175,7 @@ func (e *encryption) parent(documents []manifest.Document) (parent razee.Resourc
 	return parent, err
 }
 
-// check also finds a misspelt field, which the API server would drop, and kubectl can no longer point out.
+// check also refuses a misspelt field. The API server would drop it, and kubectl cannot warn of it once it is encrypted.
 func check(document manifest.Document) error {
 	object, err := plaintext.Object(document)
 	if err != nil {

@@ -3,6 +3,7 @@ package input
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
@@ -15,18 +16,12 @@ type Context struct {
 
 // Context reads a context file. An empty path gives an empty context.
 func (r *Reader) Context(path string) (Context, error) {
-	if path == "" {
-		return Context{}, nil
-	}
-	document, err := r.one(path)
-	if err != nil {
-		return Context{}, err
-	}
 	var file struct {
 		Header
 		Spec Context `json:"spec"`
 	}
-	if err := Decode(document, &file, "Context"); err != nil {
+	document, err := decodeFile(r, path, &file, "Context")
+	if err != nil {
 		return Context{}, err
 	}
 	for i, image := range file.Spec.Images {
@@ -39,19 +34,8 @@ func (r *Reader) Context(path string) (Context, error) {
 
 // ClusterObjects reads ClusterResource documents, with the CRDs that they name, and plain objects.
 func (r *Reader) ClusterObjects(paths ...string) ([]Object, error) {
-	documents, err := r.Documents(paths...)
-	if err != nil {
-		return nil, err
-	}
-	var all []Object
-	for _, document := range documents {
-		objects, err := clusterObjects(document)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, objects...)
-	}
-	return all, nil
+	objects, err := readAs(r, paths, clusterObjects)
+	return slices.Concat(objects...), err
 }
 
 func clusterObjects(document manifest.Document) ([]Object, error) {

@@ -8,6 +8,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/plimsoll-io/plimsoll/shared/decodeerror"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 )
 
@@ -28,13 +29,7 @@ func (o *Object) UnmarshalJSON(data []byte) error {
 
 // String returns the text at a path of keys, or "" if there is none.
 func (o Object) String(keys ...string) string {
-	var value any = map[string]any(o)
-	for _, key := range keys {
-		parent, _ := value.(map[string]any)
-		value = parent[key]
-	}
-	text, _ := value.(string)
-	return text
+	return jsonvalue.String(map[string]any(o), keys...)
 }
 
 // Value is any JSON value, with whole numbers as int64.
@@ -66,16 +61,11 @@ func Decode[T any](document manifest.Document, into *T, kind string) error {
 		return Errorf(document, "", "the document needs apiVersion: cli.kyverno.io/v1alpha1 and kind: %s", kind)
 	}
 	err := json.Unmarshal(document.JSON, into, json.MatchCaseInsensitiveNames(true), json.RejectUnknownMembers(true))
-	if err != nil && !strings.HasPrefix(kind, document.Kind) {
-		return Errorf(document, "kind", "expected %s, got %.64q", kind, document.Kind)
-	}
-	return locate(document, err)
-}
-
-// locate turns a decoding error into one that names the line and field.
-func locate(document manifest.Document, err error) error {
 	if err == nil {
 		return nil
+	}
+	if !strings.HasPrefix(kind, document.Kind) {
+		return Errorf(document, "kind", "expected %s, got %.64q", kind, document.Kind)
 	}
 	if problem := decodeerror.Field(nil, err); problem != nil {
 		return Errorf(document, problem.Field, "%s", problem.Detail)

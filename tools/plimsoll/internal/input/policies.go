@@ -62,6 +62,16 @@ func (p Policy) Unsupported() bool {
 	return slices.ContainsFunc(p.Problems, func(problem Problem) bool { return problem.Unsupported })
 }
 
+// Compiled returns the policies that compiled.
+func Compiled(policies []Policy) (compiled []*engine.Policy) {
+	for _, p := range policies {
+		if p.Compiled != nil {
+			compiled = append(compiled, p.Compiled)
+		}
+	}
+	return compiled
+}
+
 // Policies compiles the policies under paths, and returns the documents of other kinds apart.
 // The error is about files that cannot be read or parsed.
 func (r *Reader) Policies(paths ...string) (policies []Policy, others []manifest.Document, err error) {
@@ -75,8 +85,8 @@ func Compile(documents []manifest.Document) (policies []Policy, others []manifes
 	compiler := engine.Builtin()
 	kinds := compiler.Kinds()
 	for _, document := range documents {
-		kind, meant := kindOf(document, kinds)
-		if !meant {
+		kind, isPolicy := kindOf(document, kinds)
+		if !isPolicy {
 			others = append(others, document)
 			continue
 		}
@@ -90,9 +100,9 @@ func Compile(documents []manifest.Document) (policies []Policy, others []manifes
 	return policies, others
 }
 
-// kindOf also claims a document that is a slip of the keyboard away from being a policy,
-// since passing over it would allow what it denies.
-func kindOf(document manifest.Document, kinds []engine.Kind) (_ engine.Kind, meant bool) {
+// kindOf also takes a document with a misspelt group or kind for a policy, so that it is reported as invalid.
+// Ignoring it would allow what it was written to deny.
+func kindOf(document manifest.Document, kinds []engine.Kind) (_ engine.Kind, isPolicy bool) {
 	group := schema.FromAPIVersionAndKind(document.APIVersion, "").Group
 	for _, kind := range kinds {
 		if kind.Group == group && kind.Kind == document.Kind {

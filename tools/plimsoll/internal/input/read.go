@@ -55,6 +55,21 @@ func (r *Reader) Documents(paths ...string) ([]manifest.Document, error) {
 	return all, errors.Join(problems...)
 }
 
+// readAs converts each document under paths, and stops at the first that it cannot.
+func readAs[T any](r *Reader, paths []string, convert func(manifest.Document) (T, error)) ([]T, error) {
+	documents, err := r.Documents(paths...)
+	if err != nil {
+		return nil, err
+	}
+	converted := make([]T, len(documents))
+	for i, document := range documents {
+		if converted[i], err = convert(document); err != nil {
+			return nil, err
+		}
+	}
+	return converted, nil
+}
+
 // Resolve returns the name that documents read from path have as their File.
 func (r *Reader) Resolve(path string) string {
 	if r.Dir == "" || filepath.IsAbs(path) {

@@ -2,6 +2,7 @@ package input
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -50,7 +52,7 @@ func ResourcesOf(documents []manifest.Document) ([]Resource, error) {
 	return resources, errors.Join(problems...)
 }
 
-// isToolFile picks out what lies among manifests but is never sent to a cluster.
+// isToolFile reports whether a document configures Kyverno's CLI or Kustomize, and so is never sent to a cluster.
 func isToolFile(document manifest.Document) bool {
 	return strings.HasPrefix(document.APIVersion, "cli.kyverno.io/") || strings.HasPrefix(document.APIVersion, "kustomize.config.k8s.io/")
 }
@@ -69,7 +71,7 @@ func resourceOf(document manifest.Document) (resource Resource, err error) {
 }
 
 // fillEmptyMaps makes "labels:" with nothing under it an empty map, as Kyverno's CLI does.
-// In a cluster no policy meets a null there, so none is written to expect one.
+// The API server never sends a null there, so policies do not expect one.
 func fillEmptyMaps(value any) {
 	switch v := value.(type) {
 	case []any:
@@ -104,19 +106,7 @@ func CheckKinds(documents []manifest.Document) error {
 }
 
 // Objects reads Kubernetes objects.
-func (r *Reader) Objects(paths ...string) ([]Object, error) {
-	documents, err := r.Documents(paths...)
-	if err != nil {
-		return nil, err
-	}
-	objects := make([]Object, len(documents))
-	for i, document := range documents {
-		if objects[i], err = ObjectOf(document); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
-}
+func (r *Reader) Objects(paths ...string) ([]Object, error) { return readAs(r, paths, ObjectOf) }
 
 // ObjectOf decodes a document that has to be a Kubernetes object.
 func ObjectOf(document manifest.Document) (Object, error) {
@@ -153,19 +143,35 @@ func (o Object) Name() string { return o.String("metadata", "name") }
 // Namespace returns metadata.namespace.
 func (o Object) Namespace() string { return o.String("metadata", "namespace") }
 
+// InNamespace returns a copy in a namespace, or in none if that is empty.
+func (o Object) InNamespace(namespace string) Object {
+	if namespace == "" {
+		return o.WithMetadata("namespace", nil)
+	}
+	return o.WithMetadata("namespace", namespace)
+}
+
+// WithMetadata returns a copy with one field of metadata set, or removed if value is nil.
+func (o Object) WithMetadata(key string, value any) Object {
+	metadata := map[string]any{}
+	maps.Copy(metadata, jsonvalue.Object(o["metadata"]))
+	metadata[key] = value
+	if value == nil {
+		delete(metadata, key)
+	}
+	changed := Object{}
+	maps.Copy(changed, o)
+	changed["metadata"] = metadata
+	return changed
+}
+
 // Payloads reads JSON or YAML documents that are not Kubernetes objects.
 func (r *Reader) Payloads(paths ...string) ([]Resource, error) {
-	documents, err := r.Documents(paths...)
-	if err != nil {
-		return nil, err
-	}
-	resources := make([]Resource, len(documents))
-	for i, document := range documents {
+	return readAs(r, paths, func(document manifest.Document) (Resource, error) {
 		var payload Value
 		if err := payload.UnmarshalJSON(document.JSON); err != nil {
-			return nil, Errorf(document, "", "%w", err)
+			return Resource{}, Errorf(document, "", "%w", err)
 		}
-		resources[i] = Resource{File: document.File, Line: document.Line, Payload: payload.JSON}
-	}
-	return resources, nil
+		return Resource{File: document.File, Line: document.Line, Payload: payload.JSON}, nil
+	})
 }

@@ -3,6 +3,7 @@ package input
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -53,7 +54,7 @@ func (r *Reader) Values(path string) (Values, error) {
 		Header
 		Values
 	}
-	err := decodeFile(r, path, &file, "Values")
+	_, err := decodeFile(r, path, &file, "Values")
 	return file.Values, err
 }
 
@@ -70,17 +71,18 @@ func (r *Reader) UserInfo(path string) (UserInfo, error) {
 		Header
 		UserInfo
 	}
-	err := decodeFile(r, path, &file, "UserInfo")
+	_, err := decodeFile(r, path, &file, "UserInfo")
 	return file.UserInfo, err
 }
 
-func decodeFile[T any](r *Reader, path string, into *T, kind string) error {
+// decodeFile decodes the one document in a file, and returns it for the location of later errors. An empty path leaves into as it is.
+func decodeFile[T any](r *Reader, path string, into *T, kind string) (manifest.Document, error) {
 	if path == "" {
-		return nil
+		return manifest.Document{}, nil
 	}
 	document, err := r.one(path)
 	if err != nil {
-		return err
+		return document, err
 	}
-	return Decode(document, into, kind)
+	return document, Decode(document, into, kind)
 }

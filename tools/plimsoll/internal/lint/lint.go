@@ -52,10 +52,9 @@ func Check(reader *input.Reader, paths []string) ([]Finding, error) {
 		if !ok {
 			return nil, problem
 		}
-		findings = append(findings, Finding{
-			File: unreadable.File, Line: unreadable.Line, Status: Invalid, Warnings: []string{}, Caches: []string{},
-			Problems: []input.Problem{{File: unreadable.File, Line: unreadable.Line, Message: unreadable.Err.Error()}},
-		})
+		f := newFinding(manifest.Document{File: unreadable.File, Line: unreadable.Line})
+		f.Status, f.Problems = Invalid, []input.Problem{{File: f.File, Line: f.Line, Message: unreadable.Err.Error()}}
+		findings = append(findings, f)
 	}
 	first := map[identity]input.Policy{}
 	for _, p := range policies {
@@ -80,11 +79,17 @@ func identify(p input.Policy) identity {
 	return identity{schema.FromAPIVersionAndKind(p.APIVersion, p.Kind).GroupKind(), p.Namespace, p.Name}
 }
 
-func examine(p input.Policy) Finding {
-	f := Finding{
-		File: p.File, Line: p.Line, Kind: p.Kind, Namespace: p.Namespace, Name: p.Name, Status: OK,
-		Problems: append([]input.Problem{}, p.Problems...), Warnings: []string{}, Caches: []string{},
+// newFinding has empty lists, so that the JSON has no nulls.
+func newFinding(d manifest.Document) Finding {
+	return Finding{
+		File: d.File, Line: d.Line, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name,
+		Status: OK, Problems: []input.Problem{}, Warnings: []string{}, Caches: []string{},
 	}
+}
+
+func examine(p input.Policy) Finding {
+	f := newFinding(p.Document)
+	f.Problems = append(f.Problems, p.Problems...)
 	switch {
 	case p.Unsupported():
 		f.Status = Unsupported

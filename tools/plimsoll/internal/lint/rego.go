@@ -16,17 +16,18 @@ import (
 func checkRego(documents []manifest.Document) (findings []Finding) {
 	modules, owners := rego.Modules{}, map[string]int{}
 	for _, d := range documents {
+		if d.Kind != "ConfigMap" {
+			continue
+		}
 		var configMap struct {
 			Metadata struct{ Labels map[string]string }
 			Data     map[string]string
 		}
-		if d.Kind != "ConfigMap" || json.Unmarshal(d.JSON, &configMap) != nil || configMap.Metadata.Labels[manifest.RegoLabel] != manifest.RegoLabelValue {
+		if err := json.Unmarshal(d.JSON, &configMap); err != nil || configMap.Metadata.Labels[manifest.RegoLabel] != manifest.RegoLabelValue {
 			continue
 		}
-		f := Finding{
-			File: d.File, Line: d.Line, Kind: "Rego", Namespace: d.Namespace, Name: d.Name,
-			Status: OK, Problems: []input.Problem{}, Warnings: []string{}, Caches: []string{},
-		}
+		f := newFinding(d)
+		f.Kind = "Rego"
 		for key, source := range configMap.Data {
 			name := path.Join(d.Namespace, d.Name, key)
 			if strings.HasSuffix(d.File, manifest.RegoExtension) {

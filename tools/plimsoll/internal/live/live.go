@@ -100,17 +100,17 @@ func discover(ctx context.Context, config *rest.Config) (found storeclient.Disco
 	return found, nil
 }
 
-// readOnly stands under everything that a policy can ask for, with the user's own rights.
+// readOnly refuses every request that could change something, because a policy's API calls run with the user's own rights.
 type readOnly struct {
 	next http.RoundTripper
-	// reachesIn matches the subresources for which even a GET acts inside a Pod or on a Node.
-	reachesIn *regexp.Regexp
+	// execOrProxy matches the subresources for which even a GET acts inside a Pod or on a Node.
+	execOrProxy *regexp.Regexp
 }
 
 func newReadOnly(next http.RoundTripper) readOnly {
 	return readOnly{
-		next:      next,
-		reachesIn: regexp.MustCompile(`/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(exec|attach|portforward|proxy)(/|$)`),
+		next:        next,
+		execOrProxy: regexp.MustCompile(`/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(exec|attach|portforward|proxy)(/|$)`),
 	}
 }
 
@@ -118,7 +118,7 @@ func (r readOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 	path := request.URL.Path
 	// A proxy such as Rancher puts a prefix before the API server's own paths.
 	isReview := policy.IsReviewPath(path[max(0, strings.LastIndex(path, "/apis/")):])
-	if !r.reachesIn.MatchString(path) && (request.Method == http.MethodGet || request.Method == http.MethodPost && isReview) {
+	if !r.execOrProxy.MatchString(path) && (request.Method == http.MethodGet || request.Method == http.MethodPost && isReview) {
 		return r.next.RoundTrip(request)
 	}
 	if request.Body != nil {

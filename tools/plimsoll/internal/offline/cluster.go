@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/mergeschema"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
@@ -26,9 +27,9 @@ type Data struct {
 	Existing []input.Object
 	// Complete says that an object missing from Objects does not exist.
 	Complete bool
-	// Nearby are the objects under test. Their CRDs and Namespaces count, but lookups find them
+	// UnderTest are the objects being judged. Their CRDs and Namespaces count, but lookups find them
 	// only if Complete is set.
-	Nearby    []input.Object
+	UnderTest []input.Object
 	Values    input.Values
 	User      input.UserInfo
 	Images    []input.Object
@@ -44,19 +45,22 @@ type Cluster struct {
 	lists      map[schema.GroupResource][]input.Object
 	namespaces map[string]input.Object
 	builtIn    mergeschema.BuiltIn
-	existing   givenObjects
+	existing   lazyExisting
 	// missed has a key for each kind of data that was asked for and not given.
 	missed sync.Map
 }
 
 // New indexes data.
 func New(data Data) *Cluster {
+	if data.Globals == nil {
+		data.Globals = map[string]any{}
+	}
 	c := &Cluster{
 		data:       data,
 		crds:       map[schema.GroupKind]*crd{},
 		namespaces: map[string]input.Object{},
 	}
-	for _, objects := range [][]input.Object{data.Nearby, data.Existing, data.Parameters, data.Objects} {
+	for _, objects := range [][]input.Object{data.UnderTest, data.Existing, data.Parameters, data.Objects} {
 		for _, object := range objects {
 			switch object.Kind().GroupKind() {
 			case schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
@@ -77,15 +81,11 @@ func New(data Data) *Cluster {
 	return c
 }
 
-// Env returns the sources for CEL policies. Once any object is given, the others do not exist.
+// Env returns the sources for CEL policies. If any object is given, a lookup of another one gives NotFound.
 func (c *Cluster) Env() policy.Env {
-	globals := c.data.Globals
-	if globals == nil {
-		globals = map[string]any{}
-	}
 	return policy.Env{
 		Objects: lookups{c, c.data.Complete || len(c.objects) > 0}, API: c, Kinds: c, Roles: c, Schemas: c, HTTP: c, Images: c,
-		Namespace: c.namespace, Globals: globals, Existing: c.existing,
+		Namespace: c.namespace, Globals: c.data.Globals, Existing: c.existing,
 	}
 }
 
@@ -130,29 +130,12 @@ func (c *Cluster) addNamespace(namespace input.Object, labels map[string]input.T
 
 // completeNamespace adds labels, and the one with its name that the API server gives each Namespace.
 func completeNamespace(namespace input.Object, extra map[string]input.Text) input.Object {
-	metadata, _ := namespace["metadata"].(map[string]any)
-	own, _ := metadata["labels"].(map[string]any)
 	labels := map[string]any{"kubernetes.io/metadata.name": namespace.Name()}
-	maps.Copy(labels, own)
+	maps.Copy(labels, jsonvalue.Object(namespace["metadata"], "labels"))
 	for key, value := range extra {
 		labels[key] = string(value)
 	}
-	complete := withMetadata(namespace, "labels", labels)
+	complete := namespace.WithMetadata("labels", labels)
 	complete["apiVersion"], complete["kind"] = "v1", "Namespace"
 	return complete
-}
-
-// withMetadata returns a copy with one field of metadata set, or removed if value is nil.
-func withMetadata(object input.Object, key string, value any) input.Object {
-	metadata := map[string]any{}
-	own, _ := object["metadata"].(map[string]any)
-	maps.Copy(metadata, own)
-	metadata[key] = value
-	if value == nil {
-		delete(metadata, key)
-	}
-	changed := input.Object{}
-	maps.Copy(changed, object)
-	changed["metadata"] = metadata
-	return changed
 }

@@ -18,15 +18,15 @@ type existing struct {
 	objects   map[policy.Resource][]input.Object
 }
 
-// indexExisting takes the objects under test for sources and targets only if no others are named as such.
+// indexExisting collects what rules can clone and mutate. The objects under test count only if Existing is empty.
 func (c *Cluster) indexExisting() *existing {
 	given := slices.Concat(c.data.Existing, c.data.Objects)
 	if len(c.data.Existing) == 0 {
-		given = append(given, c.data.Nearby...)
+		given = append(given, c.data.UnderTest...)
 	}
 	e, seen := &existing{objects: map[policy.Resource][]input.Object{}}, map[objectKey]bool{}
 	for _, object := range given {
-		object = c.Placed(object)
+		object = c.InDefaultNamespace(object)
 		kind := object.Kind()
 		plural, namespaced := c.resourceFor(kind.GroupKind())
 		resource := policy.Resource{GroupVersionResource: kind.GroupVersion().WithResource(plural), Kind: kind.Kind, Namespaced: namespaced}
@@ -40,18 +40,18 @@ func (c *Cluster) indexExisting() *existing {
 	return e
 }
 
-// givenObjects indexes on first use, since few policies need it.
-type givenObjects func() *existing
+// lazyExisting indexes on first use, since few policies need it.
+type lazyExisting func() *existing
 
-func (g givenObjects) Resources(reach policy.Reach) ([]policy.Resource, error) {
+func (g lazyExisting) Resources(reach policy.Reach) ([]policy.Resource, error) {
 	return slices.DeleteFunc(slices.Clone(g().resources), func(r policy.Resource) bool {
 		named := wildcard.Match(reach.Kind, r.Kind) || wildcard.Match(reach.Resource, r.Resource)
 		return !named || !wildcard.Match(reach.Group, r.Group) || !wildcard.Match(reach.Version, r.Version)
 	}), nil
 }
 
-// Each takes an object for its own subresource.
-func (g givenObjects) Each(_ context.Context, query policy.Query, _ string, visit func(map[string]any) error) error {
+// Each ignores the subresource, and visits the objects themselves.
+func (g lazyExisting) Each(_ context.Context, query policy.Query, _ string, visit func(map[string]any) error) error {
 	selector, err := labels.Parse(query.LabelSelector)
 	if err != nil {
 		return fmt.Errorf("invalid label selector: %w", err)

@@ -31,24 +31,24 @@ func (f Files) Read(reader *input.Reader) (Data, error) {
 	cluster, clusterErr := reader.ClusterObjects(f.Cluster...)
 	existing, existingErr := reader.Objects(f.Existing...)
 	return Data{
-		Objects: slices.Concat(cluster, context.Resources), Parameters: parameters, Nearby: crds, Complete: len(f.Cluster) > 0,
+		Objects: slices.Concat(cluster, context.Resources), Parameters: parameters, UnderTest: crds, Complete: len(f.Cluster) > 0,
 		Values: values, User: user, Images: context.Images, Existing: existing,
 	}, errors.Join(valuesErr, userErr, contextErr, parametersErr, crdsErr, clusterErr, existingErr)
 }
 
-// AddNearby adds the resources under test, and the CRDs among the documents beside the policies.
-func (d *Data) AddNearby(resources []input.Resource, besidePolicies []manifest.Document) {
+// AddUnderTest adds the resources under test, and the CRDs among the documents beside the policies.
+func (d *Data) AddUnderTest(resources []input.Resource, besidePolicies []manifest.Document) {
 	for _, document := range besidePolicies {
 		if document.Kind != "CustomResourceDefinition" {
 			continue
 		}
 		if object, err := input.ObjectOf(document); err == nil {
-			d.Nearby = append(d.Nearby, object)
+			d.UnderTest = append(d.UnderTest, object)
 		}
 	}
 	for _, resource := range resources {
 		if resource.Object != nil {
-			d.Nearby = append(d.Nearby, resource.Object)
+			d.UnderTest = append(d.UnderTest, resource.Object)
 		}
 	}
 }

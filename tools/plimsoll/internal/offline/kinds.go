@@ -26,21 +26,21 @@ func (c *Cluster) resourceFor(kind schema.GroupKind) (resource string, namespace
 	return builtin.Plural(kind.Kind), !isClusterScoped(kind)
 }
 
-// Placed returns the object in the namespace that `kubectl create` would put it in: none if it
+// InDefaultNamespace returns the object in the namespace that `kubectl create` would put it in: none if it
 // is cluster-scoped, and otherwise its own or "default".
-func (c *Cluster) Placed(object input.Object) input.Object {
+func (c *Cluster) InDefaultNamespace(object input.Object) input.Object {
 	switch _, namespaced := c.resourceFor(object.Kind().GroupKind()); {
 	case namespaced && object.Namespace() == "":
-		return withMetadata(object, "namespace", "default")
+		return object.InNamespace("default")
 	case !namespaced && object.Namespace() != "":
-		return withMetadata(object, "namespace", nil)
+		return object.InNamespace("")
 	}
 	return object
 }
 
 // Request returns the request that creates object.
 func (c *Cluster) Request(object input.Object) *policy.Request {
-	object = c.Placed(object)
+	object = c.InDefaultNamespace(object)
 	kind := object.Kind()
 	resource, _ := c.resourceFor(kind.GroupKind())
 	request := &policy.Request{
@@ -60,7 +60,7 @@ func (c *Cluster) Request(object input.Object) *policy.Request {
 	return request
 }
 
-// builtinKinds is asked about every object of a custom kind.
+// builtinKinds is built once, because it is asked about every object of a custom kind.
 var builtinKinds = sync.OnceValue(engine.Builtin)
 
 func isClusterScoped(kind schema.GroupKind) bool {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
@@ -22,21 +23,21 @@ type objectKey struct {
 }
 
 // indexObjects lists objects as the API server would, by namespace and name. Parameters keep the
-// order that they were given in, as they do in Kyverno's CLI. Of namesakes, the first counts.
+// order that they were given in, as they do in Kyverno's CLI. Of objects with the same name, the first counts.
 func (c *Cluster) indexObjects() {
 	visible := slices.Concat(c.data.Objects, c.data.Existing)
 	if c.data.Complete {
-		visible = append(visible, c.data.Nearby...)
+		visible = append(visible, c.data.UnderTest...)
 	}
 	for i, object := range visible {
-		visible[i] = c.Placed(object)
+		visible[i] = c.InDefaultNamespace(object)
 	}
 	slices.SortStableFunc(visible, func(a, b input.Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace(), b.Namespace()), cmp.Compare(a.Name(), b.Name()))
 	})
 	c.lists, c.objects = map[schema.GroupResource][]input.Object{}, map[objectKey]input.Object{}
 	for _, object := range slices.Concat(c.data.Parameters, visible) {
-		object = c.Placed(object)
+		object = c.InDefaultNamespace(object)
 		kind := object.Kind().GroupKind()
 		plural, _ := c.resourceFor(kind)
 		key := objectKey{schema.GroupResource{Group: kind.Group, Resource: plural}, object.Namespace(), object.Name()}
@@ -107,8 +108,7 @@ func (o lookups) list(query policy.Query) (map[string]any, error) {
 }
 
 func labelsOf(object input.Object) labels.Set {
-	metadata, _ := object["metadata"].(map[string]any)
-	own, _ := metadata["labels"].(map[string]any)
+	own := jsonvalue.Object(object["metadata"], "labels")
 	set := make(labels.Set, len(own))
 	for key, value := range own {
 		set[key] = fmt.Sprint(value)

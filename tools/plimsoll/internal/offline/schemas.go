@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/mergeschema"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
@@ -27,12 +27,9 @@ func (c *Cluster) addCRD(object input.Object) {
 		namespaced: object.String("spec", "scope") != "Cluster",
 		converters: map[string]func() (managedfields.TypeConverter, error){},
 	}
-	versions, _, _ := unstructured.NestedFieldNoCopy(object, "spec", "versions")
-	list, _ := versions.([]any)
-	for _, item := range list {
-		version, _ := item.(map[string]any)
-		if openAPI, found, _ := unstructured.NestedFieldNoCopy(version, "schema", "openAPIV3Schema"); found {
-			defined.converters[input.Object(version).String("name")] = sync.OnceValues(func() (managedfields.TypeConverter, error) {
+	for _, version := range jsonvalue.List(object["spec"], "versions") {
+		if openAPI, found := jsonvalue.Object(version, "schema")["openAPIV3Schema"]; found {
+			defined.converters[jsonvalue.String(version, "name")] = sync.OnceValues(func() (managedfields.TypeConverter, error) {
 				converter, err := mergeschema.Custom(openAPI)
 				if err != nil {
 					return nil, fmt.Errorf("the schema of CustomResourceDefinition %q: %w", object.Name(), err)

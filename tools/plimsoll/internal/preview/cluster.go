@@ -14,28 +14,29 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
 )
 
-// FromCluster returns the world of a cluster.
-func FromCluster(cluster *live.Cluster) (w *World, err error) {
-	w = &World{Objects: cluster.Client, Discovery: discovery.NewIndex(cluster.Discovery)}
-	w.Env, err = lookup.Direct(cluster.Client, lookup.Flags{})
-	w.Env.Kinds = w.Discovery
-	return w, err
+// FromCluster previews against a live cluster.
+func FromCluster(cluster *live.Cluster) (c *Cluster, err error) {
+	c = &Cluster{Objects: cluster.Client, Discovery: discovery.NewIndex(cluster.Discovery)}
+	c.Env, err = lookup.Direct(cluster.Client, lookup.Flags{})
+	c.Env.Kinds = c.Discovery
+	return c, err
 }
 
 // Stored compiles the cluster's documents of one role.
-func (w *World) Stored(ctx context.Context, role engine.Role) ([]input.Policy, error) {
+func (c *Cluster) Stored(ctx context.Context, role engine.Role) ([]input.Policy, error) {
 	var documents []manifest.Document
-	for _, listing := range cleanupplan.Deletable(w.Discovery) {
+	for _, listing := range cleanupplan.Deletable(c.Discovery) {
 		for _, kind := range engine.Builtin().Kinds() {
 			if kind.Role != role || kind.Group != listing.Resource.Group || kind.Kind != listing.Kind {
 				continue
 			}
-			if err := listing.Each(ctx, w.Objects, false, func(c *cleanupplan.Candidate) error {
-				document, err := c.MarshalJSON()
-				// An exception spares what it names, whichever engine it is left to.
-				if c.GetDeletionTimestamp() == nil && (role == engine.RoleException || !policy.IsIgnored(c.GetLabels())) {
+			if err := listing.Each(ctx, c.Objects, false, func(object *cleanupplan.Candidate) error {
+				document, err := object.MarshalJSON()
+				// An exception still protects its objects when it is labelled for Plimsoll to ignore.
+				if object.GetDeletionTimestamp() == nil && (role == engine.RoleException || !policy.IsIgnored(object.GetLabels())) {
 					documents = append(documents, manifest.Document{
-						File: c.String(), APIVersion: c.GetAPIVersion(), Kind: c.GetKind(), Namespace: c.GetNamespace(), Name: c.GetName(), JSON: document,
+						File: object.String(), APIVersion: object.GetAPIVersion(), Kind: object.GetKind(),
+						Namespace: object.GetNamespace(), Name: object.GetName(), JSON: document,
 					})
 				}
 				return err

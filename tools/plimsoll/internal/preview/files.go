@@ -17,12 +17,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/offline"
 )
 
-// FromFiles returns a world in which the objects are all that there is. A Namespace that is not among
+// FromFiles returns a cluster that holds only these objects. A Namespace that is not among
 // them is missing data, as it would be to the service. The settings are left to the caller.
-func FromFiles(objects []input.Object) *World {
+func FromFiles(objects []input.Object) *Cluster {
 	cluster, files := offline.New(offline.Data{Objects: objects, Complete: true}), files{}
-	w := &World{Objects: files, Env: cluster.Env()}
-	w.Env.Namespace = nil
+	c := &Cluster{Objects: files, Env: cluster.Env()}
+	c.Env.Namespace = nil
 	var served storeclient.Discovery
 	for _, object := range objects {
 		kind := object.Kind()
@@ -33,10 +33,10 @@ func FromFiles(objects []input.Object) *World {
 				Group: kind.Group, Version: kind.Version, Kind: kind.Kind, Plural: plural, Namespaced: namespaced, Verbs: []string{"list", "watch", "delete"},
 			})
 		}
-		files[resource] = append(files[resource], unstructured.Unstructured{Object: cluster.Placed(object)})
+		files[resource] = append(files[resource], unstructured.Unstructured{Object: cluster.InDefaultNamespace(object)})
 	}
-	w.Discovery = discovery.NewIndex(served)
-	return w
+	c.Discovery = discovery.NewIndex(served)
+	return c
 }
 
 // files serves objects as an API server would.

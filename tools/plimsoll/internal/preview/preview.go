@@ -33,8 +33,8 @@ const (
 	Error     Action = "error"
 )
 
-// Outlook is the next run of one policy, or the TTLs of all objects.
-type Outlook struct {
+// Result is the next run of one policy, or the TTLs of all objects.
+type Result struct {
 	// Policy is Kind/namespace/name, or the TTL label.
 	Policy string `json:"policy"`
 	// NextRun is zero for the TTL label, and for a policy that will not run.
@@ -63,8 +63,8 @@ type Source interface {
 	cleanupplan.Getter
 }
 
-// World is a cluster, or the files that stand in for one.
-type World struct {
+// Cluster is what a preview reads: a live cluster, or the files that stand in for one.
+type Cluster struct {
 	Discovery  *discovery.Index
 	Objects    Source
 	Env        policy.Env
@@ -75,50 +75,50 @@ type World struct {
 }
 
 // Policy previews a policy's next run. Its conditions see the time of that run, and today's objects.
-func (w *World) Policy(ctx context.Context, p input.Policy, now time.Time) Outlook {
-	o := Outlook{Policy: path.Join(p.Kind, p.Namespace, p.Name), Objects: []Object{}}
+func (c *Cluster) Policy(ctx context.Context, p input.Policy, now time.Time) Result {
+	r := Result{Policy: path.Join(p.Kind, p.Namespace, p.Name), Objects: []Object{}}
 	if p.Compiled == nil {
-		return o.failed(fmt.Errorf("the policy is invalid, and does not run: %w", p.Problems[0].Err()))
+		return r.failed(fmt.Errorf("the policy is invalid, and does not run: %w", p.Problems[0].Err()))
 	}
 	info := p.Compiled.Info()
 	if err := hold.Check(info.Annotations); err != nil {
-		return o.failed(fmt.Errorf("the policy is %w", err))
+		return r.failed(fmt.Errorf("the policy is %w", err))
 	}
 	if info.Rules[0].Payload {
-		return o.failed(errors.New("the policy has no matchConstraints, and does not run"))
+		return r.failed(errors.New("the policy has no matchConstraints, and does not run"))
 	}
-	o.NextRun = nextRun(p, now)
-	if o.NextRun.IsZero() {
-		o.Notes = append(o.Notes, "the schedule has no time left")
-		return o
+	r.NextRun = nextRun(p, now)
+	if r.NextRun.IsZero() {
+		r.Notes = append(r.Notes, "the schedule has no time left")
+		return r
 	}
-	config := cleanupplan.Config{Policy: p.Compiled, Globals: w.Globals, Env: w.Env, Protection: w.Protection}
-	config.Env.Now = func() time.Time { return o.NextRun }
+	config := cleanupplan.Config{Policy: p.Compiled, Globals: c.Globals, Env: c.Env, Protection: c.Protection}
+	config.Env.Now = func() time.Time { return r.NextRun }
 	var err error
-	if config.Exceptions, err = cleanupplan.ExceptionsFor(info, w.Exceptions); err != nil {
-		return o.failed(err)
+	if config.Exceptions, err = cleanupplan.ExceptionsFor(info, c.Exceptions); err != nil {
+		return r.failed(err)
 	}
-	if err := w.Settings.Apply(&config); err != nil {
-		return o.failed(err)
+	if err := c.Settings.Apply(&config); err != nil {
+		return r.failed(err)
 	}
-	plan, selector := cleanupplan.NewPlan(w.Discovery, info), cleanupplan.NewSelector(config)
+	plan, selector := cleanupplan.NewPlan(c.Discovery, info), cleanupplan.NewSelector(config)
 	plan.NoteFilters(config.Protection.Filters)
-	o.Notes = append(plan.Warnings(), config.Exceptions.Warnings()...)
-	o.visit(ctx, w.Objects, plan.Listings, selector.MetadataOnly(), func(c *cleanupplan.Candidate) {
-		switch verdict := selector.Judge(ctx, c); verdict.Decision {
+	r.Notes = append(plan.Warnings(), config.Exceptions.Warnings()...)
+	r.visit(ctx, c.Objects, plan.Listings, selector.MetadataOnly(), func(object *cleanupplan.Candidate) {
+		switch verdict := selector.Judge(ctx, object); verdict.Decision {
 		case cleanupplan.Delete:
-			o.add(c, Delete, o.NextRun, "")
+			r.add(object, Delete, r.NextRun, "")
 		case cleanupplan.Protected:
-			o.add(c, Protected, time.Time{}, verdict.Reason)
+			r.add(object, Protected, time.Time{}, verdict.Reason)
 		case cleanupplan.Undecided:
-			o.add(c, Error, time.Time{}, verdict.Reason)
+			r.add(object, Error, time.Time{}, verdict.Reason)
 		}
 	})
-	o.restrain(info.Deletion)
-	return o
+	r.applyLimits(info.Deletion)
+	return r
 }
 
-// nextRun takes a policy that was never stored to be created now.
+// nextRun treats a policy without a creationTimestamp as if it were created now.
 func nextRun(p input.Policy, now time.Time) time.Time {
 	var stored struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
@@ -126,7 +126,7 @@ func nextRun(p input.Policy, now time.Time) time.Time {
 			LastExecutionTime *metav1.Time `json:"lastExecutionTime"`
 		} `json:"status"`
 	}
-	if json.Unmarshal(p.JSON, &stored) != nil || stored.Metadata.CreationTimestamp.IsZero() {
+	if err := json.Unmarshal(p.JSON, &stored); err != nil || stored.Metadata.CreationTimestamp.IsZero() {
 		stored.Metadata.CreationTimestamp = metav1.NewTime(now)
 	}
 	due := cleanupplan.Due(p.Compiled.Info(), &stored.Metadata, stored.Status.LastExecutionTime, now)
@@ -136,76 +136,76 @@ func nextRun(p input.Policy, now time.Time) time.Time {
 	return due.UTC().Truncate(time.Second)
 }
 
-// restrain applies the cap and the dry run.
-func (o *Outlook) restrain(d *policy.Deletion) {
+// applyLimits marks the deletions that will not happen, because of the cap on deletions or a dry run.
+func (r *Result) applyLimits(d *policy.Deletion) {
 	instead := Delete
-	if selected := o.Count(Delete); d.MaxDeletions != nil && selected > *d.MaxDeletions {
-		instead, o.Notes = OverCap, append(o.Notes, cleanupplan.OverCap(selected, *d.MaxDeletions))
+	if selected := r.Count(Delete); d.MaxDeletions != nil && selected > *d.MaxDeletions {
+		instead, r.Notes = OverCap, append(r.Notes, cleanupplan.OverCap(selected, *d.MaxDeletions))
 	} else if d.DryRun {
 		instead = DryRun
 	}
-	for i := range o.Objects {
-		if object := &o.Objects[i]; object.Action == Delete && instead != Delete {
+	for i := range r.Objects {
+		if object := &r.Objects[i]; object.Action == Delete && instead != Delete {
 			object.Action, object.When = instead, time.Time{}
 		}
 	}
 }
 
-// TTL previews the objects that have the label. One that was never stored is taken to be created now.
-func (w *World) TTL(ctx context.Context, now time.Time) Outlook {
-	o, listings := Outlook{Policy: ttl.Label, Objects: []Object{}}, cleanupplan.Deletable(w.Discovery)
+// TTL previews the objects that have the label. One without a creationTimestamp counts as created now.
+func (c *Cluster) TTL(ctx context.Context, now time.Time) Result {
+	r, listings := Result{Policy: ttl.Label, Objects: []Object{}}, cleanupplan.Deletable(c.Discovery)
 	for i := range listings {
 		listings[i].LabelSelector = ttl.Label
 	}
-	o.visit(ctx, w.Objects, listings, true, func(c *cleanupplan.Candidate) {
-		created := c.GetCreationTimestamp().Time
+	r.visit(ctx, c.Objects, listings, true, func(object *cleanupplan.Candidate) {
+		created := object.GetCreationTimestamp().Time
 		if created.IsZero() {
 			created = now
 		}
-		deadline, invalid := ttl.Deadline(c.GetLabels()[ttl.Label], created)
-		if invalid == nil {
-			_, invalid = ttl.Propagation(c.GetAnnotations())
+		deadline, err := ttl.Deadline(object.GetLabels()[ttl.Label], created)
+		if err == nil {
+			_, err = ttl.Propagation(object.GetAnnotations())
 		}
-		held := hold.Check(c.GetAnnotations())
-		switch reason := w.Protection.Reason(c.Request()); {
-		case c.GetDeletionTimestamp() != nil:
+		holdErr := hold.Check(object.GetAnnotations())
+		switch reason := c.Protection.Reason(object.Request()); {
+		case object.GetDeletionTimestamp() != nil:
 		case reason != "":
-			o.add(c, Protected, time.Time{}, reason)
-		case held != nil:
-			o.add(c, Protected, time.Time{}, "its TTL is "+held.Error())
-		case invalid != nil:
-			o.add(c, Error, time.Time{}, invalid.Error())
+			r.add(object, Protected, time.Time{}, reason)
+		case holdErr != nil:
+			r.add(object, Protected, time.Time{}, "its TTL is "+holdErr.Error())
+		case err != nil:
+			r.add(object, Error, time.Time{}, err.Error())
 		default:
-			o.add(c, Delete, deadline.UTC().Truncate(time.Second), "")
+			r.add(object, Delete, deadline.UTC().Truncate(time.Second), "")
 		}
 	})
-	return o
+	return r
 }
 
-func (o *Outlook) visit(ctx context.Context, objects cleanupplan.Scanner, listings []cleanupplan.Listing, metadataOnly bool, judge func(*cleanupplan.Candidate)) {
+func (r *Result) visit(ctx context.Context, objects cleanupplan.Scanner, listings []cleanupplan.Listing, metadataOnly bool, judge func(*cleanupplan.Candidate)) {
 	for _, listing := range listings {
-		if err := listing.Each(ctx, objects, metadataOnly, func(c *cleanupplan.Candidate) error {
-			o.Examined++
-			judge(c)
+		if err := listing.Each(ctx, objects, metadataOnly, func(object *cleanupplan.Candidate) error {
+			r.Examined++
+			judge(object)
 			return nil
 		}); err != nil {
-			*o = o.failed(fmt.Errorf("listing %s: %w", listing, err))
+			*r = r.failed(fmt.Errorf("listing %s: %w", listing, err))
 		}
 	}
 }
 
-func (o *Outlook) failed(err error) Outlook {
-	o.Notes, o.Incomplete = append(o.Notes, err.Error()), true
-	return *o
+func (r *Result) failed(err error) Result {
+	r.Notes, r.Incomplete = append(r.Notes, err.Error()), true
+	return *r
 }
 
-func (o *Outlook) add(c *cleanupplan.Candidate, action Action, when time.Time, reason string) {
-	o.Objects = append(o.Objects, Object{c.GetKind(), c.GetNamespace(), c.GetName(), action, when, reason})
+func (r *Result) add(object *cleanupplan.Candidate, action Action, when time.Time, reason string) {
+	r.Objects = append(r.Objects, Object{object.GetKind(), object.GetNamespace(), object.GetName(), action, when, reason})
 }
 
 // Count returns how many objects have an action.
-func (o *Outlook) Count(action Action) (count int) {
-	for _, object := range o.Objects {
+func (r *Result) Count(action Action) (count int) {
+	for _, object := range r.Objects {
 		if object.Action == action {
 			count++
 		}
@@ -213,17 +213,17 @@ func (o *Outlook) Count(action Action) (count int) {
 	return count
 }
 
-// Attach adds the exceptions and GlobalContextEntries among documents to the world, and returns the policies.
+// Attach adds the exceptions and GlobalContextEntries among documents to the cluster, and returns the policies.
 // trusted says whether the exceptions of a namespace are honoured.
-func (w *World) Attach(documents []input.Policy, trusted func(namespace string) bool) (policies []input.Policy) {
+func (c *Cluster) Attach(documents []input.Policy, trusted func(namespace string) bool) (policies []input.Policy) {
 	for _, d := range documents {
 		switch {
 		case d.Role == engine.RoleCleanup:
 			policies = append(policies, d)
 		case d.IsException():
-			w.Exceptions = append(w.Exceptions, cleanupplan.NewException(engine.Builtin(), path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
+			c.Exceptions = append(c.Exceptions, cleanupplan.NewException(engine.Builtin(), path.Join(d.Namespace, d.Name), d.JSON, trusted(d.Namespace)))
 		case d.Compiled != nil:
-			w.Globals = append(w.Globals, d.Compiled)
+			c.Globals = append(c.Globals, d.Compiled)
 		}
 	}
 	return policies

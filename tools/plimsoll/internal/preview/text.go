@@ -8,21 +8,19 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// Print writes an outlook for people.
-func (o *Outlook) Print(p *terminal.Printer) {
-	heading := fmt.Sprintf("%s: would delete %d of %d", o.Policy, o.Count(Delete), o.Examined)
-	if !o.NextRun.IsZero() {
-		heading += "; next run at " + o.NextRun.Format(time.RFC3339)
+// Print writes the result as text.
+func (r *Result) Print(p *terminal.Printer) {
+	heading := fmt.Sprintf("%s: would delete %d of %d", r.Policy, r.Count(Delete), r.Examined)
+	if !r.NextRun.IsZero() {
+		heading += "; next run at " + r.NextRun.Format(time.RFC3339)
 	}
 	p.Linef("%s", heading)
-	var table terminal.Table
-	for _, object := range o.Objects {
-		table.Fit(object.cells()...)
+	var rows [][]terminal.Span
+	for _, object := range r.Objects {
+		rows = append(rows, object.cells())
 	}
-	for _, object := range o.Objects {
-		table.Row(p, "  ", object.cells()...)
-	}
-	for _, note := range o.Notes {
+	p.Table("  ", rows)
+	for _, note := range r.Notes {
 		p.Line(terminal.Yellow.Of("  note: "), terminal.Plain.Of(note))
 	}
 }

@@ -31,7 +31,7 @@ import (
 
 const maxAnswerBytes = 64 << 20
 
-// retries covers a replica that is busy or restarting.
+// retries is a gRPC service config that tries again on a replica that is busy or restarting.
 const retries = `{"methodConfig": [{"name": [{}], "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.2s", "maxBackoff": "2s",
 	"backoffMultiplier": 2, "retryableStatusCodes": ["UNAVAILABLE", "RESOURCE_EXHAUSTED"]}}]}`
 
@@ -61,7 +61,7 @@ func (f *Flags) Given() bool { return f.server != "" || f.stateDir != "" }
 
 // Client calls one server.
 type Client struct {
-	api     policyv1.PolicyServiceClient
+	API     policyv1.PolicyServiceClient
 	conn    *grpc.ClientConn
 	server  string
 	timeout time.Duration
@@ -87,12 +87,12 @@ func (f Flags) Connect() (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.conn, err = grpc.NewClient("dns:///"+f.server, grpc.WithTransportCredentials(credentials.NewTLS(config)),
+	c.conn, err = grpc.NewClient("dns:///"+f.server, grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithUnaryInterceptor(c.intercept),
 		grpc.WithDisableServiceConfig(), grpc.WithDefaultServiceConfig(retries), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)))
 	if err != nil {
 		return nil, fmt.Errorf("--server: %w", err)
 	}
-	c.api = policyv1.NewPolicyServiceClient(c.conn)
+	c.API = policyv1.NewPolicyServiceClient(c.conn)
 	return c, nil
 }
 
@@ -148,7 +148,7 @@ func (f *Flags) identify(c *Client, config *tls.Config) error {
 		}
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.GetCertificate(nil) }
 	default:
-		return borrowCredentials(f.kubeconfig, c, config)
+		return useKubeconfig(f.kubeconfig, c, config)
 	}
 	return nil
 }
@@ -165,8 +165,8 @@ func readToken(file string) (string, error) {
 	return token, nil
 }
 
-// borrowCredentials presents what client-go would present to the API server, so that exec plugins work.
-func borrowCredentials(kubeconfig string, c *Client, config *tls.Config) error {
+// useKubeconfig presents what client-go would present to the API server, so that exec plugins work.
+func useKubeconfig(kubeconfig string, c *Client, config *tls.Config) error {
 	cluster, err := kube.Config(kubeconfig, "cli")
 	if err != nil {
 		return err
@@ -175,15 +175,15 @@ func borrowCredentials(kubeconfig string, c *Client, config *tls.Config) error {
 		return errors.New("--kubeconfig: its user impersonates another, which the API does not support")
 	}
 	forCluster, tlsErr := rest.TLSConfigFor(cluster)
-	signer, signerErr := rest.HTTPWrappersForConfig(cluster, echo{})
-	if err := cmp.Or(tlsErr, signerErr); err != nil {
+	wrapped, wrappedErr := rest.HTTPWrappersForConfig(cluster, echo{})
+	if err := cmp.Or(tlsErr, wrappedErr); err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	if forCluster != nil {
 		config.GetClientCertificate = forCluster.GetClientCertificate
 	}
 	c.authorization = func(ctx context.Context) (string, error) {
-		response, err := signer.RoundTrip((&http.Request{Header: http.Header{}}).WithContext(ctx))
+		response, err := wrapped.RoundTrip((&http.Request{Header: http.Header{}}).WithContext(ctx))
 		if err != nil {
 			return "", fmt.Errorf("--kubeconfig: %w", err)
 		}
@@ -208,7 +208,10 @@ type refusedError string
 
 func (e refusedError) Error() string { return string(e) }
 
-func (c *Client) call(ctx context.Context, rpc func(context.Context) error) error {
+// intercept adds the credentials and the timeout to every call, and words its error for the user.
+func (c *Client) intercept(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
+) error {
 	header, err := c.authorization(ctx)
 	if err != nil {
 		return err
@@ -218,23 +221,16 @@ func (c *Client) call(ctx context.Context, rpc func(context.Context) error) erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	switch failure := status.Convert(rpc(ctx)); {
+	failure := status.Convert(invoke(ctx, method, request, reply, conn, options...))
+	switch {
 	case failure.Code() == codes.OK:
 		return nil
 	case failure.Code() == codes.InvalidArgument || failure.Code() == codes.PermissionDenied:
 		return refusedError(failure.Message())
+	// gRPC passes on only the text of a failed handshake, so there is no typed error to match.
 	case strings.Contains(failure.Message(), "x509: certificate signed by unknown authority") && failure.Code() == codes.Unavailable:
 		return fmt.Errorf("%s has a certificate from an unknown CA; name that with --ca-file", c.server)
 	default:
 		return fmt.Errorf("%s: %s (%s)", c.server, failure.Message(), failure.Code())
 	}
-}
-
-// Status asks for the state of the services.
-func (c *Client) Status(ctx context.Context) (response *policyv1.GetStatusResponse, err error) {
-	err = c.call(ctx, func(ctx context.Context) (err error) {
-		response, err = c.api.GetStatus(ctx, &policyv1.GetStatusRequest{})
-		return err
-	})
-	return response, err
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
-// callsAtOnce is what a server runs for one user.
+// callsAtOnce is how many calls of one user a server runs at the same time.
 const callsAtOnce = 4
 
 // Options vary an evaluation. A recorded review keeps its own namespace, operation and user.
@@ -31,14 +31,14 @@ type Options struct {
 func (c *Client) Evaluate(ctx context.Context, resources []input.Resource, options Options) (verdicts []*admit.Verdict, notes []string, err error) {
 	verdicts = make([]*admit.Verdict, len(resources))
 	responses, refusals := make([]*policyv1.EvaluateResponse, len(resources)), make([]error, len(resources))
-	calls, calling := errgroup.WithContext(ctx)
+	calls, groupCtx := errgroup.WithContext(ctx)
 	calls.SetLimit(callsAtOnce)
 	for i, resource := range resources {
-		if calling.Err() != nil {
+		if groupCtx.Err() != nil {
 			break
 		}
 		calls.Go(func() (err error) {
-			if responses[i], err = c.evaluate(calling, resource, options); err == nil {
+			if responses[i], err = c.evaluate(groupCtx, resource, options); err == nil {
 				verdicts[i], err = verdictOf(resource, responses[i], options.Operation)
 			}
 			if err != nil {
@@ -56,7 +56,7 @@ func (c *Client) Evaluate(ctx context.Context, resources []input.Resource, optio
 	return verdicts, notesOn(responses), nil
 }
 
-func (c *Client) evaluate(ctx context.Context, resource input.Resource, options Options) (response *policyv1.EvaluateResponse, err error) {
+func (c *Client) evaluate(ctx context.Context, resource input.Resource, options Options) (*policyv1.EvaluateResponse, error) {
 	request := &policyv1.EvaluateRequest{Explain: options.Explain, IncludeObject: true}
 	if resource.Review != nil {
 		request.Input = &policyv1.EvaluateRequest_ReviewJson{ReviewJson: string(resource.ReviewJSON)}
@@ -74,11 +74,7 @@ func (c *Client) evaluate(ctx context.Context, resource input.Resource, options 
 		}
 		request.Input = &policyv1.EvaluateRequest_Change{Change: change}
 	}
-	err = c.call(ctx, func(ctx context.Context) (err error) {
-		response, err = c.api.Evaluate(ctx, request)
-		return err
-	})
-	return response, err
+	return c.API.Evaluate(ctx, request)
 }
 
 func userOf(user *policy.User) *policyv1.User {

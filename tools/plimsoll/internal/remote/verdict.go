@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,14 +22,14 @@ func kindOf(subject *policyv1.Subject) schema.GroupVersionKind {
 
 // verdictOf puts an answer in the form that every report is written from.
 func verdictOf(resource input.Resource, response *policyv1.EvaluateResponse, operation policy.Operation) (*admit.Verdict, error) {
-	v := &admit.Verdict{Resource: resource, Request: resource.Review, Answer: &engine.Decision{
+	v := &admit.Verdict{Resource: resource, Request: resource.Review, FromServer: true, Decision: engine.Decision{
 		Allowed: response.GetAllowed(), Message: response.GetMessage(), Reason: metav1.StatusReason(response.GetReason()), Warnings: response.GetWarnings(),
 	}}
 	if v.Request == nil {
 		subject := response.GetSubject()
 		v.Request = &policy.Request{
 			Operation: cmp.Or(operation, policy.Create), Kind: kindOf(subject), Resource: kindOf(subject).GroupVersion().WithResource(subject.GetResource()),
-			Namespace: subject.GetNamespace(), Name: subject.GetName(), Object: placed(resource.Object, subject.GetNamespace()),
+			Namespace: subject.GetNamespace(), Name: subject.GetName(), Object: resource.Object.InNamespace(subject.GetNamespace()),
 		}
 	}
 	v.Object = v.Request.Object
@@ -53,32 +52,22 @@ func verdictOf(resource input.Resource, response *policyv1.EvaluateResponse, ope
 	return v, nil
 }
 
-// placed returns the object as the server saw it.
-func placed(object input.Object, namespace string) input.Object {
-	metadata := map[string]any{}
-	own, _ := object["metadata"].(map[string]any)
-	maps.Copy(metadata, own)
-	metadata["namespace"] = namespace
-	if namespace == "" {
-		delete(metadata, "namespace")
-	}
-	object = maps.Clone(object)
-	object["metadata"] = metadata
-	return object
-}
-
-// patched serves only to show a rule's diff. That stays empty without a patch, or after one that was withheld.
+// patched is only used to show a rule's diff. It returns the object unchanged if there is no patch, or if the patch
+// does not apply because the server withheld an earlier one.
 func patched(object map[string]any, text string) map[string]any {
 	patch, err := jsonpatch.DecodePatch([]byte(text))
 	if err != nil {
 		return object
 	}
-	var after input.Object
 	encoded, err := json.Marshal(object)
 	if err == nil {
 		encoded, err = patch.Apply(encoded)
 	}
-	if err != nil || after.UnmarshalJSON(encoded) != nil {
+	var after input.Object
+	if err == nil {
+		err = after.UnmarshalJSON(encoded)
+	}
+	if err != nil {
 		return object
 	}
 	return after

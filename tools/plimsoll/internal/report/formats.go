@@ -1,6 +1,6 @@
 // Package report writes what the commands found, as text for people or in a format for programs.
 //
-// Writers keep the order of what they are given. In every format, text from files stays text.
+// Writers keep the order of what they are given. Every format escapes the text that comes from files.
 package report
 
 import (
@@ -9,6 +9,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -28,6 +29,13 @@ func writeJSON(w io.Writer, value any) error {
 	return err
 }
 
+// IndentedJSON is the JSON of scan and cleanup preview. Unlike writeJSON it keeps encoding/json's own escaping.
+func IndentedJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
 // escapeJSON escapes the control characters that JSON allows in a string, such as U+009B.
 func escapeJSON(encoded []byte) []byte {
 	unsafe := func(r rune) bool { return r != '\n' && terminal.Unsafe(r) }
@@ -45,7 +53,7 @@ func escapeJSON(encoded []byte) []byte {
 	return escaped.Bytes()
 }
 
-// marshalYAML goes by way of JSON, and its parser refuses the characters that escapeJSON removes.
+// marshalYAML converts from JSON. It escapes first, because the YAML parser refuses raw control characters.
 func marshalYAML(value any) ([]byte, error) {
 	encoded, err := json.Marshal(value)
 	if err != nil {
@@ -161,13 +169,7 @@ func writeJUnit(w io.Writer, suites []junitSuite) error {
 
 // joinParts joins the parts that are not empty.
 func joinParts(separator string, parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, separator)
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
 func count(n int, one, many string) string {
@@ -175,4 +177,16 @@ func count(n int, one, many string) string {
 		return "1 " + one
 	}
 	return fmt.Sprintf("%d %s", n, many)
+}
+
+// FirstOf lists at most limit names, and counts the rest.
+func FirstOf(names []string, limit int) string {
+	return andMore(names[:min(len(names), limit)], len(names))
+}
+
+func andMore(shown []string, total int) string {
+	if total > len(shown) {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), total-len(shown))
+	}
+	return strings.Join(shown, ", ")
 }

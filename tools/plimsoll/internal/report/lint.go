@@ -9,11 +9,14 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// LintJSON writes an array with an entry for each finding.
-func LintJSON(w io.Writer, findings []lint.Finding) error { return writeJSON(w, findings) }
+// Lint is what lint found.
+type Lint []lint.Finding
 
-// LintText writes each finding, and the totals.
-func LintText(p *terminal.Printer, findings []lint.Finding) {
+// JSON writes an array with an entry for each finding.
+func (findings Lint) JSON(w io.Writer) error { return writeJSON(w, findings) }
+
+// Text writes each finding, and the totals.
+func (findings Lint) Text(p *terminal.Printer) {
 	totals, warnings := map[lint.Status]int{}, 0
 	for _, f := range findings {
 		totals[f.Status]++

@@ -18,7 +18,7 @@ import (
 const maxFileStem = 200
 
 // Objects writes every object as mutation left it, changed or not, as one YAML stream. After each
-// come the objects that it has rules generate or mutate.
+// come the objects that rules generate or mutate because of it.
 func (a Applied) Objects(w io.Writer) error {
 	separator := ""
 	for _, v := range a.Verdicts {
@@ -59,7 +59,7 @@ func (a Applied) SaveObjects(path string) error {
 	return nil
 }
 
-// save keeps the file to its owner, since the objects may be Secrets.
+// save lets only the owner read the file, since the objects may be Secrets.
 func (a Applied) save(file string) error {
 	var content bytes.Buffer
 	if err := a.Objects(&content); err != nil {
@@ -74,8 +74,8 @@ func (a Applied) save(file string) error {
 	return nil
 }
 
-// fileStem keeps an object's name from leading out of the folder, or onto another name's file
-// where case is ignored.
+// fileStem makes a name safe as a file name. It cannot lead out of the folder, and it is in lower case so that
+// one name does not overwrite another's file on a file system that ignores case.
 func fileStem(name string) string {
 	stem := strings.Map(func(r rune) rune {
 		if r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '.') {

@@ -123,13 +123,12 @@ func writeEffect(p *terminal.Printer, v *admit.Verdict, object bool) error {
 }
 
 func writeAnswer(p *terminal.Printer, v *admit.Verdict) error {
-	decision := v.Decision()
-	for _, warning := range decision.Warnings {
+	for _, warning := range v.Decision.Warnings {
 		p.Linef("  warning: %s", warning)
 	}
-	if !decision.Allowed {
+	if !v.Decision.Allowed {
 		p.Line(terminal.Plain.Of("  "), terminal.Red.Of("denied:"))
-		p.Block("    ", decision.Message)
+		p.Block("    ", v.Decision.Message)
 		return nil
 	}
 	p.Line(terminal.Plain.Of("  "), terminal.Green.Of("allowed"))
@@ -177,23 +176,17 @@ func (a Applied) YAML(w io.Writer) error { return writeYAML(w, a.rows()) }
 
 // Table writes a line for each result, and the totals.
 func (a Applied) Table(p *terminal.Printer) {
-	bold, plain := terminal.Bold.Of, terminal.Plain.Of
-	lines := [][]terminal.Span{{bold("POLICY"), bold("RULE"), bold("RESOURCE"), bold("RESULT"), bold("MESSAGE")}}
+	plain := terminal.Plain.Of
+	lines := [][]terminal.Span{terminal.Bold.Each("POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE")}
 	for _, row := range a.rows() {
 		lines = append(lines, []terminal.Span{
 			plain(row.Policy), plain(row.Rule), plain(joinParts("/", row.Kind, row.Namespace, row.Name)),
 			outcomeSpan(row.Result), plain(strings.Join(strings.Fields(row.Message), " ")),
 		})
 	}
-	var table terminal.Table
-	for _, cells := range lines {
-		table.Fit(cells...)
-	}
-	for _, cells := range lines {
-		table.Row(p, "", cells...)
-	}
+	p.Table("", lines)
 	p.Line()
-	p.Line(bold(a.Totals().String()))
+	p.Line(terminal.Bold.Of(a.Totals().String()))
 }
 
 // JUnit writes a test suite for each policy.

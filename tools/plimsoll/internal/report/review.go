@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 )
 
+// review is not admissionv1.AdmissionReview, which would add an empty status.metadata and reorder the keys.
 type review struct {
 	APIVersion string   `json:"apiVersion"`
 	Kind       string   `json:"kind"`
@@ -42,7 +43,7 @@ func (a Applied) Reviews(w io.Writer) error {
 }
 
 func responseTo(v *admit.Verdict) (answer response, err error) {
-	decision := v.Decision()
+	decision := v.Decision
 	answer = response{UID: v.Request.UID, Allowed: decision.Allowed, Warnings: decision.Warnings}
 	if !decision.Allowed {
 		answer.Status = &status{decision.Message, string(decision.Reason)}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// currentFor is how long services rely on a subscription that has not been confirmed.
+	// currentFor is how long services still trust a subscription after the store last confirmed it.
 	currentFor     = 10 * time.Second
 	maxCausesShown = 3
 )
@@ -67,14 +67,14 @@ func (s Status) Text(p *terminal.Printer) {
 	p.Line(terminal.Plain.Of("admission "+s.GetVersion()+", policies: "), policies)
 	p.Line()
 
-	rows := [][]terminal.Span{headings("SERVICE", "ADDRESS", "AGE", "OBJECTS", "BYTES", "STATE")}
+	rows := [][]terminal.Span{terminal.Faint.Each("SERVICE", "ADDRESS", "AGE", "OBJECTS", "BYTES", "STATE")}
 	for _, store := range s.GetStores() {
 		rows = append(rows, storeRow(store))
 		for _, service := range store.GetServices() {
 			rows = append(rows, serviceRow(service))
 		}
 	}
-	writeRows(p, "", rows)
+	p.Table("", rows)
 	for _, store := range s.GetStores() {
 		for _, service := range store.GetServices() {
 			writeSubscriptions(p, service)
@@ -119,7 +119,7 @@ func writeSubscriptions(p *terminal.Printer, service *policyv1.ServiceStatus) {
 	}
 	p.Line()
 	p.Line(terminal.Bold.Of(service.GetName()), terminal.Faint.Of(" "+service.GetAddress()))
-	rows := [][]terminal.Span{headings("RESOURCE", "SELECTION", "STATE", "OBJECTS", "BYTES", "CAUSE")}
+	rows := [][]terminal.Span{terminal.Faint.Each("RESOURCE", "SELECTION", "STATE", "OBJECTS", "BYTES", "CAUSE")}
 	var problems []string
 	for _, s := range service.GetSubscriptions() {
 		resource, state := strings.TrimSuffix(s.GetResource()+"."+s.GetGroup(), "."), terminal.Plain.Of(s.GetState())
@@ -127,13 +127,12 @@ func writeSubscriptions(p *terminal.Printer, service *policyv1.ServiceStatus) {
 			state = terminal.Red.Of(s.GetState())
 			problems = append(problems, resource+": "+cmp.Or(s.GetMessage(), "last current: "+ageSpan(s.GetAge()).Text))
 		}
-		causes := s.GetCauses()
 		rows = append(rows, []terminal.Span{
 			terminal.Plain.Of(resource), terminal.Plain.Of(selectionOf(s)), state, terminal.Plain.Of(fmt.Sprint(s.GetObjects())),
-			bytesSpan(s.GetBytes()), terminal.Plain.Of(someOf(causes[:min(len(causes), maxCausesShown)], len(causes))),
+			bytesSpan(s.GetBytes()), terminal.Plain.Of(FirstOf(s.GetCauses(), maxCausesShown)),
 		})
 	}
-	writeRows(p, "  ", rows)
+	p.Table("  ", rows)
 	for _, problem := range problems {
 		p.Line(terminal.Red.Of("  " + problem))
 	}
@@ -144,14 +143,7 @@ func selectionOf(s *policyv1.Subscription) string {
 	if s.GetNamespace() != "" {
 		namespace = "in " + s.GetNamespace()
 	}
-	return cmp.Or(joinParts(" ", someOf(s.GetNames(), int(s.GetNameCount())), s.GetLabelSelector(), namespace), "all")
-}
-
-func someOf(shown []string, total int) string {
-	if total > len(shown) {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), total-len(shown))
-	}
-	return strings.Join(shown, ", ")
+	return cmp.Or(joinParts(" ", andMore(s.GetNames(), int(s.GetNameCount())), s.GetLabelSelector(), namespace), "all")
 }
 
 func ageSpan(age *durationpb.Duration) terminal.Span {
@@ -172,21 +164,4 @@ func bytesSpan(n uint64) terminal.Span {
 		return terminal.Plain.Of(fmt.Sprintf("%.1f KiB", float64(n)/(1<<10)))
 	}
 	return terminal.Plain.Of(fmt.Sprintf("%d B", n))
-}
-
-func headings(titles ...string) (row []terminal.Span) {
-	for _, title := range titles {
-		row = append(row, terminal.Faint.Of(title))
-	}
-	return row
-}
-
-func writeRows(p *terminal.Printer, indent string, rows [][]terminal.Span) {
-	var table terminal.Table
-	for _, row := range rows {
-		table.Fit(row...)
-	}
-	for _, row := range rows {
-		table.Row(p, indent, row...)
-	}
 }

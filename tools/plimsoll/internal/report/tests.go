@@ -47,12 +47,13 @@ func TestText(p *terminal.Printer, r suite.Report, detailed bool) {
 		return
 	}
 	p.Line(terminal.Bold.Of(r.File))
-	var table terminal.Table
+	var rows [][]terminal.Span
 	for _, c := range r.Cases {
-		table.Fit(caseCells(c)...)
+		rows = append(rows, caseCells(c))
 	}
+	columns := terminal.Fit(rows)
 	for i, c := range r.Cases {
-		table.Row(p, "  ", caseCells(c)...)
+		p.Row(columns, "  ", rows[i])
 		// What is wrong with a policy is said once, after the last of its cases.
 		repeats := i+1 < len(r.Cases) && c.Got == "" && r.Cases[i+1].Reason == c.Reason && r.Cases[i+1].Message == c.Message
 		if (c.Status != suite.Passed || detailed) && !repeats {

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"maps"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 )
 
 // Findings is what a scan found. Policies and Namespaces have those with the most failures first.
@@ -25,7 +25,7 @@ type Findings struct {
 	Results    []Result           `json:"results"`
 	// Gaps says what could not be scanned.
 	Gaps []string `json:"gaps"`
-	// Unlisted is what only a wildcard asks for, and the user may not list.
+	// Unlisted holds the resources that only a wildcard matches and that the user may not list.
 	Unlisted []string `json:"unlisted"`
 
 	cells map[cell]*objectscan.Summary
@@ -72,11 +72,7 @@ type cell struct {
 }
 
 // JSON writes the findings as one object.
-func (f *Findings) JSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(f)
-}
+func (f *Findings) JSON(w io.Writer) error { return report.IndentedJSON(w, f) }
 
 // tally gathers Findings.
 type tally struct {
@@ -94,7 +90,7 @@ func newTally(server string, policies []input.Policy, now time.Time) *tally {
 		Policies: []*Policy{}, Namespaces: []*Namespace{}, Results: []Result{}, Gaps: []string{}, Unlisted: []string{},
 	}
 	for _, p := range policies {
-		if !Scans(p) {
+		if !IsScannable(p) {
 			continue
 		}
 		info := p.Compiled.Info()
@@ -107,8 +103,8 @@ func newTally(server string, policies []input.Policy, now time.Time) *tally {
 	return t
 }
 
-// Scans reports whether a document is a policy that can give results in a scan.
-func Scans(p input.Policy) bool {
+// IsScannable reports whether a document is a policy that can give results in a scan.
+func IsScannable(p input.Policy) bool {
 	return p.Compiled != nil && len(p.Compiled.Info().Rules) > 0 && objectscan.Uses(p.Compiled.Info())
 }
 

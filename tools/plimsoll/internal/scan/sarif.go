@@ -3,7 +3,6 @@ package scan
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/url"
@@ -15,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/version"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 )
 
 type sarifRun struct {
@@ -92,9 +92,7 @@ func (f *Findings) SARIF(w io.Writer) error {
 			run.Results = append(run.Results, sarifResultOf(&r, driver.Rules[i].ID, i))
 		}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
+	return report.IndentedJSON(w, struct {
 		Schema  string     `json:"$schema"`
 		Version string     `json:"version"`
 		Runs    []sarifRun `json:"runs"`
@@ -118,7 +116,7 @@ func sarifResultOf(r *Result, ruleID string, ruleIndex int) sarifResult {
 	if r.Result == policy.Fail {
 		level = "error"
 	}
-	// Two groups may have a kind of one name.
+	// The group is part of the fingerprint, because two groups can have a kind of the same name.
 	group := schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).Group
 	identity := sha256.Sum256(fmt.Appendf(nil, "%q", []string{ruleID, r.Rule, group, r.subject()}))
 	about := r.subject()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
-	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -36,29 +35,23 @@ type Config struct {
 
 type scanner struct {
 	Config
-	auditor *objectscan.Auditor
+	auditor *objectscan.Evaluator
 	tally   *tally
 }
 
 // Run scans. What cannot be read is in the Findings' Gaps, and does not stop the rest.
 func Run(ctx context.Context, config Config) *Findings {
-	var documents []*engine.Policy
-	for _, p := range config.Policies {
-		if p.Compiled != nil {
-			documents = append(documents, p.Compiled)
-		}
-	}
 	apis := discovery.NewIndex(config.Discovery)
 	config.Env.Kinds = apis
 	cleanupplan.RememberLookups(&config.Env)
 	s := &scanner{
 		Config: config, tally: newTally(config.Server, config.Policies, time.Now()),
-		auditor: objectscan.New(objectscan.Config{Documents: documents, APIs: apis, Env: config.Env, Cluster: config.Cluster}),
+		auditor: objectscan.New(objectscan.Config{Documents: input.Compiled(config.Policies), APIs: apis, Env: config.Env, Cluster: config.Cluster}),
 	}
-	s.noteDeadAPIs(apis)
+	s.noteUnavailableAPIs(apis)
 	for i, resource := range s.auditor.Resources {
 		s.Progress.begin(resource.GroupResource().String(), i+1, len(s.auditor.Resources))
-		for _, listing := range narrow(resource, config.Namespaces) {
+		for _, listing := range inNamespaces(resource, config.Namespaces) {
 			s.list(ctx, resource, listing)
 		}
 		s.Progress.end()
@@ -66,7 +59,7 @@ func Run(ctx context.Context, config Config) *Findings {
 	return s.tally.findings()
 }
 
-func (s *scanner) noteDeadAPIs(apis *discovery.Index) {
+func (s *scanner) noteUnavailableAPIs(apis *discovery.Index) {
 	for _, p := range s.tally.Policies {
 		for _, target := range objectscan.Targets(p.info) {
 			for _, version := range apis.Unknown(&target) {
@@ -82,8 +75,8 @@ func (s *scanner) noteDeadAPIs(apis *discovery.Index) {
 	}
 }
 
-// narrow asks only for the namespaces that are wanted, which also needs rights in those alone.
-func narrow(resource *objectscan.Resource, namespaces []string) (listings []cleanupplan.Listing) {
+// inNamespaces lists only the namespaces that are wanted, so the user needs no rights in the others.
+func inNamespaces(resource *objectscan.Resource, namespaces []string) (listings []cleanupplan.Listing) {
 	if len(namespaces) == 0 {
 		return resource.Listings
 	}
@@ -107,7 +100,7 @@ func narrow(resource *objectscan.Resource, namespaces []string) (listings []clea
 func (s *scanner) list(ctx context.Context, resource *objectscan.Resource, listing cleanupplan.Listing) {
 	var unjudged bool
 	err := listing.Each(ctx, s.Cluster, false, func(object *cleanupplan.Candidate) error {
-		results, err := s.auditor.Audit(ctx, resource, object)
+		results, err := s.auditor.Evaluate(ctx, resource, object)
 		unjudged = err != nil
 		if !unjudged {
 			s.tally.add(object, results, s.Detailed)
@@ -120,7 +113,7 @@ func (s *scanner) list(ctx context.Context, resource *objectscan.Resource, listi
 	case unjudged:
 		s.tally.Gaps = append(s.tally.Gaps, fmt.Sprintf("stopped partway through %s: %v", listing, err))
 	case apierrors.IsForbidden(err) && len(resource.Named) == 0:
-		// A wildcard means whatever may be listed.
+		// A wildcard only asks for what the user may list, so this is not a gap.
 		s.tally.Unlisted = append(s.tally.Unlisted, listing.String())
 	default:
 		s.tally.Gaps = append(s.tally.Gaps, fmt.Sprintf("cannot list %s: %v", listing, err))

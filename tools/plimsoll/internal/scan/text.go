@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
@@ -23,7 +24,8 @@ func (f *Findings) Text(p *terminal.Printer, results bool) {
 	for _, one := range f.Policies {
 		rows = append(rows, row(one.Name, one.Severity, one.Summary))
 	}
-	writeTable(p, rows)
+	p.Table("", rows)
+	p.Line()
 
 	rows = [][]terminal.Span{heading("NAMESPACE", "")}
 	for _, one := range f.Namespaces[:min(len(f.Namespaces), shownNamespaces)] {
@@ -38,7 +40,8 @@ func (f *Findings) Text(p *terminal.Printer, results bool) {
 		rows = append(rows, row("("+strconv.Itoa(len(rest))+" more)", "", sum))
 	}
 	if len(rows) > 1 {
-		writeTable(p, rows)
+		p.Table("", rows)
+		p.Line()
 	}
 	p.Line(terminal.Bold.Of("objects: " + strconv.Itoa(f.Objects) + ", " + f.Summary.String()))
 }
@@ -61,17 +64,11 @@ func (f *Findings) writeResults(p *terminal.Printer) {
 
 // subject is Kind/namespace/name.
 func (r *Result) subject() string {
-	if r.Namespace == "" {
-		return r.Kind + "/" + r.Name
-	}
-	return r.Kind + "/" + r.Namespace + "/" + r.Name
+	return admit.Subject{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.String()
 }
 
-func heading(first, second string) (spans []terminal.Span) {
-	for _, text := range []string{first, second, "FAIL", "WARN", "ERROR", "PASS", "SKIP"} {
-		spans = append(spans, terminal.Bold.Of(text))
-	}
-	return spans
+func heading(first, second string) []terminal.Span {
+	return terminal.Bold.Each(first, second, "FAIL", "WARN", "ERROR", "PASS", "SKIP")
 }
 
 func row(first, second string, s objectscan.Summary) []terminal.Span {
@@ -85,15 +82,4 @@ func row(first, second string, s objectscan.Summary) []terminal.Span {
 		terminal.Plain.Of(first), terminal.Plain.Of(second),
 		count(terminal.Red, s.Fail), count(terminal.Yellow, s.Warn), count(terminal.Red, s.Error), count(terminal.Green, s.Pass), count(terminal.Plain, s.Skip),
 	}
-}
-
-func writeTable(p *terminal.Printer, rows [][]terminal.Span) {
-	var table terminal.Table
-	for _, cells := range rows {
-		table.Fit(cells...)
-	}
-	for _, cells := range rows {
-		table.Row(p, "", cells...)
-	}
-	p.Line()
 }

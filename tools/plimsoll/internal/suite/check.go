@@ -20,13 +20,13 @@ const maxRuleName = 63
 // check compares one expectation with what happened.
 func (t *test) check(ctx context.Context, e *expectation, selector Selector) []Case {
 	var cases []Case
-	obstacle, blocked := t.obstacle(e)
+	problem, blocked := t.policyProblem(e)
 	for _, s := range t.selections(e) {
 		switch {
 		case !selector.takesResource(s.name):
 		case blocked:
-			obstacle.Resource = s.name
-			cases = append(cases, obstacle)
+			problem.Resource = s.name
+			cases = append(cases, problem)
 		case len(s.resources) == 0:
 			cases = append(cases, e.newCase(s.name).with(Warned, "no resource has this name", ""))
 		default:
@@ -49,8 +49,8 @@ func (e *expectation) isAbout(p input.Policy) bool {
 	return p.Name == path.Base(e.Policy) && p.Role != engine.RoleException && p.Role != engine.RoleGlobal && !strings.HasSuffix(p.Kind, "Binding")
 }
 
-// obstacle finds what keeps an expectation from being checked on any resource.
-func (t *test) obstacle(e *expectation) (c Case, blocked bool) {
+// policyProblem returns the case to report if the expectation's policy is missing or invalid.
+func (t *test) policyProblem(e *expectation) (c Case, blocked bool) {
 	c = e.newCase("")
 	found := false
 	for _, p := range t.policies {
@@ -113,7 +113,8 @@ func (t *test) checkSelection(ctx context.Context, e *expectation, s selection) 
 			unmatched = append(unmatched, r)
 		}
 	}
-	// A namesake that the rule ignores is not what the expectation is about, unless kind says so.
+	// Resources of several kinds can share a name. One that the rule ignores is reported only if it has the expected kind,
+	// or if there is no better candidate.
 	kind := path.Base(e.Kind)
 	if len(cases) > 0 || slices.ContainsFunc(unmatched, func(r *resource) bool { return r.subject.Kind == kind }) {
 		unmatched = slices.DeleteFunc(unmatched, func(r *resource) bool { return r.subject.Kind != kind })
@@ -132,8 +133,8 @@ func (e *expectation) covers(info *policy.Info, rule *policy.Rule) bool {
 	if !info.Traits.NamedRules || e.Rule == "" || rule.Name == e.Rule {
 		return true
 	}
-	twin := func(prefix string) string { return (prefix + e.Rule)[:min(len(prefix+e.Rule), maxRuleName)] }
-	return rule.Name == twin("autogen-") || rule.Name == twin("autogen-cronjob-")
+	autogen := func(prefix string) string { return (prefix + e.Rule)[:min(len(prefix+e.Rule), maxRuleName)] }
+	return rule.Name == autogen("autogen-") || rule.Name == autogen("autogen-cronjob-")
 }
 
 func (t *test) compare(e *expectation, r *resource, verdict *admit.Verdict, result policy.Result) Case {

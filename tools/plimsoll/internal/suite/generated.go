@@ -36,7 +36,7 @@ func (t *test) readExisting() (targets, sources []input.Object, err error) {
 	return targets, sources, err
 }
 
-// compareGenerated checks each generated object against its namesake in the files of expected
+// compareGenerated checks each generated object against the one of the same name in the files of expected
 // objects. Those may hold more, since one file often serves several triggers.
 func (t *test) compareGenerated(c Case, e *expectation, result policy.Result) Case {
 	files, expected := strings.Join(e.generatedFiles(), ", "), map[admit.Subject]input.Object{}
@@ -53,18 +53,18 @@ func (t *test) compareGenerated(c Case, e *expectation, result policy.Result) Ca
 	}
 	reason, diff := "", ""
 	for _, object := range generated {
-		object = t.cluster.Placed(object)
+		object = t.cluster.InDefaultNamespace(object)
 		id := admit.Identify(object)
 		if wanted, found := expected[id]; !found {
 			reason = cmp.Or(reason, fmt.Sprintf("%s has no %s of %s", files, id, id.APIVersion))
-		} else if want, got := significant(wanted), significant(object); !reflect.DeepEqual(want, got) {
+		} else if want, got := forComparison(wanted), forComparison(object); !reflect.DeepEqual(want, got) {
 			reason, diff = cmp.Or(reason, fmt.Sprintf("the generated %s differs from %s (- expected, + actual)", id, files)), diff+yamldiff.Unified(want, got)
 		}
 	}
 	switch {
 	case reason == "":
 	case c.Want == policy.Fail:
-		// Tests written for Kyverno's CLI say "the rule does not give this file" so.
+		// Tests written for Kyverno's CLI use `result: fail` to say that the rule does not generate this file.
 		c = c.with(Passed, reason+", as fail expects", c.Message)
 	default:
 		c.Status, c.Reason, c.Diff = Failed, cmp.Or(c.Reason, reason), diff

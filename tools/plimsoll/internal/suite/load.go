@@ -51,7 +51,7 @@ func load(document manifest.Document) (*test, error) {
 		return nil, err
 	}
 	data.Existing = slices.Concat(targets, sources)
-	data.AddNearby(resources, others)
+	data.AddUnderTest(resources, others)
 	t.cluster = offline.New(data)
 	t.chain = admit.New(t.policies, t.cluster, data.Values)
 	t.index(resources)

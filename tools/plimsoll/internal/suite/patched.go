@@ -7,13 +7,14 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/yamldiff"
 )
 
-// comparePatched checks a mutated object against its namesake in the file of expected objects.
+// comparePatched checks a mutated object against the one of the same name in the file of expected objects.
 func (t *test) comparePatched(c Case, e *expectation, actual input.Object) Case {
 	objects, err := t.expectedObjects(e.PatchedResources)
 	if err != nil {
@@ -21,9 +22,9 @@ func (t *test) comparePatched(c Case, e *expectation, actual input.Object) Case 
 	}
 	expected, found := objects[admit.Identify(actual)]
 	if !found {
-		return lackingFrom(c, e, admit.Identify(actual))
+		return missingFromPatched(c, e, admit.Identify(actual))
 	}
-	want, got := significant(expected), significant(actual)
+	want, got := forComparison(expected), forComparison(actual)
 	if !reflect.DeepEqual(want, got) {
 		c.Status, c.Diff = Failed, yamldiff.Unified(want, got)
 		c.Reason = cmp.Or(c.Reason, fmt.Sprintf("the patched resource differs from %s (- expected, + actual)", e.PatchedResources))
@@ -31,9 +32,9 @@ func (t *test) comparePatched(c Case, e *expectation, actual input.Object) Case 
 	return c
 }
 
-// lackingFrom judges a case whose patched file lacks the object. Kyverno's CLI drops such a case,
-// outcome and all, and tests rely on that to say "the mutation does not give this file" as fail.
-func lackingFrom(c Case, e *expectation, missing admit.Subject) Case {
+// missingFromPatched judges a case whose patched file lacks the object. Kyverno's CLI ignores such a case,
+// so tests written for it use `result: fail` to say that the mutation does not produce this file.
+func missingFromPatched(c Case, e *expectation, missing admit.Subject) Case {
 	reason := fmt.Sprintf("%s has no %s of %s", e.PatchedResources, missing, missing.APIVersion)
 	switch {
 	case e.FailOnMissingResources:
@@ -54,7 +55,7 @@ func (t *test) expectedObjects(path string) (map[admit.Subject]input.Object, err
 		}
 		t.expected[path] = map[admit.Subject]input.Object{}
 		for _, object := range objects {
-			object = t.cluster.Placed(object)
+			object = t.cluster.InDefaultNamespace(object)
 			if id := admit.Identify(object); t.expected[path][id] == nil {
 				t.expected[path][id] = object
 			}
@@ -63,27 +64,27 @@ func (t *test) expectedObjects(path string) (map[admit.Subject]input.Object, err
 	return t.expected[path], nil
 }
 
-// significant leaves out what Kyverno's CLI does not compare: empty values, and its own labels.
-func significant(object input.Object) any {
-	tidied, _ := tidy(map[string]any(object)).(map[string]any)
-	metadata, _ := tidied["metadata"].(map[string]any)
-	labels, _ := metadata["labels"].(map[string]any)
+// forComparison leaves out what Kyverno's CLI does not compare: empty values, and its own labels.
+func forComparison(object input.Object) any {
+	trimmed, _ := withoutEmpty(map[string]any(object)).(map[string]any)
+	metadata := jsonvalue.Object(trimmed, "metadata")
+	labels := jsonvalue.Object(metadata, "labels")
 	maps.DeleteFunc(labels, func(key string, value any) bool {
 		return strings.HasPrefix(key, "generate.kyverno.io/") || key == "app.kubernetes.io/managed-by" && value == "kyverno"
 	})
 	if len(labels) == 0 {
 		delete(metadata, "labels")
 	}
-	return tidied
+	return trimmed
 }
 
-// tidy returns a copy that drops nulls and empty objects and lists, and gives whole numbers one type.
-func tidy(value any) any {
+// withoutEmpty returns a copy that drops nulls and empty objects and lists, and gives whole numbers one type.
+func withoutEmpty(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		kept := map[string]any{}
 		for key, item := range value {
-			item = tidy(item)
+			item = withoutEmpty(item)
 			if item != nil {
 				kept[key] = item
 			}
@@ -95,7 +96,7 @@ func tidy(value any) any {
 	case []any:
 		var kept []any
 		for _, item := range value {
-			item = tidy(item)
+			item = withoutEmpty(item)
 			if item != nil {
 				kept = append(kept, item)
 			}

@@ -55,7 +55,7 @@ func (t *test) verdict(ctx context.Context, r *resource, options admit.Options) 
 // indexTargets lets expectations name the targets that are not resources under test themselves.
 func (t *test) indexTargets(targets []input.Object) {
 	for _, object := range targets {
-		id := admit.Identify(t.cluster.Placed(object))
+		id := admit.Identify(t.cluster.InDefaultNamespace(object))
 		if !slices.ContainsFunc(t.byName[id.Name], func(r *resource) bool { return r.subject == id }) {
 			r := &resource{Resource: input.Resource{Object: object}, subject: id, verdicts: map[admit.Options]*admit.Verdict{}, isTarget: true}
 			t.byName[id.Name] = append(t.byName[id.Name], r)

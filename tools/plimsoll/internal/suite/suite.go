@@ -48,7 +48,6 @@ type Case struct {
 // Report is the outcome of one Test document.
 type Report struct {
 	File  string
-	Name  string
 	Cases []Case
 }
 
@@ -75,7 +74,7 @@ func runFile(ctx context.Context, file string, options Options) []Report {
 	}
 	reports := make([]Report, len(documents))
 	for i, document := range documents {
-		reports[i] = Report{File: file, Name: document.Name, Cases: runTest(ctx, document, options.Selector)}
+		reports[i] = Report{File: file, Cases: runTest(ctx, document, options.Selector)}
 		for j := range reports[i].Cases {
 			if c := &reports[i].Cases[j]; options.Strict && c.Status == Warned {
 				c.Status = Failed

@@ -8,30 +8,39 @@ import (
 // maxColumn keeps one long cell from padding every other row.
 const maxColumn = 100
 
-// Table aligns rows that are written one at a time, with other lines between them.
-type Table struct {
-	widths []int
-}
-
-// Fit makes room for a row.
-func (t *Table) Fit(cells ...Span) {
-	for i, cell := range cells {
-		if i == len(t.widths) {
-			t.widths = append(t.widths, 0)
-		}
-		t.widths[i] = max(t.widths[i], min(width(cell), maxColumn))
+// Table writes rows with their columns aligned.
+func (p *Printer) Table(indent string, rows [][]Span) {
+	columns := Fit(rows)
+	for _, row := range rows {
+		p.Row(columns, indent, row)
 	}
 }
 
+// Columns holds the width of each column of a table.
+type Columns []int
+
+// Fit measures rows, for a caller that writes other lines between them.
+func Fit(rows [][]Span) (columns Columns) {
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(columns) {
+				columns = append(columns, 0)
+			}
+			columns[i] = max(columns[i], min(width(cell), maxColumn))
+		}
+	}
+	return columns
+}
+
 // Row writes a row that was passed to Fit. Columns that are empty throughout take no room.
-func (t *Table) Row(p *Printer, indent string, cells ...Span) {
+func (p *Printer) Row(columns Columns, indent string, cells []Span) {
 	spans, gap := make([]Span, 0, 2*len(cells)), indent
 	for i, cell := range cells {
 		if cell.Text != "" {
 			spans, gap = append(spans, Plain.Of(gap), cell), ""
 		}
-		if t.widths[i] > 0 {
-			gap += strings.Repeat(" ", max(t.widths[i]-width(cell), 0)+2)
+		if columns[i] > 0 {
+			gap += strings.Repeat(" ", max(columns[i]-width(cell), 0)+2)
 		}
 	}
 	p.Line(spans...)

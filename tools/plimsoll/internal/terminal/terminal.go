@@ -17,7 +17,7 @@ import (
 	"golang.org/x/term"
 )
 
-// Style is an SGR parameter.
+// Style is a colour or weight, as the parameter of an ANSI escape sequence.
 type Style string
 
 // The styles.
@@ -38,6 +38,14 @@ type Span struct {
 
 // Of returns text in this style.
 func (s Style) Of(text string) Span { return Span{s, text} }
+
+// Each returns a span in this style for each text.
+func (s Style) Each(texts ...string) (spans []Span) {
+	for _, text := range texts {
+		spans = append(spans, s.Of(text))
+	}
+	return spans
+}
 
 // Printer writes lines.
 type Printer struct {
@@ -71,7 +79,7 @@ func (p *Printer) Line(spans ...Span) {
 // Linef writes one plain line.
 func (p *Printer) Linef(format string, args ...any) { p.Line(Plain.Of(fmt.Sprintf(format, args...))) }
 
-// Block writes each line of text after indent, so that none can pass for a line of ours.
+// Block writes each line of text after indent, so that no line from a file can be mistaken for our own output.
 func (p *Printer) Block(indent, text string) {
 	for line := range strings.Lines(strings.TrimSpace(text)) {
 		p.Line(Plain.Of(strings.TrimRight(indent+line, " \r\n")))

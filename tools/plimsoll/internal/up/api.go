@@ -21,8 +21,8 @@ type API struct {
 	KeyFile  string `json:"keyFile"`
 }
 
-// offerAPI writes a client certificate. Only this run's admission trusts its CA, so it is worth nothing to a cluster.
-func (d *stateDir) offerAPI(addr string, ca *pki.CA) error {
+// issueAPICredentials writes a client certificate. Only this run's admission trusts its CA, so it gives no rights in a cluster.
+func (d *stateDir) issueAPICredentials(addr string, ca *pki.CA) error {
 	cert, key, err := ca.IssueUser("plimsoll-up", user.SystemPrivilegedGroup)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	registration "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,8 +27,6 @@ const (
 	maxDiscoveryBytes = 1 << 20
 )
 
-type cluster struct{ client *kube.Client }
-
 // apiGroups returns those whose CRDs the chosen services need.
 func (o *options) apiGroups() (groups []string) {
 	if o.runs(admissionName) || o.runs(cleanupName) {
@@ -40,21 +39,21 @@ func (o *options) apiGroups() (groups []string) {
 }
 
 // prepareCluster makes sure that the cluster answers and has the services' namespace.
-func prepareCluster(ctx context.Context, kubeconfig, namespace string, groups []string, notify func(string, ...any)) (cluster, error) {
+func prepareCluster(ctx context.Context, kubeconfig, namespace string, groups []string, notify func(string, ...any)) (*kube.Client, error) {
 	config, err := kube.Config(kubeconfig, "up")
 	if err != nil {
-		return cluster{}, err
+		return nil, err
 	}
 	client, err := kube.New(config)
 	if err != nil {
-		return cluster{}, fmt.Errorf("--kubeconfig: %w", err)
+		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	for _, group := range groups {
 		_, err := client.Raw(ctx, http.MethodGet, "/apis/"+group, nil, maxDiscoveryBytes)
 		if apierrors.IsNotFound(err) {
 			notify("the cluster has no CRDs for %s yet; install them with `plimsoll crds | kubectl apply -f -`", group)
 		} else if err != nil {
-			return cluster{}, fmt.Errorf("cannot use the cluster at %s: %w", config.Host, err)
+			return nil, fmt.Errorf("cannot use the cluster at %s: %w", config.Host, err)
 		}
 	}
 
@@ -66,40 +65,36 @@ func prepareCluster(ctx context.Context, kubeconfig, namespace string, groups []
 		}
 	}
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return cluster{}, fmt.Errorf("prepare the namespace %s: %w", namespace, err)
+		return nil, fmt.Errorf("prepare the namespace %s: %w", namespace, err)
 	}
-	return cluster{client}, nil
+	return client, nil
 }
 
-type webhook struct {
-	ClientConfig struct {
-		URL string `json:"url"`
-	} `json:"clientConfig"`
-}
-
+// configuration is a validating or a mutating one. Only the fields that they have in common are used.
 type configuration struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Webhooks []webhook         `json:"webhooks"`
+	registration.ValidatingWebhookConfiguration
 
 	ref kube.Ref
 }
 
 func (c configuration) calls(url string) bool {
-	return slices.ContainsFunc(c.Webhooks, func(w webhook) bool { return strings.HasPrefix(w.ClientConfig.URL, url+"/") })
+	return slices.ContainsFunc(c.Webhooks, func(w registration.ValidatingWebhook) bool {
+		return w.ClientConfig.URL != nil && strings.HasPrefix(*w.ClientConfig.URL, url+"/")
+	})
 }
 
-// removeWebhooks deletes the configurations that call url, and their empty siblings, which admission cannot do if
-// it is dead. Those of any other installation stay.
-func (c cluster) removeWebhooks(ctx context.Context, url string) error {
+// removeWebhooks deletes the configurations that call url, and then the empty ones too. Admission removes them
+// itself, but cannot if it has crashed. Those of any other installation stay.
+func removeWebhooks(ctx context.Context, client *kube.Client, url string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
 	defer cancel()
-	all, err := c.configurations(ctx)
+	all, err := listConfigurations(ctx, client)
 	registered := slices.ContainsFunc(all, func(found configuration) bool { return found.calls(url) })
 	for _, found := range all {
 		if found.calls(url) || (registered && len(found.Webhooks) == 0) {
-			failure := c.client.Delete(ctx, found.ref, *metav1.NewPreconditionDeleteOptions(string(found.Metadata.UID)))
-			if !apierrors.IsNotFound(failure) {
-				err = errors.Join(err, failure)
+			deleteErr := client.Delete(ctx, found.ref, *metav1.NewPreconditionDeleteOptions(string(found.UID)))
+			if !apierrors.IsNotFound(deleteErr) {
+				err = errors.Join(err, deleteErr)
 			}
 		}
 	}
@@ -109,16 +104,16 @@ func (c cluster) removeWebhooks(ctx context.Context, url string) error {
 	return nil
 }
 
-// configurations returns those that Plimsoll manages, as far as they could be listed.
-func (c cluster) configurations(ctx context.Context) (all []configuration, err error) {
+// listConfigurations returns those that Plimsoll manages, as far as they could be listed.
+func listConfigurations(ctx context.Context, client *kube.Client) (all []configuration, err error) {
 	for resource := range strings.SplitSeq(webhookResources, ",") {
-		ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "admissionregistration.k8s.io", Version: "v1", Resource: resource}}
-		err = errors.Join(err, c.client.List(ctx, ref, metav1.ListOptions{LabelSelector: managedByPlimsoll}, func(item []byte) error {
+		ref := kube.Ref{Resource: registration.SchemeGroupVersion.WithResource(resource)}
+		err = errors.Join(err, client.List(ctx, ref, metav1.ListOptions{LabelSelector: managedByPlimsoll}, func(item []byte) error {
 			found := configuration{ref: ref}
 			if err := json.Unmarshal(item, &found); err != nil {
 				return err
 			}
-			found.ref.Name = found.Metadata.Name
+			found.ref.Name = found.Name
 			all = append(all, found)
 			return nil
 		}))

@@ -46,9 +46,15 @@ func Command() *cobra.Command {
 			if err := o.validate(); err != nil {
 				return err
 			}
-			return untilSignal(command.Context(), func(ctx context.Context) error {
-				return run(ctx, o, command.OutOrStdout(), command.ErrOrStderr())
-			})
+			signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+			if !signal.Ignored(syscall.SIGHUP) { // nohup
+				signals = append(signals, syscall.SIGHUP)
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), signals...)
+			defer stop()
+			// After the first signal, a second one ends the process at once.
+			context.AfterFunc(ctx, stop)
+			return run(ctx, o, command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}
 	flags := command.Flags()
@@ -60,18 +66,6 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.stateDir, "state-dir", "", "write <service>.log, ca.crt and up.json to this `folder`")
 	flags.StringArrayVar(&o.settings, "set", nil, "pass a flag to a service, as `SERVICE.FLAG=VALUE`; repeatable")
 	return command
-}
-
-// untilSignal ends the context at the first signal, and leaves a second one its default effect.
-func untilSignal(ctx context.Context, f func(context.Context) error) error {
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(ctx, signals...)
-	defer stop()
-	context.AfterFunc(ctx, stop)
-	return f(ctx)
 }
 
 func (o *options) validate() error {

@@ -125,13 +125,13 @@ func (p *planner) add(ctx context.Context, name string) error {
 		args = append(args, p.storeArgs(addr)...)
 	case admissionName:
 		apiAddr, err := p.ports.Addr(ctx, loopback.Host)
-		if err := errors.Join(err, p.dir.offerAPI(apiAddr, p.ca)); err != nil {
+		if err := errors.Join(err, p.dir.issueAPICredentials(apiAddr, p.ca)); err != nil {
 			return err
 		}
 		args = append(args, "--api-addr="+apiAddr, "--api-client-ca-file="+p.dir.caFile())
 		args = append(args, p.admissionArgs(addr, identity)...)
 	case injectorName:
-		// Nothing here would mount the Secrets.
+		// It issues no certificates, because no Pod would mount their Secrets.
 		args = append(args, "--store-addr="+p.storeAddr, "--issue-certificates=false")
 	case backgroundName:
 		args = append(args, "--store-addr="+p.storeAddr, "--addr="+p.backgroundAddr)
@@ -177,7 +177,7 @@ func (p *planner) admissionArgs(addr, identity string) []string {
 		p.webhookURL = httpsURL(p.webhookHost, addr)
 		args = append(args, "--webhook-url="+p.webhookURL, "--webhook-ca-file="+p.dir.caFile(), "--remove-webhooks-on-exit")
 		if listen, _ := webhookHosts(p.webhookHost); listen != "" {
-			// Only this machine can reach it.
+			// Admission listens on loopback, so only this machine can ask it for cluster data.
 			args = append(args, "--anonymous-lookups")
 		}
 	}

@@ -51,9 +51,9 @@ func startProcess(ctx context.Context, l launch, stderr io.Writer) (*process, er
 	ctx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
 	p.cmd = exec.CommandContext(ctx, l.binary, l.args...)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = output, output, ownProcessGroup()
-	lifeline, err := p.cmd.StdinPipe()
+	stdin, err := p.cmd.StdinPipe()
 	if err == nil {
-		p.cmd.Cancel, p.cmd.WaitDelay = lifeline.Close, stopTimeout
+		p.cmd.Cancel, p.cmd.WaitDelay = stdin.Close, stopTimeout
 		err = p.cmd.Start()
 	}
 	if err != nil {
@@ -116,8 +116,8 @@ func (p *process) probe(ctx context.Context) error {
 	return errors.New(strings.Join(failures, "; "))
 }
 
-// lastWords returns the end of this run's log, as the rest of a sentence.
-func (p *process) lastWords() string {
+// logTail returns the end of this run's log, as the rest of a sentence.
+func (p *process) logTail() string {
 	if p.logFile == "" {
 		return "; its log is above"
 	}

@@ -56,9 +56,9 @@ func openStateDir(path string) (_ *stateDir, err error) {
 	if err := lockExclusively(d.lock); err != nil {
 		return nil, errors.Join(fmt.Errorf("another `plimsoll up` is using %s: %w", d.path, err), d.lock.Close())
 	}
-	// What a killed run left must not pass for this one being ready.
+	// Remove what a killed run left behind, or its up.json would say that this run is ready.
 	d.keys = filepath.Join(d.path, "up.keys")
-	if err := errors.Join(d.withdraw(), os.RemoveAll(d.keys)); err != nil {
+	if err := errors.Join(d.unpublish(), os.RemoveAll(d.keys)); err != nil {
 		return nil, errors.Join(err, d.lock.Close())
 	}
 	return d, nil
@@ -93,7 +93,7 @@ func (d *stateDir) publish() error {
 	return d.write()
 }
 
-func (d *stateDir) withdraw() error {
+func (d *stateDir) unpublish() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.published = false

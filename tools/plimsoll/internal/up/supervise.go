@@ -34,12 +34,12 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 	}
 	s := supervisor{dir: dir, stderr: stderr}
 	if o.kubeconfig != "" {
-		target, failure := prepareCluster(ctx, o.kubeconfig, o.namespace, o.apiGroups(), s.notify)
-		if failure != nil {
-			return failure
+		client, prepareErr := prepareCluster(ctx, o.kubeconfig, o.namespace, o.apiGroups(), s.notify)
+		if prepareErr != nil {
+			return prepareErr
 		}
 		if plan.webhookURL != "" {
-			defer func() { err = errors.Join(err, target.removeWebhooks(ctx, plan.webhookURL)) }()
+			defer func() { err = errors.Join(err, removeWebhooks(ctx, client, plan.webhookURL)) }()
 		}
 	}
 	return s.run(ctx, plan.launches, func() { announce(stdout, o, plan, dir) })
@@ -73,12 +73,12 @@ func (s supervisor) notify(format string, args ...any) {
 // run starts the services, keeps them alive until ctx ends, and returns when all have exited.
 func (s supervisor) run(ctx context.Context, launches []launch, ready func()) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
-	var keepers sync.WaitGroup
-	last := make([]*process, len(launches)) // each is its keeper's until that returns
+	var restarters sync.WaitGroup
+	last := make([]*process, len(launches)) // each belongs to its keepAlive goroutine until that returns
 	defer func() {
 		cancel()
-		keepers.Wait()
-		err = errors.Join(err, s.dir.withdraw())
+		restarters.Wait()
+		err = errors.Join(err, s.dir.unpublish())
 		for _, p := range slices.Backward(last) {
 			if p != nil {
 				p.stop()
@@ -95,7 +95,7 @@ func (s supervisor) run(ctx context.Context, launches []launch, ready func()) (e
 			return err
 		}
 		s.record(last[i], true)
-		keepers.Go(func() { last[i] = s.keepAlive(ctx, last[i]) })
+		restarters.Go(func() { last[i] = s.keepAlive(ctx, last[i]) })
 	}
 	if err := s.dir.publish(); err != nil {
 		return err
@@ -116,9 +116,9 @@ func (s supervisor) awaitFirstStart(ctx context.Context, p *process) error {
 	case err == nil || ctx.Err() != nil:
 		return nil
 	case errors.Is(err, errExited):
-		return fmt.Errorf("%s could not start (%s)%s", p.name, p.cmd.ProcessState, p.lastWords())
+		return fmt.Errorf("%s could not start (%s)%s", p.name, p.cmd.ProcessState, p.logTail())
 	default:
-		return fmt.Errorf("%s is not ready after %s (%w)%s", p.name, startTimeout, err, p.lastWords())
+		return fmt.Errorf("%s is not ready after %s (%w)%s", p.name, startTimeout, err, p.logTail())
 	}
 }
 
@@ -151,7 +151,8 @@ func (s supervisor) keepAlive(ctx context.Context, p *process) *process {
 	}
 }
 
-// awaitRestart shows a new pid when it is ready, so that scripts can wait for the change, or when that is slow.
+// awaitRestart records the new pid once the process is ready, so that scripts can wait for the pid to change.
+// If the start is slow, it records the pid earlier, as not ready.
 func (s supervisor) awaitRestart(ctx context.Context, p *process) {
 	for timeout := slowStart; ; timeout = startTimeout {
 		err := p.awaitReady(ctx, timeout)

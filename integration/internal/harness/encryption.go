@@ -8,25 +8,6 @@ import (
 	"strings"
 )
 
-// LaunchDecryption starts decryption without waiting for it. wrapper, if given, is a command that executes its arguments.
-func (e *Env) LaunchDecryption(t T, cluster *Cluster, store *Service, wrapper []string, args ...string) *Service {
-	t.Helper()
-	t.Cleanup(func() { cluster.RemoveDecryptionLease(t) })
-	s := &Service{OpsAddr: e.Addr(t), IdentityDir: e.IdentityDir(t, "decryption")}
-	line := slices.Concat(wrapper, []string{
-		e.Binary(t, "plimsoll-decryption"), "--ops-addr=" + s.OpsAddr, "--identity-dir=" + s.IdentityDir, "--store-addr=" + store.Addr,
-		"--namespace=" + Namespace, "--log-format=text", "--shutdown-delay=0", "--kubeconfig=" + cluster.ServiceKubeconfig(t, "decryption"),
-	}, args)
-	s.Process = StartProcess(t, line[0], line[1:]...)
-	return s
-}
-
-// RemoveDecryptionLease spares the next process the wait for a killed one's Lease.
-func (c *Cluster) RemoveDecryptionLease(t T) {
-	t.Helper()
-	c.MustKubectl(t, "", "delete", "lease", "plimsoll-decryption", "--namespace="+Namespace, "--ignore-not-found")
-}
-
 // Age runs the pinned age or age-keygen, and returns its standard output.
 func (e *Env) Age(t T, program string, stdin []byte, args ...string) []byte {
 	t.Helper()
