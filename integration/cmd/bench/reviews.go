@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -100,8 +101,27 @@ func (b *bench) startSuite(t harness.T, name string, policies []string) suite {
 	return s
 }
 
+// webhookOf waits for admission to register its webhooks, and posts with their secret as the API server does. Without it
+// a review gets no lookups, no Events and the limits of an anonymous caller. The secret lasts 15 minutes.
 func (b *bench) webhookOf(t harness.T, admission *harness.Service) server {
-	return server{name: plimsoll, url: admission.URL() + "/validate", ca: b.env.CA(t).PEM(), pid: admission.Pid(), decides: true}
+	s := server{name: plimsoll, ca: b.env.CA(t).PEM(), pid: admission.Pid(), decides: true}
+	admission.Await(t, "the webhooks", func() error {
+		urls, err := b.cluster.Kubectl("", "get", "validatingwebhookconfiguration/plimsoll", "--output=jsonpath={.webhooks[*].clientConfig.url}")
+		if err == nil {
+			s.url, err = validateURL(admission.URL(), urls)
+		}
+		return err
+	})
+	return s
+}
+
+// validateURL cuts a registered URL after its secret. The rest would select the policies of one webhook, and not all.
+func validateURL(base, registered string) (string, error) {
+	url := regexp.MustCompile(regexp.QuoteMeta(base) + `/validate/key-\w+`).FindString(registered)
+	if url == "" {
+		return "", fmt.Errorf("no webhook calls %s/validate with a secret", base)
+	}
+	return url, nil
 }
 
 func (b *bench) reportReady(t harness.T, name string, justLaunched *harness.Service) {

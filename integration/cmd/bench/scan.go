@@ -104,13 +104,10 @@ func (b *bench) checkReports(t harness.T, policies int) {
 // flood posts reviews, half of them of a privileged Pod, and counts what they leave in etcd.
 func (b *bench) flood(t harness.T, store *harness.Service) {
 	admission := b.env.StartAdmission(t, b.cluster, []*harness.Service{store})
-	harness.Eventually(t, "the webhooks", func() error {
-		_, err := b.cluster.Kubectl("", "get", "validatingwebhookconfiguration/plimsoll")
-		return err
-	})
+	webhook := b.webhookOf(t, admission)
 	half, before, began := b.requests*floodFactor/2, b.cluster.StoredKeys(t), time.Now()
 	for _, privileged := range []bool{false, true} {
-		load(t, b.webhookOf(t, admission), targetClients, half, b.pods(privileged))
+		load(t, webhook, targetClients, half, b.pods(privileged))
 	}
 	admission.Stop(t)
 	events, others := b.cluster.CreatedSince(t, before)

@@ -39,7 +39,10 @@ func (b *bench) unrelated(t harness.T) {
 	awaitIdle(t, s.admission.Pid())
 	s.store.Stop(t) // Now neither has a store, so both spend the same CPU on reconnecting.
 
-	servers, cpu := [2]server{b.webhookOf(t, control), s.webhook}, [2][]float64{}
+	// The control registers no webhooks, so it takes every caller for the API server.
+	controlWebhook := s.webhook
+	controlWebhook.url, controlWebhook.pid = control.URL()+"/validate", control.Pid()
+	servers, cpu := [2]server{controlWebhook, s.webhook}, [2][]float64{}
 	for round := range unrelatedRounds {
 		for _, i := range []int{round % 2, 1 - round%2} {
 			m := load(t, servers[i], targetClients, b.fewerRequests(), b.pods(false))
