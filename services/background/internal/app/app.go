@@ -6,7 +6,6 @@ package app
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
@@ -19,8 +18,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/service"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
-
-const component = "plimsoll-background"
 
 // Spec describes the service.
 func Spec() service.Spec {
@@ -40,7 +37,6 @@ type background struct {
 	rt       *service.Runtime
 	cluster  *kube.Client
 	store    *storeclient.Client
-	sources  *lookup.Sources
 	policies *snapshot.Holder
 	events   *kube.Recorder
 	elector  *leader.Elector
@@ -51,14 +47,22 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	b := &background{options: o, rt: rt}
-	if err := b.connect(); err != nil {
+	cluster, err := rt.Cluster()
+	if err != nil {
 		return err
 	}
-	defer b.store.Close()
-	var stopEvents func()
-	b.events, stopEvents = rt.Events(ctx, b.cluster, 0)
+	store, err := rt.Store(o.storeAddrs)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	lookups, err := lookup.New(lookup.Config{Flags: o.lookups, Store: store, Cluster: cluster, Shadow: rt.Shadow, Log: rt.Log, Metrics: rt.Metrics})
+	if err != nil {
+		return err
+	}
+	events, stopEvents := rt.Events(ctx, cluster, 0)
 	defer stopEvents()
+	b := &background{options: o, rt: rt, cluster: cluster, store: store, events: events, elector: rt.Elector(cluster, leader.Options{})}
 
 	var following sync.WaitGroup
 	defer following.Wait()
@@ -71,14 +75,14 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := b.listen(sources, &following); err != nil {
 		return err
 	}
-	all := b.controllers()
+	lead := b.leaderWork()
 	following.Go(func() {
 		b.policies.Run(sources, func(state catalog.State, _ *snapshot.Snapshot) *snapshot.Snapshot {
-			return snapshot.New(state, b.sources, all.use)
+			return snapshot.New(state, lookups, o.scans.uses)
 		})
 	})
 	following.Go(func() {
-		if err := b.sources.Run(sources); err != nil && sources.Err() == nil {
+		if err := lookups.Run(sources); err != nil && sources.Err() == nil {
 			rt.Log.Error("cluster data is no longer cached", "error", err)
 		}
 	})
@@ -86,25 +90,24 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 
 	select {
 	case <-b.policies.Loaded():
-		return b.elector.Run(ctx, all.lead)
+		return b.elector.Run(ctx, lead)
 	case <-ctx.Done():
 		return nil
 	}
 }
 
-func (b *background) connect() error {
-	var err error
-	if b.cluster, err = b.rt.Cluster(); err != nil {
-		return err
+// leaderWork returns what is done in each term. Call it once, because it registers the controllers' metrics.
+func (b *background) leaderWork() func(context.Context) error {
+	controllers := []func(term context.Context){b.generateController().Run}
+	if b.scans.enabled {
+		controllers = append(controllers, b.scanController())
 	}
-	b.elector = b.rt.Elector(b.cluster, leader.Options{})
-	b.store, err = b.rt.Store(b.storeAddrs)
-	if err != nil {
-		return err
+	return func(term context.Context) error {
+		var running sync.WaitGroup
+		for _, run := range controllers {
+			running.Go(func() { run(term) })
+		}
+		running.Wait()
+		return nil
 	}
-	b.sources, err = lookup.New(lookup.Config{Flags: b.lookups, Store: b.store, Cluster: b.cluster, Shadow: b.rt.Shadow, Log: b.rt.Log, Metrics: b.rt.Metrics})
-	if err != nil {
-		return errors.Join(err, b.store.Close())
-	}
-	return nil
 }

@@ -15,26 +15,25 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
-	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
 
-// effectOptions are for the rules that generate, or mutate existing objects.
-type effectOptions struct {
+// generateOptions are for the rules that generate, or mutate existing objects.
+type generateOptions struct {
 	addr      string
 	excluded  []string
 	overwrite bool
 	resync    time.Duration
 }
 
-func (o *effectOptions) register(flags *pflag.FlagSet) {
+func (o *generateOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.addr, "addr", ":7444", "`address` at which admission forwards the requests that rules need")
 	flags.StringSliceVar(&o.excluded, "generate-exclude-namespaces", []string{"kube-system"}, "`namespaces` that, like --namespace, hold no triggers")
 	flags.BoolVar(&o.overwrite, "generate-overwrite", false, "let a synchronized rule overwrite an object that was not generated, as in Kyverno")
 	flags.DurationVar(&o.resync, "generate-resync", time.Hour, "how often synchronized rules, and mutations of all existing objects, look at every trigger again")
 }
 
-func (o *effectOptions) check() error {
+func (o *generateOptions) check() error {
 	if o.resync < time.Second {
 		return errors.New("--generate-resync must be at least 1s")
 	}
@@ -47,7 +46,7 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 	if err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", b.effects.addr)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", b.generation.addr)
 	if err != nil {
 		return fmt.Errorf("--addr: %w", err)
 	}
@@ -60,13 +59,11 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 	return nil
 }
 
-func (b *background) effectsController() controller {
-	c := generate.New(generate.Config{
+func (b *background) generateController() *generate.Controller {
+	return generate.New(generate.Config{
 		Cluster: b.cluster, Subscribe: catalog.SubscriberFor[*objectwatch.ObjectVersion](b.store, "generate"), Policies: b.policies,
 		Inbox: b.inbox, Record: b.events.Record, Leading: b.elector.Leading,
 		Log: b.rt.Log, Metrics: b.rt.Metrics, Namespace: b.rt.Namespace, Shadow: b.rt.Shadow,
-		Excluded: append(slices.Clone(b.effects.excluded), b.rt.Namespace), Overwrite: b.effects.overwrite, Resync: b.effects.resync,
+		Excluded: append(slices.Clone(b.generation.excluded), b.rt.Namespace), Overwrite: b.generation.overwrite, Resync: b.generation.resync,
 	})
-	// These rules read everything live, so nothing is cached for them.
-	return controller{uses: func(*policy.Info) bool { return false }, run: c.Run}
 }

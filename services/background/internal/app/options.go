@@ -13,7 +13,7 @@ type options struct {
 	storeAddrs []string
 	inForce    settings.KyvernoFlags
 	lookups    lookup.Flags
-	effects    effectOptions
+	generation generateOptions
 	scans      scanOptions
 }
 
@@ -21,7 +21,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
 	o.inForce.Register(flags)
 	o.lookups.Register(flags)
-	o.effects.register(flags)
+	o.generation.register(flags)
 	o.scans.register(flags)
 }
 
@@ -29,5 +29,5 @@ func (o *options) check() error {
 	if len(o.storeAddrs) == 0 {
 		return errors.New("--store-addr is required")
 	}
-	return errors.Join(o.inForce.Check(), o.scans.check(), o.effects.check())
+	return errors.Join(o.inForce.Check(), o.scans.check(), o.generation.check())
 }

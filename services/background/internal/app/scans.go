@@ -74,7 +74,10 @@ func (o *scanOptions) kept() []policy.Outcome {
 	})
 }
 
-func (b *background) scanController() controller {
+// uses reports whether a document's lookups are cached. Only scans need that: generate rules read everything live.
+func (o *scanOptions) uses(info *policy.Info) bool { return o.enabled && objectscan.Uses(info) }
+
+func (b *background) scanController() func(term context.Context) {
 	config := scan.Config{
 		Cluster: b.cluster, Policies: b.policies,
 		Watch: func(ctx context.Context, s storeclient.Subscription, notify func(storeclient.Update[struct{}])) {
@@ -87,26 +90,26 @@ func (b *background) scanController() controller {
 	if b.scans.openReports {
 		config.API = reports.OpenReports()
 	}
-	return controller{uses: objectscan.Uses, run: func(term context.Context) {
+	return func(term context.Context) {
 		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
-		config.Explain = func(entry *catalog.Entry, obstacle error) {
-			if obstacle == nil {
+		config.Explain = func(entry *catalog.Entry, err error) {
+			if err == nil {
 				conditions.Remove(entry, scannedCondition)
 			} else {
-				conditions.Set(entry, notScanned(obstacle))
+				conditions.Set(entry, notScanned(err))
 			}
 		}
 		var writing sync.WaitGroup
 		writing.Go(func() { conditions.Run(term) })
 		scan.Run(term, config)
 		writing.Wait()
-	}}
+	}
 }
 
-func notScanned(obstacle error) metav1.Condition {
+func notScanned(err error) metav1.Condition {
 	reason := "Failed"
-	if apierrors.IsForbidden(obstacle) {
+	if apierrors.IsForbidden(err) {
 		reason = "Forbidden"
 	}
-	return metav1.Condition{Type: scannedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + obstacle.Error()}
+	return metav1.Condition{Type: scannedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
 }

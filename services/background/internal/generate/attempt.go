@@ -47,7 +47,7 @@ func (a *attempt) describe() string {
 	return describe(a.trigger)
 }
 
-// write makes every creation and update, and tells the rules of it at once.
+// write sends every creation and update. It tells the rules at once, without waiting for the watch to show it.
 func (a *attempt) write(ctx context.Context, action string, ref kube.Ref, before *unstructured.Unstructured, send func(into any) error) error {
 	if err := cmp.Or(ctx.Err(), a.mayWrite()); err != nil {
 		return err

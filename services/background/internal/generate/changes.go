@@ -13,35 +13,35 @@ import (
 )
 
 func (s *session) drain() error {
-	for _, f := range s.tracking.watches.feeds {
-		wasSynced := f.Synced
-		f.Drain(func(change objectwatch.Change) { s.dispatch(f, change) })
-		if f.Rewound {
+	for _, watch := range s.tracking.watches.bySpec {
+		wasSynced := watch.Synced
+		watch.Drain(func(change objectwatch.Change) { s.dispatch(watch, change) })
+		if watch.Rewound {
 			return errRewound
 		}
 		for _, r := range s.rules.byKey {
-			if f.Synced && !wasSynced && r.sources[f] {
+			if watch.Synced && !wasSynced && r.sources[watch] {
 				// A source may have changed between its reading and the snapshot.
-				r.changed[source{resource: f.Resource.GroupResource()}] |= swept
+				r.changed[source{resource: watch.Resource.GroupResource()}] |= rechecked
 			}
 		}
-		f.Missing(func(key storeclient.Key, uid string) { s.noticeMissing(trigger{feed: f, Key: key, uid: uid}) })
+		watch.Missing(func(key storeclient.Key, uid string) { s.noticeMissing(trigger{watch: watch, Key: key, uid: uid}) })
 	}
 	return nil
 }
 
 // wrote takes note of a write of our own. Before is nil for a creation.
 func (s *session) wrote(ref kube.Ref, before, after *objectwatch.ObjectVersion) {
-	for _, f := range s.tracking.watches.feeds {
-		if f.Resource.GroupResource() == ref.Resource.GroupResource() {
-			f.Wrote(storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}, before, after, func(change objectwatch.Change) { s.dispatch(f, change) })
+	for _, watch := range s.tracking.watches.bySpec {
+		if watch.Resource.GroupResource() == ref.Resource.GroupResource() {
+			watch.Wrote(storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}, before, after, func(change objectwatch.Change) { s.dispatch(watch, change) })
 		}
 	}
 }
 
-func (s *session) dispatch(f *objectwatch.Feed, change objectwatch.Change) {
-	if f.Generated {
-		s.tracking.watches.index(f, change)
+func (s *session) dispatch(watch *objectwatch.Watch, change objectwatch.Change) {
+	if watch.Generated {
+		s.tracking.watches.index(watch, change)
 		s.noticeDrift(change)
 		return
 	}
@@ -49,11 +49,11 @@ func (s *session) dispatch(f *objectwatch.Feed, change objectwatch.Change) {
 		return
 	}
 	for _, r := range s.rules.byKey {
-		if r.triggers[f] {
-			s.noticeTrigger(r, f, change)
+		if r.triggers[watch] {
+			s.noticeTrigger(r, watch, change)
 		}
-		if r.sources[f] {
-			resource := f.Resource.GroupResource()
+		if r.sources[watch] {
+			resource := watch.Resource.GroupResource()
 			for _, key := range []storeclient.Key{change.Key, {Namespace: change.Namespace}, {}} {
 				r.changed[source{resource, key}] |= sourceChanged
 			}
@@ -64,53 +64,52 @@ func (s *session) dispatch(f *objectwatch.Feed, change objectwatch.Change) {
 func (s *session) noticeDrift(change objectwatch.Change) {
 	why := drifted
 	if change.Initial {
-		why = swept
+		why = rechecked
 	}
-	for _, stamp := range []*objectwatch.ObjectVersion{change.Before, change.After} {
-		if stamp == nil || stamp.Owner == nil || change.Own {
+	for _, version := range []*objectwatch.ObjectVersion{change.Before, change.After} {
+		if version == nil || version.Owner == nil || change.Own {
 			continue
 		}
-		for _, r := range s.rules.byID[stamp.Owner.RuleID] {
+		for _, r := range s.rules.byID[version.Owner.RuleID] {
 			if !r.synchronizes() || !r.covers(change.Namespace) {
 				continue
 			}
-			if j := r.place(stamp.Owner.TriggerUID, why); stamp == change.Before && change.After == nil {
-				j.unlabelled = append(j.unlabelled, stamp.UID)
-			}
-			// Another trigger may be waiting for the name.
+			j := r.addByUID(version.Owner.TriggerUID, why)
 			if change.After == nil {
-				r.queue.hurry()
+				j.unlabelled = append(j.unlabelled, version.UID)
+				// Another trigger may be waiting for the name.
+				r.queue.retryNow()
 			}
 		}
 	}
 }
 
-// place asks for a job for the trigger with a UID, wherever it is.
-func (r *rule) place(uid string, why cause) *job {
-	if r.unplaced[uid] == nil {
-		r.unplaced[uid] = &job{}
+// addByUID asks for a job for a trigger of which only the UID is known. locateTriggers finds it later.
+func (r *rule) addByUID(uid string, why cause) *job {
+	if r.unlocated[uid] == nil {
+		r.unlocated[uid] = &job{}
 	}
-	r.unplaced[uid].cause |= why
-	return r.unplaced[uid]
+	r.unlocated[uid].cause |= why
+	return r.unlocated[uid]
 }
 
-// isBound reports whether a synchronized rule has acted on a trigger, even if its objects are all gone.
-func (s *session) isBound(r *rule, uid string) bool {
+// hasActedOn reports whether a synchronized rule has acted on a trigger, even if its objects are all gone.
+func (s *session) hasActedOn(r *rule, uid string) bool {
 	return len(s.tracking.watches.ownedBy(r, uid)) > 0 || s.tracking.memory.has(r, uid)
 }
 
-func (s *session) noticeTrigger(r *rule, f *objectwatch.Feed, change objectwatch.Change) {
+func (s *session) noticeTrigger(r *rule, watch *objectwatch.Watch, change objectwatch.Change) {
 	before, after := change.Before, change.After
 	isNew := after != nil && (before == nil || before.UID != after.UID)
 	if before != nil && (after == nil || isNew) {
-		gone := trigger{feed: f, Key: change.Key, uid: before.UID}
+		gone := trigger{watch: watch, Key: change.Key, uid: before.UID}
 		delete(r.reads, gone)
 		delete(r.reads, trigger{uid: before.UID})
-		if r.queue.jobs[gone] != nil || r.synchronizes() && s.isBound(r, before.UID) {
+		if r.queue.jobs[gone] != nil || r.synchronizes() && s.hasActedOn(r, before.UID) {
 			r.queue.add(gone, updated)
 		}
 	}
-	if after == nil || !s.mayTrigger(r, f, change.Key, after) {
+	if after == nil || !s.mayTrigger(r, watch, change.Key, after) {
 		return
 	}
 	why := updated
@@ -118,26 +117,26 @@ func (s *session) noticeTrigger(r *rule, f *objectwatch.Feed, change objectwatch
 		why = created
 	}
 	if change.Own && !r.Effect.SeesOwnWrites || r.Effect.NeedsRequest || !r.entry.Runs() {
-		if !r.synchronizes() || !s.isBound(r, after.UID) {
+		if !r.synchronizes() || !s.hasActedOn(r, after.UID) {
 			return
 		}
-		why = swept
+		why = rechecked
 	}
 	if why == updated && !r.synchronizes() && !r.takes(policy.Update) {
 		return
 	}
 	r.progress.saw(after.Created)
-	r.queue.add(trigger{feed: f, Key: change.Key, uid: after.UID}, why).observed = true
+	r.queue.add(trigger{watch: watch, Key: change.Key, uid: after.UID}, why).observed = true
 }
 
 func (r *rule) takes(operation policy.Operation) bool {
 	return slices.ContainsFunc(r.Targets, func(t policy.Target) bool { return slices.Contains(t.Operations, operation) })
 }
 
-// mayTrigger spares the reading of an object whose namespace or labels rule it out.
-func (s *session) mayTrigger(r *rule, f *objectwatch.Feed, key storeclient.Key, stamp *objectwatch.ObjectVersion) bool {
+// mayTrigger is false if the namespace or labels of an object rule it out, so that it need not be read.
+func (s *session) mayTrigger(r *rule, watch *objectwatch.Watch, key storeclient.Key, version *objectwatch.ObjectVersion) bool {
 	namespace := key.Namespace
-	if f.Resource.GroupResource() == namespaces().GroupResource() {
+	if watch.Resource.GroupResource() == namespaces().GroupResource() {
 		namespace = key.Name
 	}
 	if slices.Contains(s.config.Excluded, namespace) {
@@ -146,15 +145,15 @@ func (s *session) mayTrigger(r *rule, f *objectwatch.Feed, key storeclient.Key, 
 	for i := range r.Targets {
 		t := &r.Targets[i]
 		inReach := namespace == "" || (len(t.Namespaces) == 0 || slices.Contains(t.Namespaces, namespace)) && !slices.Contains(t.ExceptNamespaces, namespace)
-		if inReach && r.selectors[i].Matches(stamp.Labels) {
+		if inReach && r.selectors[i].Matches(version.Labels) {
 			return true
 		}
 	}
 	// It may have matched before.
-	return r.synchronizes() && len(s.tracking.watches.ownedBy(r, stamp.UID)) > 0
+	return r.synchronizes() && len(s.tracking.watches.ownedBy(r, version.UID)) > 0
 }
 
-// selectorOf selects everything where nothing is written.
+// selectorOf selects everything if the selector is missing or invalid.
 func selectorOf(written *metav1.LabelSelector) labels.Selector {
 	selector, err := metav1.LabelSelectorAsSelector(written)
 	if written == nil || err != nil {

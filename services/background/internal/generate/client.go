@@ -24,7 +24,7 @@ import (
 // maxOwnWrites is how many of the service's writes are remembered at least.
 const maxOwnWrites = 2048
 
-// apiClient reads and writes the cluster for the rules, so that each write is checked, counted and known for our own.
+// apiClient reads and writes the cluster for the rules, so that each write is checked, counted and remembered as ours.
 type apiClient struct {
 	Cluster
 
@@ -46,14 +46,14 @@ func (c *apiClient) get(ctx context.Context, ref kube.Ref) (*unstructured.Unstru
 	return &unstructured.Unstructured{Object: object}, nil
 }
 
-// eachLabelled visits the metadata of the objects whose labels name a maker.
-func (c *apiClient) eachLabelled(ctx context.Context, list kube.Ref, maker generated.RuleID, visit func(metav1.Object) error) error {
-	err := c.Scan(ctx, list, metav1.ListOptions{LabelSelector: maker.Selector()}, true, func(item []byte) error {
+// eachLabelled visits the metadata of the objects whose labels name a rule.
+func (c *apiClient) eachLabelled(ctx context.Context, list kube.Ref, id generated.RuleID, visit func(metav1.Object) error) error {
+	err := c.Scan(ctx, list, metav1.ListOptions{LabelSelector: id.Selector()}, true, func(item []byte) error {
 		var object metav1.PartialObjectMetadata
 		if err := json.Unmarshal(item, &object); err != nil {
 			return fmt.Errorf("reading %s: %w", list.Resource.Resource, err)
 		}
-		if owner := generated.OwnerOf(object.Labels); owner == nil || owner.RuleID != maker {
+		if owner := generated.OwnerOf(object.Labels); owner == nil || owner.RuleID != id {
 			return nil
 		}
 		return visit(&object)
@@ -64,7 +64,7 @@ func (c *apiClient) eachLabelled(ctx context.Context, list kube.Ref, maker gener
 	return err
 }
 
-// remove deletes the very version whose record was checked.
+// remove deletes an object only if it is still the version whose record was checked.
 func (c *apiClient) remove(ctx context.Context, rule string, object *generatedObject) error {
 	if err := c.mayWrite(); err != nil || object.Borrowed || object.GetDeletionTimestamp() != nil {
 		return err
@@ -86,8 +86,8 @@ func (c *apiClient) remove(ctx context.Context, rule string, object *generatedOb
 	return err
 }
 
-// definition returns the UID of the CRD of a policy's kind, or "" if that is gone or going.
-func (c *apiClient) definition(ctx context.Context, policy ledger.Object) (string, error) {
+// crdUID returns the UID of the CRD of a policy's kind, or "" if that is gone or going.
+func (c *apiClient) crdUID(ctx context.Context, policy ledger.Object) (string, error) {
 	var crd metav1.PartialObjectMetadata
 	err := c.Get(ctx, kube.Ref{
 		Resource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
@@ -129,23 +129,25 @@ func (c *apiClient) revisionOfEdit(ctx context.Context, which ledger.Object, liv
 }
 
 // ownWrites holds the versions that the service's recent writes replaced, so that their reviews trigger no rule.
-type ownWrites struct{ recent, older map[version]bool }
+type ownWrites struct{ recent, older map[replacedVersion]bool }
 
-// version has no revision for an object that did not exist.
-type version struct {
+// replacedVersion has no revision if the write created the object.
+type replacedVersion struct {
 	uid      string
 	revision uint64
 }
 
 func (o *ownWrites) note(uid string, before *objectwatch.ObjectVersion) {
 	if o.recent == nil || len(o.recent) == maxOwnWrites {
-		o.recent, o.older = map[version]bool{}, o.recent
+		o.recent, o.older = map[replacedVersion]bool{}, o.recent
 	}
-	replaced := version{uid: uid}
+	replaced := replacedVersion{uid: uid}
 	if before != nil {
 		replaced.revision = before.Revision
 	}
 	o.recent[replaced] = true
 }
 
-func (o *ownWrites) has(replaced version) bool { return o.recent[replaced] || o.older[replaced] }
+func (o *ownWrites) has(replaced replacedVersion) bool {
+	return o.recent[replaced] || o.older[replaced]
+}

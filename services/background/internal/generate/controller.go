@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -72,7 +73,7 @@ type Config struct {
 	Excluded []string
 	// Overwrite lets a synchronized rule take over an object that it did not make.
 	Overwrite bool
-	// Resync is how often every trigger of a standing rule is looked at again.
+	// Resync is how often synchronized rules, and mutations of all existing objects, look at every trigger again.
 	Resync time.Duration
 }
 
@@ -90,12 +91,10 @@ func New(config Config) *Controller { return &Controller{config, newMetrics(conf
 
 // Run works until the term ends.
 func (c *Controller) Run(term context.Context) {
-	conditions, written := policystatus.NewWriter(c.config.Cluster, c.config.Log), make(chan struct{})
-	go func() {
-		defer close(written)
-		conditions.Run(term)
-	}()
-	defer func() { <-written }()
+	conditions := policystatus.NewWriter(c.config.Cluster, c.config.Log)
+	var writing sync.WaitGroup
+	writing.Go(func() { conditions.Run(term) })
+	defer writing.Wait()
 	// The next leader reports for itself.
 	defer c.metrics.failing.Set(0)
 	defer c.config.Inbox.Clear()
@@ -105,10 +104,10 @@ func (c *Controller) Run(term context.Context) {
 		if c.config.Shadow {
 			client = ledger.Unsaved{Client: client}
 		}
-		book, err := ledger.Open(term, client, c.config.Namespace)
+		stored, err := ledger.Open(term, client, c.config.Namespace)
 		if err == nil {
-			retry = backoff.Retry{}
-			err = c.newSession(book, conditions).run(term)
+			retry.Reset()
+			err = c.newSession(stored, conditions).run(term)
 			c.config.Inbox.Clear()
 		} else {
 			c.reportAll(conditions, err)

@@ -29,12 +29,13 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 	}
 	record := g.recordFor(ref, asked)
 	if source := record.Source; source != nil && source.Ref() == ref {
-		// A rule for every namespace also meets that of its source.
+		// A rule that clones into every namespace also matches the source's own, and must not overwrite the source.
 		return nil
 	}
 	var live *unstructured.Unstructured
 	if ref.Name != "" {
-		if live, err = g.api.get(ctx, ref); err != nil {
+		live, err = g.api.get(ctx, ref)
+		if err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,8 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 		return nil
 	}
 	was := g.rule.signer.Record(ref, live)
-	if record.Borrowed, err = g.claim(ref, live, was); err != nil {
+	record.Borrowed, err = g.claim(ref, live, was)
+	if err != nil {
 		return err
 	}
 	return g.repair(ctx, ref, live, wanted, record, was)
@@ -74,7 +76,7 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 	}
 	err := g.write(ctx, "create", ref, nil, func(into any) error {
 		if g.rule.synchronizes() && g.rule.Effect.ServerSideApply && ref.Name != "" {
-			// No object has this version, and a creation passes over it, so one that has appeared since is not overwritten.
+			// A creation ignores this resourceVersion and no object has it, so one that has appeared since is not overwritten.
 			wanted.SetResourceVersion("1")
 			return g.api.Patch(ctx, ref, types.ApplyPatchType, wanted.Object, into)
 		}
@@ -96,7 +98,7 @@ func (g *generation) nameFor(prefix string) string {
 	const longestPrefix = 53
 	occasion := g.job.trigger.request
 	if occasion == "" {
-		occasion = fmt.Sprint(objectwatch.VersionOf(g.trigger).Fingerprint(), g.rule.policyVersion())
+		occasion = fmt.Sprint(objectwatch.VersionOf(g.trigger).Fingerprint, g.rule.policyVersion())
 	}
 	g.named++
 	suffix := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", g.rule.key, g.job.uid, occasion, g.named))
@@ -114,7 +116,7 @@ func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *g
 	case was != nil:
 		return was.Borrowed, nil
 	case owner == nil && g.tracking.overwrite:
-		// Also if it has lost our marks, with which went the knowledge of who made it.
+		// It may be ours with its labels removed, but nothing proves that, so it must never be deleted.
 		return true, nil
 	case owner == nil && slices.Contains(g.job.unlabelled, string(live.GetUID())):
 		return generated.IsBorrowed(live), nil
@@ -131,8 +133,8 @@ func (g *generation) claim(ref kube.Ref, live *unstructured.Unstructured, was *g
 }
 
 func (g *generation) isAlive(trigger *ledger.Object) bool {
-	for f := range g.rule.triggers {
-		if f.Shows(storeclient.Key{Namespace: trigger.Namespace, Name: trigger.Name}, trigger.UID) {
+	for watch := range g.rule.triggers {
+		if watch.Shows(storeclient.Key{Namespace: trigger.Namespace, Name: trigger.Name}, trigger.UID) {
 			return true
 		}
 	}
@@ -147,7 +149,7 @@ func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *uns
 	}
 	if was != nil && !generated.Edited(live) {
 		otherSource := was.Source != nil && record.Source != nil && *was.Source != *record.Source
-		if otherSource && g.job.cause&^(swept|edited) == 0 || g.onlyVaries(ctx) {
+		if otherSource && g.job.cause&^(rechecked|edited) == 0 || g.onlyVaries(ctx) {
 			// A clone does not follow its rule to another source.
 			return nil
 		}
@@ -163,8 +165,8 @@ func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *uns
 	}
 	next := wanted
 	switch {
-	case was == nil && !record.Borrowed && g.job.cause&^(swept|edited) == 0 && g.isVarying(ctx):
-		// An adoption is no reason for a new password.
+	case was == nil && !record.Borrowed && g.job.cause&^(rechecked|edited) == 0 && g.isVarying(ctx):
+		// Adopting an object must not replace a random value in it, such as a password.
 		next, applies = generated.Marked(live, wanted), false
 	case !applies:
 		next = generated.Replaced(live, wanted)

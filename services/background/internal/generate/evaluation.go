@@ -32,8 +32,8 @@ type evaluation struct {
 	lookups, existing []policy.Query
 	// incomplete is set if some answer was missing, though the rule may have had a default for it.
 	incomplete bool
-	// failure is the first error of the API server's, which the engine gives back only as text.
-	failure    error
+	// firstErr is the first error of the API server's, which the engine gives back only as text.
+	firstErr   error
 	namespaces map[string]map[string]any
 	// conflict is set by a visitor whose write met a newer object.
 	conflict bool
@@ -65,8 +65,8 @@ func (e *evaluation) intercept(ctx context.Context, lookup policy.Lookup, next p
 
 func (e *evaluation) note(err error) error {
 	e.incomplete = e.incomplete || err != nil
-	if e.failure == nil && apierrors.IsForbidden(err) {
-		e.failure = err
+	if e.firstErr == nil && apierrors.IsForbidden(err) {
+		e.firstErr = err
 	}
 	return err
 }
@@ -103,7 +103,7 @@ func resourcesOf(apis *discovery.Index, target *policy.Target) (resources []poli
 	return resources
 }
 
-// Resources takes a kind that is not served for an error, and never for an empty list.
+// Resources returns an error for a kind that is not served, so that it does not pass for an empty list.
 func (e *evaluation) Resources(reach policy.Reach) ([]policy.Resource, error) {
 	target := reach.Target()
 	resources := resourcesOf(e.apis, &target)
@@ -165,8 +165,8 @@ func (e *evaluation) errorOf(request *policy.Request, result policy.Result) erro
 	switch {
 	case result.Outcome != policy.Error:
 		return nil
-	case e.failure != nil:
-		return e.failure
+	case e.firstErr != nil:
+		return e.firstErr
 	}
 	return errors.New(result.ErrorText(request))
 }

@@ -34,7 +34,7 @@ type generation struct {
 	wanted     []policy.Generated
 	// hasAll is set if the trigger has as many objects as the rule asks for.
 	hasAll bool
-	// varies is known once it has been asked.
+	// varies caches the answer of isVarying.
 	varies   *bool
 	repaired bool
 	// named counts the objects whose generateName has been completed.
@@ -43,7 +43,7 @@ type generation struct {
 
 func (g *generation) run(ctx context.Context, requests []*policy.Request) error {
 	if b := g.rule.repairs[g.job.uid]; g.job.isRepair() && b != nil && b.Wait > freeRepairs && !b.IsDue() {
-		// Another controller wants the object otherwise, and the two would take turns at full speed.
+		// Another controller keeps changing the object back. Wait, or the two would overwrite each other at full speed.
 		g.job.retry.Due = b.Due
 		return errLater
 	}
@@ -72,15 +72,16 @@ func (g *generation) run(ctx context.Context, requests []*policy.Request) error 
 		return g.pruneUnwanted(ctx, nil, g.job.request == nil && !g.otherVersion)
 	case result.Outcome == policy.Pass && isExcepted(result):
 		return nil
-	case g.lacksRequest && !isExcepted(result) && len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) > 0 && g.rule.synchronizes():
+	case g.lacksRequest && !isExcepted(result) && len(g.owned()) > 0 && g.rule.synchronizes():
 		return g.resume(ctx, requests)
-	case g.lacksRequest && (result.Outcome != policy.Pass || !g.rule.Effect.Existing || len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) > 0):
+	case g.lacksRequest && (result.Outcome != policy.Pass || !g.rule.Effect.Existing || len(g.owned()) > 0):
 		return g.pruneUnwanted(ctx, nil, false)
 	case result.Outcome == policy.Pass:
 		g.wanted = result.Detail.Generated
-		return g.rememberAndProvide(ctx)
+		return g.rememberAndEnsure(ctx)
 	case result.Outcome == policy.Skip:
-		// Match conditions are part of matching. Preconditions and exceptions are not, nor is a verdict on one request.
+		// Failing a match condition means that the trigger no longer matches, so its objects go. They stay after a
+		// skip by a precondition or an exception, or one that depends on the request.
 		return g.pruneUnwanted(ctx, nil, g.rule.isCEL() && !g.rule.Effect.NeedsRequest && !isExcepted(result))
 	}
 	return cmp.Or(g.pruneUnwanted(ctx, nil, false), g.evaluation.errorOf(g.request, result))
@@ -90,52 +91,51 @@ func isExcepted(result policy.Result) bool {
 	return result.Detail != nil && len(result.Detail.Exceptions) > 0
 }
 
-// rememberAndProvide makes the objects even if their request cannot be kept.
-func (g *generation) rememberAndProvide(ctx context.Context) error {
-	var unkept error
+// rememberAndEnsure makes the objects even if their request cannot be kept.
+func (g *generation) rememberAndEnsure(ctx context.Context) error {
+	var rememberErr error
 	if g.rule.remembers() && g.at.Name != "" && (g.job.request != nil || g.lacksRequest) {
-		unkept = g.remember(ctx, nil)
+		rememberErr = g.remember(ctx, nil)
 	}
-	if err := g.provide(ctx); err != nil {
+	if err := g.ensureAll(ctx); err != nil {
 		return err
 	}
-	if g.job.request != nil && errors.Is(unkept, secretmap.ErrFull) {
+	if g.job.request != nil && errors.Is(rememberErr, secretmap.ErrFull) {
 		// The request has been carried out. A job for its trigger reports what is missing.
-		g.rule.place(g.job.uid, swept)
+		g.rule.addByUID(g.job.uid, rechecked)
 		return nil
 	}
-	return unkept
+	return rememberErr
 }
 
 func (g *generation) evaluate(ctx context.Context, request *policy.Request, env *policy.Env) (result policy.Result) {
 	ctx, cancel := context.WithTimeout(ctx, evaluationTime)
 	defer cancel()
-	if !g.rules.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r }) {
-		g.evaluation.incomplete = true
-	}
+	complete := g.rules.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r })
+	g.evaluation.incomplete = g.evaluation.incomplete || !complete
 	return result
 }
 
-// provide makes every object that it can, and then deletes those that are no longer wanted.
-func (g *generation) provide(ctx context.Context) (failure error) {
+// ensureAll makes every object that it can, and then deletes those that are no longer wanted.
+func (g *generation) ensureAll(ctx context.Context) (firstErr error) {
 	g.rule.progress.acted = g.rule.progress.acted || len(g.wanted) > 0 && g.job.problem == nil
 	if err := g.track(ctx); err != nil {
 		return err
 	}
-	g.hasAll = len(g.tracking.watches.ownedBy(g.rule, g.job.uid)) >= len(g.wanted)
+	g.hasAll = len(g.owned()) >= len(g.wanted)
 	refs, nameless := make([]kube.Ref, len(g.wanted)), false
 	for i, generated := range g.wanted {
 		object := unstructured.Unstructured{Object: generated.Object}
 		refs[i] = kube.Ref{Resource: generated.Resource, Namespace: object.GetNamespace(), Name: object.GetName()}
 		nameless = nameless || refs[i].Name == ""
-		if err := g.ensure(ctx, refs[i], generated); errors.Is(err, errPaused) {
+		err := g.ensure(ctx, refs[i], generated)
+		if errors.Is(err, errPaused) {
 			return err
-		} else if failure == nil {
-			failure = err
 		}
+		firstErr = cmp.Or(firstErr, err)
 	}
-	// An object whose successor is missing stays, and so does one whose name cannot be told again.
-	return cmp.Or(failure, g.pruneUnwanted(ctx, refs, failure == nil && !nameless && (g.varies == nil || !*g.varies)))
+	// Old objects stay if a new one could not be made, or if the rule's names are not the same in every run.
+	return cmp.Or(firstErr, g.pruneUnwanted(ctx, refs, firstErr == nil && !nameless && (g.varies == nil || !*g.varies)))
 }
 
 // track makes sure that a synchronized rule's objects will be found again, before the first of a resource is written.
@@ -155,8 +155,8 @@ func (g *generation) track(ctx context.Context) error {
 			addResource(record, resource)
 			g.tracking.ledger.unsaved = true
 		}
-		f := g.tracking.watches.feed(ctx, objectwatch.Spec{Resource: resource, Generated: true})
-		g.rule.generated[f], later = true, later || isLoading(f)
+		watch := g.tracking.watches.open(ctx, objectwatch.Spec{Resource: resource, Generated: true})
+		g.rule.generated[watch], later = true, later || isLoading(watch)
 	}
 	if g.tracking.ledger.unsaved {
 		if err := g.tracking.ledger.save(ctx); err != nil {
@@ -170,9 +170,9 @@ func (g *generation) track(ctx context.Context) error {
 }
 
 // onlyVaries reports whether a difference has no cause but that the rule gives another answer each time, as with a
-// random password. A sweep leaves such objects as they are.
+// random password. A recheck leaves such objects as they are.
 func (g *generation) onlyVaries(ctx context.Context) bool {
-	return g.job.cause == swept && g.hasAll && g.isVarying(ctx)
+	return g.job.cause == rechecked && g.hasAll && g.isVarying(ctx)
 }
 
 func (g *generation) isVarying(ctx context.Context) bool {

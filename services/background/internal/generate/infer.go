@@ -30,13 +30,16 @@ const (
 // The given ones have no user.
 func (g *generation) resume(ctx context.Context, requests []*policy.Request) error {
 	var made []*generatedObject
-	foreign, err := g.readOwned(ctx, func(object *generatedObject) { made = append(made, object) })
-	if err != nil || len(made) == 0 && foreign == "" {
+	unsigned, err := g.eachOwned(ctx, nil, func(object *generatedObject) error {
+		made = append(made, object)
+		return nil
+	})
+	if err != nil || len(made) == 0 && unsigned == "" {
 		return err
 	}
 	if len(made) == 0 {
 		return &problem{reasonUnknownRequest, fmt.Sprintf("%s was generated for a request that this installation has not seen, so it is not restored or updated; "+
-			"remove its label %s to keep it as it is", foreign, generated.PolicyLabel)}
+			"remove its label %s to keep it as it is", unsigned, generated.PolicyLabel)}
 	}
 	g.request = g.infer(ctx, requests, made)
 	if g.request == nil {
@@ -48,29 +51,9 @@ func (g *generation) resume(ctx context.Context, requests []*policy.Request) err
 	if g.hasExactUsername(ctx) {
 		known = policy.UsesUsername
 	}
-	unkept := g.remember(ctx, &known)
+	rememberErr := g.remember(ctx, &known)
 	g.lacksRequest = false
-	return cmp.Or((&generation{attempt: g.attempt, tracking: g.tracking}).run(ctx, []*policy.Request{g.request}), unkept)
-}
-
-// readOwned visits the objects that were made for the job's trigger, and names one that only its labels give to it.
-func (g *generation) readOwned(ctx context.Context, visit func(*generatedObject)) (foreign string, err error) {
-	for _, p := range g.tracking.watches.ownedBy(g.rule, g.job.uid) {
-		live, err := g.api.get(ctx, p.ref())
-		if err != nil {
-			return "", err
-		}
-		if live == nil {
-			continue
-		}
-		switch record := g.rule.signer.Record(p.ref(), live); {
-		case record == nil:
-			foreign = nameOf(p.ref())
-		case record.Trigger != nil && record.Trigger.UID == g.job.uid:
-			visit(&generatedObject{live, record, p.ref()})
-		}
-	}
-	return foreign, nil
+	return cmp.Or((&generation{attempt: g.attempt, tracking: g.tracking}).run(ctx, []*policy.Request{g.request}), rememberErr)
 }
 
 func nameOf(ref kube.Ref) string {
@@ -162,8 +145,8 @@ func (g *generation) hasExactUsername(ctx context.Context) bool {
 	if result.Outcome != policy.Pass || result.Detail == nil {
 		return false
 	}
-	name, nameErr := json.Marshal(probe.User.Username)
-	return nameErr == nil && slices.ContainsFunc(result.Detail.Generated, func(asked policy.Generated) bool {
+	name, err := json.Marshal(probe.User.Username)
+	return err == nil && slices.ContainsFunc(result.Detail.Generated, func(asked policy.Generated) bool {
 		text, err := json.Marshal(asked.Object)
 		return err == nil && bytes.Contains(text, name)
 	})

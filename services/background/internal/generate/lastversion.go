@@ -43,12 +43,13 @@ func (d *deletedRules) mayDelete(ctx context.Context, compiler *engine.Compiler,
 
 func (d *deletedRules) lastVersionDeletes(ctx context.Context, compiler *engine.Compiler, record *ledger.Rule, version *unstructured.Unstructured) (_ bool, err error) {
 	if version == nil || string(version.GetUID()) != record.Policy.UID {
-		if version, err = d.finalVersion(ctx, record); err != nil {
+		version, err = d.finalVersion(ctx, record)
+		if err != nil {
 			return false, err
 		}
 	}
 	if policy.IsIgnored(version.GetLabels()) {
-		// The objects are another engine'd.
+		// The objects belong to another engine now.
 		return false, nil
 	}
 	// later holds the rules of the versions that came after the rule's last one.
@@ -58,15 +59,16 @@ func (d *deletedRules) lastVersionDeletes(ctx context.Context, compiler *engine.
 		at := slices.IndexFunc(rules, func(r policy.Rule) bool { return r.Name == record.Name && r.Effect != nil })
 		switch {
 		case at >= 0:
-			return deletes(rules[at].Effect) && !hasSparingSuccessor(rules, later), nil
+			return deletes(rules[at].Effect) && !hasOrphaningSuccessor(rules, later), nil
 		case version.GetGeneration() <= record.Generation:
 			return record.Deletes, nil
-		case version.GetGeneration() == record.Generation+1 && !slices.ContainsFunc(slices.Concat(later, rules), spares):
+		case version.GetGeneration() == record.Generation+1 && !slices.ContainsFunc(slices.Concat(later, rules), orphans):
 			// The ledger has the version before this one.
 			return record.Deletes, nil
 		}
 		later = append(later, rules...)
-		if version, err = d.api.policyAt(ctx, record.Policy, objectwatch.VersionOf(version).Revision-1); err != nil {
+		version, err = d.api.policyAt(ctx, record.Policy, objectwatch.VersionOf(version).Revision-1)
+		if err != nil {
 			return false, err
 		}
 		if version == nil {
@@ -76,14 +78,14 @@ func (d *deletedRules) lastVersionDeletes(ctx context.Context, compiler *engine.
 	return false, history.ErrGone
 }
 
-func spares(r policy.Rule) bool {
+func orphans(r policy.Rule) bool {
 	return r.Type == policy.Generate && r.Effect != nil && !deletes(r.Effect)
 }
 
-// hasSparingSuccessor reports whether a rule may have been renamed in the same edit that told it to keep its objects.
-func hasSparingSuccessor(rules, later []policy.Rule) bool {
+// hasOrphaningSuccessor reports whether a rule may have been renamed in the same edit that told it to keep its objects.
+func hasOrphaningSuccessor(rules, later []policy.Rule) bool {
 	return slices.ContainsFunc(later, func(r policy.Rule) bool {
-		return spares(r) && !slices.ContainsFunc(rules, func(old policy.Rule) bool { return old.Name == r.Name })
+		return orphans(r) && !slices.ContainsFunc(rules, func(old policy.Rule) bool { return old.Name == r.Name })
 	})
 }
 
@@ -106,7 +108,7 @@ func (d *deletedRules) finalVersion(ctx context.Context, record *ledger.Rule) (*
 	if err != nil {
 		return nil, err
 	}
-	// At the revision there, the policy existed or history has been compacted.
+	// The policy exists at the lower bound, there, unless that revision is compacted. At the upper bound it is gone.
 	there := max(record.Edited.Revision, 1) - 1
 	var final *unstructured.Unstructured
 	for there+1 < gone {

@@ -64,7 +64,8 @@ func (m *requestMemory) load(ctx context.Context) error {
 	shards := make([]*secretmap.Shard, m.secrets.Shards)
 	for i := range shards {
 		var err error
-		if shards[i], err = m.secrets.Read(ctx, i); err != nil {
+		shards[i], err = m.secrets.Read(ctx, i)
+		if err != nil {
 			return err
 		}
 	}

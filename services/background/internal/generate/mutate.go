@@ -23,7 +23,7 @@ type mutation struct {
 
 	ledgerUID  types.UID
 	evaluation *evaluation
-	// steady says whether the rule gives the same at another time. It is nil until that has been asked.
+	// steady says whether the rule's result is the same at another time. It is nil until isIdempotent has checked.
 	steady  *bool
 	request *policy.Request
 	// result is the engine's last.
@@ -31,8 +31,8 @@ type mutation struct {
 	matched bool
 	// probing is set while the rule is shown a target that is not stored, whose result does not count.
 	probing bool
-	// failure is the first. One target that fails does not stop the others.
-	failure error
+	// firstErr is kept for the end: one target that fails does not stop the others.
+	firstErr error
 }
 
 func (m *mutation) run(ctx context.Context, requests []*policy.Request) error {
@@ -45,7 +45,7 @@ func (m *mutation) run(ctx context.Context, requests []*policy.Request) error {
 			break
 		}
 	}
-	return cmp.Or(m.mayWrite(), m.failure)
+	return cmp.Or(m.mayWrite(), m.firstErr)
 }
 
 func (m *mutation) note(result policy.Result) {
@@ -55,7 +55,7 @@ func (m *mutation) note(result policy.Result) {
 	}
 	m.matched = m.matched || result.Outcome != policy.Skip || result.Detail != nil && result.Detail.Target != nil
 	if !m.lacksRequest {
-		m.failure = cmp.Or(m.failure, m.evaluation.errorOf(m.request, result))
+		m.firstErr = cmp.Or(m.firstErr, m.evaluation.errorOf(m.request, result))
 	}
 }
 
@@ -85,17 +85,17 @@ func (m *mutation) Each(ctx context.Context, query policy.Query, subresource str
 		m.result = policy.Result{}
 		err := visit(target)
 		if change := changeOf(m.result); change != nil {
-			m.failure = cmp.Or(m.failure, m.change(ctx, change, func() bool { return m.settles(ctx, m.request, change, probe) }))
+			m.firstErr = cmp.Or(m.firstErr, m.change(ctx, change, func() bool { return m.isIdempotent(ctx, m.request, change, probe) }))
 		}
 		return err
 	})
 }
 
 // change updates a target on condition that it is still the version that the rule saw.
-func (m *mutation) change(ctx context.Context, change *policy.Change, settles func() bool) error {
+func (m *mutation) change(ctx context.Context, change *policy.Change, isIdempotent func() bool) error {
 	before := &unstructured.Unstructured{Object: change.Before}
 	uid := string(before.GetUID())
-	// A write to the ledger would lose the record of this very sweep, and so start it again.
+	// Mutating the ledger would make its next save conflict, which loses the rule's progress and starts it again.
 	if m.job.done[uid] || before.GetUID() == m.ledgerUID {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (m *mutation) change(ctx context.Context, change *policy.Change, settles fu
 	if changesTTL(before, next) && !m.rule.Effect.NamesTTL {
 		return &problem{reasonFailed, fmt.Sprintf("%s is not changed: only a policy that spells out %s may set that label, or change what it does", describe(before), ttl.Label)}
 	}
-	if !settles() {
+	if !isIdempotent() {
 		receipts, now := receiptsOf(before), m.receiptFor(before)
 		if m.isRepeat(before, change.Subresource, receipts, now) {
 			return nil

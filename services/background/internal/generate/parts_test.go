@@ -113,8 +113,8 @@ func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
 }
 
 func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
-	s, f := offline(Config{}), &objectwatch.Feed{}
-	s.tracking.watches.feeds[f.Spec] = f
+	s, f := offline(Config{}), &objectwatch.Watch{}
+	s.tracking.watches.bySpec[f.Spec] = f
 	check(t, s.drain())
 	f.Rewound = true
 	if err := s.drain(); !errors.Is(err, errRewound) {
@@ -147,8 +147,8 @@ func TestAMutationCannotReleaseAHeldTTL(t *testing.T) {
 func TestWhoseObjectARuleMayTake(t *testing.T) {
 	s, ref := offline(Config{}), kube.Ref{Namespace: "shop", Name: "a"}
 	tenant, cluster, once := addRule(s, "shop", "p", ""), addRule(s, "", "p", ""), addRule(s, "", "q", "once")
-	labelled := func(maker generated.RuleID) *unstructured.Unstructured {
-		object, err := generated.Labelled(policy.Generated{Object: map[string]any{}}, maker, nil)
+	labelled := func(id generated.RuleID) *unstructured.Unstructured {
+		object, err := generated.Labelled(policy.Generated{Object: map[string]any{}}, id, nil)
 		check(t, err)
 		return object
 	}

@@ -38,82 +38,82 @@ func (p *progress) saw(second int64) {
 }
 
 // mayHaveChanged is false if the object has certainly not been written since mark.
-func mayHaveChanged(stamp *objectwatch.ObjectVersion, mark ledger.Mark) bool {
-	return stamp.Revision > mark.Revision || stamp.Created > mark.Second
+func mayHaveChanged(version *objectwatch.ObjectVersion, mark ledger.Mark) bool {
+	return version.Revision > mark.Revision || version.Created > mark.Second
 }
 
-func (s *session) mayBeBound(r *rule, stamp *objectwatch.ObjectVersion) bool {
-	return r.Effect.Existing || !r.Effect.NeedsRequest && mayHaveChanged(stamp, r.record.Start) || s.isBound(r, stamp.UID)
+func (s *session) mayHaveActedOn(r *rule, version *objectwatch.ObjectVersion) bool {
+	return r.Effect.Existing || !r.Effect.NeedsRequest && mayHaveChanged(version, r.record.Start) || s.hasActedOn(r, version.UID)
 }
 
-// catchUp turns into jobs what happened before the rule saw a feed, and the news that named no trigger.
+// catchUp turns into jobs what happened before the rule saw a watch, and the changes to sources and generated objects.
 func (s *session) catchUp(r *rule) {
 	loading := false
-	for f, caught := range r.triggers {
-		loading = loading || isLoading(f)
-		if !caught && f.Synced {
-			r.triggers[f] = true
-			s.catchUpWith(r, f)
+	for watch, caught := range r.triggers {
+		loading = loading || isLoading(watch)
+		if !caught && watch.Synced {
+			r.triggers[watch] = true
+			s.catchUpWith(r, watch)
 		}
 	}
 	if len(r.changed) > 0 {
 		for t, reads := range r.reads {
 			for _, read := range reads {
-				if why := r.changed[read] | r.changed[source{resource: read.resource}]&swept; why != 0 {
+				if why := r.changed[read] | r.changed[source{resource: read.resource}]&rechecked; why != 0 {
 					r.queue.add(t, why)
 				}
 			}
 		}
 		clear(r.changed)
 	}
-	if len(r.unplaced) > 0 && !loading {
-		r.placeAll()
+	if len(r.unlocated) > 0 && !loading {
+		r.locateTriggers()
 	}
 }
 
-func (s *session) catchUpWith(r *rule, f *objectwatch.Feed) {
-	for key, stamp := range f.Objects {
+func (s *session) catchUpWith(r *rule, watch *objectwatch.Watch) {
+	for key, version := range watch.Objects {
 		var why cause
 		switch {
-		case !s.mayTrigger(r, f, key, stamp):
+		case !s.mayTrigger(r, watch, key, version):
 		case r.synchronizes():
-			if s.mayBeBound(r, stamp) {
-				why = r.sweep
+			if s.mayHaveActedOn(r, version) {
+				why = r.catchUpCause
 			}
-		case r.Effect.Existing && !r.record.Swept:
+		case r.Effect.Existing && !r.record.ExistingDone:
 			why = existing
-		case !r.Effect.NeedsRequest && r.entry.Runs() && mayHaveChanged(stamp, r.record.Done):
+		case !r.Effect.NeedsRequest && r.entry.Runs() && mayHaveChanged(version, r.record.Done):
 			why = missed
 		}
 		if why != 0 {
-			r.queue.add(trigger{feed: f, Key: key, uid: stamp.UID}, why)
+			r.queue.add(trigger{watch: watch, Key: key, uid: version.UID}, why)
 		}
 	}
 	for _, pending := range r.record.Pending {
-		if t := pending.Trigger; t.Ref().Resource.GroupResource() == f.Resource.GroupResource() {
-			r.queue.add(trigger{feed: f, Key: storeclient.Key{Namespace: t.Namespace, Name: t.Name}, uid: t.UID}, cause(pending.Cause))
+		if t := pending.Trigger; t.Ref().Resource.GroupResource() == watch.Resource.GroupResource() {
+			r.queue.add(trigger{watch: watch, Key: storeclient.Key{Namespace: t.Namespace, Name: t.Name}, uid: t.UID}, cause(pending.Cause))
 		}
 	}
 }
 
-// placeAll finds triggers by their UID. One pass serves them all, where an index would cost memory for every object.
-func (r *rule) placeAll() {
+// locateTriggers finds triggers by their UID. One pass serves them all, where an index would cost memory for every object.
+func (r *rule) locateTriggers() {
 	add := func(t trigger) {
-		j := r.queue.add(t, r.unplaced[t.uid].cause)
-		j.unlabelled = append(j.unlabelled, r.unplaced[t.uid].unlabelled...)
-		delete(r.unplaced, t.uid)
+		j := r.queue.add(t, r.unlocated[t.uid].cause)
+		j.unlabelled = append(j.unlabelled, r.unlocated[t.uid].unlabelled...)
+		delete(r.unlocated, t.uid)
 	}
-	for f := range r.triggers {
-		for key, stamp := range f.Objects {
-			if r.unplaced[stamp.UID] != nil {
-				add(trigger{feed: f, Key: key, uid: stamp.UID})
+	for watch := range r.triggers {
+		for key, version := range watch.Objects {
+			if r.unlocated[version.UID] != nil {
+				add(trigger{watch: watch, Key: key, uid: version.UID})
 			}
 		}
 	}
-	for uid := range r.unplaced {
+	for uid := range r.unlocated {
 		add(trigger{uid: uid})
 	}
-	r.unplaced = map[string]*job{}
+	r.unlocated = map[string]*job{}
 }
 
 // advance moves the record of a rule that acts once for each change up to now, and reports whether it has.
@@ -123,30 +123,30 @@ func (r *rule) advance(final bool) bool {
 	}
 	p, done := &r.progress, ledger.Mark{Second: max(r.progress.second, r.record.Done.Second)}
 	over := true
-	for f, caught := range r.triggers {
+	for watch, caught := range r.triggers {
 		if !caught {
 			return false
 		}
-		over = over && f.Status().Confirmed.Sub(p.seen) > secondIsOver
-		if done.Revision == 0 || f.Revision < done.Revision {
-			done.Revision = f.Revision
+		over = over && watch.Status().Confirmed.Sub(p.seen) > secondIsOver
+		if done.Revision == 0 || watch.Revision < done.Revision {
+			done.Revision = watch.Revision
 		}
 	}
 	var pending []ledger.Pending
 	for t, j := range r.queue.jobs {
 		if j.cause&missed != 0 {
-			// It is judged by the record as it stands.
+			// The job still needs the old record, to tell what it has missed.
 			return false
 		}
-		if t.feed != nil && j.request == nil {
-			ref := kube.Ref{Resource: t.feed.Resource, Namespace: t.Namespace, Name: t.Name}
+		if t.watch != nil && j.request == nil {
+			ref := kube.Ref{Resource: t.watch.Resource, Namespace: t.Namespace, Name: t.Name}
 			pending = append(pending, ledger.Pending{Trigger: ledger.ObjectAt(ref, t.uid), Cause: uint16(j.cause)})
 		}
 	}
-	hasNews := p.second >= r.record.Done.Second && p.seen.After(p.saved)
+	hasChanges := p.second >= r.record.Done.Second && p.seen.After(p.saved)
 	resolved := slices.ContainsFunc(r.record.Pending, func(was ledger.Pending) bool { return !slices.Contains(pending, was) })
-	urgent := p.acted || resolved || p.open && over || r.Effect.Existing && !r.record.Swept
-	if !urgent && (!hasNews || !final && time.Since(p.saved) < idleSave) {
+	urgent := p.acted || resolved || p.open && over || r.Effect.Existing && !r.record.ExistingDone
+	if !urgent && (!hasChanges || !final && time.Since(p.saved) < idleSave) {
 		return false
 	}
 	p.open = done.Second == p.second && !over
@@ -154,6 +154,6 @@ func (r *rule) advance(final bool) bool {
 		done.Second++
 	}
 	p.acted, p.saved = false, time.Now()
-	r.record.Done, r.record.Pending, r.record.Swept = done, pending, true
+	r.record.Done, r.record.Pending, r.record.ExistingDone = done, pending, true
 	return true
 }

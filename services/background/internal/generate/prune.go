@@ -14,48 +14,55 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// generatedObject is an object with a record that proves the rule's making of it.
+// generatedObject is an object with a record that proves that the rule generated it.
 type generatedObject struct {
 	metav1.Object
 	*generated.Record
 	ref kube.Ref
 }
 
-// eachOwned reads the objects that the job's trigger has, other than those to keep.
-func (g *generation) eachOwned(ctx context.Context, keep []kube.Ref, each func(*generatedObject) error) error {
+// owned returns where the objects are whose labels name the job's rule and trigger.
+func (g *generation) owned() []location { return g.tracking.watches.ownedBy(g.rule, g.job.uid) }
+
+// eachOwned reads the objects that were generated for the job's trigger, other than those to keep. It skips an object
+// that has the labels but no valid record, and returns the name of one such.
+func (g *generation) eachOwned(ctx context.Context, keep []kube.Ref, each func(*generatedObject) error) (unsigned string, _ error) {
 	if !g.rule.synchronizes() {
-		return nil
+		return "", nil
 	}
 	kept := make(map[source]bool, len(keep))
 	for _, ref := range keep {
 		kept[source{ref.Resource.GroupResource(), storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}}] = true
 	}
-	for _, p := range g.tracking.watches.ownedBy(g.rule, g.job.uid) {
-		if kept[source{p.feed.Resource.GroupResource(), p.Key}] {
+	for _, p := range g.owned() {
+		if kept[source{p.watch.Resource.GroupResource(), p.Key}] {
 			continue
 		}
 		live, err := g.api.get(ctx, p.ref())
 		if err != nil {
-			return err
+			return "", err
 		}
 		if live == nil {
 			continue
 		}
-		if record := g.rule.signer.Record(p.ref(), live); record != nil && record.Trigger != nil && record.Trigger.UID == g.job.uid {
+		switch record := g.rule.signer.Record(p.ref(), live); {
+		case record == nil:
+			unsigned = nameOf(p.ref())
+		case record.Trigger != nil && record.Trigger.UID == g.job.uid:
 			if err := each(&generatedObject{live, record, p.ref()}); err != nil {
-				return err
+				return "", err
 			}
 		}
 	}
-	return nil
+	return unsigned, nil
 }
 
-// recordedTrigger says where a trigger that no feed has is, if its request or any of its objects knows.
+// recordedTrigger says where a trigger that no watch has is, if its request or any of its objects knows.
 func (g *generation) recordedTrigger(ctx context.Context) (at kube.Ref, err error) {
 	if known := g.tracking.memory.recall(g.rule, g.job.uid); known != nil {
 		at = known.Trigger.Ref()
 	}
-	err = g.eachOwned(ctx, nil, func(object *generatedObject) error {
+	_, err = g.eachOwned(ctx, nil, func(object *generatedObject) error {
 		at = object.Trigger.Ref()
 		return nil
 	})
@@ -65,10 +72,10 @@ func (g *generation) recordedTrigger(ctx context.Context) (at kube.Ref, err erro
 	return at, err
 }
 
-// prune deletes the trigger's objects that are not to be kept and that goes agrees to.
-func (g *generation) prune(ctx context.Context, keep []kube.Ref, goes func(*generatedObject) bool) error {
-	return g.eachOwned(ctx, keep, func(object *generatedObject) error {
-		if !goes(object) {
+// prune deletes the trigger's objects that are not to be kept and for which shouldDelete is true.
+func (g *generation) prune(ctx context.Context, keep []kube.Ref, shouldDelete func(*generatedObject) bool) error {
+	_, err := g.eachOwned(ctx, keep, func(object *generatedObject) error {
+		if !shouldDelete(object) {
 			return nil
 		}
 		if err := g.mayWrite(); err != nil {
@@ -76,12 +83,13 @@ func (g *generation) prune(ctx context.Context, keep []kube.Ref, goes func(*gene
 		}
 		return g.api.remove(ctx, g.rule.key, object)
 	})
+	return err
 }
 
 // pruneUnwanted deals with the objects of a trigger that still exists. A clone whose source is gone always goes. The
 // others go only if the rule has decided against them, on complete data.
 func (g *generation) pruneUnwanted(ctx context.Context, wanted []kube.Ref, decided bool) error {
-	var unread error
+	var readErr error
 	err := g.prune(ctx, wanted, func(object *generatedObject) bool {
 		outlivesRule := object.Source != nil || g.rule.Effect.Orphan
 		if decided && !g.evaluation.incomplete && (!outlivesRule || !g.ruleMayBeWhy(object)) {
@@ -91,15 +99,15 @@ func (g *generation) pruneUnwanted(ctx context.Context, wanted []kube.Ref, decid
 			return false
 		}
 		source, err := g.api.get(ctx, object.Source.Ref())
-		unread = errors.Join(unread, err)
+		readErr = errors.Join(readErr, err)
 		return source == nil && err == nil
 	})
-	return errors.Join(err, unread)
+	return errors.Join(err, readErr)
 }
 
 // ruleMayBeWhy reports whether an object may be unwanted only because its policy was edited.
 func (g *generation) ruleMayBeWhy(object *generatedObject) bool {
 	edit := g.rule.record.Edited
-	changed := ledger.Mark{Second: touched(g.trigger, false), Revision: objectwatch.VersionOf(g.trigger).Revision}
+	changed := ledger.Mark{Second: lastWritten(g.trigger, false), Revision: objectwatch.VersionOf(g.trigger).Revision}
 	return g.job.cause&updated == 0 && !changed.After(edit) && !markOf(objectwatch.VersionOf(object)).After(edit)
 }

@@ -23,23 +23,23 @@ const (
 	// created and updated happened to the trigger.
 	created cause = 1 << iota
 	updated
-	// missed means that either may have, while nobody watched.
+	// missed means that the trigger may have been created or updated while nobody watched.
 	missed
-	// existing takes the trigger for a new one, as generateExisting asks.
+	// existing treats the trigger as a new one, as generateExisting asks.
 	existing
-	// edited, drifted and resourced are changes of the policy, of a generated object and of a source.
+	// edited, drifted and sourceChanged are changes of the policy, of a generated object and of a source.
 	edited
 	drifted
 	sourceChanged
-	// swept is a look at a trigger of a synchronized rule for no reason in particular.
-	swept
+	// rechecked is a routine look at a trigger of a synchronized rule, with no known change.
+	rechecked
 	// resynced is existing again, with no change of the policy.
 	resynced
 )
 
-// trigger identifies a job. Only the UID is known of a trigger that no feed has.
+// trigger identifies a job. Only the UID is known of a trigger that no watch has.
 type trigger struct {
-	feed *objectwatch.Feed
+	watch *objectwatch.Watch
 	storeclient.Key
 	uid string
 	// request tells forwarded requests apart.
@@ -55,7 +55,7 @@ type job struct {
 	// problem is why the last try failed.
 	problem *problem
 	request *request
-	// observed is set if a feed has shown a change of the trigger since the last try. Otherwise the job may be a repeat.
+	// observed is set if a watch has shown a change of the trigger since the last try. Otherwise the job may be a repeat.
 	observed bool
 	// done holds the UIDs of the targets that an earlier try has mutated.
 	done map[string]bool
@@ -86,10 +86,10 @@ func (q *queue) add(t trigger, why cause) *job {
 		}
 		j = &job{trigger: t}
 		q.jobs[t], q.ready = j, append(q.ready, j)
-	} else if why&^(swept|resynced) != 0 {
-		// The news may be the remedy.
+	} else if why&^(rechecked|resynced) != 0 {
+		// Retry now: this change may have fixed the failure.
 		j.retry.Due, q.soonest = time.Time{}, time.Time{}
-		// It is also news to the targets that an earlier try has mutated.
+		// The change also applies to the targets that an earlier try has mutated.
 		j.done = nil
 	}
 	j.cause, j.again = j.cause|why, j.again|why
@@ -133,7 +133,7 @@ func (q *queue) fail(j *job, p *problem) {
 	if p.reason != reasonForbidden {
 		j.problem = p
 		if p.reason == reasonConflict {
-			// No feed shows that the object in the way has gone.
+			// No watch shows that the object in the way has gone.
 			j.retry.Fail(firstRetry, longestRefusal)
 		} else {
 			j.retry.Fail(firstRetry, longestRetry)
@@ -149,11 +149,11 @@ func (q *queue) fail(j *job, p *problem) {
 
 func (q *queue) finish(j *job) {
 	if j.problem != nil && j.problem.reason == reasonForbidden {
-		q.refusal = backoff.Retry{}
+		q.refusal.Reset()
 	}
-	// A map never gives back the room that a sweep took.
 	delete(q.jobs, j.trigger)
 	if len(q.jobs) == 0 {
+		// A map never shrinks, and this one may have held a job for every trigger.
 		q.jobs = nil
 	}
 }
@@ -165,7 +165,7 @@ func (q *queue) drop(j *job) {
 	delete(q.jobs, j.trigger)
 }
 
-// hurry makes the delayed jobs due.
-func (q *queue) hurry() {
+// retryNow makes the delayed jobs due.
+func (q *queue) retryNow() {
 	q.ready, q.delayed = append(q.ready, q.delayed...), nil
 }

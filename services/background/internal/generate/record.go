@@ -22,9 +22,10 @@ func (s *session) open(ctx context.Context, r *rule) error {
 	if stored != nil {
 		record = *stored
 	}
-	r.sweep = swept
-	if own := policyOf(r.entry); stored == nil || record.Generation != r.entry.Generation || record.Policy.UID != own.UID {
-		r.sweep, record.Policy, record.Name, record.Generation, record.Swept = edited, own, r.Name, r.entry.Generation, false
+	r.catchUpCause = rechecked
+	own := ledger.ObjectAt(r.entry.Ref(), r.entry.Object.UID)
+	if stored == nil || record.Generation != r.entry.Generation || record.Policy.UID != own.UID {
+		r.catchUpCause, record.Policy, record.Name, record.Generation, record.ExistingDone = edited, own, r.Name, r.entry.Generation, false
 		record.Receipts, record.Retiring = r.Type == policy.MutateExisting, false
 		if err := s.revise(ctx, r, &record, stored == nil); err != nil {
 			return err
@@ -44,9 +45,9 @@ func (s *session) open(ctx context.Context, r *rule) error {
 		return nil
 	}
 	for _, resource := range stored.Resources {
-		r.generated[s.tracking.watches.feed(ctx, objectwatch.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
+		r.generated[s.tracking.watches.open(ctx, objectwatch.Spec{Resource: resource.Ref().Resource, Generated: true})] = true
 	}
-	s.placeOwners(r, r.sweep)
+	s.addOwners(r, r.catchUpCause)
 	return nil
 }
 
@@ -58,7 +59,7 @@ type savedLedger struct {
 	saves   *rate.Limiter
 }
 
-// save is for what must be in the ledger before the next write to the cluster.
+// save writes the ledger now, and remembers to try again if that fails.
 func (l *savedLedger) save(ctx context.Context) error {
 	err := l.Save(ctx)
 	l.unsaved = err != nil
@@ -74,13 +75,13 @@ func (s *session) revise(ctx context.Context, r *rule, record *ledger.Rule, isNe
 	if err != nil {
 		return err
 	}
-	record.Edited = ledger.Mark{Second: touched(&live, false), Revision: revision}
+	record.Edited = ledger.Mark{Second: lastWritten(&live, false), Revision: revision}
 	if live.Generation == 1 {
 		record.Edited.Second = live.CreationTimestamp.Unix()
 	}
 	record.Deletes = deletes(r.Effect)
 	if record.Deletes {
-		definition, err := s.api.definition(ctx, record.Policy)
+		definition, err := s.api.crdUID(ctx, record.Policy)
 		if err != nil {
 			return err
 		}
@@ -142,12 +143,12 @@ func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.R
 	return nil
 }
 
-func markOf(stamp *objectwatch.ObjectVersion) ledger.Mark {
-	return ledger.Mark{Second: stamp.Created, Revision: stamp.Revision}
+func markOf(version *objectwatch.ObjectVersion) ledger.Mark {
+	return ledger.Mark{Second: version.Created, Revision: version.Revision}
 }
 
-// touched returns the second at which an object itself, and not a subresource, was last written.
-func touched(object metav1.Object, byOthers bool) int64 {
+// lastWritten returns the second at which an object itself, and not a subresource, was last written.
+func lastWritten(object metav1.Object, byOthers bool) int64 {
 	last := object.GetCreationTimestamp().Unix()
 	for _, entry := range object.GetManagedFields() {
 		if entry.Time != nil && entry.Subresource == "" && (!byOthers || !generated.IsOurs(entry)) {

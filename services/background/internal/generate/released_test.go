@@ -43,7 +43,7 @@ func TestTheLedgerOfTheFirstReleaseOpensWhole(t *testing.T) {
 		Policy: ledger.Object{Group: "kyverno.io", Version: "v1", Resource: "clusterpolicies", Name: "p", UID: "policy"},
 		Name:   "r", Generation: 2, Definition: "crd", Deletes: true, Resources: []ledger.Object{{Version: "v1", Resource: "configmaps"}},
 		Start: ledger.Mark{Second: 1, Revision: 2}, Edited: ledger.Mark{Second: 3, Revision: 4}, Done: ledger.Mark{Second: 5, Revision: 6},
-		Pending: []ledger.Pending{{Trigger: releasedTrigger(), Cause: uint16(updated | existing)}}, Swept: true,
+		Pending: []ledger.Pending{{Trigger: releasedTrigger(), Cause: uint16(updated | existing)}}, ExistingDone: true,
 	}}
 	if !reflect.DeepEqual(book.Rules, want) {
 		t.Errorf("got %+v", book.Rules)
@@ -56,8 +56,8 @@ func TestTheMarksOfTheFirstReleaseStillHold(t *testing.T) {
 	var stored unstructured.Unstructured
 	check(t, readReleased("object", &stored.Object))
 	ref := ledger.Object{Version: "v1", Resource: "configmaps", Namespace: "shop", Name: "a"}.Ref()
-	notary := generated.Signer{Secret: "ledger", Rule: keyOf("ClusterPolicy", "", "p", "r")}
-	record := notary.Record(ref, &stored)
+	signer := generated.Signer{Secret: "ledger", Rule: keyOf("ClusterPolicy", "", "p", "r")}
+	record := signer.Record(ref, &stored)
 	if record == nil || *record.Trigger != releasedTrigger() {
 		t.Fatalf("the record is %+v", record)
 	}
@@ -65,7 +65,7 @@ func TestTheMarksOfTheFirstReleaseStillHold(t *testing.T) {
 		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"namespace": "shop", "name": "a"}, "data": map[string]any{"a": "b"},
 	}}, generated.RuleIDOf("", "p", "r"), map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": "shop", "uid": "trigger"}})
 	check(t, err)
-	if again := notary.Signed(ref, wanted, *record); !reflect.DeepEqual(again.Object, stored.Object) {
+	if again := signer.Signed(ref, wanted, *record); !reflect.DeepEqual(again.Object, stored.Object) {
 		t.Errorf("the object would be written again, as %v", again.Object)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -49,7 +50,7 @@ type requests struct {
 	log      *slog.Logger
 	outcomes *prometheus.CounterVec
 
-	// early holds up the inbox, at most until earlyUntil, until its rules have arrived.
+	// early is a request that names rules which have not arrived yet. It holds up the inbox until earlyUntil at most.
 	early      *inbox.Request
 	earlyUntil time.Time
 }
@@ -61,7 +62,8 @@ func keyOfNamed(named *backgroundv1.Rule) string {
 // receive takes all that the inbox has.
 func (q *requests) receive(byKey map[string]*rule) {
 	for q.inbox.IsCrowded() {
-		if !q.shed(byKey) {
+		dropped := q.dropOldestFailing(byKey)
+		if !dropped {
 			break
 		}
 	}
@@ -84,15 +86,16 @@ func (q *requests) receive(byKey map[string]*rule) {
 		if len(rules) < len(q.early.Rules) && time.Now().Before(q.earlyUntil) {
 			return
 		}
-		if accepted := q.accept(q.early, rules); accepted.jobs == 0 {
+		accepted := q.accept(q.early, rules)
+		if accepted.jobs == 0 {
 			q.inbox.Finish(q.early)
 		}
 		q.early = nil
 	}
 }
 
-// shed gives up the oldest request on which a rule has failed, or one such rule would hold up all the others.
-func (q *requests) shed(byKey map[string]*rule) bool {
+// dropOldestFailing gives up the oldest request on which a rule has failed, so that one failing rule cannot fill the inbox.
+func (q *requests) dropOldestFailing(byKey map[string]*rule) bool {
 	var (
 		oldest *job
 		from   *rule
@@ -120,7 +123,7 @@ func (q *requests) accept(received *inbox.Request, rules []*rule) *request {
 	if slices.Contains(q.excluded, decoded.Namespace) {
 		return accepted
 	}
-	replaced := version{string((&unstructured.Unstructured{Object: decoded.Subject()}).GetUID()), received.From}
+	replaced := replacedVersion{jsonvalue.String(decoded.Subject(), "metadata", "uid"), received.From}
 	t := trigger{uid: replaced.uid, request: string(received.Key)}
 	for _, r := range rules {
 		if q.own.has(replaced) && !r.Effect.SeesOwnWrites || r.queue.jobs[t] != nil {

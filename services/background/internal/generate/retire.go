@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -44,12 +45,11 @@ func (d *deletedRules) retireAll(ctx context.Context, policies *snapshot.Snapsho
 			// The objects are another engine's now, and stay even if the policy is deleted later.
 			record.Deletes = false
 		}
-		at := slices.IndexFunc(policies.Entries, isItsPolicy)
 		var entry *catalog.Entry
-		if at >= 0 {
+		if at := slices.IndexFunc(policies.Entries, isItsPolicy); at >= 0 {
 			entry = policies.Entries[at]
 		}
-		if entry != nil && (entry.Problem != nil || entry.Policy == nil || held(entry) != nil) {
+		if entry != nil && (entry.Problem != nil || entry.Policy == nil || holdOn(entry) != nil) {
 			// What a broken or held policy means is not known. The next snapshot brings it up again.
 			delete(d.retries, key)
 			continue
@@ -78,7 +78,7 @@ func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, ke
 		return nil
 	}
 	if entry == nil {
-		switch definition, err := d.api.definition(ctx, record.Policy); {
+		switch definition, err := d.api.crdUID(ctx, record.Policy); {
 		case err != nil:
 			return err
 		case definition == "" || definition != record.Definition:
@@ -98,21 +98,19 @@ func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, ke
 		// The deletions may take longer than the API server keeps its history.
 		record.Retiring, d.ledger.unsaved = true, true
 	}
-	notary := generated.Signer{Secret: string(d.ledger.Metadata().GetUID()), Rule: key}
-	var failure error
+	signer := generated.Signer{Secret: string(d.ledger.Metadata().GetUID()), Rule: key}
+	var errs error
 	for _, resource := range record.Resources {
 		ref := kube.Ref{Resource: resource.Ref().Resource, Namespace: record.Policy.Namespace}
 		err := d.api.eachLabelled(ctx, ref, generated.RuleIDOf(record.Policy.Namespace, record.Policy.Name, record.Name), func(object metav1.Object) error {
 			ref.Namespace, ref.Name = object.GetNamespace(), object.GetName()
-			if proof := notary.Record(ref, object); proof != nil && proof.Source == nil {
+			if proof := signer.Record(ref, object); proof != nil && proof.Source == nil {
 				// One that cannot be deleted does not keep the others.
-				if err := d.api.remove(ctx, key, &generatedObject{object, proof, ref}); failure == nil {
-					failure = err
-				}
+				errs = cmp.Or(errs, d.api.remove(ctx, key, &generatedObject{object, proof, ref}))
 			}
 			return nil
 		})
-		failure = errors.Join(failure, err)
+		errs = errors.Join(errs, err)
 	}
-	return failure
+	return errs
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -31,23 +32,23 @@ type rule struct {
 	selectors []labels.Selector
 	// record is nil until the ledger has this version of the policy.
 	record *ledger.Rule
-	// problem is why it has not, and opening when to try again.
+	// problem is why the ledger could not be updated, and opening says when to try again.
 	problem *problem
 	opening backoff.Retry
 
 	queue queue
-	// triggers says of each feed whether the rule has caught up with it.
-	triggers map[*objectwatch.Feed]bool
-	// sweep is the cause of the jobs for the triggers that it catches up with.
-	sweep              cause
-	generated, sources map[*objectwatch.Feed]bool
-	// reads holds what each trigger's objects were copied from, and changed the sources that have news.
+	// triggers says of each watch whether the rule has caught up with it.
+	triggers map[*objectwatch.Watch]bool
+	// catchUpCause is the cause of the jobs for the triggers that it catches up with.
+	catchUpCause       cause
+	generated, sources map[*objectwatch.Watch]bool
+	// reads holds what each trigger's objects were copied from, and changed the sources that have changed since.
 	reads   map[trigger][]source
 	changed map[source]cause
-	// unplaced holds the UIDs of triggers that need a job, and have yet to be found.
-	unplaced map[string]*job
-	repairs  map[string]*backoff.Retry
-	progress progress
+	// unlocated holds the UIDs of triggers that need a job, and have yet to be found.
+	unlocated map[string]*job
+	repairs   map[string]*backoff.Retry
+	progress  progress
 	// reported is the problem that status names.
 	reported *problem
 }
@@ -69,21 +70,29 @@ func (r *rule) covers(namespace string) bool {
 
 func (r *rule) isCEL() bool { return r.Name == "" }
 
-func policyOf(entry *catalog.Entry) ledger.Object {
-	return ledger.ObjectAt(entry.Ref(), entry.Object.UID)
-}
-
 func keyOf(kind, namespace, name, rule string) string {
 	return fmt.Sprintf("%s/%s/%s/%s", kind, namespace, name, rule)
 }
 
-// Uses reports whether a document has a rule for this controller.
-func Uses(info *policy.Info) bool {
-	return slices.ContainsFunc(info.Rules, func(r policy.Rule) bool { return r.Effect != nil })
+// hasEffects reports whether an entry compiled, and has a rule for this controller.
+func hasEffects(entry *catalog.Entry) bool {
+	if entry.Problem != nil || entry.Policy == nil {
+		return false
+	}
+	return slices.ContainsFunc(entry.Policy.Info().Rules, func(r policy.Rule) bool { return r.Effect != nil })
 }
 
-// follow takes up the current policies.
-func (s *session) follow(ctx context.Context) {
+// holdOn returns nil unless a compiled policy was stored without passing the check on its author. The rules of such
+// a policy do nothing, and what they generated earlier stays.
+func holdOn(entry *catalog.Entry) *problem {
+	if err := hold.Check(entry.Policy.Info().Annotations); err != nil {
+		return &problem{hold.Reason, err.Error()}
+	}
+	return nil
+}
+
+// loadPolicies replaces the rules with those of the current snapshot.
+func (s *session) loadPolicies(ctx context.Context) {
 	current := s.config.Policies.Current()
 	if current == s.rules.snapshot {
 		return
@@ -92,7 +101,7 @@ func (s *session) follow(ctx context.Context) {
 	s.rules.snapshot, s.rules.byKey, s.rules.byID = current, map[string]*rule{}, map[generated.RuleID][]*rule{}
 	var policies []*engine.Policy
 	for _, entry := range current.Entries {
-		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || Uses(entry.Policy.Info()) && held(entry) == nil) {
+		if entry.Problem == nil && entry.Policy != nil && (entry.Kind.Role != engine.RolePolicy || hasEffects(entry) && holdOn(entry) == nil) {
 			policies = append(policies, entry.Policy)
 			s.addRules(ctx, entry, before)
 		}
@@ -112,7 +121,7 @@ func (s *session) follow(ctx context.Context) {
 		}
 	}
 	s.config.Inbox.Expect(slices.ContainsFunc(slices.Collect(maps.Values(s.rules.byKey)), func(r *rule) bool { return len(r.Forwarded()) > 0 }))
-	s.tracking.watches.closeIdleFeeds(s.rules.byKey)
+	s.tracking.watches.closeUnused(s.rules.byKey)
 }
 
 func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map[string]*rule) {
@@ -127,15 +136,15 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 			r = &rule{
 				key: key, id: generated.RuleIDOf(info.Namespace, info.Name, info.Rules[i].Name),
 				signer:    generated.Signer{Secret: string(s.tracking.ledger.Metadata().GetUID()), Rule: key},
-				generated: map[*objectwatch.Feed]bool{}, unplaced: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{},
+				generated: map[*objectwatch.Watch]bool{}, unlocated: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{},
 			}
 		}
 		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
-			// The new version must not take what the old one has passed over for news.
+			// Record the old version's progress first, or the new one would act on changes that the old one skipped.
 			s.tracking.ledger.unsaved = r.advance(true) || s.tracking.ledger.unsaved
-			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Feed]bool{}, map[trigger][]source{}
-			r.queue.refusal = backoff.Retry{}
-			r.queue.hurry()
+			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Watch]bool{}, map[trigger][]source{}
+			r.queue.refusal.Reset()
+			r.queue.retryNow()
 		}
 		r.entry, r.Rule, r.selectors = entry, &info.Rules[i], nil
 		for _, target := range r.Targets {
@@ -159,8 +168,8 @@ func (s *session) prepare(ctx context.Context, r *rule) bool {
 		return false
 	}
 	// Until then, what the rule has generated is not known.
-	for f := range r.generated {
-		if isLoading(f) {
+	for watch := range r.generated {
+		if isLoading(watch) {
 			return false
 		}
 	}
@@ -168,25 +177,25 @@ func (s *session) prepare(ctx context.Context, r *rule) bool {
 	return true
 }
 
-// resync has every standing rule look at its triggers again, for what no feed shows.
+// resync has synchronized rules, and mutations of all existing objects, look at their triggers again, for what no watch shows.
 func (s *session) resync() {
 	for _, r := range s.rules.byKey {
 		maps.DeleteFunc(r.repairs, func(_ string, b *backoff.Retry) bool { return time.Since(b.Due) > longestRefusal })
-		why := swept
+		why := rechecked
 		switch {
 		case r.record == nil:
 			continue
 		case r.Type == policy.MutateExisting && r.Effect.Existing:
 			why = resynced
 		case r.synchronizes():
-			s.placeOwners(r, swept)
+			s.addOwners(r, rechecked)
 		default:
 			continue
 		}
-		for f := range r.triggers {
-			for key, stamp := range f.Objects {
-				if s.mayTrigger(r, f, key, stamp) && (why == resynced || s.mayBeBound(r, stamp)) {
-					r.queue.add(trigger{feed: f, Key: key, uid: stamp.UID}, why)
+		for watch := range r.triggers {
+			for key, version := range watch.Objects {
+				if s.mayTrigger(r, watch, key, version) && (why == resynced || s.mayHaveActedOn(r, version)) {
+					r.queue.add(trigger{watch: watch, Key: key, uid: version.UID}, why)
 				}
 			}
 		}

@@ -39,13 +39,13 @@ type tracking struct {
 	overwrite bool
 }
 
-func (c *Controller) newSession(book *ledger.Ledger, conditions *policystatus.Writer) *session {
+func (c *Controller) newSession(stored *ledger.Ledger, conditions *policystatus.Writer) *session {
 	config, own := c.config, &ownWrites{}
 	s := &session{config: config, metrics: c.metrics, rules: &ruleSet{byKey: map[string]*rule{}}}
 	s.api = &apiClient{Cluster: config.Cluster, log: config.Log, writes: c.metrics.writes, own: own, mayWrite: s.mayWrite, wrote: s.wrote}
 	s.tracking = tracking{
-		watches: &watches{subscribe: config.Subscribe, wake: wakeup.New(), feeds: map[objectwatch.Spec]*objectwatch.Feed{}, owned: map[generated.Owner][]place{}},
-		ledger:  &savedLedger{Ledger: book, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst)},
+		watches: &watches{subscribe: config.Subscribe, wake: wakeup.New(), bySpec: map[objectwatch.Spec]*objectwatch.Watch{}, owned: map[generated.Owner][]location{}},
+		ledger:  &savedLedger{Ledger: stored, saves: rate.NewLimiter(rate.Every(saveEvery), saveBurst)},
 		memory:  newMemory(config.Cluster, config.Namespace), overwrite: config.Overwrite,
 	}
 	s.requests = &requests{inbox: config.Inbox, own: own, excluded: config.Excluded, record: config.Record, log: config.Log, outcomes: c.metrics.requests}
@@ -73,7 +73,7 @@ func (s *session) run(term context.Context) error {
 			return err
 		}
 		if !busy || time.Since(settled) > tick {
-			if err := s.settle(ctx); err != nil {
+			if err := s.saveAndReport(ctx); err != nil {
 				return err
 			}
 			settled = time.Now()
@@ -111,12 +111,12 @@ func (s *session) mayWrite() error {
 	return nil
 }
 
-// step runs one job of each rule, so that none waits for another's sweep, and reports whether there was any.
+// step runs one job of each rule, so that none waits for another's long queue, and reports whether there was any.
 func (s *session) step(ctx context.Context) (busy bool, err error) {
 	if s.mayWrite() != nil {
 		return false, nil //nolint:nilerr // A pause is no failure.
 	}
-	s.follow(ctx)
+	s.loadPolicies(ctx)
 	s.requests.receive(s.rules.byKey)
 	if err := s.drain(); err != nil {
 		return false, err
@@ -125,7 +125,7 @@ func (s *session) step(ctx context.Context) (busy bool, err error) {
 		if s.rules.snapshot != s.config.Policies.Current() {
 			return true, nil
 		}
-		if !s.prepare(ctx, r) {
+		if ready := s.prepare(ctx, r); !ready {
 			continue
 		}
 		if j := r.queue.next(); j != nil {
@@ -137,8 +137,8 @@ func (s *session) step(ctx context.Context) (busy bool, err error) {
 	return busy, nil
 }
 
-// settle records progress and reports it.
-func (s *session) settle(ctx context.Context) error {
+// saveAndReport records progress in the ledger, and reports it in status and metrics.
+func (s *session) saveAndReport(ctx context.Context) error {
 	pending := 0
 	for _, r := range s.rules.byKey {
 		s.tracking.ledger.unsaved = r.advance(false) || s.tracking.ledger.unsaved
@@ -157,8 +157,7 @@ func (s *session) settle(ctx context.Context) error {
 	if !s.tracking.ledger.unsaved || !s.tracking.ledger.saves.Allow() {
 		return nil
 	}
-	err := s.tracking.ledger.Save(ctx)
-	s.tracking.ledger.unsaved = err != nil
+	err := s.tracking.ledger.save(ctx)
 	if err == nil || errors.Is(err, ledger.ErrLost) {
 		return err
 	}

@@ -42,7 +42,7 @@ func problemOf(err error) *problem {
 		return known
 	}
 	p := &problem{reasonFailed, err.Error()}
-	// Quotas and webhooks answer 403 too. Only the authorizer speaks of the user.
+	// Quotas and webhooks answer 403 too. No typed error tells them apart, but only the authorizer names the user.
 	if apierrors.IsForbidden(err) && strings.Contains(strings.ToLower(p.message), `forbidden: user "`) {
 		p.reason = reasonForbidden
 	}
@@ -61,9 +61,9 @@ func describe(object *unstructured.Unstructured) string {
 	return path.Join(object.GetKind(), object.GetNamespace(), object.GetName())
 }
 
-// trouble returns one of the rule's problems. It keeps to the same one while that lasts, so that status is not
+// currentProblem returns one of the rule's problems. It keeps to the same one while that lasts, so that status is not
 // written for each trigger that fails.
-func (r *rule) trouble() *problem {
+func (r *rule) currentProblem() *problem {
 	if r.problem != nil {
 		return r.problem
 	}
@@ -79,9 +79,9 @@ func (r *rule) trouble() *problem {
 			}
 		}
 	}
-	for _, feeds := range []map[*objectwatch.Feed]bool{r.triggers, r.generated, r.sources} {
-		for f := range feeds {
-			if p := feedProblem(f); p != nil && (found == nil || r.reported != nil && *p == *r.reported) {
+	for _, watches := range []map[*objectwatch.Watch]bool{r.triggers, r.generated, r.sources} {
+		for watch := range watches {
+			if p := watchProblem(watch); p != nil && (found == nil || r.reported != nil && *p == *r.reported) {
 				found = p
 			}
 		}
@@ -89,9 +89,9 @@ func (r *rule) trouble() *problem {
 	return found
 }
 
-func feedProblem(f *objectwatch.Feed) *problem {
-	status := f.Status()
-	message := "cannot watch " + f.Resource.GroupResource().String() + ": " + status.Message
+func watchProblem(watch *objectwatch.Watch) *problem {
+	status := watch.Status()
+	message := "cannot watch " + watch.Resource.GroupResource().String() + ": " + status.Message
 	switch status.State {
 	case storeclient.Forbidden:
 		return &problem{reasonForbidden, message}
@@ -150,10 +150,10 @@ func (p *reporter) report(rules *ruleSet) {
 }
 
 func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
-	if entry.Problem != nil || entry.Policy == nil || !Uses(entry.Policy.Info()) {
+	if !hasEffects(entry) {
 		return next, false
 	}
-	if p := held(entry); p != nil {
+	if p := holdOn(entry); p != nil {
 		return failing(p, ""), true
 	}
 	info := entry.Policy.Info()
@@ -163,7 +163,7 @@ func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, k
 		if r == nil || written.Effect == nil {
 			continue
 		}
-		r.reported = r.trouble()
+		r.reported = r.currentProblem()
 		if r.reported != nil {
 			return failing(r.reported, r.Name), true
 		}
@@ -180,11 +180,11 @@ func failing(p *problem, rule string) metav1.Condition {
 	return metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: p.reason, Message: message}
 }
 
-// reportAll is for trouble that stops every rule.
+// reportAll is for a failure that stops every rule.
 func (c *Controller) reportAll(conditions *policystatus.Writer, err error) {
 	failures := 0
 	for _, entry := range c.config.Policies.Current().Entries {
-		if entry.Problem == nil && entry.Policy != nil && Uses(entry.Policy.Info()) {
+		if hasEffects(entry) {
 			conditions.Set(entry, failing(problemOf(err), ""))
 			failures++
 		}

@@ -16,17 +16,17 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
-// maxSourceFeeds is how many namespaces a rule's sources are watched in before they are watched in all.
-const maxSourceFeeds = 16
+// maxSourceWatches is how many namespaces a rule's sources are watched in before they are watched in all.
+const maxSourceWatches = 16
 
-// place is where a generated object is.
-type place struct {
-	feed *objectwatch.Feed
+// location is where a generated object is.
+type location struct {
+	watch *objectwatch.Watch
 	storeclient.Key
 }
 
-func (p place) ref() kube.Ref {
-	return kube.Ref{Resource: p.feed.Resource, Namespace: p.Namespace, Name: p.Name}
+func (p location) ref() kube.Ref {
+	return kube.Ref{Resource: p.watch.Resource, Namespace: p.Namespace, Name: p.Name}
 }
 
 // source is an object or, with parts of its key empty, a list.
@@ -35,32 +35,32 @@ type source struct {
 	storeclient.Key
 }
 
-// watches holds the feeds that the rules share, and finds generated objects by their labels.
+// watches holds the watches that the rules share, and finds generated objects by their labels.
 type watches struct {
 	subscribe catalog.Subscriber[*objectwatch.ObjectVersion]
-	// wake is raised by every feed.
-	wake  wakeup.Signal
-	feeds map[objectwatch.Spec]*objectwatch.Feed
-	owned map[generated.Owner][]place
+	// wake is raised by every watch.
+	wake   wakeup.Signal
+	bySpec map[objectwatch.Spec]*objectwatch.Watch
+	owned  map[generated.Owner][]location
 }
 
-func (w *watches) feed(ctx context.Context, spec objectwatch.Spec) *objectwatch.Feed {
-	if w.feeds[spec] == nil {
-		w.feeds[spec] = objectwatch.Open(ctx, w.subscribe, spec, w.wake)
+func (w *watches) open(ctx context.Context, spec objectwatch.Spec) *objectwatch.Watch {
+	if w.bySpec[spec] == nil {
+		w.bySpec[spec] = objectwatch.Open(ctx, w.subscribe, spec, w.wake)
 	}
-	return w.feeds[spec]
+	return w.bySpec[spec]
 }
 
-// isLoading is false of a feed that has failed, so that one missing permission does not stop all of a rule.
-func isLoading(f *objectwatch.Feed) bool {
-	state := f.Status().State
-	return !f.Synced && (state == storeclient.Disconnected || state == storeclient.Syncing || f.Status().Synced)
+// isLoading is false of a watch that has failed, so that one missing permission does not stop all of a rule.
+func isLoading(watch *objectwatch.Watch) bool {
+	state := watch.Status().State
+	return !watch.Synced && (state == storeclient.Disconnected || state == storeclient.Syncing || watch.Status().Synced)
 }
 
 // watchTriggers follows discovery, so a kind that is served later is watched from then on.
 func (w *watches) watchTriggers(ctx context.Context, apis *discovery.Index, r *rule) {
 	before := r.triggers
-	r.triggers = map[*objectwatch.Feed]bool{}
+	r.triggers = map[*objectwatch.Watch]bool{}
 	if r.Effect.NeedsRequest && !r.synchronizes() && !r.Effect.Existing {
 		return
 	}
@@ -72,14 +72,14 @@ func (w *watches) watchTriggers(ctx context.Context, apis *discovery.Index, r *r
 		}
 		for _, resource := range resourcesOf(apis, target) {
 			if namespace := r.entry.Object.Namespace; !seen[resource.GroupResource()] && (resource.Namespaced || namespace == "") {
-				f := w.feed(ctx, objectwatch.Spec{Resource: resource.GroupVersionResource, Namespace: namespace})
-				seen[resource.GroupResource()], r.triggers[f] = true, before[f]
+				watch := w.open(ctx, objectwatch.Spec{Resource: resource.GroupVersionResource, Namespace: namespace})
+				seen[resource.GroupResource()], r.triggers[watch] = true, before[watch]
 			}
 		}
 	}
 }
 
-// watchSources makes a change in what a job has read a cause for another.
+// watchSources watches what a job has read, so that a change to it runs the job again.
 func (w *watches) watchSources(ctx context.Context, apis *discovery.Index, r *rule, t trigger, queries []policy.Query) {
 	delete(r.reads, t)
 	for _, query := range queries {
@@ -88,51 +88,51 @@ func (w *watches) watchSources(ctx context.Context, apis *discovery.Index, r *ru
 			continue
 		}
 		spec := objectwatch.Spec{Resource: query.Resource, Namespace: query.Namespace}
-		if everywhere := (objectwatch.Spec{Resource: query.Resource}); !r.sources[w.feeds[spec]] && (len(r.sources) >= maxSourceFeeds || r.sources[w.feeds[everywhere]]) {
+		if everywhere := (objectwatch.Spec{Resource: query.Resource}); !r.sources[w.bySpec[spec]] && (len(r.sources) >= maxSourceWatches || r.sources[w.bySpec[everywhere]]) {
 			spec = everywhere
 		}
-		r.sources[w.feed(ctx, spec)] = true
+		r.sources[w.open(ctx, spec)] = true
 		if read := (source{query.Resource.GroupResource(), storeclient.Key{Namespace: query.Namespace, Name: query.Name}}); !slices.Contains(r.reads[t], read) {
 			r.reads[t] = append(r.reads[t], read)
 		}
 	}
 }
 
-func (w *watches) closeIdleFeeds(rules map[string]*rule) {
-	used := map[*objectwatch.Feed]bool{}
+func (w *watches) closeUnused(rules map[string]*rule) {
+	used := map[*objectwatch.Watch]bool{}
 	for _, r := range rules {
-		for _, feeds := range []map[*objectwatch.Feed]bool{r.triggers, r.generated, r.sources} {
-			for f := range feeds {
-				used[f] = true
+		for _, watches := range []map[*objectwatch.Watch]bool{r.triggers, r.generated, r.sources} {
+			for watch := range watches {
+				used[watch] = true
 			}
 		}
 	}
-	for spec, f := range w.feeds {
-		if used[f] {
+	for spec, watch := range w.bySpec {
+		if used[watch] {
 			continue
 		}
-		f.Close()
-		delete(w.feeds, spec)
-		for key, stamp := range f.Objects {
-			w.index(f, objectwatch.Change{Key: key, Before: stamp})
+		watch.Close()
+		delete(w.bySpec, spec)
+		for key, version := range watch.Objects {
+			w.index(watch, objectwatch.Change{Key: key, Before: version})
 		}
 	}
 }
 
-func (w *watches) index(f *objectwatch.Feed, change objectwatch.Change) {
-	here := place{f, change.Key}
-	if before := change.Before; f.Generated && before != nil && before.Owner != nil {
-		w.owned[*before.Owner] = slices.DeleteFunc(w.owned[*before.Owner], func(p place) bool { return p == here })
+func (w *watches) index(watch *objectwatch.Watch, change objectwatch.Change) {
+	here := location{watch, change.Key}
+	if before := change.Before; watch.Generated && before != nil && before.Owner != nil {
+		w.owned[*before.Owner] = slices.DeleteFunc(w.owned[*before.Owner], func(p location) bool { return p == here })
 		if len(w.owned[*before.Owner]) == 0 {
 			delete(w.owned, *before.Owner)
 		}
 	}
-	if after := change.After; f.Generated && after != nil && after.Owner != nil {
+	if after := change.After; watch.Generated && after != nil && after.Owner != nil {
 		w.owned[*after.Owner] = append(w.owned[*after.Owner], here)
 	}
 }
 
-func (w *watches) ownedBy(r *rule, uid string) []place {
+func (w *watches) ownedBy(r *rule, uid string) []location {
 	places := slices.Clone(w.owned[generated.Owner{RuleID: r.id, TriggerUID: uid}])
-	return slices.DeleteFunc(places, func(p place) bool { return !r.covers(p.Namespace) })
+	return slices.DeleteFunc(places, func(p location) bool { return !r.covers(p.Namespace) })
 }

@@ -58,7 +58,7 @@ func (w *worker) run(ctx context.Context) (err error) {
 		}
 		return w.newGeneration().prune(ctx, nil, func(*generatedObject) bool { return true })
 	}
-	w.rule.progress.saw(touched(w.trigger, false))
+	w.rule.progress.saw(lastWritten(w.trigger, false))
 	requests := w.requestsFromState()
 	if len(requests) == 0 {
 		return nil
@@ -76,12 +76,15 @@ func (w *worker) carryOut(ctx context.Context, requests []*policy.Request) error
 	return w.newGeneration().run(ctx, requests)
 }
 
-// findTrigger takes a trigger that is being deleted for gone, since nothing can bring it back.
+// findTrigger treats a trigger that is being deleted as gone, since nothing can bring it back.
 func (w *worker) findTrigger(ctx context.Context) (err error) {
-	if t := w.job.trigger; t.feed != nil {
-		w.at = kube.Ref{Resource: t.feed.Resource, Namespace: t.Namespace, Name: t.Name}
-	} else if w.at, err = w.newGeneration().recordedTrigger(ctx); err != nil || w.at.Name == "" {
-		return err
+	if t := w.job.trigger; t.watch != nil {
+		w.at = kube.Ref{Resource: t.watch.Resource, Namespace: t.Namespace, Name: t.Name}
+	} else {
+		w.at, err = w.newGeneration().recordedTrigger(ctx)
+		if err != nil || w.at.Name == "" {
+			return err
+		}
 	}
 	object, err := w.api.get(ctx, w.at)
 	if object != nil && string(object.GetUID()) == w.job.uid && object.GetDeletionTimestamp() == nil {
@@ -118,36 +121,36 @@ func (w *worker) requestsFromState() (requests []*policy.Request) {
 
 // operations says what has happened to the trigger, as far as the rule is concerned.
 func (w *worker) operations() (create, update bool) {
-	r, why, stamp := w.rule, w.job.cause, objectwatch.VersionOf(w.trigger)
-	isOwn := w.isGenerated(stamp)
+	r, why, version := w.rule, w.job.cause, objectwatch.VersionOf(w.trigger)
+	isOwn := w.isGenerated(version)
 	switch {
-	case r.synchronizes() && (why&(drifted|sourceChanged) != 0 || len(w.tracking.watches.ownedBy(r, stamp.UID)) > 0):
+	case r.synchronizes() && (why&(drifted|sourceChanged) != 0 || len(w.tracking.watches.ownedBy(r, version.UID)) > 0):
 		// The rule has acted on it before, whatever labels it has been given since.
 		return true, true
-	case isOwn && stamp.Owner.RuleID == r.id && why&created == 0:
-		// Or each sweep would add a generation.
+	case isOwn && version.Owner.RuleID == r.id && why&created == 0:
+		// The rule generated this object. If it were a trigger, each recheck would generate one more from it.
 		return false, false
 	case why&(existing|resynced) != 0, r.synchronizes() && r.Effect.Existing:
 		return true, true
 	}
-	changed := touched(w.trigger, !r.Effect.SeesOwnWrites)
-	wasUpdated := changed > stamp.Created || w.trigger.GetGeneration() > 1
+	changed := lastWritten(w.trigger, !r.Effect.SeesOwnWrites)
+	wasUpdated := changed > version.Created || w.trigger.GetGeneration() > 1
 	create, update = why&created != 0, why&updated != 0 || why&created != 0 && wasUpdated
 	if since := r.record.Done; r.entry.Runs() && !r.Effect.NeedsRequest && (r.synchronizes() || why&missed != 0) {
 		if r.synchronizes() {
 			since = r.record.Start
 		}
-		create = create || markOf(stamp).After(since) && (!isOwn || r.Effect.SeesOwnWrites)
-		update = update || wasUpdated && ledger.Mark{Second: changed, Revision: stamp.Revision}.After(since)
+		create = create || markOf(version).After(since) && (!isOwn || r.Effect.SeesOwnWrites)
+		update = update || wasUpdated && ledger.Mark{Second: changed, Revision: version.Revision}.After(since)
 	}
 	if why&missed != 0 {
-		// From now on the job stands without the record.
-		w.settleMissed(create, update)
+		// Store the answer in the job, so that a retry does not depend on the ledger, which may move on.
+		w.resolveMissed(create, update)
 	}
 	return create, update
 }
 
-func (w *worker) settleMissed(create, update bool) {
+func (w *worker) resolveMissed(create, update bool) {
 	w.job.cause &^= missed
 	if create {
 		w.job.cause |= created
@@ -158,8 +161,8 @@ func (w *worker) settleMissed(create, update bool) {
 }
 
 // isGenerated reports whether an object's labels name a rule that generates.
-func (w *worker) isGenerated(stamp *objectwatch.ObjectVersion) bool {
-	return stamp.Owner != nil && slices.ContainsFunc(w.rules.byID[stamp.Owner.RuleID], func(r *rule) bool { return r.Type == policy.Generate })
+func (w *worker) isGenerated(version *objectwatch.ObjectVersion) bool {
+	return version.Owner != nil && slices.ContainsFunc(w.rules.byID[version.Owner.RuleID], func(r *rule) bool { return r.Type == policy.Generate })
 }
 
 // ignores reports whether the settings keep such a request from admission. What it has generated is then left alone.
@@ -206,8 +209,8 @@ func (w *worker) requestsFromMemory(base policy.Request) []*policy.Request {
 	return []*policy.Request{&base}
 }
 
-// believe returns nil once the rule may act on the job's request.
-func (w *worker) believe(ctx context.Context) error {
+// verifyRequest returns nil once the rule may act on the job's request.
+func (w *worker) verifyRequest(ctx context.Context) error {
 	received := w.job.request.Request
 	switch verdict, err := w.inbox.Judge(ctx, received); {
 	case err != nil:
@@ -227,7 +230,7 @@ func (w *worker) believe(ctx context.Context) error {
 }
 
 func (w *worker) runRequest(ctx context.Context) error {
-	if err := w.believe(ctx); err != nil {
+	if err := w.verifyRequest(ctx); err != nil {
 		return err
 	}
 	request := w.job.request.Decode()
@@ -236,7 +239,7 @@ func (w *worker) runRequest(ctx context.Context) error {
 	case request.Subresource != "":
 		request.ParentKind = resource.Kind
 	case request.Kind != request.Resource.GroupVersion().WithKind(resource.Kind):
-		// The object of one resource is no proof for a review about another kind.
+		// The stored object is of another kind than the review says, so it cannot confirm the review.
 		return errNoEffect
 	}
 	w.trigger = &unstructured.Unstructured{Object: request.Subject()}

@@ -43,10 +43,10 @@ func RuleIDOf(namespace, policyName, rule string) RuleID {
 	return RuleID{labelValue(policyName), namespace, labelValue(rule)}
 }
 
-// Selector selects the maker's objects, and may select more.
-func (m RuleID) Selector() string { return PolicyLabel + "=" + m.Policy }
+// Selector selects the rule's objects, and may select more.
+func (id RuleID) Selector() string { return PolicyLabel + "=" + id.Policy }
 
-// Owner is whom an object's labels give it to. Anyone can write labels, so they prove nothing.
+// Owner is the rule and trigger that an object's labels name. Anyone can write labels, so they prove nothing.
 type Owner struct {
 	RuleID
 	TriggerUID string
@@ -60,7 +60,7 @@ func OwnerOf(labels map[string]string) *Owner {
 	return &Owner{RuleID{labels[PolicyLabel], labels[namespaceLabel], labels[ruleLabel]}, labels[triggerLabel]}
 }
 
-// labelValue stands a digest in for a name that no label can hold.
+// labelValue returns a digest in place of a name that is not a valid label value.
 func labelValue(name string) string {
 	if len(validation.IsValidLabelValue(name)) == 0 {
 		return name
@@ -69,7 +69,7 @@ func labelValue(name string) string {
 }
 
 // Labelled returns the object to write: the rule's, with the labels that Kyverno would give it.
-func Labelled(generated policy.Generated, maker RuleID, trigger map[string]any) (*unstructured.Unstructured, error) {
+func Labelled(generated policy.Generated, id RuleID, trigger map[string]any) (*unstructured.Unstructured, error) {
 	object := (&unstructured.Unstructured{Object: generated.Object}).DeepCopy()
 	labels, _, err := unstructured.NestedNullCoercingStringMap(object.Object, "metadata", "labels")
 	if err != nil {
@@ -81,10 +81,10 @@ func Labelled(generated policy.Generated, maker RuleID, trigger map[string]any) 
 	all := map[string]string{managedByLabel: "kyverno"}
 	maps.Copy(all, labels)
 	maps.DeleteFunc(all, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
-	all[PolicyLabel] = maker.Policy
+	all[PolicyLabel] = id.Policy
 	from := describe(all, "trigger-", trigger)
-	if maker.Rule != "" {
-		all[namespaceLabel], all[ruleLabel] = maker.Namespace, maker.Rule
+	if id.Rule != "" {
+		all[namespaceLabel], all[ruleLabel] = id.Namespace, id.Rule
 	} else {
 		all[prefix+"trigger-name"] = labelValue(from.GetName())
 	}
@@ -130,7 +130,7 @@ func foldStringData(object *unstructured.Unstructured) error {
 	return nil
 }
 
-// Record is what a synchronized object says of its making.
+// Record is an annotation on a synchronized object that says what it was generated from.
 type Record struct {
 	// Trigger is nil if the object does not depend on one, as when the trigger was a deletion.
 	Trigger *ledger.Object `json:"trigger,omitempty"`
@@ -146,25 +146,25 @@ type Record struct {
 // copy of its object, and cannot be made without the ledger's UID.
 type Signer struct{ Secret, Rule string }
 
-func (n Signer) digest(values ...any) string {
-	mac := hmac.New(sha256.New, []byte(n.Secret))
+func (s Signer) digest(values ...any) string {
+	mac := hmac.New(sha256.New, []byte(s.Secret))
 	// These are JSON values and plain structs.
 	_ = json.NewEncoder(mac).Encode(values) //nolint:errchkjson // See above.
 	return fmt.Sprintf("%.12x", mac.Sum(nil))
 }
 
-func (n Signer) proof(at kube.Ref, record Record) string {
+func (s Signer) proof(at kube.Ref, record Record) string {
 	record.Proof = ""
-	return n.digest(n.Rule, at.Resource.Group, at.Resource.Resource, at.Namespace, at.Name, record)
+	return s.digest(s.Rule, at.Resource.Group, at.Resource.Resource, at.Namespace, at.Name, record)
 }
 
 // Content is the digest that a record has for an object that was asked for.
-func (n Signer) Content(object *unstructured.Unstructured) string { return n.digest(object.Object) }
+func (s Signer) Content(object *unstructured.Unstructured) string { return s.digest(object.Object) }
 
 // Signed returns the object with its record.
-func (n Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
-	record.Content = n.Content(object)
-	record.Proof = n.proof(at, record)
+func (s Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
+	record.Content = s.Content(object)
+	record.Proof = s.proof(at, record)
 	text, _ := json.Marshal(record) //nolint:errchkjson // A plain struct.
 	annotations := map[string]string{recordAnnotation: string(text)}
 	maps.Copy(annotations, object.GetAnnotations())
@@ -173,16 +173,16 @@ func (n Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Re
 	return object
 }
 
-// Record returns nil unless the object has one that the notary signed for it.
-func (n Signer) Record(at kube.Ref, object metav1.Object) *Record {
+// Record returns nil unless the object has one that this Signer signed for it.
+func (s Signer) Record(at kube.Ref, object metav1.Object) *Record {
 	var record Record
-	if json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) != nil || !hmac.Equal([]byte(record.Proof), []byte(n.proof(at, record))) {
+	if json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) != nil || !hmac.Equal([]byte(record.Proof), []byte(s.proof(at, record))) {
 		return nil
 	}
 	return &record
 }
 
-// IsBorrowed takes the word of a record that nobody vouches for, since it can only prevent a deletion.
+// IsBorrowed does not check the record's proof, since a forged one can only prevent a deletion.
 func IsBorrowed(object metav1.Object) bool {
 	var record Record
 	return json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) == nil && record.Borrowed

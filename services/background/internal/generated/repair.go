@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // IsOurs reports whether an entry of managedFields is the background service's, by its user agent or by apply.
@@ -18,9 +20,10 @@ func IsOurs(entry metav1.ManagedFieldsEntry) bool {
 
 // Holds reports whether live has all that wanted has. It may have more, such as defaults.
 func Holds(live, wanted *unstructured.Unstructured) bool {
-	return includes(content(live), content(wanted)) &&
-		includes(field(live, "labels"), field(wanted, "labels")) && includes(field(live, "annotations"), field(wanted, "annotations")) &&
-		(field(wanted, "ownerReferences") == nil || includes(field(live, "ownerReferences"), field(wanted, "ownerReferences")))
+	holds := func(field string) bool {
+		return includes(jsonvalue.Get(live.Object, "metadata", field), jsonvalue.Get(wanted.Object, "metadata", field))
+	}
+	return includes(content(live), content(wanted)) && holds("labels") && holds("annotations") && holds("ownerReferences")
 }
 
 // Extended reports whether someone else may have added to the content of live.
@@ -98,7 +101,7 @@ func relabelled(live *unstructured.Unstructured, name string, has, wanted map[st
 	maps.Copy(next, has)
 	maps.DeleteFunc(next, func(key, _ string) bool { return strings.HasPrefix(key, prefix) })
 	for _, entry := range live.GetManagedFields() {
-		if owned, _, _ := unstructured.NestedMap(fieldsOf(entry), "f:metadata", name); IsOurs(entry) {
+		if owned := jsonvalue.Object(fieldsOf(entry), "f:metadata", name); IsOurs(entry) {
 			maps.DeleteFunc(next, func(key, _ string) bool { return owned["f:"+key] != nil })
 		}
 	}
@@ -122,12 +125,7 @@ func content(object *unstructured.Unstructured) map[string]any {
 	return fields
 }
 
-func field(object *unstructured.Unstructured, name string) any {
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", name)
-	return value
-}
-
-// includes takes a missing value for an empty one, as the API server leaves those out.
+// includes treats a missing value as an empty one, as the API server leaves those out.
 func includes(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case nil:

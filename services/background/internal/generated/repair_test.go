@@ -40,12 +40,12 @@ func TestLabelsAreKyvernos(t *testing.T) {
 }
 
 func TestARecordHoldsOnlyWhereItWasSigned(t *testing.T) {
-	notary, here := Signer{"secret", "rule"}, kube.Ref{Namespace: "shop", Name: "a"}
-	signed := notary.Signed(here, object(t, "metadata: {name: a}"), Record{})
-	if notary.Record(here, signed) == nil {
+	signer, here := Signer{"secret", "rule"}, kube.Ref{Namespace: "shop", Name: "a"}
+	signed := signer.Signed(here, object(t, "metadata: {name: a}"), Record{})
+	if signer.Record(here, signed) == nil {
 		t.Error("the record does not hold for its own object")
 	}
-	if notary.Record(kube.Ref{Namespace: "shop", Name: "copy"}, signed) != nil || (Signer{"restored", "rule"}).Record(here, signed) != nil ||
+	if signer.Record(kube.Ref{Namespace: "shop", Name: "copy"}, signed) != nil || (Signer{"restored", "rule"}).Record(here, signed) != nil ||
 		(Signer{"secret", "other"}).Record(here, signed) != nil {
 		t.Error("the record holds for another object, installation or rule")
 	}

@@ -25,8 +25,9 @@ const (
 
 // Expect says whether any rule needs requests. While none does, an empty backlog is not read again.
 func (in *Inbox) Expect(expecting bool) {
-	if was := in.expecting.Swap(expecting); was != expecting {
-		in.news.Raise()
+	was := in.expecting.Swap(expecting)
+	if was != expecting {
+		in.backlogChanged.Raise()
 	}
 }
 
@@ -42,14 +43,14 @@ func (in *Inbox) FollowBacklog(ctx context.Context) {
 	backlog := forwarded.Backlog(in.config.Cluster, in.config.Namespace)
 	var pauses backoff.Retry
 	for ctx.Err() == nil {
-		var failure error
+		var errs error
 		left := 0
 		for index := range backlog.Shards {
 			count, err := in.readShard(ctx, backlog, index)
-			left, failure = left+count, errors.Join(failure, err)
+			left, errs = left+count, errors.Join(errs, err)
 		}
-		if failure != nil && ctx.Err() == nil {
-			in.config.Log.Warn("the requests that admission has stored are held up", "error", failure)
+		if errs != nil && ctx.Err() == nil {
+			in.config.Log.Warn("the requests that admission has stored are held up", "error", errs)
 		}
 		due := time.After(pauses.Fail(firstPause, longestPause))
 		if left == 0 && !in.expecting.Load() {
@@ -57,7 +58,7 @@ func (in *Inbox) FollowBacklog(ctx context.Context) {
 		}
 		select {
 		case <-due:
-		case <-in.news:
+		case <-in.backlogChanged:
 			pauses.Reset()
 			backoff.Sleep(ctx, pauses.Fail(firstPause, longestPause))
 		case <-ctx.Done():

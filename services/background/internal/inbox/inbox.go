@@ -54,9 +54,9 @@ type Inbox struct {
 
 	config Config
 	late   prometheus.Counter
-	// expecting is set while some rule needs requests, and news is raised when the backlog is worth reading soon.
-	expecting atomic.Bool
-	news      wakeup.Signal
+	// expecting is set while some rule needs requests, and backlogChanged is raised when the backlog is worth reading soon.
+	expecting      atomic.Bool
+	backlogChanged wakeup.Signal
 
 	mu      sync.Mutex // guards the rest, and the unexported fields of each Request
 	pending map[forwarded.Key]*Request
@@ -74,7 +74,7 @@ type Inbox struct {
 
 // New returns an inbox that takes requests while its replica leads.
 func New(config Config) *Inbox {
-	in := &Inbox{Arrived: wakeup.New(), config: config, news: wakeup.New(), done: map[forwarded.Key]bool{}}
+	in := &Inbox{Arrived: wakeup.New(), config: config, backlogChanged: wakeup.New(), done: map[forwarded.Key]bool{}}
 	in.late = prometheus.NewCounter(prometheus.CounterOpts{
 		Name: "plimsoll_generate_late_reviews_total", Help: "Reviews that were not believed, because they did not start from the stored object.",
 	})
@@ -155,7 +155,7 @@ func (in *Inbox) Finish(r *Request) {
 	}
 	in.done[r.Key] = true
 	if r.stored {
-		in.news.Raise()
+		in.backlogChanged.Raise()
 	}
 	if in.pending[r.Key] == r {
 		delete(in.pending, r.Key)

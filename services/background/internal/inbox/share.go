@@ -34,5 +34,5 @@ func (in *Inbox) IsCrowded() bool {
 	return in.total.requests > maxRequests*3/4 || in.total.bytes > maxBytes*3/4
 }
 
-// IsOverShare reports whether a request is one of those.
+// IsOverShare reports whether the request's tenant has used most of its share, so that the request may be dropped.
 func (in *Inbox) IsOverShare(r *Request) bool { return !in.isWithin(r.Key, 75) }

@@ -8,10 +8,9 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -66,14 +65,14 @@ type rival struct {
 }
 
 func newRequest(message *backgroundv1.ForwardRequest, decoded *policy.Request) *Request {
-	from, _ := strconv.ParseUint((&unstructured.Unstructured{Object: decoded.OldObject}).GetResourceVersion(), 10, 64)
+	from, _ := strconv.ParseUint(jsonvalue.String(decoded.OldObject, "metadata", "resourceVersion"), 10, 64)
 	return &Request{
 		Key: forwarded.KeyOf(decoded), Review: message.GetReview(), Rules: message.GetRules(), Received: time.Now(), From: from,
 		operation: decoded.Operation, subresource: decoded.Subresource, arrival: message.GetArrival(),
 	}
 }
 
-// Decode returns a copy of the caller's own.
+// Decode returns a new copy, which the caller may modify.
 func (r *Request) Decode() *policy.Request {
 	// It was decoded on arrival.
 	decoded, _ := policy.DecodeReview(r.Review)
@@ -163,7 +162,8 @@ func (in *Inbox) Judge(ctx context.Context, r *Request) (Verdict, error) {
 	var stored map[string]any
 	if stores {
 		var err error
-		if stored, err = history.Current(ctx, in.config.Cluster, witness); err != nil {
+		stored, err = history.Current(ctx, in.config.Cluster, witness)
+		if err != nil {
 			return Undecided, err
 		}
 	}
@@ -185,7 +185,7 @@ func (in *Inbox) verdictOf(r *Request) Verdict {
 	return r.verdict
 }
 
-// verify makes up for a check that nobody could make when the review arrived.
+// verify checks in the API server's history that a review came before its change, if nobody could when it arrived.
 func (in *Inbox) verify(ctx context.Context, r *Request) error {
 	in.mu.Lock()
 	arrival, verdict := r.arrival, r.verdict

@@ -77,8 +77,8 @@ type Rule struct {
 	// Done is when the triggers were last dealt with, apart from those in Pending.
 	Done    Mark      `json:"done"`
 	Pending []Pending `json:"pending,omitempty"`
-	// Swept says that the same goes for the triggers that existed at Edited.
-	Swept bool `json:"swept,omitempty"`
+	// ExistingDone says that the triggers that existed at Edited have been dealt with too.
+	ExistingDone bool `json:"swept,omitempty"`
 
 	// Retiring says that it is gone, and that its last version is known to have wanted its objects deleted.
 	Retiring bool `json:"retiring,omitempty"`
@@ -114,7 +114,7 @@ type configMap struct {
 	BinaryData map[string][]byte `json:"binaryData,omitempty"`
 }
 
-// Ledger is the rules by a key of the caller's.
+// Ledger holds the rules, under keys that the caller chooses.
 type Ledger struct {
 	Rules map[string]*Rule
 
@@ -147,7 +147,8 @@ func (l *Ledger) decode(data []byte) error {
 	if err != nil {
 		return err
 	}
-	if l.saved, err = io.ReadAll(io.LimitReader(reader, maxBytes)); err != nil {
+	l.saved, err = io.ReadAll(io.LimitReader(reader, maxBytes))
+	if err != nil {
 		return err
 	}
 	return json.Unmarshal(l.saved, &l.Rules)

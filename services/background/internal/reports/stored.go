@@ -16,7 +16,7 @@ type Stored struct {
 	// Subject is empty if the object was deleted and left its report an orphan.
 	Subject schema.GroupKind
 	Digest  Digest
-	// Version lets a deletion spare a report that has been written since.
+	// Version keeps a deletion from removing a report that has been written since.
 	Version metav1.Preconditions
 }
 
@@ -49,7 +49,7 @@ func Read(item []byte) (*Stored, error) {
 }
 
 // edited reports whether someone has changed or removed the results since they were applied, which takes the
-// field from its manager. An API that records no managers is taken at its word.
+// field from its manager. A report without managedFields counts as unedited.
 func edited(managers []metav1.ManagedFieldsEntry) bool {
 	return len(managers) > 0 && !slices.ContainsFunc(managers, func(entry metav1.ManagedFieldsEntry) bool {
 		var owned struct {

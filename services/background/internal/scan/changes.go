@@ -53,8 +53,8 @@ func (c *changes) add(key storeclient.Key) (kept bool) {
 	return true
 }
 
-// news reports whether the store has answered, and whether changes were missed since the last call.
-func (c *changes) news() (heard, missed bool) {
+// status reports whether the store has answered, and whether changes were missed since the last call.
+func (c *changes) status() (heard, missed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	missed, c.missed = c.missed, false
@@ -84,22 +84,22 @@ func (c *changes) take() []storeclient.Key {
 // The report of one that is gone is left to the garbage collector.
 func (s *scanner) recheck(ctx context.Context) (backlog bool) {
 	for _, t := range s.targets {
-		if t.barred {
+		if t.blocked {
 			continue
 		}
-		var troubles troubles
+		var failures failures
 		batch := t.changes.take()
 		backlog = backlog || len(batch) == recheckBatch
 		for _, key := range batch {
 			s.start(func() {
-				if !troubles.spares(key.Namespace) {
-					troubles.note(key.Namespace, s.recheckOne(ctx, t, key))
+				if !failures.skips(key.Namespace) {
+					failures.note(key.Namespace, s.recheckOne(ctx, t, key))
 				}
 			})
 		}
 		s.wait()
-		// The next scan makes up for it. One that is under way may already be past these objects.
-		if err := troubles.err(); err != nil && (t.err == nil || t.due.IsZero()) {
+		// Schedule a scan to make up for the failure. One that is under way may already be past these objects.
+		if err := failures.err(); err != nil && (t.err == nil || t.due.IsZero()) {
 			s.finish(ctx, t, err)
 		}
 	}
@@ -123,5 +123,5 @@ func (s *scanner) recheckOne(ctx context.Context, t *target, key storeclient.Key
 	if object == nil {
 		return nil
 	}
-	return s.settle(ctx, t, object, s.meet(object).digest)
+	return s.updateReport(ctx, t, object, s.markSeen(object).digest)
 }

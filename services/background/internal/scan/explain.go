@@ -45,10 +45,10 @@ func (s *scanner) explain() {
 		}
 		info := entry.Policy.Info()
 		now := causes[info]
-		if s.stock.err != nil && objectscan.Uses(info) {
-			now = causeOf(&s.stock)
+		if s.loading.err != nil && objectscan.Uses(info) {
+			now = causeOf(&s.loading)
 		}
-		// What an earlier term has said stands until this one knows better.
+		// Keep the condition that an earlier leader wrote until this one has scanned the policy's resources.
 		if now.job == nil && untried[info] {
 			continue
 		}
@@ -68,7 +68,7 @@ func (s *scanner) explain() {
 func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.Info]bool) {
 	causes, untried = map[*policy.Info]cause{}, map[*policy.Info]bool{}
 	failing := 0
-	for _, resource := range s.auditor.Resources {
+	for _, resource := range s.evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
 		if t.err == nil {
 			if t.complete == 0 {
@@ -79,7 +79,7 @@ func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.I
 			continue
 		}
 		why, concerned := causeOf(&t.job), resource.Policies
-		// A wildcard means whatever may be listed.
+		// A wildcard covers only what the service may list, so only policies that name the resource are affected.
 		if why.listing && why.reason == metav1.StatusReasonForbidden {
 			concerned = resource.Named
 		}

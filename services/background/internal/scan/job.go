@@ -22,7 +22,7 @@ type job struct {
 
 func (j *job) isDue(now time.Time) bool { return !j.due.IsZero() && !j.due.After(now) }
 
-// schedule never puts a job off.
+// schedule can only make a job due sooner.
 func (j *job) schedule(at time.Time) {
 	if j.due.IsZero() || at.Before(j.due) {
 		j.due = at

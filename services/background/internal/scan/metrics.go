@@ -30,7 +30,7 @@ func (m *Metrics) scanned(err error) { m.scans.WithLabelValues(outcome(err)).Inc
 
 func (m *Metrics) wrote(verb string, err error) { m.writes.WithLabelValues(verb, outcome(err)).Inc() }
 
-func (m *Metrics) standDown() {
+func (m *Metrics) reset() {
 	m.reports.Set(0)
 	m.failing.Set(0)
 	m.pending.Set(0)

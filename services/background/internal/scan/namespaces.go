@@ -16,7 +16,7 @@ const cacheLag = time.Second
 
 var errTooMany = errors.New("too many objects to read one by one")
 
-// namespaceWatch hears of changes to Namespaces, whose labels can decide the results of all that is in them.
+// namespaceWatch collects changes to Namespaces, whose labels can decide the results of all that is in them.
 type namespaceWatch struct {
 	changes
 	stop context.CancelFunc
@@ -24,7 +24,7 @@ type namespaceWatch struct {
 
 // watchNamespaces subscribes for as long as some policy reads Namespaces.
 func (s *scanner) watchNamespaces(ctx context.Context) {
-	switch wanted := slices.ContainsFunc(s.auditor.Resources, (*objectscan.Resource).ReadsNamespaces); {
+	switch wanted := slices.ContainsFunc(s.evaluator.Resources, (*objectscan.Resource).ReadsNamespaces); {
 	case wanted && s.namespaces == nil:
 		w := &namespaceWatch{}
 		ctx, w.stop = context.WithCancel(ctx)
@@ -43,16 +43,16 @@ func (s *scanner) watchNamespaces(ctx context.Context) {
 	}
 }
 
-// hearNamespaces passes each Namespace that has changed to the resources that it matters to, as a key without a name.
-func (s *scanner) hearNamespaces() {
+// dispatchNamespaces passes each Namespace that has changed to the resources that it matters to, as a key without a name.
+func (s *scanner) dispatchNamespaces() {
 	if s.namespaces == nil {
 		return
 	}
-	_, missed := s.namespaces.news()
+	_, missed := s.namespaces.status()
 	changed := s.namespaces.take()
 	for _, t := range s.targets {
 		if missed && t.heard && t.resource.ReadsNamespaces() {
-			t.scheduleRested(time.Now())
+			t.scheduleAfterRest(time.Now())
 		}
 		for _, namespace := range changed {
 			if t.resource.ReadsNamespace(namespace.Name) {
@@ -70,7 +70,7 @@ func (s *scanner) recheckNamespace(ctx context.Context, t *target, namespace str
 		}
 		listing.Namespace = namespace
 		err := listing.Each(ctx, s.Cluster, true, func(object *cleanupplan.Candidate) error {
-			if !t.changes.add(storeclient.Key{Namespace: namespace, Name: object.GetName()}) {
+			if kept := t.changes.add(storeclient.Key{Namespace: namespace, Name: object.GetName()}); !kept {
 				return errTooMany
 			}
 			return nil

@@ -18,28 +18,29 @@ var (
 	errGivenUp = errors.New("no report can be written")
 )
 
-// scan lists a resource and settles each object. If the policies change meanwhile, it goes on with the new
+// scan lists a resource and updates each object's report. If the policies change meanwhile, it goes on with the new
 // ones and is due again.
 func (s *scanner) scan(ctx context.Context, t *target) {
 	s.round++
-	t.due, t.barred = time.Time{}, false
+	t.due, t.blocked = time.Time{}, false
 	t.changes.clear()
 	var (
 		began, objects = time.Now(), 0
-		troubles       troubles
+		failures       failures
 		listErr        error
 	)
 	visit := func(object *cleanupplan.Candidate) error {
-		if err := s.interlude(ctx, t); err != nil {
+		if err := s.catchUpMidList(ctx, t); err != nil {
 			return err
 		}
-		if troubles.everywhere() {
+		if failures.everywhere() {
 			return errGivenUp
 		}
 		objects++
 		// An object that was read by itself in this round is newer than the list's copy.
-		if was := s.meet(object); was.seen != s.round && !troubles.spares(object.GetNamespace()) {
-			s.start(func() { troubles.note(object.GetNamespace(), s.settle(ctx, t, object, was.digest)) })
+		was := s.markSeen(object)
+		if was.seen != s.round && !failures.skips(object.GetNamespace()) {
+			s.start(func() { failures.note(object.GetNamespace(), s.updateReport(ctx, t, object, was.digest)) })
 		}
 		return nil
 	}
@@ -54,20 +55,20 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 		}
 	}
 	took := time.Since(began)
-	t.rested = time.Now().Add(restFactor * took)
+	t.restUntil = time.Now().Add(restFactor * took)
 	if listErr == nil {
 		t.complete = s.round
-		s.sweep.schedule(began)
+		s.pruning.schedule(began)
 	}
-	t.barred = troubles.everywhere() || listErr != nil && objects == 0
-	err := cmp.Or(troubles.err(), listErr)
+	t.blocked = failures.everywhere() || listErr != nil && objects == 0
+	err := cmp.Or(failures.err(), listErr)
 	s.finish(ctx, t, err)
 	s.Metrics.scanned(err)
 	s.Log.Debug("scanned a resource", "resource", t.resource.GroupResource().String(), "objects", objects, "took", took, "error", err)
 }
 
-// interlude keeps a long list from holding up changes to policies and objects.
-func (s *scanner) interlude(ctx context.Context, t *target) error {
+// catchUpMidList keeps a long list from holding up changes to policies and objects.
+func (s *scanner) catchUpMidList(ctx context.Context, t *target) error {
 	if !s.breakIsDue() {
 		return nil
 	}
@@ -83,26 +84,29 @@ func (s *scanner) interlude(ctx context.Context, t *target) error {
 }
 
 func (s *scanner) finish(ctx context.Context, t *target, err error) {
-	if ctx.Err() == nil && t.finish(err) {
+	if ctx.Err() != nil {
+		return
+	}
+	if began := t.finish(err); began {
 		s.Log.Warn("reports are incomplete; trying again with back-off", "resource", t.resource.GroupResource().String(), "error", err)
 	}
 }
 
-// meet notes that an object exists, and returns its line as it was.
-func (s *scanner) meet(object *cleanupplan.Candidate) line {
-	return s.ledger.update(string(object.GetUID()), func(next *line) { next.seen = s.round })
+// markSeen notes that an object exists, and returns its entry as it was.
+func (s *scanner) markSeen(object *cleanupplan.Candidate) indexEntry {
+	return s.index.update(string(object.GetUID()), func(next *indexEntry) { next.seen = s.round })
 }
 
-// settle brings an object's report, which has the given digest, up to date.
-func (s *scanner) settle(ctx context.Context, t *target, object *cleanupplan.Candidate, stored reports.Digest) error {
+// updateReport brings an object's report, which has the given digest, up to date.
+func (s *scanner) updateReport(ctx context.Context, t *target, object *cleanupplan.Candidate, stored reports.Digest) error {
 	subject := kube.ObjectRef{
 		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID()),
 	}
-	// A new dependant would only give the garbage collector more to do.
+	// An object that is being deleted gets no new report, which the garbage collector would only have to delete.
 	if subject.UID == "" || object.GetDeletionTimestamp() != nil && stored == reports.Absent {
 		return nil
 	}
-	results, err := s.auditor.Evaluate(ctx, t.resource, object)
+	results, err := s.evaluator.Evaluate(ctx, t.resource, object)
 	if err != nil {
 		return err
 	}

@@ -30,8 +30,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// world is a cluster and a store. Its methods may be called while a scan runs.
-type world struct {
+// fakeCluster is a cluster and a store. Its methods may be called while a scan runs.
+type fakeCluster struct {
 	t    *testing.T
 	stop func()
 	// silent is a store that never answers a subscription.
@@ -72,9 +72,9 @@ func wants(t *testing.T, resource, value string) *catalog.Entry {
 	return catalogtest.Entries(t, strings.Replace(text, `apiGroups: [""]`, `apiGroups: ["*"]`, 1))[0]
 }
 
-// newWorld has so many Pods, ten to a namespace, and a policy that they pass.
-func newWorld(t *testing.T, pods int) *world {
-	w := &world{
+// newCluster has so many Pods, ten to a namespace, and a policy that they pass.
+func newCluster(t *testing.T, pods int) *fakeCluster {
+	w := &fakeCluster{
 		t: t, labels: map[string]map[string]any{}, metrics: NewMetrics(prometheus.NewRegistry()),
 		watches: map[string]func(storeclient.Update[struct{}]){}, requests: map[string]int{},
 		objects:  map[string]map[string][]byte{"pods": {}, "widgets": {}, "policyreports": {}},
@@ -88,13 +88,13 @@ func newWorld(t *testing.T, pods int) *world {
 	return w
 }
 
-func (w *world) do(change func()) {
+func (w *fakeCluster) do(change func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change()
 }
 
-func (w *world) publish(change func(*snapshot.Snapshot)) {
+func (w *fakeCluster) publish(change func(*snapshot.Snapshot)) {
 	w.do(func() {
 		next := *w.snapshot
 		change(&next)
@@ -102,11 +102,11 @@ func (w *world) publish(change func(*snapshot.Snapshot)) {
 	})
 }
 
-func (w *world) enforce(entries ...*catalog.Entry) {
+func (w *fakeCluster) enforce(entries ...*catalog.Entry) {
 	w.publish(func(s *snapshot.Snapshot) { s.Entries = entries })
 }
 
-func (w *world) put(resource string, i int, value string) {
+func (w *fakeCluster) put(resource string, i int, value string) {
 	key := storeclient.Key{Namespace: fmt.Sprintf("n%04d", i/10), Name: fmt.Sprintf("o%05d", i)}
 	w.do(func() {
 		w.objects[resource][key.String()] = fmt.Appendf(nil, `{"metadata": {"namespace": %q, "name": %q, "uid": "%s-%d", "labels": {"v": %q}}}`, key.Namespace, key.Name, resource, i, value)
@@ -117,7 +117,7 @@ func (w *world) put(resource string, i int, value string) {
 }
 
 // start begins a term that writes 100 reports a second.
-func (w *world) start() {
+func (w *fakeCluster) start() {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
 	w.stop = func() { cancel(); running.Wait() }
@@ -125,8 +125,8 @@ func (w *world) start() {
 	running.Go(func() {
 		Run(ctx, Config{
 			Cluster: w, Policies: w, Watch: w.watch,
-			Explain: func(entry *catalog.Entry, obstacle error) {
-				w.do(func() { w.obstacles = append(w.obstacles, fmt.Sprint(entry.Object.Name, ": ", obstacle)) })
+			Explain: func(entry *catalog.Entry, err error) {
+				w.do(func() { w.obstacles = append(w.obstacles, fmt.Sprint(entry.Object.Name, ": ", err)) })
 			},
 			API: reports.WGPolicy(), Interval: time.Hour, Workers: 4, Limiter: rate.NewLimiter(100, 1), Keep: objectscan.Outcomes(),
 			Metrics: w.metrics, Log: slog.New(slog.DiscardHandler),
@@ -139,24 +139,24 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func (w *world) watch(_ context.Context, s storeclient.Subscription, notify func(storeclient.Update[struct{}])) {
+func (w *fakeCluster) watch(_ context.Context, s storeclient.Subscription, notify func(storeclient.Update[struct{}])) {
 	w.do(func() { w.watches[s.Resource] = notify })
 	if !w.silent {
 		notify(storeclient.Update[struct{}]{Reset: true})
 	}
 }
 
-func (w *world) Current() (current *snapshot.Snapshot) {
+func (w *fakeCluster) Current() (current *snapshot.Snapshot) {
 	w.do(func() { current = w.snapshot })
 	return current
 }
 
-func (w *world) Fresh() (fresh bool) {
+func (w *fakeCluster) Fresh() (fresh bool) {
 	w.do(func() { fresh = !w.stale })
 	return fresh
 }
 
-func (w *world) request(verb string, ref kube.Ref, then func(objects map[string][]byte)) (err error) {
+func (w *fakeCluster) request(verb string, ref kube.Ref, then func(objects map[string][]byte)) (err error) {
 	w.do(func() {
 		w.requests[verb+" "+ref.Resource.Resource]++
 		if w.refuse != nil {
@@ -170,7 +170,7 @@ func (w *world) request(verb string, ref kube.Ref, then func(objects map[string]
 }
 
 // Scan serves the objects as they were when it began, as a paged list does.
-func (w *world) Scan(_ context.Context, ref kube.Ref, options metav1.ListOptions, _ bool, each func([]byte) error) error {
+func (w *fakeCluster) Scan(_ context.Context, ref kube.Ref, options metav1.ListOptions, _ bool, each func([]byte) error) error {
 	var items [][]byte
 	var err error
 	if name, one := strings.CutPrefix(options.FieldSelector, "metadata.name="); one {
@@ -195,7 +195,7 @@ func (w *world) Scan(_ context.Context, ref kube.Ref, options metav1.ListOptions
 }
 
 // Create counts as an apply.
-func (w *world) Create(ctx context.Context, ref kube.Ref, object, _ any) (err error) {
+func (w *fakeCluster) Create(ctx context.Context, ref kube.Ref, object, _ any) (err error) {
 	w.do(func() {
 		if w.objects[ref.Resource.Resource][ref.Namespace+"/"+ref.Name] != nil {
 			err = apierrors.NewAlreadyExists(ref.Resource.GroupResource(), ref.Name)
@@ -208,7 +208,7 @@ func (w *world) Create(ctx context.Context, ref kube.Ref, object, _ any) (err er
 }
 
 // Read gives an empty object for any lookup but that of a Namespace.
-func (w *world) Read(_ context.Context, query policy.Query) (object map[string]any, err error) {
+func (w *fakeCluster) Read(_ context.Context, query policy.Query) (object map[string]any, err error) {
 	if query.Resource.Resource == "namespaces" {
 		w.do(func() { object = map[string]any{"metadata": map[string]any{"labels": w.labels[query.Name]}} })
 		return object, nil
@@ -216,11 +216,11 @@ func (w *world) Read(_ context.Context, query policy.Query) (object map[string]a
 	return map[string]any{}, w.request("get", kube.Ref{Resource: query.Resource}, func(map[string][]byte) {})
 }
 
-func (w *world) ApplyAs(_ context.Context, ref kube.Ref, _ string, object any) error {
+func (w *fakeCluster) ApplyAs(_ context.Context, ref kube.Ref, _ string, object any) error {
 	return w.request("apply", ref, func(objects map[string][]byte) { objects[ref.Namespace+"/"+ref.Name] = object.([]byte) })
 }
 
-func (w *world) Delete(_ context.Context, ref kube.Ref, options metav1.DeleteOptions) error {
+func (w *fakeCluster) Delete(_ context.Context, ref kube.Ref, options metav1.DeleteOptions) error {
 	if options.Preconditions == nil {
 		w.t.Errorf("%v was deleted without preconditions", ref)
 	}
@@ -228,12 +228,12 @@ func (w *world) Delete(_ context.Context, ref kube.Ref, options metav1.DeleteOpt
 }
 
 // asked returns the number of each request since the last call.
-func (w *world) asked() (requests map[string]int) {
+func (w *fakeCluster) asked() (requests map[string]int) {
 	w.do(func() { requests, w.requests = w.requests, map[string]int{} })
 	return requests
 }
 
-func (w *world) summary() (sum objectscan.Summary) {
+func (w *fakeCluster) summary() (sum objectscan.Summary) {
 	w.do(func() {
 		for _, stored := range w.objects["policyreports"] {
 			var report struct{ Summary objectscan.Summary }
@@ -246,14 +246,14 @@ func (w *world) summary() (sum objectscan.Summary) {
 	return sum
 }
 
-func (w *world) wantResults(passes, fails int) {
+func (w *fakeCluster) wantResults(passes, fails int) {
 	w.t.Helper()
 	if got := w.summary(); got.Pass != passes || got.Fail != fails {
 		w.t.Errorf("the reports have %s; want %d passes and %d failures", got, passes, fails)
 	}
 }
 
-func (w *world) wantObstacles(want ...string) {
+func (w *fakeCluster) wantObstacles(want ...string) {
 	w.t.Helper()
 	var got []string
 	w.do(func() { got, w.obstacles = w.obstacles, nil })

@@ -19,6 +19,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -51,7 +52,7 @@ type Config struct {
 	// Watch follows a subscription until its context ends.
 	Watch func(context.Context, storeclient.Subscription, func(storeclient.Update[struct{}]))
 	// Explain is told what keeps a policy's reports from being complete, or nil. It must not block.
-	Explain func(entry *catalog.Entry, obstacle error)
+	Explain func(entry *catalog.Entry, err error)
 
 	API      reports.API
 	Interval time.Duration
@@ -69,21 +70,21 @@ type Config struct {
 
 type scanner struct {
 	Config
-	ledger    *ledger
+	index     *reportIndex
 	workers   errgroup.Group
 	nameTaken sync.Once
 
 	// The rest changes only while the workers are idle.
-	snapshot *snapshot.Snapshot
-	auditor  *objectscan.Evaluator
-	targets  map[schema.GroupKind]*target
+	snapshot  *snapshot.Snapshot
+	evaluator *objectscan.Evaluator
+	targets   map[schema.GroupKind]*target
 	// namespaces is nil while no policy reads any.
 	namespaces *namespaceWatch
 	round      round
-	// stock is the list of the stored reports. No resource is scanned before it has succeeded.
-	stock job
-	// sweep is that list again once no scan is due, to remove the reports of what the scans did not meet.
-	sweep     job
+	// loading lists the stored reports. No resource is scanned before it has succeeded.
+	loading job
+	// pruning lists them again once no scan is due, to delete the reports of objects that the scans did not see.
+	pruning   job
 	nextFull  time.Time
 	nextBreak time.Time
 	paused    bool
@@ -92,12 +93,12 @@ type scanner struct {
 
 // Run scans until ctx ends. It starts from what the cluster holds, and so needs nothing from an earlier term.
 func Run(ctx context.Context, config Config) {
-	s := &scanner{Config: config, ledger: newLedger(), targets: map[schema.GroupKind]*target{}}
+	s := &scanner{Config: config, index: newReportIndex(), targets: map[schema.GroupKind]*target{}}
 	s.workers.SetLimit(config.Workers)
-	defer config.Metrics.standDown()
+	defer config.Metrics.reset()
 	for s.catchUp(ctx) == nil {
-		if !s.step(ctx) {
-			sleep(ctx, tick)
+		if busy := s.step(ctx); !busy {
+			backoff.Sleep(ctx, tick)
 		}
 		s.explain()
 	}
@@ -108,29 +109,29 @@ func (s *scanner) step(ctx context.Context) (busy bool) {
 	now := time.Now()
 	if !now.Before(s.nextFull) {
 		s.nextFull = now.Add(s.Interval)
-		s.stock.schedule(now)
+		s.loading.schedule(now)
 		for _, t := range s.targets {
 			t.rescan(now)
 		}
 	}
 	s.Metrics.pending.Set(float64(s.pending()))
-	if s.stock.isDue(now) {
-		s.takeStock(ctx)
+	if s.loading.isDue(now) {
+		s.listReports(ctx)
 		return true
 	}
-	if s.stock.err != nil {
+	if s.loading.err != nil {
 		return false
 	}
 	backlog := s.recheck(ctx)
-	if s.ledger.isOvergrown() {
-		s.sweep.schedule(now)
+	if s.index.isOvergrown() {
+		s.pruning.schedule(now)
 	}
 	if t := s.mostOverdue(now); t != nil {
 		s.scan(ctx, t)
 		return true
 	}
-	if s.sweep.isDue(now) {
-		s.takeStock(ctx)
+	if s.pruning.isDue(now) {
+		s.listReports(ctx)
 		return true
 	}
 	return backlog
@@ -142,8 +143,8 @@ func (s *scanner) pending() (lists int) {
 			lists++
 		}
 	}
-	count(&s.stock)
-	count(&s.sweep)
+	count(&s.loading)
+	count(&s.pruning)
 	for _, t := range s.targets {
 		count(&t.job)
 	}
@@ -151,7 +152,7 @@ func (s *scanner) pending() (lists int) {
 }
 
 func (s *scanner) mostOverdue(now time.Time) (found *target) {
-	for _, resource := range s.auditor.Resources {
+	for _, resource := range s.evaluator.Resources {
 		if t := s.targets[resource.GroupKind()]; t.isDue(now) && (found == nil || t.due.Before(found.due)) {
 			found = t
 		}
@@ -167,16 +168,16 @@ func (s *scanner) catchUp(ctx context.Context) error {
 			s.Log.Warn("reports are left as they are until the store's policies are fresh")
 		}
 		s.paused = true
-		sleep(ctx, tick)
+		backoff.Sleep(ctx, tick)
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	s.paused = false
 	s.replan(ctx)
-	s.hearNamespaces()
+	s.dispatchNamespaces()
 	for _, t := range s.targets {
-		t.hear(time.Now())
+		t.checkWatch(time.Now())
 	}
 	s.nextBreak = time.Now().Add(tick)
 	return nil
@@ -192,10 +193,3 @@ func (s *scanner) start(work func()) {
 }
 
 func (s *scanner) wait() { _ = s.workers.Wait() } // Workers return no error.
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}

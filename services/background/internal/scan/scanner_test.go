@@ -19,7 +19,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func (w *world) forbid(verb, resource, namespace string) {
+func (w *fakeCluster) forbid(verb, resource, namespace string) {
 	w.do(func() {
 		w.refuse = func(asked string, ref kube.Ref) error {
 			if asked == verb && ref.Resource.Resource == resource && (namespace == "" || namespace == ref.Namespace) {
@@ -30,9 +30,9 @@ func (w *world) forbid(verb, resource, namespace string) {
 	})
 }
 
-func (w *world) allow() { w.do(func() { w.refuse = nil }) }
+func (w *fakeCluster) allow() { w.do(func() { w.refuse = nil }) }
 
-func (w *world) wantAsked(want string) {
+func (w *fakeCluster) wantAsked(want string) {
 	w.t.Helper()
 	if got := fmt.Sprint(w.asked()); got != "map["+want+"]" {
 		w.t.Errorf("the requests were %s, want %s", got, want)
@@ -41,7 +41,7 @@ func (w *world) wantAsked(want string) {
 
 func TestOnlyWhatChangedIsReadAndWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 50)
+		w := newCluster(t, 50)
 		w.put("widgets", 0, "1")
 		pods := w.Current().Entries[0]
 		w.start()
@@ -79,7 +79,7 @@ func TestOnlyWhatChangedIsReadAndWritten(t *testing.T) {
 
 func TestALongScanFollowsChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1000)
+		w := newCluster(t, 1000)
 		w.start()
 		pass(2 * time.Second)
 		// The list has yet to reach this Pod, and has its old version.
@@ -105,7 +105,7 @@ func TestALongScanFollowsChanges(t *testing.T) {
 
 func TestTooManyChangesOrAGapMeanAList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 0)
+		w := newCluster(t, 0)
 		w.start()
 		pass(time.Minute)
 		w.asked()
@@ -125,7 +125,7 @@ func TestTooManyChangesOrAGapMeanAList(t *testing.T) {
 
 func TestMissingDataRemovesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 5)
+		w := newCluster(t, 5)
 		w.put("widgets", 0, "1")
 		w.enforce(wants(t, "pods", "1"), wants(t, "widgets", "1"))
 		w.start()
@@ -157,7 +157,7 @@ func TestAMissingRightIsSaidOnceAndBacksOff(t *testing.T) {
 		{"apply", "policyreports", "cannot write policyreports.wgpolicyk8s.io in namespace n0000: policyreports.wgpolicyk8s.io is forbidden: no"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWorld(t, 1000)
+			w := newCluster(t, 1000)
 			w.forbid(test.verb, test.resource, "")
 			w.start()
 			for i := range 1000 {
@@ -180,7 +180,7 @@ func TestAMissingRightIsSaidOnceAndBacksOff(t *testing.T) {
 
 func TestOneNamespaceThatRefusesHoldsUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 100)
+		w := newCluster(t, 100)
 		w.forbid("apply", "policyreports", "n0001")
 		w.start()
 		pass(20 * time.Minute)
@@ -192,7 +192,7 @@ func TestOneNamespaceThatRefusesHoldsUpNoOther(t *testing.T) {
 
 func TestABusyAPIServerRewritesNoReport(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 20)
+		w := newCluster(t, 20)
 		w.enforce(catalogtest.Entries(t, catalogtest.Validating("reads", "pods", "size(resource.Get('v1', 'configmaps', 'a', 'b')) == 0"))...)
 		w.start()
 		pass(time.Minute)
@@ -222,7 +222,7 @@ func TestABusyAPIServerRewritesNoReport(t *testing.T) {
 
 func TestTheConditionFollowsTheCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 200)
+		w := newCluster(t, 200)
 		w.enforce(wants(t, "pods, widgets", "1"), wants(t, "'*'", "1"))
 		refuse := func(requests ...string) {
 			w.do(func() {
@@ -265,7 +265,7 @@ func TestAnotherToolsReportOfTheSameNameIsLeftAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const theirs = `{"metadata": {"namespace": "n0000", "name": "pods-0", "labels": {"app.kubernetes.io/managed-by": "other"},
 			"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "uid": "pods-0"}]}}`
-		w := newWorld(t, 5)
+		w := newCluster(t, 5)
 		w.objects["policyreports"]["n0000/pods-0"] = []byte(theirs)
 		w.start()
 		pass(time.Minute)
@@ -292,7 +292,7 @@ func TestAnotherToolsReportOfTheSameNameIsLeftAlone(t *testing.T) {
 
 func TestTwoKindsWithOneUIDDoNotTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1)
+		w := newCluster(t, 1)
 		w.objects["widgets"] = w.objects["pods"]
 		w.enforce(wants(t, "pods", "1"), wants(t, "widgets", "2"))
 		w.start()
@@ -305,7 +305,7 @@ func TestTwoKindsWithOneUIDDoNotTakeTurns(t *testing.T) {
 
 func TestAChangeToANamespaceReachesWhatIsInIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 50)
+		w := newCluster(t, 50)
 		w.put("widgets", 10, "1")
 		w.enforce(wants(t, "widgets", "1"), catalogtest.Entries(t, selecting("namespaceSelector"))[0])
 		relabel := func(name string, labels map[string]any) {
@@ -338,7 +338,7 @@ func TestAChangeToANamespaceReachesWhatIsInIt(t *testing.T) {
 
 func TestAChangeThatFailsInTheMiddleOfARetryIsNotLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 1000)
+		w := newCluster(t, 1000)
 		w.forbid("list", "pods", "")
 		w.start()
 		pass(time.Second)
@@ -354,7 +354,7 @@ func TestAChangeThatFailsInTheMiddleOfARetryIsNotLost(t *testing.T) {
 
 func TestTheIntervalNeedsNoWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 2)
+		w := newCluster(t, 2)
 		w.silent = true
 		w.start()
 		pass(time.Minute)
@@ -368,11 +368,11 @@ func TestTheIntervalNeedsNoWatch(t *testing.T) {
 
 func TestShortLivedObjectsAreForgottenBeforeTheInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 0)
+		w := newCluster(t, 0)
 		w.start()
 		pass(time.Minute)
 		w.asked()
-		for i := range spareLines + 1000 {
+		for i := range spareEntries + 1000 {
 			w.put("pods", i, "1")
 			if i%10 == 9 {
 				pass(time.Second / 4)
@@ -390,7 +390,7 @@ func TestShortLivedObjectsAreForgottenBeforeTheInterval(t *testing.T) {
 
 func TestWaitsForTheReportCRDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 5)
+		w := newCluster(t, 5)
 		w.publish(func(s *snapshot.Snapshot) { s.APIs = servedAPIs(nil, "-policyreports") })
 		w.start()
 		pass(20 * time.Minute)
@@ -405,7 +405,7 @@ func TestReportsConvergeAfterAnyHistory(t *testing.T) {
 	for seed := range uint64(15) {
 		synctest.Test(t, func(t *testing.T) {
 			const pods = 120
-			random, w := rand.New(rand.NewPCG(seed, 0)), newWorld(t, pods)
+			random, w := rand.New(rand.NewPCG(seed, 0)), newCluster(t, pods)
 			twos, wanted := map[int]bool{}, 1
 			w.start()
 			for range 60 {

@@ -32,28 +32,29 @@ type target struct {
 
 	// heard is set once the store has said whether it can watch the resource.
 	heard bool
-	// barred is set while the last scan got nowhere, so that single objects are not tried either.
-	barred bool
+	// blocked is set while the last scan got nowhere, so that single objects are not tried either.
+	blocked bool
 	// complete is the round of the last scan that listed every object.
 	complete round
-	rested   time.Time
+	// restUntil is the earliest time for a scan that makes up for missed changes.
+	restUntil time.Time
 }
 
-// hear schedules a scan if changes may have been missed.
-func (t *target) hear(now time.Time) {
-	heard, missed := t.changes.news()
+// checkWatch schedules a scan if changes may have been missed.
+func (t *target) checkWatch(now time.Time) {
+	heard, missed := t.changes.status()
 	switch {
 	case missed:
-		t.scheduleRested(now)
+		t.scheduleAfterRest(now)
 	case heard && !t.heard:
 		t.schedule(now)
 	}
 	t.heard = heard
 }
 
-func (t *target) scheduleRested(now time.Time) {
-	if t.rested.After(now) {
-		now = t.rested
+func (t *target) scheduleAfterRest(now time.Time) {
+	if t.restUntil.After(now) {
+		now = t.restUntil
 	}
 	t.schedule(now)
 }
@@ -75,10 +76,10 @@ func (s *scanner) replan(ctx context.Context) {
 	if s.Filter {
 		config.Ignores = next.Settings.Filters
 	}
-	auditor, now := objectscan.New(config), time.Now()
-	allChanged := previous == nil || previous.Settings != next.Settings || !slices.Equal(s.auditor.Attachments, auditor.Attachments)
-	targets := make(map[schema.GroupKind]*target, len(auditor.Resources))
-	for _, resource := range auditor.Resources {
+	evaluator, now := objectscan.New(config), time.Now()
+	allChanged := previous == nil || previous.Settings != next.Settings || !slices.Equal(s.evaluator.Attachments, evaluator.Attachments)
+	targets := make(map[schema.GroupKind]*target, len(evaluator.Resources))
+	for _, resource := range evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
 		switch {
 		case t == nil || subscriptionOf(t.resource) != subscriptionOf(resource):
@@ -91,13 +92,13 @@ func (s *scanner) replan(ctx context.Context) {
 	for kind, t := range s.targets {
 		if targets[kind] != t {
 			t.stop()
-			s.sweep.schedule(now)
+			s.pruning.schedule(now)
 		}
 	}
-	if s.stock.err != nil && previous.APIs != next.APIs {
-		s.stock.schedule(now)
+	if s.loading.err != nil && previous.APIs != next.APIs {
+		s.loading.schedule(now)
 	}
-	s.snapshot, s.auditor, s.targets = next, auditor, targets
+	s.snapshot, s.evaluator, s.targets = next, evaluator, targets
 	s.watchNamespaces(ctx)
 }
 
@@ -117,7 +118,7 @@ type scope struct {
 	namespace string
 }
 
-// subscriptionOf has no label selector, so that an object which stops matching is still heard of.
+// subscriptionOf has no label selector, so that an object which stops matching is still reported.
 func subscriptionOf(resource *objectscan.Resource) scope {
 	if len(resource.Listings) == 1 {
 		return scope{resource.GroupVersionResource, resource.Listings[0].Namespace}

@@ -16,7 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
-// store puts a report, or none if it is Absent, in the place of one that is believed to have another digest.
+// store writes a report, or deletes the stored one if the new one is Absent. believed is the stored digest, as far as is known.
 func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupKind, report *reports.Report, believed reports.Digest) error {
 	if err := s.Limiter.Wait(ctx); err != nil {
 		return err
@@ -41,10 +41,10 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 		s.nameTaken.Do(func() {
 			s.Log.Warn("an object gets no report where another tool's has its name; this is said once", "namespace", ref.Namespace, "report", ref.Name)
 		})
-		s.ledger.record(ref.Name, reports.Unknown)
+		s.index.record(ref.Name, reports.Unknown)
 	case exists && found.Subject != subject && !found.Subject.Empty():
-		// Some aggregated APIs show one object as a second kind, with the same UID. The two must not take turns.
-		s.ledger.record(ref.Name, found.Digest)
+		// Some aggregated APIs show one object as a second kind, with the same UID. The two must not overwrite each other.
+		s.index.record(ref.Name, found.Digest)
 	case report.Digest != reports.Absent:
 		err := s.Cluster.ApplyAs(ctx, ref, reports.Manager, body)
 		s.Metrics.wrote("apply", err)
@@ -52,7 +52,7 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 	case exists:
 		return s.remove(ctx, found)
 	default:
-		s.ledger.record(ref.Name, reports.Absent)
+		s.index.record(ref.Name, reports.Absent)
 	}
 	return nil
 }
@@ -70,18 +70,18 @@ func (s *scanner) find(ctx context.Context, ref kube.Ref) (found *reports.Stored
 
 func (s *scanner) written(ref kube.Ref, digest reports.Digest, err error) error {
 	if err == nil {
-		s.ledger.record(ref.Name, digest)
+		s.index.record(ref.Name, digest)
 		return nil
 	}
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
 	// A request that failed may yet have taken effect.
-	s.ledger.record(ref.Name, reports.Unknown)
+	s.index.record(ref.Name, reports.Unknown)
 	return fmt.Errorf("cannot write %s: %w", describe(ref), err)
 }
 
-// remove spares a report that has been written since it was read.
+// remove does not delete a report that has been written since it was read.
 func (s *scanner) remove(ctx context.Context, report *reports.Stored) error {
 	ref := s.API.Ref(report.Namespace, report.Name)
 	err := s.Cluster.Delete(ctx, ref, metav1.DeleteOptions{Preconditions: &report.Version})
@@ -90,10 +90,10 @@ func (s *scanner) remove(ctx context.Context, report *reports.Stored) error {
 	}
 	s.Metrics.wrote("delete", err)
 	if err == nil {
-		s.ledger.record(ref.Name, reports.Absent)
+		s.index.record(ref.Name, reports.Absent)
 		return nil
 	}
-	s.ledger.record(ref.Name, reports.Unknown)
+	s.index.record(ref.Name, reports.Unknown)
 	if apierrors.IsConflict(err) {
 		return nil
 	}

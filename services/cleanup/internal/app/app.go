@@ -17,7 +17,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/scheduler"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -41,17 +40,6 @@ func Spec() service.Spec {
 	}
 }
 
-// cleanup is the parts of a running service.
-type cleanup struct {
-	*options
-	rt      *service.Runtime
-	cluster *kube.Client
-	store   *storeclient.Client
-	catalog *policies.Catalog
-	events  *kube.Recorder
-	elector *leader.Elector
-}
-
 func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
@@ -67,48 +55,40 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	defer store.Close()
 	events, stopEvents := rt.Events(ctx, cluster, o.queuedEvents)
 	defer stopEvents()
-	c := &cleanup{options: o, rt: rt, cluster: cluster, store: store, events: events}
-	c.elector = rt.Elector(cluster, leader.Options{RetryPeriod: o.retryPeriod, RenewDeadline: 5 * o.retryPeriod, LeaseDuration: 15 * o.retryPeriod / 2})
-	c.catalog = policies.New(ctx, c.store, engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()), o.scope.ExceptionNamespaces)
-	lead, err := c.leaderWork()
+	elector := rt.Elector(cluster, leader.Options{RetryPeriod: o.retryPeriod, RenewDeadline: 5 * o.retryPeriod, LeaseDuration: 15 * o.retryPeriod / 2})
+	catalog := policies.New(ctx, store, engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()), o.scope.ExceptionNamespaces)
+	env, err := lookup.Direct(cluster, o.lookups)
 	if err != nil {
 		return err
 	}
-	rt.ReadyWhen(service.Check{Name: "policies", Func: c.catalog.Ready})
-	for c.catalog.Ready() != nil && ctx.Err() == nil {
+	env.DryRun = rt.Shadow
+
+	protection := o.scope.Protection(rt.Namespace)
+	guarded := &deleter.Deleter{Client: cluster, Limiter: rate.NewLimiter(rate.Limit(o.deletesPerSecond), o.deleteBurst), Leading: elector.Leading}
+	scheduled := scheduler.Config{
+		Catalog: catalog, Cluster: cluster, Deleter: guarded, Env: env, Protection: protection,
+		Settings: func(ctx context.Context) (cleanupplan.Settings, error) {
+			return o.scope.ReadSettings(ctx, cluster, rt.Namespace)
+		},
+		Record: events.Record, Metrics: scheduler.NewMetrics(rt.Metrics), Tracer: rt.Traces.Tracer(component), Log: rt.Log,
+	}
+	expiring := expiry.Config{
+		Subscribe: func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[expiry.Entry]) expiry.View {
+			return storeclient.Subscribe(ctx, store, s, h)
+		},
+		Discovery: catalog, Cluster: cluster, Deleter: guarded, Protection: protection, Interval: o.ttlInterval, Grace: o.ttlGrace,
+		Record: events.Record, Metrics: expiry.NewMetrics(rt.Metrics), Log: rt.Log,
+	}
+
+	rt.ReadyWhen(service.Check{Name: "policies", Func: catalog.Ready})
+	for catalog.Ready() != nil && ctx.Err() == nil {
 		time.Sleep(readyPoll)
 	}
-	return c.elector.Run(ctx, lead)
-}
-
-// leaderWork returns what is done in each term.
-func (c *cleanup) leaderWork() (func(context.Context) error, error) {
-	env, err := lookup.Direct(c.cluster, c.lookups)
-	if err != nil {
-		return nil, err
-	}
-	env.DryRun = c.rt.Shadow
-	protection := c.scope.Protection(c.rt.Namespace)
-	guarded := &deleter.Deleter{Client: c.cluster, Limiter: rate.NewLimiter(rate.Limit(c.deletesPerSecond), c.deleteBurst), Leading: c.elector.Leading}
-	scheduled := scheduler.Config{
-		Catalog: c.catalog, Cluster: c.cluster, Deleter: guarded, Env: env, Protection: protection,
-		Settings: func(ctx context.Context) (cleanupplan.Settings, error) {
-			return c.scope.ReadSettings(ctx, c.cluster, c.rt.Namespace)
-		},
-		Record: c.events.Record, Metrics: scheduler.NewMetrics(c.rt.Metrics), Tracer: c.rt.Traces.Tracer(component), Log: c.rt.Log,
-	}
-	labels := expiry.Config{
-		Subscribe: func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[expiry.Entry]) expiry.View {
-			return storeclient.Subscribe(ctx, c.store, s, h)
-		},
-		Discovery: c.catalog, Cluster: c.cluster, Deleter: guarded, Protection: protection, Interval: c.ttlInterval, Grace: c.ttlGrace,
-		Record: c.events.Record, Metrics: expiry.NewMetrics(c.rt.Metrics), Log: c.rt.Log,
-	}
-	return func(term context.Context) error {
+	return elector.Run(ctx, func(term context.Context) error {
 		var running sync.WaitGroup
-		running.Go(func() { expiry.Run(term, labels) })
+		running.Go(func() { expiry.Run(term, expiring) })
 		scheduler.Run(term, scheduled)
 		running.Wait()
 		return nil
-	}, nil
+	})
 }

@@ -69,8 +69,8 @@ func (d *Deleter) Delete(ctx context.Context, c *cleanupplan.Candidate, propagat
 	return err
 }
 
-// IsPassing reports whether a request that failed may well succeed in a moment.
-func IsPassing(err error) bool {
+// IsTransient reports whether a request that failed may well succeed in a moment.
+func IsTransient(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
 		return true

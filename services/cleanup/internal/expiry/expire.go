@@ -29,7 +29,7 @@ func (c *controller) expire(ctx context.Context, t task) (again time.Time) {
 	case time.Now().Before(deadline):
 		return deadline
 	case !fresh:
-		return soon(entry)
+		return nextRetry(entry)
 	}
 	var err error
 	for range deleter.MaxTries {
@@ -42,18 +42,18 @@ func (c *controller) expire(ctx context.Context, t task) (again time.Time) {
 	case err == nil || ctx.Err() != nil:
 		return again
 	case errors.Is(err, deleter.ErrHeldBack):
-		return soon(entry)
+		return nextRetry(entry)
 	}
 	c.Log.Warn("cannot delete an object whose TTL is over", "resource", t.name(), "object", t.String(), "error", err)
 	c.Metrics.objects.WithLabelValues(t.name(), "failed").Inc()
-	if deleter.IsPassing(err) {
-		return soon(entry)
+	if deleter.IsTransient(err) {
+		return nextRetry(entry)
 	}
 	return time.Time{}
 }
 
-// soon backs off with the time for which the object has been due.
-func soon(entry Entry) time.Time {
+// nextRetry waits longer, the longer the object has been due. It returns the zero time to leave the retry to a scan.
+func nextRetry(entry Entry) time.Time {
 	overdue := time.Since(time.UnixMilli(max(entry.deadline, entry.seen)))
 	if overdue/4 > scanInterval {
 		return time.Time{}

@@ -97,7 +97,8 @@ func Run(ctx context.Context, config Config) {
 			return
 		case <-scan.C:
 			for _, w := range c.watches {
-				c.scan(w)
+				items, status := w.view.List()
+				c.plan(w, items, status)
 			}
 		case <-c.Discovery.Discovered():
 			check.Reset(0)

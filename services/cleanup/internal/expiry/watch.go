@@ -46,7 +46,7 @@ func (c *controller) open(ctx context.Context, listing cleanupplan.Listing) *wat
 		LabelSelector: ttl.Label, Reason: "cleanup TTL",
 		Fields: [][]string{
 			{"metadata", "uid"}, {"metadata", "creationTimestamp"}, {"metadata", "deletionTimestamp"}, {"metadata", "labels", ttl.Label},
-			{"metadata", "annotations", hold.Annotation}, // so that a release is a change
+			{"metadata", "annotations", hold.Annotation}, // so that removing a hold is a change
 		},
 	}, storeclient.Handler[Entry]{
 		Decode: c.decode,
@@ -77,11 +77,6 @@ func (c *controller) decode(object storeclient.Object) Entry {
 		return Entry{idle: true, invalid: &kube.Event{Object: about, Warning: true, Reason: "InvalidTTL", Message: err.Error()}}
 	}
 	return Entry{deadline: deadline.UnixMilli(), seen: time.Now().UnixMilli()}
-}
-
-func (c *controller) scan(w *watch) {
-	items, status := w.view.List()
-	c.plan(w, items, status)
 }
 
 func (c *controller) plan(w *watch, items []storeclient.Item[Entry], status storeclient.Status) {

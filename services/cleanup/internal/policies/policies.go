@@ -1,6 +1,6 @@
 // Package policies keeps what the store streams about cleanup: the policies, compiled, their exceptions,
-// GlobalContextEntries and API discovery. A catalog.Catalog keeps a stand-in or an earlier version in force
-// for a broken document. Here that would delete by a policy that nobody wrote, or means any longer.
+// GlobalContextEntries and API discovery. It does not use catalog.Catalog, which keeps a stand-in or an earlier
+// version in force for a broken document: nothing may be deleted by a policy other than the stored one.
 //
 // Documents are compiled on their views' goroutines. All methods are safe for concurrent use, and none blocks.
 package policies

@@ -1,6 +1,6 @@
-// Package run carries out one sweep of one policy, on the caller's goroutine.
+// Package run carries out one attempt at a run of one policy, on the caller's goroutine.
 //
-// It holds one page of candidates at a time, and judges each just before it deletes it. A sweep keeps no
+// It holds one page of candidates at a time, and judges each just before it deletes it. An attempt keeps no
 // position: one that is cut short is started again, and finds only what is left.
 package run
 
@@ -25,7 +25,7 @@ const (
 
 var errOutdated = errors.New("the verdict has waited too long")
 
-// Observer is told of each object that a sweep acts on.
+// Observer is told of each object that a run acts on.
 type Observer interface {
 	Deleted(*cleanupplan.Candidate)
 	WouldDelete(*cleanupplan.Candidate)
@@ -33,7 +33,7 @@ type Observer interface {
 	Failed(*cleanupplan.Candidate, error)
 }
 
-// Job is what a sweep needs.
+// Job is what an attempt needs.
 type Job struct {
 	Deletion *policy.Deletion
 	Listings []cleanupplan.Listing
@@ -49,7 +49,7 @@ type Job struct {
 	DeletedBefore int
 }
 
-type sweeper struct {
+type runner struct {
 	Job
 	Tally
 	// counted holds what passed the cap. It is nil without one.
@@ -59,33 +59,33 @@ type sweeper struct {
 	inBatch   int
 }
 
-// Sweep goes on past objects and lists that fail. An error means that it was cut short.
-func Sweep(ctx context.Context, job Job) (Tally, error) {
+// Attempt goes on past objects and lists that fail. An error means that it was cut short.
+func Attempt(ctx context.Context, job Job) (Tally, error) {
 	earlier := Tally{Examined: job.DeletedBefore, Deleted: job.DeletedBefore}
-	s := &sweeper{Job: job, Tally: earlier}
+	r := &runner{Job: job, Tally: earlier}
 	if limit := job.Deletion.MaxDeletions; limit != nil {
-		if within, err := s.count(ctx, *limit); !within {
-			return s.Tally, err
+		if within, err := r.count(ctx, *limit); !within {
+			return r.Tally, err
 		}
-		s.Tally = earlier
+		r.Tally = earlier
 	}
-	err := s.each(ctx, func(listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
-		if _, found := s.counted[c.GetUID()]; s.counted != nil && !found {
+	err := r.each(ctx, func(listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
+		if _, found := r.counted[c.GetUID()]; r.counted != nil && !found {
 			return nil
 		}
-		return s.remove(ctx, listing, c)
+		return r.remove(ctx, listing, c)
 	}, true)
-	return s.Tally, err
+	return r.Tally, err
 }
 
 // count is the first pass under a cap. It remembers what it counted, so that the second cannot exceed it.
-func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error) {
-	s.counted = map[types.UID]struct{}{}
-	selected := s.DeletedBefore
-	err = s.each(ctx, func(_ cleanupplan.Listing, c *cleanupplan.Candidate) error {
+func (r *runner) count(ctx context.Context, limit int) (within bool, err error) {
+	r.counted = map[types.UID]struct{}{}
+	selected := r.DeletedBefore
+	err = r.each(ctx, func(_ cleanupplan.Listing, c *cleanupplan.Candidate) error {
 		selected++
 		if selected <= limit {
-			s.counted[c.GetUID()] = struct{}{}
+			r.counted[c.GetUID()] = struct{}{}
 		}
 		return nil
 	}, false)
@@ -93,112 +93,113 @@ func (s *sweeper) count(ctx context.Context, limit int) (within bool, err error)
 	case err != nil:
 		return false, err
 	case selected > limit:
-		s.OverCap, s.Unfinished = selected, false
-		s.Problems = []string{cleanupplan.OverCap(selected, limit)}
+		r.OverCap, r.Unfinished = selected, false
+		r.Problems = []string{cleanupplan.OverCap(selected, limit)}
 		return false, nil
 	}
-	// A count with holes in it proves nothing.
-	return !s.Unfinished, nil
+	// If a list or a lookup failed, the count may be too low, so nothing is deleted.
+	return !r.Unfinished, nil
 }
 
-// each calls selected for every candidate that is to be deleted. An error from it ends the sweep.
-func (s *sweeper) each(ctx context.Context, selected func(cleanupplan.Listing, *cleanupplan.Candidate) error, observed bool) error {
-	for _, listing := range s.Listings {
-		var stop error
-		err := listing.Each(ctx, s.Cluster, s.Selector.MetadataOnly(), func(c *cleanupplan.Candidate) error {
-			s.Examined++
-			stop = ctx.Err()
-			if stop == nil && s.judge(ctx, c, observed) {
-				stop = selected(listing, c)
+// each calls selected for every candidate that is to be deleted. An error from it ends the attempt.
+func (r *runner) each(ctx context.Context, selected func(cleanupplan.Listing, *cleanupplan.Candidate) error, observed bool) error {
+	for _, listing := range r.Listings {
+		var stopErr error
+		err := listing.Each(ctx, r.Cluster, r.Selector.MetadataOnly(), func(c *cleanupplan.Candidate) error {
+			r.Examined++
+			stopErr = ctx.Err()
+			if stopErr == nil && r.judge(ctx, c, observed) {
+				stopErr = selected(listing, c)
 			}
-			return stop
+			return stopErr
 		})
 		switch {
-		case stop != nil:
-			return stop
+		case stopErr != nil:
+			return stopErr
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			s.fail(fmt.Sprintf("listing %s", listing), err)
+			r.fail(fmt.Sprintf("listing %s", listing), err)
 		}
 	}
 	return nil
 }
 
-func (s *sweeper) judge(ctx context.Context, c *cleanupplan.Candidate, observed bool) (selected bool) {
-	verdict := s.Selector.Judge(ctx, c)
+func (r *runner) judge(ctx context.Context, c *cleanupplan.Candidate, observed bool) (selected bool) {
+	verdict := r.Selector.Judge(ctx, c)
 	switch verdict.Decision {
 	case cleanupplan.Protected:
-		s.Protected++
+		r.Protected++
 	case cleanupplan.Undecided:
-		s.Undecided++
-		s.quote(c.String() + ": " + verdict.Reason)
-		if err := verdict.Unanswered; err != nil && !errors.Is(err, policy.ErrNotFound) && deleter.IsPassing(err) {
-			s.Unfinished = true
+		r.Undecided++
+		r.quote(c.String() + ": " + verdict.Reason)
+		if err := verdict.Unanswered; err != nil && !errors.Is(err, policy.ErrNotFound) && deleter.IsTransient(err) {
+			r.Unfinished = true
 		}
 		if observed && ctx.Err() == nil {
-			s.Observer.Undecided(c, verdict.Reason)
+			r.Observer.Undecided(c, verdict.Reason)
 		}
 	}
 	return verdict.Decision == cleanupplan.Delete
 }
 
-func (s *sweeper) fail(doing string, err error) {
-	s.Failed++
-	s.quote(doing + ": " + err.Error())
-	s.Unfinished = s.Unfinished || deleter.IsPassing(err)
+func (r *runner) fail(doing string, err error) {
+	r.Failed++
+	r.quote(doing + ": " + err.Error())
+	r.Unfinished = r.Unfinished || deleter.IsTransient(err)
 }
 
 // remove deletes an object that was just selected, or its later version if that is selected too.
-func (s *sweeper) remove(ctx context.Context, listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
-	if s.Deletion.DryRun {
-		s.Deleted++
-		s.Observer.WouldDelete(c)
+func (r *runner) remove(ctx context.Context, listing cleanupplan.Listing, c *cleanupplan.Candidate) error {
+	if r.Deletion.DryRun {
+		r.Deleted++
+		r.Observer.WouldDelete(c)
 		return nil
 	}
-	err := s.delete(ctx, c)
+	err := r.delete(ctx, c)
 	for try := 1; errors.Is(err, deleter.ErrChanged) && try < deleter.MaxTries; try++ {
 		var now *cleanupplan.Candidate
-		if now, err = listing.Find(ctx, s.Cluster, s.Selector.MetadataOnly(), c.GetNamespace(), c.GetName()); err != nil {
+		now, err = listing.Find(ctx, r.Cluster, r.Selector.MetadataOnly(), c.GetNamespace(), c.GetName())
+		if err != nil {
 			break
 		}
-		// A namesake was not there when the run began, and waits for the next.
-		if now == nil || now.GetUID() != c.GetUID() || !s.judge(ctx, now, true) {
-			s.Changed++
+		// A new object of the same name was not there when the run began, so it waits for the next run.
+		if now == nil || now.GetUID() != c.GetUID() || !r.judge(ctx, now, true) {
+			r.Changed++
 			return nil
 		}
-		err = s.delete(ctx, now)
+		err = r.delete(ctx, now)
 	}
 	switch {
 	case err == nil:
-		s.Deleted++
-		s.Observer.Deleted(c)
+		r.Deleted++
+		r.Observer.Deleted(c)
 	case errors.Is(err, deleter.ErrGone):
 	case errors.Is(err, errOutdated):
-		s.Changed++
+		r.Changed++
 	case errors.Is(err, deleter.ErrHeldBack) || ctx.Err() != nil:
 		return err
 	default:
-		s.fail("deleting "+c.String(), err)
-		s.Observer.Failed(c, err)
+		r.fail("deleting "+c.String(), err)
+		r.Observer.Failed(c, err)
 	}
 	return nil
 }
 
-func (s *sweeper) delete(ctx context.Context, c *cleanupplan.Candidate) error {
+func (r *runner) delete(ctx context.Context, c *cleanupplan.Candidate) error {
 	judged := time.Now()
-	return s.Deleter.Delete(ctx, c, s.Deletion.Propagation, func() error {
-		s.inBatch++
-		if s.inBatch >= batchSize || time.Since(s.confirmed) >= batchTime {
-			s.confirmed, s.inBatch = time.Now(), 0
-			if err := s.Confirm(ctx); err != nil {
+	return r.Deleter.Delete(ctx, c, r.Deletion.Propagation, func() error {
+		r.inBatch++
+		if r.inBatch >= batchSize || time.Since(r.confirmed) >= batchTime {
+			r.confirmed, r.inBatch = time.Now(), 0
+			if err := r.Confirm(ctx); err != nil {
 				return err
 			}
 		}
 		// Preconditions cover the object, but not the data that the policy looked up.
-		if time.Since(judged) >= batchTime && !s.judge(ctx, c, true) {
+		if time.Since(judged) >= batchTime && !r.judge(ctx, c, true) {
 			return errOutdated
 		}
-		return s.Current()
+		return r.Current()
 	})
 }

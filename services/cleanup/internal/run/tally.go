@@ -20,7 +20,7 @@ type Tally struct {
 	Protected int
 	// Undecided objects were kept because the policy gave an error.
 	Undecided int
-	// Failed counts the lists and deletions that did.
+	// Failed counts the lists and deletions that failed.
 	Failed int
 	// OverCap, if not zero, is how many objects were selected when that was too many to delete any.
 	OverCap int

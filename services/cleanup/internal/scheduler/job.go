@@ -8,7 +8,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 )
 
-// job is everything, besides the policy, that a sweep is decided by.
+// job is everything, besides the policy, that a run is decided by.
 type job struct {
 	*worker
 	settings cleanupplan.Settings
@@ -20,7 +20,7 @@ type job struct {
 func (w *worker) prepare(ctx context.Context) (j *job, err error) {
 	apis := w.Catalog.Discovery()
 	if apis == nil {
-		return nil, errors.New("the store has not sent API apis yet")
+		return nil, errors.New("the store has not sent API discovery yet")
 	}
 	j = &job{worker: w, plan: cleanupplan.NewPlan(apis, w.policy.Compiled.Info()), version: w.Catalog.Version()}
 	if err := w.Catalog.Fresh(w.policy); err != nil {
@@ -28,10 +28,12 @@ func (w *worker) prepare(ctx context.Context) (j *job, err error) {
 	}
 	j.config = cleanupplan.Config{Policy: w.policy.Compiled, Env: w.Env, Protection: w.Protection}
 	j.config.Env.Kinds = apis
-	if j.config.Exceptions, j.config.Globals, err = w.Catalog.Attachments(w.policy); err != nil {
+	j.config.Exceptions, j.config.Globals, err = w.Catalog.Attachments(w.policy)
+	if err != nil {
 		return nil, err
 	}
-	if j.settings, err = w.Settings(ctx); err != nil {
+	j.settings, err = w.Settings(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if err := j.settings.Apply(&j.config); err != nil {

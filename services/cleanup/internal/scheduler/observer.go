@@ -18,7 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
-// observer turns one sweep into logs, Events, metrics and a trace.
+// observer turns one attempt into logs, Events, metrics and a trace.
 type observer struct {
 	*worker
 	span          trace.Span
@@ -87,18 +87,18 @@ func (o *observer) finish(tally *run.Tally, err error) metav1.Condition {
 	case o.dryRun:
 		reason = "DryRun"
 	}
-	well := reason == "Succeeded" || reason == "DryRun"
+	succeeded := reason == "Succeeded" || reason == "DryRun"
 	o.span.SetAttributes(attribute.String("cleanup.result", reason), attribute.Int("cleanup.examined", tally.Examined),
 		attribute.Int("cleanup.deleted", tally.Deleted), attribute.Int("cleanup.failed", tally.Failed+tally.Undecided))
-	if !well {
+	if !succeeded {
 		o.span.SetStatus(codes.Error, reason)
 	}
 	o.Metrics.finish(o.policy, reason, time.Since(o.began), o.span.SpanContext())
 	if err == nil {
 		o.log.Info("a run is over", "result", reason, "summary", summary)
-		if !well {
+		if !succeeded {
 			o.event(true, "Run"+reason, "%s", summary)
 		}
 	}
-	return policystatus.Condition(lastRunType, well, reason, summary)
+	return policystatus.Condition(lastRunType, succeeded, reason, summary)
 }

@@ -2,7 +2,7 @@
 //
 // Each policy has one goroutine for as long as it is unchanged and this replica leads. The only durable
 // state is status.lastExecutionTime, which is written after a run: whoever leads next repeats a run that
-// was cut short. At most three policies sweep at once.
+// was cut short. At most three policies run at once.
 package scheduler
 
 import (
@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"go.opentelemetry.io/otel/trace"
-	"k8s.io/apimachinery/pkg/types"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/deleter"
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/policies"
@@ -20,9 +20,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 )
 
-const concurrentSweeps = 3
+const concurrentRuns = 3
 
 // Catalog is the part of policies.Catalog that the scheduler reads.
 type Catalog interface {
@@ -38,7 +39,7 @@ type Catalog interface {
 type Cluster interface {
 	cleanupplan.Scanner
 	cleanupplan.Getter
-	Patch(ctx context.Context, ref kube.Ref, kind types.PatchType, patch, into any) error
+	policystatus.Patcher
 }
 
 // Config is what the scheduler needs.
@@ -56,19 +57,19 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Run works until ctx ends, and returns when every sweep has stopped.
+// Run works until ctx ends, and returns when every run has stopped.
 func Run(ctx context.Context, config Config) {
-	turns, workers := make(chan struct{}, concurrentSweeps), map[*policies.Policy]*worker{}
+	slots, workers := semaphore.NewWeighted(concurrentRuns), map[*policies.Policy]*worker{}
 	var running sync.WaitGroup
 	for ctx.Err() == nil {
-		policies := config.Catalog.Policies()
-		retire(workers, policies, config.Metrics)
-		for _, p := range policies {
+		current := config.Catalog.Policies()
+		retire(workers, current, config.Metrics)
+		for _, p := range current {
 			if w := workers[p]; w != nil {
-				w.wake()
+				w.woken.Raise()
 				continue
 			}
-			w := newWorker(&config, p, turns)
+			w := newWorker(&config, p, slots)
 			var own context.Context
 			own, w.stop = context.WithCancel(ctx)
 			workers[p] = w

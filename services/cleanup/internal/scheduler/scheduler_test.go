@@ -169,7 +169,7 @@ func TestALongOutageLosesNoRun(t *testing.T) {
 	})
 }
 
-func TestASweepStopsWhenItsGroundsChange(t *testing.T) {
+func TestARunStopsWhenItsGroundsChange(t *testing.T) {
 	edit := func(patch string) func(*rig) { return func(r *rig) { r.Edit(policyKey, patch) } }
 	// The store has not streamed the edits to the policy.
 	for name, c := range map[string]struct {

@@ -31,8 +31,8 @@ type status struct {
 	LastExecutionTime *metav1.Time `json:"lastExecutionTime,omitempty"`
 }
 
-func notReady(reason string, cause error) metav1.Condition {
-	return policystatus.Condition(readyType, false, reason, cause.Error())
+func notReady(reason string, err error) metav1.Condition {
+	return policystatus.Condition(readyType, false, reason, err.Error())
 }
 
 func readiness(plan cleanupplan.Plan, exceptions cleanupplan.Exceptions) metav1.Condition {

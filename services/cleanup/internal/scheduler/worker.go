@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,24 +23,22 @@ const (
 	longestRetry = 10 * time.Second
 	// maxAttempts is for a run in which something fails while the API server is up. An outage uses up none.
 	maxAttempts = 5
-	// longestNap makes a wait follow the wall clock when that is set, or the machine was suspended.
-	longestNap = time.Minute
+	// longestSleep cuts a wait into parts, so that it follows the wall clock if that is set or the machine was suspended.
+	longestSleep = time.Minute
 )
 
-var (
-	errPolicyChanged = errors.New("the policy has changed")
-	errUnfinished    = errors.New("part of the run failed")
-)
+var errPolicyChanged = errors.New("the policy has changed")
 
 // worker runs one version of one policy.
 type worker struct {
 	*Config
 	policy *policies.Policy
 	log    *slog.Logger
-	turns  chan struct{}
-	woken  wakeup.Signal
-	stop   context.CancelFunc
-	done   chan struct{}
+	// slots is shared by all workers, and limits how many run at once.
+	slots *semaphore.Weighted
+	woken wakeup.Signal
+	stop  context.CancelFunc
+	done  chan struct{}
 	// started is when this replica began to work on this version.
 	started time.Time
 
@@ -50,30 +49,25 @@ type worker struct {
 	attempts, deleted int
 	// unconfirmed is set after an attempt that counts only if the API server turns out to be up.
 	unconfirmed bool
-	stepped     circumstances
+	stepped     catalogState
 }
 
-// circumstances are what a step takes from the catalog. Comparing them keeps a change to one policy from
+// catalogState is what a step takes from the catalog. Comparing it keeps a change to one policy from
 // costing a request for each of the others.
-type circumstances struct {
+type catalogState struct {
 	version uint64
 	fresh   bool
 }
 
-func (w *worker) circumstances() circumstances {
-	return circumstances{w.Catalog.Version(), w.Catalog.Fresh(w.policy) == nil}
+func (w *worker) catalogState() catalogState {
+	return catalogState{w.Catalog.Version(), w.Catalog.Fresh(w.policy) == nil}
 }
 
-func newWorker(config *Config, p *policies.Policy, turns chan struct{}) *worker {
+func newWorker(config *Config, p *policies.Policy, slots *semaphore.Weighted) *worker {
 	return &worker{
-		Config: config, policy: p, log: config.Log.With("policy", p.String()), turns: turns,
+		Config: config, policy: p, log: config.Log.With("policy", p.String()), slots: slots,
 		woken: wakeup.New(), done: make(chan struct{}), started: time.Now(),
 	}
-}
-
-// wake has the worker look at the catalog again.
-func (w *worker) wake() {
-	w.woken.Raise()
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -81,7 +75,7 @@ func (w *worker) run(ctx context.Context) {
 	var retry backoff.Retry
 	logged := ""
 	for ctx.Err() == nil {
-		w.stepped = w.circumstances()
+		w.stepped = w.catalogState()
 		next, err := w.step(ctx)
 		if err == nil {
 			retry, logged = backoff.Retry{}, ""
@@ -103,14 +97,14 @@ func (w *worker) run(ctx context.Context) {
 // sleep waits until a time, or without one until woken.
 func (w *worker) sleep(ctx context.Context, until time.Time) {
 	for until.IsZero() || time.Now().Before(until) {
-		nap := longestNap
+		wait := longestSleep
 		if !until.IsZero() {
-			nap = min(nap, time.Until(until))
+			wait = min(wait, time.Until(until))
 		}
 		select {
-		case <-time.After(nap):
+		case <-time.After(wait):
 		case <-w.woken:
-			if w.circumstances() != w.stepped {
+			if w.catalogState() != w.stepped {
 				return
 			}
 		case <-ctx.Done():
@@ -163,24 +157,22 @@ func (w *worker) read(ctx context.Context) (*storedPolicy, error) {
 	return stored, nil
 }
 
-// attempt sweeps once. It returns nil if the run is over, well or not.
+// attempt tries the run that is due. It returns nil if the run is over, whether or not it succeeded.
 func (w *worker) attempt(ctx context.Context, j *job) error {
-	select {
-	case w.turns <- struct{}{}:
-		defer func() { <-w.turns }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := w.slots.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer w.slots.Release(1)
 	if err := j.current(); err != nil {
 		return err
 	}
 	ctx, o := w.observe(ctx, j.settings)
-	tally, err := run.Sweep(ctx, run.Job{
+	tally, err := run.Attempt(ctx, run.Job{
 		Deletion: w.policy.Compiled.Info().Deletion, Listings: j.plan.Listings, Selector: cleanupplan.NewSelector(j.config),
 		Cluster: w.Cluster, Deleter: w.Deleter, Observer: o, Current: j.current, Confirm: j.confirm, DeletedBefore: w.deleted,
 	})
 	if err == nil && tally.Unfinished && w.attempts+1 < maxAttempts {
-		err, w.unconfirmed = fmt.Errorf("%w: %s", errUnfinished, tally.Summary(o.dryRun)), true
+		err, w.unconfirmed = fmt.Errorf("part of the run failed: %s", tally.Summary(o.dryRun)), true
 	}
 	result := o.finish(&tally, err)
 	if err != nil {

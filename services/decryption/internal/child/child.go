@@ -51,8 +51,8 @@ const (
 	Paused
 	// Kept means that the Reconcile label prevents a deletion.
 	Kept
-	// Foreign means that the object is not the parent's, and was left alone.
-	Foreign
+	// NotOwned means that the object is not the parent's, and was left alone.
+	NotOwned
 	Absent
 )
 
@@ -78,9 +78,9 @@ func (w Writer) Apply(ctx context.Context, ref kube.Ref, wanted *unstructured.Un
 		}
 		if refusal := w.claim(live, wanted, entry); refusal != nil {
 			if mode == "ensureexists" {
-				return resultOf(Foreign, live), nil
+				return resultOf(NotOwned, live), nil
 			}
-			return resultOf(Foreign, live), refusal
+			return resultOf(NotOwned, live), refusal
 		}
 		if entry == nil {
 			if err := announce(); err != nil {
@@ -98,9 +98,9 @@ func (w Writer) TakeOver(ctx context.Context, ref kube.Ref, entry razee.Entry) (
 		case live == nil:
 			return Result{Action: Absent}, nil
 		case w.claim(live, nil, &entry) == nil:
-			return w.restamp(ctx, ref, live)
+			return w.updateMarks(ctx, ref, live)
 		}
-		return resultOf(Foreign, live), nil
+		return resultOf(NotOwned, live), nil
 	})
 }
 
@@ -115,7 +115,7 @@ func (w Writer) Delete(ctx context.Context, ref kube.Ref, entry razee.Entry, inU
 		case inUse[string(uid)]:
 			return resultOf(Unchanged, live), nil
 		case replaced || live.GetAnnotations()[ownerAnnotation] != w.Parent:
-			return resultOf(Foreign, live), nil
+			return resultOf(NotOwned, live), nil
 		case Reconcile(live.GetLabels(), w.ParentLabels) != "true": // The label may be newer than the entry.
 			return resultOf(Kept, live), nil
 		}
@@ -157,11 +157,11 @@ func (w Writer) update(ctx context.Context, ref kube.Ref, wanted, live *unstruct
 	patch, changes := withLeaks(appliedTo(live)).mergePatch(wanted.Object, live.Object, fieldPath{})
 	switch {
 	case mode == "ensureexists":
-		return w.restamp(ctx, ref, live)
+		return w.updateMarks(ctx, ref, live)
 	case !changes:
 		return resultOf(Unchanged, live), nil
 	case setting(live.GetLabels(), "debug") == "true":
-		result, err := w.restamp(ctx, ref, live)
+		result, err := w.updateMarks(ctx, ref, live)
 		result.Action = Paused
 		return result, err
 	case mode == "strategicmergepatch":
@@ -173,10 +173,10 @@ func (w Writer) update(ctx context.Context, ref kube.Ref, wanted, live *unstruct
 	return w.patch(ctx, ref, types.MergePatchType, patch, live)
 }
 
-// restamp sees to our own label and annotations, and to the leaks, and leaves the content as it is.
-func (w Writer) restamp(ctx context.Context, ref kube.Ref, live *unstructured.Unstructured) (Result, error) {
+// updateMarks sets our label and annotations, and removes those that leak plaintext. It leaves the content as it is.
+func (w Writer) updateMarks(ctx context.Context, ref kube.Ref, live *unstructured.Unstructured) (Result, error) {
 	marks := map[string]any{}
-	w.stamp(marks, appliedTo(live))
+	w.addMarks(marks, appliedTo(live))
 	patch, changes := withLeaks(fieldSet{}).mergePatch(marks, live.Object, fieldPath{})
 	if !changes {
 		return resultOf(Unchanged, live), nil

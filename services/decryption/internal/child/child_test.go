@@ -141,7 +141,7 @@ func TestWritesAreConditional(t *testing.T) {
 	for want, c := range map[Action]struct {
 		uid   string
 		inUse bool
-	}{Deleted: {"u", false}, Foreign: {"old", false}, Unchanged: {"u", true}} {
+	}{Deleted: {"u", false}, NotOwned: {"old", false}, Unchanged: {"u", true}} {
 		if result, err := w.Delete(t.Context(), kube.Ref{}, razee.Entry{UID: c.uid}, map[string]bool{"u": c.inUse}); result.Action != want || err != nil {
 			t.Errorf("%+v: got %+v, %v", c, result, err)
 		}

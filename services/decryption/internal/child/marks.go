@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
@@ -26,8 +27,8 @@ const (
 	pending      = "pending-configuration"
 )
 
-// leaks are the annotations that hold a copy of their object.
-func leaks() []string {
+// leakyAnnotations hold a copy of their object, and so its plaintext.
+func leakyAnnotations() []string {
 	return []string{
 		razeePrefix + lastApplied, legacyPrefix + lastApplied, razeePrefix + pending, legacyPrefix + pending,
 		"kubectl.kubernetes.io/" + lastApplied,
@@ -54,22 +55,22 @@ func section(object map[string]any, key string) map[string]any {
 	return inner
 }
 
-// stamp marks an object as the parent's.
-func (w Writer) stamp(object map[string]any, applied fieldSet) {
+// addMarks marks an object as the parent's.
+func (w Writer) addMarks(object map[string]any, applied fieldSet) {
 	metadata := section(object, "metadata")
 	section(metadata, "labels")[Label] = "true"
 	annotations := section(metadata, "annotations")
 	annotations[ownerAnnotation], annotations[fieldsAnnotation] = w.Parent, applied.String()
 }
 
-// prepare stamps an object that may have been exported from a cluster, with its annotations.
+// prepare marks an object. It may have been exported from a cluster, so old marks and leaky annotations are removed first.
 func (w Writer) prepare(object map[string]any) {
 	metadata := section(object, "metadata")
 	delete(section(metadata, "labels"), Label)
-	for _, name := range append(leaks(), ownerAnnotation, fieldsAnnotation) {
+	for _, name := range append(leakyAnnotations(), ownerAnnotation, fieldsAnnotation) {
 		delete(section(metadata, "annotations"), name)
 	}
-	w.stamp(object, fieldsOf(object))
+	w.addMarks(object, fieldsOf(object))
 }
 
 func razeeCopy(live *unstructured.Unstructured) string {
@@ -95,7 +96,7 @@ func appliedTo(live *unstructured.Unstructured) fieldSet {
 
 func withLeaks(fields fieldSet) fieldSet {
 	annotations := fieldPath{}.under("metadata").under("annotations")
-	for _, name := range leaks() {
+	for _, name := range leakyAnnotations() {
 		fields[annotations.under(name).short()] = true
 	}
 	return fields
@@ -122,17 +123,11 @@ func (w Writer) claim(live, wanted *unstructured.Unstructured, entry *razee.Entr
 		ownerAnnotation, w.Parent)
 }
 
+// controlledByAnother is false for a controller that wanted itself names as an owner.
 func controlledByAnother(live, wanted *unstructured.Unstructured) bool {
-	var named []string
-	if wanted != nil {
-		for _, owner := range wanted.GetOwnerReferences() {
-			named = append(named, string(owner.UID))
-		}
-	}
-	for _, owner := range live.GetOwnerReferences() {
-		if owner.Controller != nil && *owner.Controller && !slices.Contains(named, string(owner.UID)) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		isSame := func(named metav1.OwnerReference) bool { return named.UID == owner.UID }
+		isNamed := wanted != nil && slices.ContainsFunc(wanted.GetOwnerReferences(), isSame)
+		return owner.Controller != nil && *owner.Controller && !isNamed
+	})
 }

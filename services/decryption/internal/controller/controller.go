@@ -24,6 +24,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/problem"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/reconcile"
 	"github.com/plimsoll-io/plimsoll/services/decryption/internal/track"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
@@ -62,10 +63,10 @@ type Controller struct {
 
 type queue = workqueue.TypedRateLimitingInterface[storeclient.Key]
 
-// summary is what can call for a pass. Our own writes to a parent do not change its digest.
+// summary is the part of a parent whose change needs a pass. Our own writes to a parent do not change its digest.
 type summary struct {
-	digest uint64
-	held   bool // by our finalizer
+	digest       uint64
+	hasFinalizer bool
 }
 
 // New follows the parents until ctx ends.
@@ -102,7 +103,7 @@ func (c *Controller) notice(update storeclient.Update[summary]) {
 		clear(c.digests)
 	}
 	for _, item := range update.Changed {
-		if last, known := c.digests[item.Key]; !known || last != item.Value.digest || !item.Value.held {
+		if last, known := c.digests[item.Key]; !known || last != item.Value.digest || !item.Value.hasFinalizer {
 			c.digests[item.Key] = item.Value.digest
 			add(item.Key)
 		}
@@ -139,7 +140,7 @@ func (c *Controller) Lead(term context.Context) {
 	q := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[storeclient.Key](firstRetry, longestRetry))
 	c.use(q)
 	defer c.use(nil)
-	defer c.metrics.lead()()
+	defer c.metrics.reset()
 
 	tracker := track.New(func(parent storeclient.Key) { q.AddAfter(parent, repairDelay) })
 	var running sync.WaitGroup
@@ -169,10 +170,7 @@ func (c *Controller) use(q queue) {
 
 func (c *Controller) awaitFresh(term context.Context) bool {
 	for term.Err() == nil && !c.parents.Status().Fresh() {
-		select {
-		case <-term.Done():
-		case <-time.After(freshnessPoll):
-		}
+		backoff.Sleep(term, freshnessPoll)
 	}
 	return term.Err() == nil
 }

@@ -33,14 +33,12 @@ func newMetrics(registry prometheus.Registerer, waiting func() int) *metrics {
 	}
 }
 
-// lead returns the function that ends the term.
-func (m *metrics) lead() (end func()) {
-	return func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		m.parents.Reset()
-		clear(m.reasons)
-	}
+// reset is for the end of a term, since the next leader reports for itself.
+func (m *metrics) reset() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.parents.Reset()
+	clear(m.reasons)
 }
 
 func (m *metrics) observe(key storeclient.Key, outcome reconcile.Outcome) {

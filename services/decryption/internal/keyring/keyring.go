@@ -56,7 +56,7 @@ type Config struct {
 type Keyring struct {
 	config  Config
 	unlocks prometheus.Counter
-	values  *lru.Cache // encrypted.SecretKey to value
+	values  *lru.Cache // razee.SecretKey to value
 	keys    *lru.Cache // digests of the inputs to outcome
 
 	unlocking sync.Mutex

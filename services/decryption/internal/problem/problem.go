@@ -43,8 +43,8 @@ const (
 	Unavailable      Reason = "Unavailable"
 )
 
-// Passing reports whether a failure can end without a change to anything that is watched.
-func (r Reason) Passing() bool {
+// IsTransient reports whether a failure can end without a change to anything that is watched.
+func (r Reason) IsTransient() bool {
 	return r == Held || r == UnknownKind || r == NotOwned || r == Rejected || r == Unavailable
 }
 

@@ -32,14 +32,14 @@ func (p *pass) takeOver(ctx context.Context) {
 		switch result, err := p.writer.TakeOver(p.scope.Acting(ctx), ref, entry); {
 		case err != nil:
 			p.fail(problem.Of(err).While("Failed to take over %q", path))
-		case result.Action != child.Foreign && result.Action != child.Absent:
+		case result.Action != child.NotOwned && result.Action != child.Absent:
 			entry.UID = result.UID
 			p.inventory[path] = entry
 		}
 	}
 }
 
-// repairsFirst spares a deleted or edited child the wait for all its siblings to be read. Otherwise the order stays.
+// repairsFirst moves deleted and edited children to the front, so that they do not wait for the others. Otherwise the order stays.
 func (p *pass) repairsFirst(children []wanted) []wanted {
 	var first, rest []wanted
 	for _, w := range children {
@@ -61,11 +61,11 @@ func (p *pass) apply(ctx context.Context, children []wanted) (inUse map[string]b
 		if known, listed := before[w.path]; listed {
 			entry = &known
 		}
-		var unannounced error
+		var announceErr error
 		announce := func() error {
-			unannounced = p.announce(ctx, children[i:])
-			if unannounced != nil {
-				return errOvertaken
+			announceErr = p.announce(ctx, children[i:])
+			if announceErr != nil {
+				return errParentChanged
 			}
 			return nil
 		}
@@ -76,13 +76,13 @@ func (p *pass) apply(ctx context.Context, children []wanted) (inUse map[string]b
 		mark := p.marks.Child(w.ref)
 		result, err := p.writer.Apply(p.scope.Acting(ctx), w.ref, object, entry, announce)
 		switch {
-		case errors.Is(unannounced, errOvertaken) || ctx.Err() != nil:
-			return nil, errOvertaken
-		case unannounced != nil:
-			p.fail(problem.Of(unannounced).While("Failed to list the children in the status"))
+		case errors.Is(announceErr, errParentChanged) || ctx.Err() != nil:
+			return nil, errParentChanged
+		case announceErr != nil:
+			p.fail(problem.Of(announceErr).While("Failed to list the children in the status"))
 			return nil, nil
 		}
-		if result.Action == child.Foreign {
+		if result.Action == child.NotOwned {
 			mark.Unwatched()
 		} else if result.Version != "" {
 			mark.Saw(result.Version)
@@ -123,7 +123,7 @@ func (p *pass) entry(w wanted, uid string, pending bool) razee.Entry {
 // note leaves the entry of a child that failed as it is: a write that timed out may yet have happened.
 func (p *pass) note(w wanted, result child.Result, err error) {
 	switch {
-	case result.Action == child.Foreign:
+	case result.Action == child.NotOwned:
 		delete(p.inventory, w.path)
 	case result.UID != "":
 		p.inventory[w.path] = p.entry(w, result.UID, false)
@@ -146,9 +146,10 @@ func (p *pass) prune(ctx context.Context, children []wanted, inUse map[string]bo
 		delete(dropped, w.path)
 	}
 	for _, path := range slices.Sorted(maps.Keys(dropped)) {
-		entry, result := dropped[path], child.Result{Action: child.Foreign}
+		entry, result := dropped[path], child.Result{Action: child.NotOwned}
 		var err error
-		if ref, ok := p.reachable(path); !strings.EqualFold(cmp.Or(entry.Reconcile, "true"), "true") {
+		ref, ok := p.reachable(path)
+		if !strings.EqualFold(cmp.Or(entry.Reconcile, "true"), "true") {
 			result.Action = child.Kept
 		} else if ok {
 			result, err = p.writer.Delete(p.scope.Acting(ctx), ref, entry, inUse)
@@ -164,7 +165,7 @@ func (p *pass) prune(ctx context.Context, children []wanted, inUse map[string]bo
 		switch result.Action {
 		case child.Deleted:
 			p.counts[child.Deleted]++
-		case child.Foreign:
+		case child.NotOwned:
 			p.event(true, "NotDeleted", fmt.Sprintf("%q was left in place: it is not marked as this EncryptedResource's, or is out of its reach", path))
 		}
 	}

@@ -34,8 +34,8 @@ const Finalizer = "children.encryptedresource.deploy.razee.io"
 
 const lockEntry = "lock-cluster"
 
-// errOvertaken stops a pass whose parent has changed under it.
-var errOvertaken = errors.New("the EncryptedResource has changed")
+// errParentChanged stops a pass whose parent has changed under it.
+var errParentChanged = errors.New("the EncryptedResource has changed")
 
 // Settings is what the operator chooses.
 type Settings struct {
@@ -95,7 +95,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key storeclient.Key, marks *
 		return outcome
 	case apierrors.IsNotFound(err):
 		return Outcome{}
-	case errors.Is(err, errOvertaken) || ctx.Err() != nil:
+	case errors.Is(err, errParentChanged) || ctx.Err() != nil:
 		return Outcome{Retry: true}
 	}
 	failure := problem.Of(err)
@@ -112,14 +112,14 @@ func (p *pass) run(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	metadata := &p.parent.Metadata
-	deleting, held := metadata.DeletionTimestamp != nil, slices.Contains(metadata.Finalizers, Finalizer)
-	if deleting && !held {
+	deleting, hasFinalizer := metadata.DeletionTimestamp != nil, slices.Contains(metadata.Finalizers, Finalizer)
+	if deleting && !hasFinalizer {
 		return Outcome{}, nil
 	}
 	maps.Copy(p.inventory, p.parent.Status.Children)
 	p.writer = child.Writer{Client: p.Client, Parent: p.ref.Namespace + "/" + p.ref.Name, ParentLabels: metadata.Labels, Adopt: p.Adopt}
 	var refusal *problem.Error
-	p.scope, refusal = scope.ScopeOf(&p.parent, p.TrustedNamespaces)
+	p.scope, refusal = scope.Of(&p.parent, p.TrustedNamespaces)
 
 	switch lock := p.checkLock(ctx); {
 	case lock != nil:
@@ -128,12 +128,12 @@ func (p *pass) run(ctx context.Context) (Outcome, error) {
 		return p.finalize(ctx)
 	case refusal != nil:
 		if refusal.Reason == problem.Held {
-			// The store streams no annotation of a parent, so only its version shows a release.
+			// The store streams no annotation of a parent, so only its resourceVersion shows that the hold was removed.
 			p.marks.Input(p.ref).Saw(metadata.ResourceVersion)
 		}
 		p.fail(refusal)
 	default:
-		if err := p.converge(ctx, held); err != nil {
+		if err := p.converge(ctx, hasFinalizer); err != nil {
 			return Outcome{}, err
 		}
 	}
@@ -142,10 +142,10 @@ func (p *pass) run(ctx context.Context) (Outcome, error) {
 
 func (p *pass) fail(failure *problem.Error) { p.failures = append(p.failures, failure) }
 
-func (p *pass) converge(ctx context.Context, held bool) error {
-	if !held {
+func (p *pass) converge(ctx context.Context, hasFinalizer bool) error {
+	if !hasFinalizer {
 		switch err := p.setFinalizers(ctx, append(p.parent.Metadata.Finalizers, Finalizer)); {
-		case errors.Is(err, errOvertaken):
+		case errors.Is(err, errParentChanged):
 			return err
 		case err != nil:
 			p.fail(problem.Of(err).While("Failed to add the finalizer"))
@@ -185,7 +185,7 @@ func (p *pass) checkLock(ctx context.Context) *problem.Error {
 	}
 	_, locked, err := p.readLock(ctx)
 	if locked {
-		// Only those who wait for the lock follow it.
+		// Only a parent that waits for the lock watches it. Read it again after marking, so that no change is missed.
 		mark := p.marks.Input(p.Lock)
 		var version string
 		version, locked, err = p.readLock(ctx)
@@ -231,7 +231,7 @@ func (p *pass) set(ctx context.Context, subresource, field string, value any) er
 	// The parent is always written with the service's own rights.
 	switch err := p.Client.Patch(scope.Scope{}.Acting(ctx), ref, types.JSONPatchType, patch, &stored); {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		return errOvertaken
+		return errParentChanged
 	case err != nil:
 		return err
 	}

@@ -24,7 +24,7 @@ const (
 	logKeyBytes       = 20
 )
 
-// report stores the status, and tells of it if that or a child has changed.
+// report stores the status. It also records an Event and logs, if the condition or a child has changed.
 func (p *pass) report(ctx context.Context) (Outcome, error) {
 	if err := ctx.Err(); err != nil {
 		return Outcome{}, err
@@ -37,14 +37,14 @@ func (p *pass) report(ctx context.Context) (Outcome, error) {
 	if metadata.DeletionTimestamp != nil {
 		status.Cleanup = "running"
 	}
-	news := meta.SetStatusCondition(&status.Conditions, ready)
+	conditionChanged := meta.SetStatusCondition(&status.Conditions, ready)
 	if !reflect.DeepEqual(status, before) {
 		if err := p.store(ctx, status); err != nil {
 			return Outcome{}, err
 		}
 	}
 	created, updated, deleted := p.counts[child.Created], p.counts[child.Updated], p.counts[child.Deleted]
-	if wrote := created+updated+deleted > 0; news || wrote {
+	if wrote := created+updated+deleted > 0; conditionChanged || wrote {
 		failed, level, message := ready.Status != metav1.ConditionTrue, slog.LevelInfo, ready.Message
 		if failed {
 			level = slog.LevelWarn
@@ -58,7 +58,7 @@ func (p *pass) report(ctx context.Context) (Outcome, error) {
 	if auth := p.parent.Spec.Auth; before.ObservedGeneration != metadata.Generation && (auth.PrivateKey != "" || auth.Passphrase != "") {
 		p.event(true, "InlineKey", "spec.auth holds a key or passphrase beside the messages that it protects; use privateKeyRef and passphraseRef")
 	}
-	retry := slices.ContainsFunc(p.failures, func(failure *problem.Error) bool { return failure.Reason.Passing() })
+	retry := slices.ContainsFunc(p.failures, func(failure *problem.Error) bool { return failure.Reason.IsTransient() })
 	return Outcome{Reason: problem.Reason(ready.Reason), Retry: retry}, nil
 }
 
@@ -72,7 +72,7 @@ func (p *pass) store(ctx context.Context, status razee.Status) error {
 
 func (p *pass) ready() metav1.Condition {
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, ObservedGeneration: p.parent.Metadata.Generation}
-	switch applied := p.counts[child.Unchanged] + p.counts[child.Created] + p.counts[child.Updated] + p.counts[child.Foreign]; {
+	switch applied := p.counts[child.Unchanged] + p.counts[child.Created] + p.counts[child.Updated] + p.counts[child.NotOwned]; {
 	case len(p.failures) > 0:
 		ready.Reason, ready.Message = string(p.failures[0].Reason), p.failures[0].Message+andMore(len(p.failures)-1)
 	case len(p.paused) > 0:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -35,25 +36,22 @@ func (t *Tracker) Run(ctx context.Context, store *storeclient.Client, label stri
 		for _, view := range replaced {
 			view.Close()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(listPause):
-		}
+		backoff.Sleep(ctx, listPause)
 	}
 }
 
 func (t *Tracker) resubscribe(ctx context.Context, store *storeclient.Client, label string) (replaced, started []*storeclient.View[uint64]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for from, f := range t.feeds {
-		unused := len(f.marks) == 0
-		if (unused || f.stale) && f.view != nil {
-			replaced = append(replaced, f.view)
+	for from, w := range t.watches {
+		unused := len(w.marks) == 0
+		if (unused || w.stale) && w.view != nil {
+			replaced = append(replaced, w.view)
 		}
 		if unused {
-			delete(t.feeds, from)
+			delete(t.watches, from)
 		}
-		if unused || !f.stale {
+		if unused || !w.stale {
 			continue
 		}
 		subscription := storeclient.Subscription{
@@ -61,22 +59,22 @@ func (t *Tracker) resubscribe(ctx context.Context, store *storeclient.Client, la
 			Fields: [][]string{{"metadata", "resourceVersion"}}, LabelSelector: label, Reason: "children",
 		}
 		if from.byName {
-			f.names = namesOf(f)
-			subscription.Names, subscription.LabelSelector, subscription.Reason = f.names, "", "keys and lock"
+			w.names = namesOf(w)
+			subscription.Names, subscription.LabelSelector, subscription.Reason = w.names, "", "keys and lock"
 		}
-		f.stale = false
-		f.view = storeclient.Subscribe(ctx, store, subscription, storeclient.Handler[uint64]{
+		w.stale = false
+		w.view = storeclient.Subscribe(ctx, store, subscription, storeclient.Handler[uint64]{
 			Decode: versionOf,
-			Notify: func(update storeclient.Update[uint64]) { t.notice(f, subscription.Names, update) },
+			Notify: func(update storeclient.Update[uint64]) { t.notice(w, subscription.Names, update) },
 		})
-		started = append(started, f.view)
+		started = append(started, w.view)
 	}
 	return replaced, started
 }
 
-func namesOf(f *feed) []string {
+func namesOf(w *watch) []string {
 	names := map[string]bool{}
-	for key := range f.marks {
+	for key := range w.marks {
 		names[key.Name] = true
 	}
 	return slices.Sorted(maps.Keys(names))[:min(len(names), maxNames)]

@@ -20,10 +20,10 @@ import (
 // Tracker holds the marks of every parent.
 type Tracker struct {
 	wake    func(parent storeclient.Key)
-	changed wakeup.Signal // a feed needs another subscription, or none
+	changed wakeup.Signal // a watch needs another subscription, or none
 
-	mu      sync.Mutex // guards the maps, and every feed and Mark
-	feeds   map[source]*feed
+	mu      sync.Mutex // guards the maps, and every watch and Mark
+	watches map[source]*watch
 	parents map[storeclient.Key][]*Mark
 }
 
@@ -33,7 +33,7 @@ type source struct {
 	byName   bool
 }
 
-type feed struct {
+type watch struct {
 	marks map[storeclient.Key][]*Mark
 	names []string // sorted; those of the newest subscription
 	stale bool
@@ -50,9 +50,9 @@ const (
 
 // Mark is one parent's interest in one object.
 type Mark struct {
-	pass *Pass
-	feed *feed
-	key  storeclient.Key
+	pass  *Pass
+	watch *watch
+	key   storeclient.Key
 	// seen is the version that the pass ended with, and latest the newest that the store reported meanwhile.
 	seen, latest uint64
 	// reported is the store's last version. A lower one means that etcd was restored, even if its revision was raised.
@@ -70,7 +70,7 @@ type Pass struct {
 
 // New returns a tracker that calls wake under its lock.
 func New(wake func(parent storeclient.Key)) *Tracker {
-	return &Tracker{wake: wake, changed: wakeup.New(), feeds: map[source]*feed{}, parents: map[storeclient.Key][]*Mark{}}
+	return &Tracker{wake: wake, changed: wakeup.New(), watches: map[source]*watch{}, parents: map[storeclient.Key][]*Mark{}}
 }
 
 // Begin starts a pass, which must End.
@@ -91,8 +91,8 @@ func (p *Pass) Child(ref kube.Ref) *Mark { return p.mark(ref, false) }
 func (p *Pass) Disturbed(ref kube.Ref) bool {
 	p.tracker.mu.Lock()
 	defer p.tracker.mu.Unlock()
-	f, known := p.tracker.feeds[source{resource: ref.Resource}]
-	return known && slices.ContainsFunc(f.marks[storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}], func(m *Mark) bool {
+	w, known := p.tracker.watches[source{resource: ref.Resource}]
+	return known && slices.ContainsFunc(w.marks[storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}], func(m *Mark) bool {
 		return m.pass.parent == p.parent && m.outdated()
 	})
 }
@@ -105,20 +105,20 @@ func (p *Pass) mark(ref kube.Ref, byName bool) *Mark {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	from := source{ref.Resource, byName}
-	f, known := t.feeds[from]
+	w, known := t.watches[from]
 	if !known {
-		f = &feed{marks: map[storeclient.Key][]*Mark{}}
-		t.feeds[from] = f
+		w = &watch{marks: map[storeclient.Key][]*Mark{}}
+		t.watches[from] = w
 	}
-	if !known || byName && !has(f.names, ref.Name) {
-		f.stale = true
-		t.signal()
+	if !known || byName && !has(w.names, ref.Name) {
+		w.stale = true
+		t.changed.Raise()
 	}
-	m := &Mark{pass: p, feed: f, key: storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}}
-	if f.view != nil {
-		m.reported, _, _ = f.view.Get(m.key)
+	m := &Mark{pass: p, watch: w, key: storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}}
+	if w.view != nil {
+		m.reported, _, _ = w.view.Get(m.key)
 	}
-	f.marks[m.key] = append(f.marks[m.key], m)
+	w.marks[m.key] = append(w.marks[m.key], m)
 	p.marks = append(p.marks, m)
 	return m
 }
@@ -126,10 +126,6 @@ func (p *Pass) mark(ref kube.Ref, byName bool) *Mark {
 func has(sorted []string, name string) bool {
 	_, found := slices.BinarySearch(sorted, name)
 	return found
-}
-
-func (t *Tracker) signal() {
-	t.changed.Raise()
 }
 
 // Saw reports the resourceVersion of the object. Without a call, the object counts as absent.
@@ -147,7 +143,7 @@ func (m *Mark) Unwatched() { m.Saw("") }
 // Is reports whether the store is fresh and has this version of the object.
 func (m *Mark) Is(version string) bool {
 	m.pass.tracker.mu.Lock()
-	view := m.feed.view
+	view := m.watch.view
 	m.pass.tracker.mu.Unlock()
 	if view == nil {
 		return false
@@ -163,13 +159,13 @@ func (p *Pass) End() (watched bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, old := range t.parents[p.parent] {
-		f := old.feed
-		f.marks[old.key] = slices.DeleteFunc(f.marks[old.key], func(m *Mark) bool { return m == old })
-		if len(f.marks[old.key]) == 0 {
-			delete(f.marks, old.key)
+		w := old.watch
+		w.marks[old.key] = slices.DeleteFunc(w.marks[old.key], func(m *Mark) bool { return m == old })
+		if len(w.marks[old.key]) == 0 {
+			delete(w.marks, old.key)
 		}
-		if len(f.marks) == 0 {
-			t.signal()
+		if len(w.marks) == 0 {
+			t.changed.Raise()
 		}
 	}
 	delete(t.parents, p.parent)
@@ -181,9 +177,9 @@ func (p *Pass) End() (watched bool) {
 		if m.outdated() {
 			t.wake(p.parent)
 		}
-		f := m.feed
-		unnamed := f.names != nil && !has(f.names, m.key.Name)
-		if m.unwatched || unnamed || f.view == nil || f.view.Status().State != storeclient.Ready {
+		w := m.watch
+		unnamed := w.names != nil && !has(w.names, m.key.Name)
+		if m.unwatched || unnamed || w.view == nil || w.view.Status().State != storeclient.Ready {
 			watched = false
 		}
 	}
@@ -193,11 +189,11 @@ func (p *Pass) End() (watched bool) {
 func (m *Mark) outdated() bool { return m.latest > m.seen || m.vanished && m.seen > 0 || m.rewound }
 
 // notice takes an update from a subscription to the given names, or to children if there are none.
-func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint64]) {
+func (t *Tracker) notice(w *watch, names []string, update storeclient.Update[uint64]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	tell := func(key storeclient.Key, version uint64, vanished bool) {
-		for _, m := range f.marks[key] {
+		for _, m := range w.marks[key] {
 			m.latest, m.vanished = max(m.latest, version), m.vanished || vanished
 			m.rewound, m.reported = m.rewound || update.Rewound || version != 0 && version < m.reported, version
 			if m.pass.phase == waiting && m.outdated() {
@@ -212,7 +208,7 @@ func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint
 		tell(key, 0, true)
 	}
 	if update.Rewound {
-		for key := range f.marks {
+		for key := range w.marks {
 			tell(key, 0, false)
 		}
 	}
@@ -223,7 +219,7 @@ func (t *Tracker) notice(f *feed, names []string, update storeclient.Update[uint
 	for _, item := range update.Changed {
 		present[item.Key] = true
 	}
-	for key := range f.marks {
+	for key := range w.marks {
 		if !present[key] && (names == nil || has(names, key.Name)) {
 			tell(key, 0, true)
 		}

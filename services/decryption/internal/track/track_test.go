@@ -48,22 +48,22 @@ func TestWakesOnlyForWhatAPassHasNotSeen(t *testing.T) {
 					t.Errorf("%s: with no subscription, watched is %t", script, watched)
 				}
 			case "deleted":
-				tracker.notice(mark.feed, nil, storeclient.Update[uint64]{Deleted: []storeclient.Key{key}})
+				tracker.notice(mark.watch, nil, storeclient.Update[uint64]{Deleted: []storeclient.Key{key}})
 			case "rewound":
-				tracker.notice(mark.feed, nil, storeclient.Update[uint64]{Rewound: true})
+				tracker.notice(mark.watch, nil, storeclient.Update[uint64]{Rewound: true})
 			case "emptySnapshot":
-				tracker.notice(mark.feed, []string{"db"}, storeclient.Update[uint64]{Reset: true})
+				tracker.notice(mark.watch, []string{"db"}, storeclient.Update[uint64]{Reset: true})
 			case "otherSnapshot":
-				tracker.notice(mark.feed, []string{"other"}, storeclient.Update[uint64]{Reset: true})
+				tracker.notice(mark.watch, []string{"other"}, storeclient.Update[uint64]{Reset: true})
 			default:
-				tracker.notice(mark.feed, nil, storeclient.Update[uint64]{Changed: []storeclient.Item[uint64]{{Key: key, Value: uint64(step[1] - '0')}}})
+				tracker.notice(mark.watch, nil, storeclient.Update[uint64]{Changed: []storeclient.Item[uint64]{{Key: key, Value: uint64(step[1] - '0')}}})
 			}
 		}
 		if woken != want {
 			t.Errorf("%s: woken is %t", script, woken)
 		}
 		tracker.Begin(key).End()
-		if len(tracker.parents)+len(mark.feed.marks) > 0 {
+		if len(tracker.parents)+len(mark.watch.marks) > 0 {
 			t.Errorf("%s: a parent that is gone is remembered", script)
 		}
 	}
@@ -76,7 +76,7 @@ func TestKnowsWhichChildrenWereDisturbed(t *testing.T) {
 		pass.Child(kube.Ref{Name: name}).Saw("5")
 	}
 	pass.End()
-	tracker.notice(pass.marks[0].feed, nil, storeclient.Update[uint64]{
+	tracker.notice(pass.marks[0].watch, nil, storeclient.Update[uint64]{
 		Changed: []storeclient.Item[uint64]{{Key: storeclient.Key{Name: "same"}, Value: 5}, {Key: storeclient.Key{Name: "edited"}, Value: 6}},
 		Deleted: []storeclient.Key{{Name: "deleted"}},
 	})

@@ -70,12 +70,12 @@ func (m *mutation) receiptFor(target *unstructured.Unstructured) receipt {
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", m.rule.key, m.rule.entry.Object.UID, target.GetUID(), m.job.uid, m.job.trigger.request))
 	r := receipt{key: fmt.Sprintf("%.6x", key), generation: m.rule.entry.Generation}
 	if m.job.request == nil {
-		r.fingerprint, r.second = objectwatch.VersionOf(m.trigger).Fingerprint(), touched(m.trigger, !m.rule.Effect.SeesOwnWrites)
+		r.fingerprint, r.second = objectwatch.VersionOf(m.trigger).Fingerprint, lastWritten(m.trigger, !m.rule.Effect.SeesOwnWrites)
 	}
 	return r
 }
 
-// isRepeat reports whether a patch that does not settle has been applied for the job's cause before.
+// isRepeat reports whether a patch that is not idempotent has been applied for the job's cause before.
 func (m *mutation) isRepeat(target *unstructured.Unstructured, subresource string, receipts []receipt, now receipt) bool {
 	why := m.job.cause
 	if m.rule.Effect.OnItself && m.rule.entry.Runs() {
@@ -102,14 +102,14 @@ func (m *mutation) isRepeat(target *unstructured.Unstructured, subresource strin
 
 // wasLastWrittenByUs goes by managedFields, whose times are in whole seconds.
 func wasLastWrittenByUs(object *unstructured.Unstructured) bool {
-	others := touched(object, true)
+	others := lastWritten(object, true)
 	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
 		return generated.IsOurs(entry) && entry.Time != nil && entry.Time.Unix() >= others
 	})
 }
 
-// settles reports whether the rule would leave a target alone once it has been changed. Again shows the rule a target.
-func (m *mutation) settles(ctx context.Context, request *policy.Request, change *policy.Change, again func(map[string]any) *policy.Change) bool {
+// isIdempotent reports whether the rule would leave a target alone once it has been changed. again runs it on a target.
+func (m *mutation) isIdempotent(ctx context.Context, request *policy.Request, change *policy.Change, again func(map[string]any) *policy.Change) bool {
 	if again(change.After) != nil {
 		return false
 	}

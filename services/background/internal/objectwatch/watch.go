@@ -1,6 +1,6 @@
 // Package objectwatch turns a subscription to metadata into the changes that rules react to.
 //
-// The store's client fills a Feed from its own goroutine. All methods belong to one other goroutine, which sees the
+// The store's client fills a Watch from its own goroutine. All methods belong to one other goroutine, which sees the
 // objects as of its last Drain and its own writes. Changes of status alone are left out, where an object shows that.
 package objectwatch
 
@@ -26,7 +26,7 @@ import (
 // confirmTime is how long the store may take to show an object that was just created.
 const confirmTime = 3 * time.Second
 
-// Spec says which objects a feed has.
+// Spec says which objects a watch has.
 type Spec struct {
 	Resource schema.GroupVersionResource
 	// Namespace is empty for all.
@@ -43,16 +43,16 @@ type ObjectVersion struct {
 	Created int64
 	Labels  Labels
 	Owner   *generated.Owner
-
-	fingerprint uint64
+	// Fingerprint differs between two versions of an object, unless only their status does.
+	Fingerprint uint64
 }
 
 // VersionOf describes an object.
 func VersionOf(object metav1.Object) *ObjectVersion {
 	revision, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
-	s := &ObjectVersion{
+	v := &ObjectVersion{
 		UID: string(object.GetUID()), Revision: revision, Created: object.GetCreationTimestamp().Unix(),
-		Labels: labelsOf(object.GetLabels()), Owner: generated.OwnerOf(object.GetLabels()), fingerprint: revision,
+		Labels: labelsOf(object.GetLabels()), Owner: generated.OwnerOf(object.GetLabels()), Fingerprint: revision,
 	}
 	if object.GetGeneration() > 0 {
 		annotations := maps.Clone(object.GetAnnotations())
@@ -60,16 +60,13 @@ func VersionOf(object metav1.Object) *ObjectVersion {
 		delete(annotations, "kubectl.kubernetes.io/last-applied-configuration")
 		hash := fnv.New64a()
 		fmt.Fprint(hash, object.GetGeneration(), object.GetLabels(), annotations, object.GetDeletionTimestamp() != nil)
-		s.fingerprint = hash.Sum64()
+		v.Fingerprint = hash.Sum64()
 	}
-	return s
+	return v
 }
 
-// Fingerprint differs between two versions of an object, unless only their status does.
-func (s *ObjectVersion) Fingerprint() uint64 { return s.fingerprint }
-
-func (s *ObjectVersion) sameAs(other *ObjectVersion) bool {
-	return s == other || s != nil && other != nil && s.UID == other.UID && s.fingerprint == other.fingerprint
+func (v *ObjectVersion) sameAs(other *ObjectVersion) bool {
+	return v == other || v != nil && other != nil && v.UID == other.UID && v.Fingerprint == other.Fingerprint
 }
 
 // Change is what happened to the object of one name. Before or After is nil where there was none.
@@ -80,43 +77,44 @@ type Change struct {
 	Initial, Own bool
 }
 
-// Feed follows one subscription.
-type Feed struct {
+// Watch follows one subscription.
+type Watch struct {
 	Spec
 	// Objects is complete once Synced is set, and current as of Revision.
 	Objects  map[storeclient.Key]*ObjectVersion
 	Synced   bool
 	Revision uint64
-	// Rewound is set once revisions have gone back. No earlier stamp, or mark made from one, holds after that.
+	// Rewound is set once revisions have gone back. No earlier version, or mark made from one, holds after that.
 	Rewound bool
+	// Close ends the subscription.
+	Close context.CancelFunc
 
-	view  catalog.View[*ObjectVersion]
-	close context.CancelFunc
+	view catalog.View[*ObjectVersion]
 	// unconfirmed holds when the caller created each object that the store has yet to show.
 	unconfirmed map[storeclient.Key]time.Time
-	// ahead holds the objects whose stamps are from a write of the caller's, not from the store.
+	// ahead holds the objects whose versions are from a write of the caller's, not from the store.
 	ahead map[storeclient.Key]struct{}
 	// expected is in order of time.
 	expected []expectation
 
-	mu    sync.Mutex // guards the rest
-	inbox batch
+	mu      sync.Mutex // guards the rest
+	arrived batch
 }
 
-// batch is what has arrived since the last Drain. A nil stamp is a deletion.
+// batch is what has arrived since the last Drain. A nil version is a deletion.
 type batch struct {
-	stamps         map[storeclient.Key]*ObjectVersion
+	versions       map[storeclient.Key]*ObjectVersion
 	reset, rewound bool
 	revision       uint64
 }
 
-func newFeed(spec Spec) *Feed {
-	return &Feed{Spec: spec, Objects: map[storeclient.Key]*ObjectVersion{}, unconfirmed: map[storeclient.Key]time.Time{}, ahead: map[storeclient.Key]struct{}{}}
+func newWatch(spec Spec) *Watch {
+	return &Watch{Spec: spec, Objects: map[storeclient.Key]*ObjectVersion{}, unconfirmed: map[storeclient.Key]time.Time{}, ahead: map[storeclient.Key]struct{}{}}
 }
 
-// Open subscribes until ctx ends or the feed is closed.
-func Open(ctx context.Context, subscribe catalog.Subscriber[*ObjectVersion], spec Spec, wake wakeup.Signal) *Feed {
-	f := newFeed(spec)
+// Open subscribes until ctx ends or the watch is closed.
+func Open(ctx context.Context, subscribe catalog.Subscriber[*ObjectVersion], spec Spec, wake wakeup.Signal) *Watch {
+	w := newWatch(spec)
 	subscription := storeclient.Subscription{
 		Group: spec.Resource.Group, Version: spec.Resource.Version, Resource: spec.Resource.Resource, Namespace: spec.Namespace,
 		Unkept: true,
@@ -127,102 +125,99 @@ func Open(ctx context.Context, subscribe catalog.Subscriber[*ObjectVersion], spe
 	if spec.Generated {
 		subscription.LabelSelector = generated.PolicyLabel
 	}
-	ctx, f.close = context.WithCancel(ctx)
-	f.view = subscribe(ctx, subscription, storeclient.Handler[*ObjectVersion]{
-		Decode: f.decode,
+	ctx, w.Close = context.WithCancel(ctx)
+	w.view = subscribe(ctx, subscription, storeclient.Handler[*ObjectVersion]{
+		Decode: w.decode,
 		Notify: func(update storeclient.Update[*ObjectVersion]) {
-			f.receive(update)
+			w.receive(update)
 			wake.Raise()
 		},
 	})
-	return f
+	return w
 }
 
-func (f *Feed) decode(object storeclient.Object) *ObjectVersion {
+func (w *Watch) decode(object storeclient.Object) *ObjectVersion {
 	var partial metav1.PartialObjectMetadata
 	// The API server wrote it. An object without a UID is never acted on.
 	_ = json.Unmarshal(object.JSON, &partial)
-	stamp := VersionOf(&partial)
-	if f.Generated {
+	version := VersionOf(&partial)
+	if w.Generated {
 		// They are long, differ for each trigger, and Owner has what counts.
-		stamp.Labels = labelsOf(nil)
+		version.Labels = labelsOf(nil)
 	}
-	return stamp
+	return version
 }
 
-func (f *Feed) receive(update storeclient.Update[*ObjectVersion]) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if update.Reset || f.inbox.stamps == nil {
-		f.inbox.stamps = make(map[storeclient.Key]*ObjectVersion, len(update.Changed))
+func (w *Watch) receive(update storeclient.Update[*ObjectVersion]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if update.Reset || w.arrived.versions == nil {
+		w.arrived.versions = make(map[storeclient.Key]*ObjectVersion, len(update.Changed))
 	}
-	f.inbox.reset, f.inbox.revision = f.inbox.reset || update.Reset, update.Status.Revision
-	f.inbox.rewound = f.inbox.rewound || update.Rewound
+	w.arrived.reset, w.arrived.revision = w.arrived.reset || update.Reset, update.Status.Revision
+	w.arrived.rewound = w.arrived.rewound || update.Rewound
 	for _, item := range update.Changed {
-		f.inbox.stamps[item.Key] = item.Value
+		w.arrived.versions[item.Key] = item.Value
 	}
 	for _, key := range update.Deleted {
-		f.inbox.stamps[key] = nil
+		w.arrived.versions[key] = nil
 	}
 }
 
-// Close ends the subscription.
-func (f *Feed) Close() { f.close() }
-
 // Status is the subscription's.
-func (f *Feed) Status() storeclient.Status { return f.view.Status() }
+func (w *Watch) Status() storeclient.Status { return w.view.Status() }
 
 // Drain brings Objects up to date, and calls each with what has changed.
-func (f *Feed) Drain(each func(Change)) {
-	f.mu.Lock()
-	arrived := f.inbox
-	f.inbox = batch{}
-	f.mu.Unlock()
+func (w *Watch) Drain(each func(Change)) {
+	w.mu.Lock()
+	arrived := w.arrived
+	w.arrived = batch{}
+	w.mu.Unlock()
 
-	f.Revision, f.Rewound = max(f.Revision, arrived.revision), f.Rewound || arrived.rewound
-	if arrived.reset && !f.Synced {
-		maps.DeleteFunc(arrived.stamps, func(_ storeclient.Key, stamp *ObjectVersion) bool { return stamp == nil })
-		f.Objects, f.Synced = arrived.stamps, true
-		for key, stamp := range f.Objects {
-			each(Change{Key: key, After: stamp, Initial: true})
+	w.Revision, w.Rewound = max(w.Revision, arrived.revision), w.Rewound || arrived.rewound
+	if arrived.reset && !w.Synced {
+		maps.DeleteFunc(arrived.versions, func(_ storeclient.Key, version *ObjectVersion) bool { return version == nil })
+		w.Objects, w.Synced = arrived.versions, true
+		for key, version := range w.Objects {
+			each(Change{Key: key, After: version, Initial: true})
 		}
 		return
 	}
 	if arrived.reset {
-		for key := range f.Objects {
-			if _, found := arrived.stamps[key]; !found {
-				arrived.stamps[key] = nil
+		for key := range w.Objects {
+			if _, found := arrived.versions[key]; !found {
+				arrived.versions[key] = nil
 			}
 		}
 	}
-	for key, stamp := range arrived.stamps {
-		known := f.Objects[key]
-		_, isNew := f.unconfirmed[key]
+	for key, version := range arrived.versions {
+		known := w.Objects[key]
+		_, isNew := w.unconfirmed[key]
 		// The stream may still be behind the caller's own write.
-		if _, isAhead := f.ahead[key]; stamp == nil && isNew || stamp != nil && isAhead && stamp.Revision < known.Revision {
+		if _, isAhead := w.ahead[key]; version == nil && isNew || version != nil && isAhead && version.Revision < known.Revision {
 			continue
 		}
-		delete(f.unconfirmed, key)
-		f.set(Change{Key: key, Before: known, After: stamp}, each)
+		delete(w.unconfirmed, key)
+		w.set(Change{Key: key, Before: known, After: version}, each)
 	}
-	for key, since := range f.unconfirmed {
-		if f.Status().Confirmed.Sub(since) > confirmTime {
+	for key, since := range w.unconfirmed {
+		if w.Status().Confirmed.Sub(since) > confirmTime {
 			// It was deleted so soon that the stream left it out.
-			delete(f.unconfirmed, key)
-			f.set(Change{Key: key, Before: f.Objects[key]}, each)
+			delete(w.unconfirmed, key)
+			w.set(Change{Key: key, Before: w.Objects[key]}, each)
 		}
 	}
 }
 
-func (f *Feed) set(change Change, each func(Change)) {
+func (w *Watch) set(change Change, each func(Change)) {
 	if !change.Own {
-		delete(f.ahead, change.Key)
+		delete(w.ahead, change.Key)
 	} else if change.Before == nil || change.Before.Revision != change.After.Revision {
-		f.ahead[change.Key] = struct{}{}
+		w.ahead[change.Key] = struct{}{}
 	}
-	f.Objects[change.Key] = change.After
+	w.Objects[change.Key] = change.After
 	if change.After == nil {
-		delete(f.Objects, change.Key)
+		delete(w.Objects, change.Key)
 	}
 	if !change.Before.sameAs(change.After) {
 		each(change)
@@ -231,13 +226,13 @@ func (f *Feed) set(change Change, each func(Change)) {
 
 // Wrote reports the caller's own write at once, so that Drain will not. If someone else's change may be hidden
 // under it, it is left for Drain. Before is nil for a creation.
-func (f *Feed) Wrote(key storeclient.Key, before, after *ObjectVersion, each func(Change)) {
-	known := f.Objects[key]
-	if !f.Synced || f.Namespace != "" && f.Namespace != key.Namespace || f.Generated && after.Owner == nil || !known.sameAs(before) {
+func (w *Watch) Wrote(key storeclient.Key, before, after *ObjectVersion, each func(Change)) {
+	known := w.Objects[key]
+	if !w.Synced || w.Namespace != "" && w.Namespace != key.Namespace || w.Generated && after.Owner == nil || !known.sameAs(before) {
 		return
 	}
 	if before == nil {
-		f.unconfirmed[key] = time.Now()
+		w.unconfirmed[key] = time.Now()
 	}
-	f.set(Change{Key: key, Before: known, After: after, Own: true}, each)
+	w.set(Change{Key: key, Before: known, After: after, Own: true}, each)
 }

@@ -12,38 +12,38 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func stampAt(revision int, generation int64) *ObjectVersion {
+func versionAt(revision int, generation int64) *ObjectVersion {
 	return VersionOf(&metav1.ObjectMeta{UID: "u", ResourceVersion: fmt.Sprint(revision), Generation: generation})
 }
 
 func TestOnlyTheChangesOfOthersAreNews(t *testing.T) {
 	key := storeclient.Key{Name: "a"}
-	f := newFeed(Spec{})
+	w := newWatch(Spec{})
 	var heard []string
 	hear := func(c Change) {
 		heard = append(heard, fmt.Sprintf("initial=%t own=%t gone=%t", c.Initial, c.Own, c.After == nil))
 	}
-	stream := func(reset bool, stamps ...*ObjectVersion) {
+	stream := func(reset bool, versions ...*ObjectVersion) {
 		update := storeclient.Update[*ObjectVersion]{Reset: reset}
-		for _, stamp := range stamps {
-			update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: stamp})
+		for _, version := range versions {
+			update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: version})
 		}
-		f.receive(update)
-		f.Drain(hear)
+		w.receive(update)
+		w.Drain(hear)
 	}
 	for _, step := range []struct {
 		name string
 		do   func()
 		want string
 	}{
-		{"the first snapshot", func() { stream(true, stampAt(1, 1)) }, "initial=true own=false gone=false"},
-		{"a change of status", func() { stream(false, stampAt(2, 1)) }, ""},
-		{"our write", func() { f.Wrote(key, stampAt(3, 1), stampAt(4, 2), hear) }, "initial=false own=true gone=false"},
-		{"the stream behind it", func() { stream(false, stampAt(3, 1)) }, ""},
-		{"the stream catching up", func() { stream(false, stampAt(4, 2)) }, ""},
-		{"our write over one not seen yet", func() { f.Wrote(key, stampAt(5, 3), stampAt(6, 4), hear) }, ""},
-		{"the stream showing both as one", func() { stream(false, stampAt(6, 4)) }, "initial=false own=false gone=false"},
-		{"an older one, from a restored etcd", func() { stream(true, stampAt(2, 1)) }, "initial=false own=false gone=false"},
+		{"the first snapshot", func() { stream(true, versionAt(1, 1)) }, "initial=true own=false gone=false"},
+		{"a change of status", func() { stream(false, versionAt(2, 1)) }, ""},
+		{"our write", func() { w.Wrote(key, versionAt(3, 1), versionAt(4, 2), hear) }, "initial=false own=true gone=false"},
+		{"the stream behind it", func() { stream(false, versionAt(3, 1)) }, ""},
+		{"the stream catching up", func() { stream(false, versionAt(4, 2)) }, ""},
+		{"our write over one not seen yet", func() { w.Wrote(key, versionAt(5, 3), versionAt(6, 4), hear) }, ""},
+		{"the stream showing both as one", func() { stream(false, versionAt(6, 4)) }, "initial=false own=false gone=false"},
+		{"an older one, from a restored etcd", func() { stream(true, versionAt(2, 1)) }, "initial=false own=false gone=false"},
 		{"a new snapshot without it", func() { stream(true) }, "initial=false own=false gone=true"},
 	} {
 		heard = nil
@@ -62,17 +62,17 @@ func TestATriggerTakesAtMost300Bytes(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before, f := held(), &Feed{}
+	before, w := held(), &Watch{}
 	update := storeclient.Update[*ObjectVersion]{Reset: true}
 	for i := range pods {
 		key := storeclient.Key{Namespace: fmt.Sprint("tenant-", i/50), Name: fmt.Sprintf("checkout-7d9f8b6c5d-%05d", i)}
 		data := fmt.Appendf(nil, `{"metadata": {"uid": "%036d", "resourceVersion": "7", "labels": {"app": "checkout-%d"}}}`, i, i/10)
-		update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: f.decode(storeclient.Object{JSON: data})})
+		update.Changed = append(update.Changed, storeclient.Item[*ObjectVersion]{Key: key, Value: w.decode(storeclient.Object{JSON: data})})
 	}
-	f.receive(update)
-	f.Drain(func(Change) {})
-	if each := (held() - before) / pods; each > 300 || len(f.Objects) != pods {
-		t.Errorf("%d objects take %d bytes each", len(f.Objects), each)
+	w.receive(update)
+	w.Drain(func(Change) {})
+	if each := (held() - before) / pods; each > 300 || len(w.Objects) != pods {
+		t.Errorf("%d objects take %d bytes each", len(w.Objects), each)
 	}
 }
 
@@ -90,12 +90,12 @@ func TestLabelsSelectAsTheirMapDoes(t *testing.T) {
 }
 
 func TestARewindIsNotHiddenByLaterUpdates(t *testing.T) {
-	f := newFeed(Spec{})
-	f.receive(storeclient.Update[*ObjectVersion]{Reset: true, Rewound: true})
-	f.receive(storeclient.Update[*ObjectVersion]{Reset: true})
+	w := newWatch(Spec{})
+	w.receive(storeclient.Update[*ObjectVersion]{Reset: true, Rewound: true})
+	w.receive(storeclient.Update[*ObjectVersion]{Reset: true})
 	for range 2 {
-		f.Drain(func(Change) {})
-		if !f.Rewound {
+		w.Drain(func(Change) {})
+		if !w.Rewound {
 			t.Error("the rewind is forgotten")
 		}
 	}

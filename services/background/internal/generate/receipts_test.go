@@ -20,7 +20,7 @@ func TestWhenAPatchThatAppendsIsARepeat(t *testing.T) {
 		want     bool
 	}{
 		"after a crash":                    {job: job{cause: updated}, now: was, want: true},
-		"a sweep that was cut short":       {job: job{cause: existing}, now: was, want: true},
+		"a pass that was cut short":        {job: job{cause: existing}, now: was, want: true},
 		"a request that comes again":       {job: job{cause: updated, request: &request{}}, now: receipt{"k", 0, 0, 2}, want: true},
 		"a resync after a change":          {job: job{cause: resynced}, now: receipt{"k", 2, 11, 1}, want: true},
 		"a resync of the first release's":  {job: job{cause: resynced}, now: receipt{key: "other"}, released: true, want: true},

@@ -30,7 +30,7 @@ func TestReach(t *testing.T) {
 	} {
 		var parent razee.Resource
 		parent.Metadata.Namespace, parent.Spec.ClusterAuth.ImpersonateUser = "shop", c.user
-		scope, refusal := ScopeOf(&parent, []string{c.trusted})
+		scope, refusal := Of(&parent, []string{c.trusted})
 		if refusal == nil {
 			refusal = scope.Check(kube.Ref{Resource: schema.GroupVersionResource{Group: c.group, Resource: c.resource}, Namespace: c.namespace})
 		} else if scope != (Scope{Namespace: "shop"}) {

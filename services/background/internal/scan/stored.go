@@ -15,40 +15,40 @@ import (
 )
 
 // Metadata is small, so its pages can be long.
-const stockPageSize = 500
+const reportPageSize = 500
 
-// takeStock lists the metadata of the stored reports. It learns their digests, and deletes those that are stale.
-func (s *scanner) takeStock(ctx context.Context) {
+// listReports lists the metadata of the stored reports. It learns their digests, and deletes those that are stale.
+func (s *scanner) listReports(ctx context.Context) {
 	s.round++
-	s.stock.due, s.sweep.due = time.Time{}, time.Time{}
+	s.loading.due, s.pruning.due = time.Time{}, time.Time{}
 	var (
-		troubles troubles
+		failures failures
 		err      error
 	)
 	for _, resource := range s.API.Resources() {
-		err = cmp.Or(err, s.listReports(ctx, resource, &troubles))
+		err = cmp.Or(err, s.listReportsOf(ctx, resource, &failures))
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	if s.stock.finish(err) {
+	if began := s.loading.finish(err); began {
 		s.Log.Warn("no reports are written; trying again with back-off", "error", err)
 	}
 	if err != nil {
 		return
 	}
-	s.Metrics.reports.Set(float64(s.ledger.keepListed(s.round)))
-	if s.sweep.finish(troubles.err()) {
-		s.Log.Warn("stale reports remain; trying again with back-off", "error", troubles.err())
+	s.Metrics.reports.Set(float64(s.index.keepListed(s.round)))
+	if began := s.pruning.finish(failures.err()); began {
+		s.Log.Warn("stale reports remain; trying again with back-off", "error", failures.err())
 	}
 }
 
-func (s *scanner) listReports(ctx context.Context, resource schema.GroupVersionResource, troubles *troubles) error {
+func (s *scanner) listReportsOf(ctx context.Context, resource schema.GroupVersionResource, failures *failures) error {
 	if s.snapshot.APIs.Find(resource) == nil {
 		return fmt.Errorf("the API server does not serve %s in %s: install the CRD, which `plimsoll crds` prints", resource.Resource, resource.GroupVersion())
 	}
 	defer s.wait()
-	options := metav1.ListOptions{LabelSelector: reports.Selector, Limit: stockPageSize}
+	options := metav1.ListOptions{LabelSelector: reports.Selector, Limit: reportPageSize}
 	err := s.Cluster.Scan(ctx, kube.Ref{Resource: resource}, options, true, func(item []byte) error {
 		if s.breakIsDue() {
 			if err := s.catchUp(ctx); err != nil {
@@ -59,11 +59,11 @@ func (s *scanner) listReports(ctx context.Context, resource schema.GroupVersionR
 		if report == nil {
 			return err
 		}
-		was := s.ledger.update(report.Name, func(next *line) { next.digest, next.listed = report.Digest, s.round })
-		if s.isStale(report.Subject, was.seen) && !troubles.spares(report.Namespace) {
+		was := s.index.update(report.Name, func(next *indexEntry) { next.digest, next.listed = report.Digest, s.round })
+		if s.isStale(report.Subject, was.seen) && !failures.skips(report.Namespace) {
 			s.start(func() {
 				if s.Limiter.Wait(ctx) == nil {
-					troubles.note(report.Namespace, s.remove(ctx, report))
+					failures.note(report.Namespace, s.remove(ctx, report))
 				}
 			})
 		}
@@ -75,7 +75,7 @@ func (s *scanner) listReports(ctx context.Context, resource schema.GroupVersionR
 	return nil
 }
 
-// isStale is never true for want of data: a resource that cannot be listed or discovered keeps its reports.
+// isStale is never true because data is missing: a resource that cannot be listed or discovered keeps its reports.
 func (s *scanner) isStale(subject schema.GroupKind, seen round) bool {
 	if t := s.targets[subject]; t != nil {
 		return seen < t.complete

@@ -20,7 +20,7 @@ import (
 // Everywhere stands for all namespaces, among the trusted ones.
 const Everywhere = "*"
 
-const remedy = "only a parent in one of --trusted-namespaces may"
+const onlyTrusted = "only a parent in one of --trusted-namespaces may"
 
 // Scope is the reach of one parent.
 type Scope struct {
@@ -36,20 +36,20 @@ func Trusts(trusted []string, namespace string) bool {
 	return slices.Contains(trusted, namespace) || slices.Contains(trusted, Everywhere)
 }
 
-// ScopeOf refuses a parent that is held, or may not impersonate. The Scope beside a refusal is that of an ordinary parent.
-func ScopeOf(parent *razee.Resource, trusted []string) (Scope, *problem.Error) {
+// Of refuses a parent that is held, or may not impersonate. The Scope that comes with a refusal is that of an ordinary parent.
+func Of(parent *razee.Resource, trusted []string) (Scope, *problem.Error) {
 	confined := Scope{Namespace: parent.Metadata.Namespace}
 	user := parent.Spec.ClusterAuth.User()
-	switch held := hold.Check(parent.Metadata.Annotations); {
-	case held != nil:
-		return confined, problem.New(problem.Held, "It is %v", held)
+	switch err := hold.Check(parent.Metadata.Annotations); {
+	case err != nil:
+		return confined, problem.New(problem.Held, "It is %v", err)
 	case user != strings.TrimSpace(user) || strings.ContainsFunc(user, unicode.IsControl):
 		// HTTP would trim the name to one that the author was not checked for, or to none.
 		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser has control characters, or spaces around it")
 	case Trusts(trusted, confined.Namespace):
 		return Scope{Namespace: confined.Namespace, User: user, trusted: true}, nil
 	case user != "":
-		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser is set, and %s impersonate", remedy)
+		return confined, problem.New(problem.NotAllowed, "spec.clusterAuth.impersonateUser is set, and %s impersonate", onlyTrusted)
 	}
 	return confined, nil
 }
@@ -59,7 +59,7 @@ func (s Scope) CheckKind(apiVersion, kind string) *problem.Error {
 	if s.trusted || apiVersion == "v1" && (kind == "Secret" || kind == "ConfigMap") {
 		return nil
 	}
-	return problem.New(problem.NotAllowed, "it is neither a Secret nor a ConfigMap, and %s hold other kinds", remedy)
+	return problem.New(problem.NotAllowed, "it is neither a Secret nor a ConfigMap, and %s hold other kinds", onlyTrusted)
 }
 
 // Check refuses a key or child that is out of reach. It does not name the object, in case the message was copied.
@@ -68,7 +68,7 @@ func (s Scope) Check(ref kube.Ref) *problem.Error {
 	case s.trusted:
 		return nil
 	case ref.Namespace != s.Namespace:
-		return problem.New(problem.NotAllowed, "it is outside the namespace %s, and %s use others", s.Namespace, remedy)
+		return problem.New(problem.NotAllowed, "it is outside the namespace %s, and %s use others", s.Namespace, onlyTrusted)
 	case resource.Group != "" || resource.Resource != "secrets" && resource.Resource != "configmaps":
 		return s.CheckKind("", "")
 	}
