@@ -97,7 +97,7 @@ func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 	damage = func(value any) any {
 		if object, ok := value.(map[string]any); ok && len(object) > 0 && random.IntN(12) > 0 {
 			key := slices.Sorted(maps.Keys(object))[random.IntN(len(object))]
-			return jsonops.With(object, []string{key}, damage(object[key]))
+			return jsonvalue.With(object, []string{key}, damage(object[key]))
 		}
 		if list, ok := value.([]any); ok && len(list) > 0 && random.IntN(12) > 0 {
 			list = slices.Clone(list)
@@ -111,12 +111,12 @@ func TestNoDamagedPolicyOrObjectPanics(t *testing.T) {
 	for _, seed := range seedDocuments() {
 		intact := enginetest.Value(t, seed)
 		for range 300 {
-			document, err := json.Marshal(jsonops.With(intact, []string{"spec"}, damage(jsonvalue.Get(intact, "spec"))))
+			document, err := json.Marshal(jsonvalue.With(intact, []string{"spec"}, damage(jsonvalue.Get(intact, "spec"))))
 			if err != nil {
 				t.Fatal(err)
 			}
 			judge(t, document, pod)
-			judge(t, enginetest.JSON(t, seed), jsonvalue.Object(jsonops.With(pod, []string{"spec"}, damage(pod["spec"]))))
+			judge(t, enginetest.JSON(t, seed), jsonvalue.Object(jsonvalue.With(pod, []string{"spec"}, damage(pod["spec"]))))
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -52,7 +51,7 @@ func markRepeats(run *eval.Run, steps []step, indexes []int) {
 	if len(marks) == 0 {
 		delete(annotations, onceAnnotation)
 	}
-	run.SetObject(jsonvalue.Object(jsonops.With(object, []string{"metadata", "annotations"}, annotations)))
+	run.SetObject(jsonvalue.Object(jsonvalue.With(object, []string{"metadata", "annotations"}, annotations)))
 }
 
 // topUp runs the policy of the first step. Only the changes that it keeps give results: the rest were reported the first time.

@@ -79,12 +79,16 @@ func decodeYAML(text []byte) (any, error) {
 var errorWithLine = regexp.MustCompile(`^yaml: line (\d+): (.*)`)
 
 // locateYAML returns the line and the cause of a document that decodeYAML has refused.
-func locateYAML(s span) (line int, err error) {
+func locateYAML(s span, refusal error) (line int, err error) {
 	if key := complexKey(s.tree()); key != nil {
 		return s.line + key.Line - 1, errors.New("a key is a map or a list; a value that starts with {{ needs quotes")
 	}
 	// Blank lines in place of the earlier documents make the library report a line of the file.
 	_, err = decodeYAML(append(bytes.Repeat([]byte("\n"), s.line-1), s.text...))
+	if err == nil {
+		// The library skips a byte-order mark only at the very start.
+		return s.line, refusal
+	}
 	if parts := errorWithLine.FindStringSubmatch(err.Error()); parts != nil {
 		line, _ = strconv.Atoi(parts[1])
 		return max(line, s.line), errors.New(parts[2])

@@ -100,7 +100,7 @@ func (p *parser) parse(s span) {
 		case yamlErr == nil:
 			values, jsonErr = []decoded{{s, value}}, nil
 		case jsonErr == nil && p.err == nil:
-			p.fail(locateYAML(s))
+			p.fail(locateYAML(s, yamlErr))
 		}
 	}
 	for _, d := range values {

@@ -96,6 +96,7 @@ func TestDocumentsAndTheirLines(t *testing.T) {
 func TestErrorsNameTheLineInTheFile(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: 1\nb: c: d":                  "f.yaml:4: mapping values are not allowed in this context",
+		"\ufeff\ufeff@a":                 "f.yaml:3: yaml: found character that cannot start any token",
 		"a: b: c":                        "f.yaml:3: mapping values are not allowed in this context",
 		"a:\n  b: 1\n c: 2\nd: 3":        "f.yaml:4: did not find expected key",
 		"a:\n\tb: 1":                     "f.yaml:4: found character that cannot start any token",

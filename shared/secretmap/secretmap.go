@@ -105,11 +105,18 @@ func (s *Shard) Share(owner string) (used, limit int) {
 
 // Put writes nothing if the key has that value already.
 func (s *Shard) Put(ctx context.Context, key string, value []byte) error {
+	if len(value) > maxValueBytes {
+		return fmt.Errorf("%s %w", s, ErrFull)
+	}
 	packed, err := pack(value)
 	if err != nil || bytes.Equal(packed, s.Packed[key]) {
 		return err
 	}
-	if used, limit := s.Share(OwnerOf(key)); used-len(s.Packed[key])+len(packed) > limit {
+	used, limit := s.Share(OwnerOf(key))
+	if old, found := s.Packed[key]; found {
+		used -= len(key) + len(old)
+	}
+	if used+len(key)+len(packed) > limit {
 		return fmt.Errorf("%s %w", s, ErrFull)
 	}
 	content := secret{Data: map[string][]byte{key: packed}}

@@ -4,7 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // request is the value of that name in expressions. Empty strings and lists are present, as in the
@@ -15,9 +15,9 @@ func newRequest(run *eval.Run) *request {
 	access := run.Access
 	extra := make(map[string]any, len(access.Extra))
 	for key, values := range access.Extra {
-		extra[key] = jsonops.Strings(values)
+		extra[key] = jsonvalue.Strings(values)
 	}
-	fields := map[string]any{"user": access.User, "uid": access.UID, "groups": jsonops.Strings(access.Groups), "extra": extra}
+	fields := map[string]any{"user": access.User, "uid": access.UID, "groups": jsonvalue.Strings(access.Groups), "extra": extra}
 	if url := access.NonResourceAttributes; url != nil {
 		fields["nonResourceAttributes"] = map[string]any{"path": url.Path, "verb": url.Verb}
 	}
@@ -43,5 +43,5 @@ func newRequest(run *eval.Run) *request {
 }
 
 func requirement[O metav1.FieldSelectorOperator | metav1.LabelSelectorOperator](key string, operator O, values []string) any {
-	return map[string]any{"key": key, "operator": string(operator), "values": jsonops.Strings(values)}
+	return map[string]any{"key": key, "operator": string(operator), "values": jsonvalue.Strings(values)}
 }

@@ -13,7 +13,6 @@ import (
 	kubelibrary "k8s.io/apiserver/pkg/cel/library"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -60,9 +59,9 @@ func reviewSpec(asked authorizer.Attributes) map[string]any {
 	who := asked.GetUser()
 	extra := map[string]any{}
 	for key, values := range who.GetExtra() {
-		extra[key] = jsonops.Strings(values)
+		extra[key] = jsonvalue.Strings(values)
 	}
-	spec := map[string]any{"user": who.GetName(), "uid": who.GetUID(), "groups": jsonops.Strings(who.GetGroups()), "extra": extra}
+	spec := map[string]any{"user": who.GetName(), "uid": who.GetUID(), "groups": jsonvalue.Strings(who.GetGroups()), "extra": extra}
 	if !asked.IsResourceRequest() {
 		spec["nonResourceAttributes"] = map[string]any{"path": asked.GetPath(), "verb": asked.GetVerb()}
 		return spec

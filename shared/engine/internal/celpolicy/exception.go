@@ -13,7 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -46,8 +46,8 @@ func compileException(source eval.Source) field.ErrorList {
 		key:          program.Key(),
 		conditions:   compileConditions(c, path.Child("matchConditions"), spec.MatchConditions),
 		payloadsOnly: spec.EvaluationMode == policies.ModeJSON,
-		images:       jsonops.Strings(spec.Images),
-		values:       jsonops.Strings(spec.AllowedValues),
+		images:       jsonvalue.Strings(spec.Images),
+		values:       jsonvalue.Strings(spec.AllowedValues),
 		reportsPass:  spec.ReportResult == "pass",
 		properties:   spec.Properties,
 	}

@@ -184,7 +184,7 @@ func (c *cluster) Read(_ context.Context, query policy.Query) (map[string]any, e
 	}
 	items := []any{}
 	for _, o := range c.objects {
-		if strings.ToLower(jsonvalue.String(o, "kind"))+"s" != query.Resource.Resource || !selector.Matches(jsonops.LabelsOf(o)) ||
+		if strings.ToLower(jsonvalue.String(o, "kind"))+"s" != query.Resource.Resource || !selector.Matches(jsonvalue.LabelsOf(o)) ||
 			query.Namespace != "" && query.Namespace != jsonvalue.String(o, "metadata", "namespace") ||
 			query.Name != "" && query.Name != jsonvalue.String(o, "metadata", "name") {
 			continue

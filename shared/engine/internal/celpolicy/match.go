@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -134,7 +134,7 @@ func (m *matcher) selectorMismatch(run *eval.Run) (string, error) {
 }
 
 func selects(selector labels.Selector, object map[string]any) bool {
-	return object != nil && selector.Matches(jsonops.LabelsOf(object))
+	return object != nil && selector.Matches(jsonvalue.LabelsOf(object))
 }
 
 func (m *matcher) anyRuleMatches(rules []resourceRule, request *policy.Request) bool {

@@ -13,7 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // mergePasses is about how many steps validating and merging take for each value.
@@ -30,7 +30,7 @@ func applyConfiguration(s subject, expression *celenv.Expression, object map[str
 	if len(configuration) == 0 {
 		return object, nil
 	}
-	configuration, _ = jsonops.With(nil, s.template, configuration).(map[string]any)
+	configuration, _ = jsonvalue.With(nil, s.template, configuration).(map[string]any)
 	configuration["apiVersion"], configuration["kind"] = object["apiVersion"], object["kind"]
 	return merge(s.run, object, configuration, replacesAtomic)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -165,7 +164,7 @@ func (f *filter) mismatch(c *candidate, ignoreUser bool) (string, error) {
 		return "names", nil
 	case len(f.annotations) > 0 && !hasPairs(b, jsonvalue.Object(c.object, "metadata", "annotations"), f.annotations):
 		return "annotations", nil
-	case f.selector != nil && !f.selector.matches(b, jsonops.LabelsOf(c.object)):
+	case f.selector != nil && !f.selector.matches(b, jsonvalue.LabelsOf(c.object)):
 		return "selector", nil
 	case f.isSet() && c.byStranger:
 		return "subjects", nil

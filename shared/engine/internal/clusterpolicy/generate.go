@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -177,7 +176,7 @@ func (n named) given(content map[string]any) map[string]any {
 	object := map[string]any{}
 	maps.Copy(object, content)
 	object["apiVersion"], object["kind"] = n.apiVersion, n.kind
-	return jsonvalue.Object(jsonops.With(object, []string{"metadata", "name"}, n.name))
+	return jsonvalue.Object(jsonvalue.With(object, []string{"metadata", "name"}, n.name))
 }
 
 func (g *generator) clone(s *scope, to named) error {

@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // give binds values that an offline run supplies, by dotted paths.
 func (s *scope) give(values map[string]any) *scope {
 	for _, path := range slices.Sorted(maps.Keys(values)) {
 		keys := splitPath(path)
-		s = &scope{subject: s.subject, parent: s, name: keys[0], value: jsonops.With(nil, keys[1:], values[path]), isGiven: true}
+		s = &scope{subject: s.subject, parent: s, name: keys[0], value: jsonvalue.With(nil, keys[1:], values[path]), isGiven: true}
 	}
 	return s
 }

@@ -75,7 +75,7 @@ func (m mergeEdit) apply(s *scope, object map[string]any) (map[string]any, error
 	if err != nil {
 		return nil, err
 	}
-	return patch.StrategicMerge(s.run.Budget, object, jsonops.With(nil, s.template, overlay))
+	return patch.StrategicMerge(s.run.Budget, object, jsonvalue.With(nil, s.template, overlay))
 }
 
 type patchEdit struct{ operations *template.Template }

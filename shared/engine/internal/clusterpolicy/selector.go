@@ -7,7 +7,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
@@ -47,7 +47,7 @@ func (c *compiler) namespaceSelector(written *metav1.LabelSelector, path *field.
 // narrows is false for a nil selector, and for one without terms.
 func (s *selector) narrows() bool { return s != nil && (len(s.wildcards) > 0 || !s.compiled.Empty()) }
 
-func (s *selector) matches(b *budget.Budget, set jsonops.Labels) bool {
+func (s *selector) matches(b *budget.Budget, set jsonvalue.Labels) bool {
 	return s.compiled.Matches(set) && hasPairs(b, set, s.wildcards)
 }
 

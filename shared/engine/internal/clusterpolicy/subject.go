@@ -6,6 +6,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -143,7 +144,7 @@ func (s *subject) requestValue() (map[string]any, error) {
 		if err != nil && !hasNoUser(s.run) {
 			return nil, lookupError{err}
 		}
-		request["roles"], request["clusterRoles"] = jsonops.Strings(bound.Roles), jsonops.Strings(bound.ClusterRolesIn(s.run.Request.Namespace))
+		request["roles"], request["clusterRoles"] = jsonvalue.Strings(bound.Roles), jsonvalue.Strings(bound.ClusterRolesIn(s.run.Request.Namespace))
 	}
 	s.request = request
 	return request, nil

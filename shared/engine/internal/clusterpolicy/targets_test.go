@@ -13,7 +13,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -106,7 +106,7 @@ func webhookSends(t *testing.T, target policy.Target, request *policy.Request, n
 		if err != nil {
 			t.Fatal(err)
 		}
-		return written == nil || object["metadata"] != nil && selector.Matches(jsonops.LabelsOf(object))
+		return written == nil || object["metadata"] != nil && selector.Matches(jsonvalue.LabelsOf(object))
 	}
 	if shape := eval.ShapeOf(request); !shape.Fits(&target) || !selects(target.ObjectSelector, request.Object) {
 		return false

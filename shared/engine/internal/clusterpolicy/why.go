@@ -10,7 +10,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -98,7 +97,7 @@ func (c *candidate) actual(part string) string {
 		// Their values can be pages long.
 		return labelled("the keys ", slices.Sorted(maps.Keys(jsonvalue.Object(c.object, "metadata", "annotations"))))
 	case "selector":
-		return listed(pairs(jsonops.LabelsOf(c.object)))
+		return listed(pairs(jsonvalue.LabelsOf(c.object)))
 	case "namespaceSelector":
 		if request.IsNamespace() {
 			return "a Namespace, whose own labels only selector sees"

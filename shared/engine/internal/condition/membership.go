@@ -8,6 +8,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
@@ -180,7 +181,7 @@ func listIn(b *budget.Budget, text string) ([]any, bool) {
 	if json.Unmarshal([]byte(text), &items) != nil {
 		return nil, false
 	}
-	return jsonops.Strings(items), true
+	return jsonvalue.Strings(items), true
 }
 
 func textOf(b *budget.Budget, value any) string {

@@ -171,7 +171,7 @@ func (c *Cluster) Read(_ context.Context, query policy.Query) (map[string]any, e
 	}
 	items := []any{}
 	for _, object := range c.objects {
-		if resourceOf(object) != query.Resource || !selector.Matches(jsonops.LabelsOf(object)) ||
+		if resourceOf(object) != query.Resource || !selector.Matches(jsonvalue.LabelsOf(object)) ||
 			query.Namespace != "" && query.Namespace != jsonvalue.String(object, "metadata", "namespace") {
 			continue
 		}

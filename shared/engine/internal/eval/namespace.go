@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -22,16 +22,16 @@ func NamespaceLabels() policy.Query {
 }
 
 type namespaceLabels struct {
-	labels jsonops.Labels
+	labels jsonvalue.Labels
 	live   bool
 	err    error
 }
 
 // NamespaceLabels returns the labels that a namespaceSelector is compared with: those of the
 // object's Namespace, a Namespace's own, and none for other cluster-scoped objects.
-func (r *Run) NamespaceLabels() (jsonops.Labels, error) {
+func (r *Run) NamespaceLabels() (jsonvalue.Labels, error) {
 	if r.Request.IsNamespace() {
-		return jsonops.LabelsOf(r.Request.Subject()), nil
+		return jsonvalue.LabelsOf(r.Request.Subject()), nil
 	}
 	if live := r.Policy.ReadsLive(); r.namespace == nil || live && !r.namespace.live {
 		object, err := r.readNamespace(NamespaceLabels())
@@ -39,7 +39,7 @@ func (r *Run) NamespaceLabels() (jsonops.Labels, error) {
 			// One policy's spent budget is no reason to fail the next.
 			return nil, r.Budget.Err()
 		}
-		r.namespace = &namespaceLabels{labels: jsonops.LabelsOf(object), live: live, err: err}
+		r.namespace = &namespaceLabels{labels: jsonvalue.LabelsOf(object), live: live, err: err}
 	}
 	return r.namespace.labels, r.namespace.err
 }

@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -45,12 +46,12 @@ func userValue(user policy.User) map[string]any {
 	setIfAny(value, "username", user.Username)
 	setIfAny(value, "uid", user.UID)
 	if len(user.Groups) > 0 {
-		value["groups"] = jsonops.Strings(user.Groups)
+		value["groups"] = jsonvalue.Strings(user.Groups)
 	}
 	if len(user.Extra) > 0 {
 		extra := make(map[string]any, len(user.Extra))
 		for key, values := range user.Extra {
-			extra[key] = jsonops.Strings(values)
+			extra[key] = jsonvalue.Strings(values)
 		}
 		value["extra"] = extra
 	}

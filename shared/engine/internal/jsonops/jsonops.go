@@ -78,18 +78,6 @@ func Visit(b *budget.Budget, value any) error {
 	return b.Step(1)
 }
 
-// With returns a copy of root that has value at keys. Only the objects on the way are copied.
-func With(root any, keys []string, value any) any {
-	if len(keys) == 0 {
-		return value
-	}
-	old, _ := root.(map[string]any)
-	object := make(map[string]any, len(old)+1)
-	maps.Copy(object, old)
-	object[keys[0]] = With(old[keys[0]], keys[1:], value)
-	return object
-}
-
 // Merge lays top over base. Objects merge key by key, and anything else is replaced.
 func Merge(base, top any) any {
 	under, over := jsonvalue.Object(base), jsonvalue.Object(top)
@@ -108,44 +96,10 @@ func Same(a, b map[string]any) bool {
 	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer()
 }
 
-// Strings returns a JSON list of strings.
-func Strings(items []string) []any {
-	list := make([]any, len(items))
-	for i, item := range items {
-		list[i] = item
-	}
-	return list
-}
-
 // OrNull keeps a nil map from becoming a non-nil JSON value.
 func OrNull(object map[string]any) any {
 	if object == nil {
 		return nil
 	}
 	return object
-}
-
-// Labels adapts an object's labels to labels.Labels without copying them.
-type Labels map[string]any
-
-// LabelsOf returns metadata.labels.
-func LabelsOf(object map[string]any) Labels { return jsonvalue.Object(object, "metadata", "labels") }
-
-// Has reports whether the label is set.
-func (l Labels) Has(key string) bool {
-	_, found := l[key]
-	return found
-}
-
-// Get returns the label's value, or "".
-func (l Labels) Get(key string) string {
-	value, _ := l.Lookup(key)
-	return value
-}
-
-// Lookup returns the label's value and whether it is set.
-func (l Labels) Lookup(key string) (string, bool) {
-	value, found := l[key]
-	s, _ := value.(string)
-	return s, found
 }

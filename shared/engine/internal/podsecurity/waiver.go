@@ -90,7 +90,7 @@ func (e edit) apply(pod map[string]any) map[string]any {
 					containers[i] = e.rewrite(container, e.field.path, "spec."+list+every)
 				}
 			}
-			pod["spec"] = jsonops.With(pod["spec"], []string{list}, containers)
+			pod["spec"] = jsonvalue.With(pod["spec"], []string{list}, containers)
 		}
 	}
 	return pod
