@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -50,21 +51,20 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	server := grpcapi.New(grpcapi.Config{
 		Policies: a.policies, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
 		// The guard verifies client certificates, at each call.
-		TLS:  &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
-		Gate: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,
+		TLS:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
+		Connections: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,
 	})
 	a.rt.Log.Info("serving the gRPC API", "addr", listener.Addr().String())
 	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
+	var serving sync.WaitGroup
+	serving.Go(func() {
 		// The webhooks matter more, so they go on.
 		if err := server.Serve(ctx, listener); err != nil {
 			a.rt.Log.Error("the gRPC API has stopped", "error", err)
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		<-stopped
+		serving.Wait()
 	}, nil
 }

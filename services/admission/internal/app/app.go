@@ -17,6 +17,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -37,11 +39,6 @@ func Spec() service.Spec {
 	}
 }
 
-// compiler has Kubernetes' own policies only to report those that it finds in a folder.
-func compiler() *engine.Compiler {
-	return engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL(), engine.Plimsoll(), engine.Kubernetes())
-}
-
 // admission is the parts of a running service.
 type admission struct {
 	*options
@@ -49,12 +46,12 @@ type admission struct {
 	exceptions settings.Namespaces
 	store      *storeclient.Client
 	sources    *lookup.Sources
-	policies   *snapshot.Holder
+	policies   *catalog.Holder[snapshot.Snapshot]
 	modules    *regopolicy.Follower
 	guard      *callerauth.Guard
-	places     *connlimit.Limiter
-	apiPlaces  *connlimit.Limiter
-	secure     *tls.Config // nil if nothing is served over TLS
+	places     *connlimit.Limiter // of the webhooks' connections
+	apiPlaces  *connlimit.Limiter // of the gRPC API's
+	secure     *tls.Config        // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue
 	// callers is nil if there is no way, or no need, to tell the API server from others by its path.
@@ -68,8 +65,8 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	a := &admission{options: o, rt: rt, exceptions: o.inForce.Exceptions(rt.Log)}
-	a.places, a.apiPlaces = newGate(rt.Metrics), connlimit.New(connlimit.CPUBusy, func() {})
+	a := &admission{options: o, rt: rt, exceptions: o.kyverno.Exceptions(rt.Log)}
+	a.places, a.apiPlaces = newConnectionLimiter(rt.Metrics), connlimit.New(connlimit.CPUBusy, func() {})
 	a.authorizer.Namespace = rt.Namespace
 	if len(o.storeAddrs) == 0 {
 		return a.relay(ctx)
@@ -78,7 +75,10 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err != nil {
 		return err
 	}
-	if err := a.connect(); err != nil {
+	if err := a.connectCluster(); err != nil {
+		return err
+	}
+	if err := a.connectStore(); err != nil {
 		return err
 	}
 	defer a.store.Close()
@@ -97,22 +97,26 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	}
 	a.follow(sources, &background, registration.Address != nil)
 
-	return a.serve(ctx, func(ctx context.Context) error { return a.campaign(ctx, registration) })
+	return a.serve(ctx, registration)
 }
 
-func (a *admission) connect() error {
-	var err error
+// connectCluster makes the parts that need no store. When standalone, they work without a cluster.
+func (a *admission) connectCluster() (err error) {
 	if !a.standalone {
-		if a.cluster, err = a.rt.Cluster(); err != nil {
+		a.cluster, err = a.rt.Cluster()
+		if err != nil {
 			return err
 		}
 	}
-	if a.guard, err = a.newGuard(); err != nil {
+	a.guard, err = a.newGuard()
+	if err != nil {
 		return err
 	}
-	if a.modules, err = a.regoFollower(); err != nil {
-		return err
-	}
+	a.modules, err = a.regoFollower()
+	return err
+}
+
+func (a *admission) connectStore() (err error) {
 	a.store, err = a.rt.Store(a.storeAddrs)
 	if err != nil {
 		return err
@@ -126,17 +130,23 @@ func (a *admission) connect() error {
 
 // follow starts what reviews depend on.
 func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, registers bool) {
+	// The compiler has Kubernetes' own policy kinds only to report those that it finds in a folder.
 	a.policies = catalog.NewHolder[snapshot.Snapshot](catalog.New(ctx, catalog.Config{
-		Store: a.store, Service: "admission", Compiler: compiler(), ExtraSource: a.modules, Exceptions: a.exceptions,
-		Settings: a.inForce.Settings(a.rt.Namespace), Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
+		Store: a.store, Service: "admission", Compiler: engine.Builtin(), ExtraSource: a.modules, Exceptions: a.exceptions,
+		Settings: a.kyverno.Settings(a.rt.Namespace), Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
 	}))
-	builder := snapshot.Builder{Lookups: a.sources, Rego: a.modules}
+	var exemptions *webhookplan.Exemptions
 	if registers {
-		builder.Exemptions = a.exemptions(a.rt.Namespace)
+		exemptions = a.exemptions(a.rt.Namespace)
 		a.verifyCallers(ctx, background)
 	}
 	a.rt.Metrics.MustRegister(snapshot.Collector(a.policies.Current, a.policies.Age))
-	background.Go(func() { a.policies.Run(ctx, builder.Build) })
+	build := func(state catalog.State, previous *snapshot.Snapshot) *snapshot.Snapshot {
+		next := snapshot.New(snapshot.Input{State: state, Env: a.sources.Env(), Rego: a.modules.Policies(), Exemptions: exemptions}, previous)
+		a.sources.Want(next.Readers())
+		return next
+	}
+	background.Go(func() { a.policies.Run(ctx, build) })
 	background.Go(func() {
 		if err := a.sources.Run(ctx); err != nil && ctx.Err() == nil {
 			a.rt.Log.Error("cluster data is no longer cached", "error", err)
@@ -144,8 +154,8 @@ func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, regi
 	})
 }
 
-// serve answers reviews until ctx has ended and campaign has returned.
-func (a *admission) serve(ctx context.Context, campaign func(context.Context) error) error {
+// serve answers reviews until ctx has ended and the leader's work has stopped.
+func (a *admission) serve(ctx context.Context, registration webhookconfig.Config) error {
 	answer, err := a.listen(ctx, a.policies.Current)
 	if err != nil {
 		return err
@@ -166,7 +176,7 @@ func (a *admission) serve(ctx context.Context, campaign func(context.Context) er
 		defer stopCampaign()
 		served <- answer(serving)
 	}()
-	err = campaign(ctx)
+	err = a.campaign(ctx, registration)
 	stopServing()
 	return errors.Join(err, <-served)
 }

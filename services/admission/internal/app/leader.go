@@ -18,7 +18,7 @@ import (
 
 const removalTimeout = 10 * time.Second
 
-// registration returns the part of the registrar's configuration that comes from flags.
+// registration returns the part of the webhook writer's configuration that comes from flags.
 func (a *admission) registration() (webhookconfig.Config, error) {
 	address, err := a.address(a.rt.Namespace)
 	config := webhookconfig.Config{Address: address, Owner: a.webhookOwner, Shadow: a.rt.Shadow, Log: a.rt.Log}

@@ -18,6 +18,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhook"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -41,7 +42,7 @@ func (o *options) needsTLS() bool {
 	return o.api.addr != "" || slices.ContainsFunc(o.addrs, func(addr string) bool { return !o.isPlain(addr) })
 }
 
-func newGate(metrics prometheus.Registerer) *connlimit.Limiter {
+func newConnectionLimiter(metrics prometheus.Registerer) *connlimit.Limiter {
 	return connlimit.New(connlimit.CPUBusy, promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 		Name: "plimsoll_admission_displaced_connections_total",
 		Help: "Connections of stalled callers that were closed to make room for others.",
@@ -51,7 +52,8 @@ func newGate(metrics prometheus.Registerer) *connlimit.Limiter {
 // listen binds every --addr. The function that it returns answers reviews until its context ends.
 func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapshot) (serve func(context.Context) error, err error) {
 	if a.needsTLS() {
-		if a.secure, err = a.serverTLS(a.rt); err != nil {
+		a.secure, err = a.serverTLS(a.rt)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -103,18 +105,15 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler 
 // relay only passes reviews on to OPA, as kubernetes-policy-controller did. It needs no store and no cluster.
 func (a *admission) relay(ctx context.Context) (err error) {
 	a.standalone = true
-	if a.guard, err = a.newGuard(); err != nil {
+	if err := a.connectCluster(); err != nil {
 		return err
 	}
-	follower, err := a.regoFollower()
+	input := snapshot.Input{State: catalog.State{Settings: &settings.Settings{}, APIs: discovery.NewIndex(storeclient.Discovery{}), Compiler: engine.Builtin()}}
+	input.Entries, err = a.modules.Read(input.APIs)
 	if err != nil {
 		return err
 	}
-	input := snapshot.Input{State: catalog.State{Settings: &settings.Settings{}, APIs: discovery.NewIndex(storeclient.Discovery{}), Compiler: compiler()}}
-	if input.Entries, err = follower.Read(input.APIs); err != nil {
-		return err
-	}
-	input.Rego = follower.Policies()
+	input.Rego = a.modules.Policies()
 	only := snapshot.New(input, nil)
 	serve, err := a.listen(ctx, func() *snapshot.Snapshot { return only })
 	if err != nil {

@@ -45,7 +45,7 @@ type options struct {
 	interceptOwnNamespace bool
 	interceptSystem       bool
 
-	inForce settings.KyvernoFlags
+	kyverno settings.KyvernoFlags
 
 	cleanupAccount    string
 	cleanupProtected  []string
@@ -81,7 +81,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.interceptOwnNamespace, "intercept-own-namespace", false, "intercept --namespace too, at the risk of locking Plimsoll out")
 	flags.BoolVar(&o.interceptSystem, "intercept-system-requests", false, "intercept kubelets and what a node needs to join, at the risk of locking the cluster out")
 
-	o.inForce.Register(flags)
+	o.kyverno.Register(flags)
 	flags.StringVar(&o.cleanupAccount, "cleanup-service-account", "plimsoll-cleanup", "`name` of the cleanup service's ServiceAccount; empty turns off the checks on its policies and the TTL label")
 	flags.StringSliceVar(&o.cleanupProtected, "cleanup-protected-namespaces", cleanupplan.SystemNamespaces(), "the cleanup service's --protected-`namespaces`")
 	flags.BoolVar(&o.sharedCredentials, "shared-credentials", false, "the other services have this one's credentials, as under plimsoll up")
@@ -115,7 +115,7 @@ func (o *options) check() error {
 	return errors.Join(
 		settings.CheckNamespaces("--cleanup-protected-namespaces", o.cleanupProtected),
 		settings.CheckNamespaces("--exclude-namespaces", o.excludeNamespaces),
-		o.inForce.Check(),
+		o.kyverno.Check(),
 		o.rego.check(),
 	)
 }

@@ -61,7 +61,7 @@ func TestExceptionNamespaces(t *testing.T) {
 		"--exceptionNamespace=a":     "[]",
 		"--enablePolicyException=true --exceptionNamespace=*": "[*]",
 	} {
-		if got := fmt.Sprint(parse(t, args).inForce.Exceptions(slog.New(slog.DiscardHandler))); got != want {
+		if got := fmt.Sprint(parse(t, args).kyverno.Exceptions(slog.New(slog.DiscardHandler))); got != want {
 			t.Errorf("%q: got %s, want %s", args, got, want)
 		}
 	}

@@ -58,15 +58,15 @@ func MayDelete(ctx context.Context, cluster Authorizer, request *policy.Request,
 		return errors.New(strings.Join(plan.Warnings(), "; "))
 	}
 	var needs []Need
-	for _, listing := range slices.Concat(plan.Listings, future(info.Namespace, plan.Unserved)) {
+	for _, listing := range slices.Concat(plan.Listings, unservedListings(info.Namespace, plan.Unserved)) {
 		refusal := fmt.Sprintf("%s may not delete %s, and so may not write a policy that does", request.User.Username, listing)
 		needs = append(needs, Need{Verb: "delete", Ref: listing.Ref, Refusal: refusal})
 	}
-	return Require(ctx, cluster, Author(request), needs...)
+	return Require(ctx, cluster, authorOf(request), needs...)
 }
 
-// future returns what the policy could come to delete when more is served. Its author needs that right now.
-func future(namespace string, unserved []policy.Target) (listings []cleanupplan.Listing) {
+// unservedListings returns what the policy could come to delete when more is served. Its author needs that right now.
+func unservedListings(namespace string, unserved []policy.Target) (listings []cleanupplan.Listing) {
 	for _, target := range unserved {
 		resource := schema.GroupVersionResource{Group: target.Group, Version: "*", Resource: cmp.Or(target.Resource, "*")}
 		if strings.ContainsAny(resource.Group, "*?") {

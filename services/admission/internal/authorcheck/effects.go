@@ -2,6 +2,7 @@ package authorcheck
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,7 +22,8 @@ const (
 	rbacGroup = "rbac.authorization.k8s.io"
 )
 
-type collector struct {
+// needCollector gathers the rights that a policy's rules use.
+type needCollector struct {
 	info   *policy.Info
 	author string
 	apis   *discovery.Index
@@ -29,9 +31,9 @@ type collector struct {
 	needs  []Need
 }
 
-// NeedsForEffects returns the rights that it takes to do by hand what a policy generates or mutates.
-func NeedsForEffects(info *policy.Info, author string, apis *discovery.Index) []Need {
-	c := &collector{info: info, author: author, apis: apis}
+// MayCauseEffects returns nil if the author of a policy could do by hand what it generates or mutates.
+func MayCauseEffects(ctx context.Context, cluster Authorizer, request *policy.Request, info *policy.Info, apis *discovery.Index) error {
+	c := &needCollector{info: info, author: request.User.Username, apis: apis}
 	for i := range info.Rules {
 		c.rule = &info.Rules[i]
 		if c.rule.Effect != nil {
@@ -42,10 +44,10 @@ func NeedsForEffects(info *policy.Info, author string, apis *discovery.Index) []
 		c.needs = nil
 		c.add(policy.AnyKind(), "*")
 	}
-	return c.needs
+	return Require(ctx, cluster, authorOf(request), c.needs...)
 }
 
-func (c *collector) addRule() {
+func (c *needCollector) addRule() {
 	effect, verbs := c.rule.Effect, []string{"create"}
 	switch {
 	case c.rule.Type == policy.MutateExisting && effect.NamesTTL:
@@ -66,18 +68,18 @@ func (c *collector) addRule() {
 		}
 	}
 	for _, t := range c.rule.Targets {
-		c.add(policy.Reach{Group: t.Group, Version: t.Version, Kind: t.Kind, Resource: t.Resource, Namespace: only(t.Namespaces)}, "get")
+		c.add(policy.Reach{Group: t.Group, Version: t.Version, Kind: t.Kind, Resource: t.Resource, Namespace: soleName(t.Namespaces)}, "get")
 	}
 }
 
-func only(names []string) string {
+func soleName(names []string) string {
 	if len(names) != 1 {
 		return ""
 	}
 	return names[0]
 }
 
-func (c *collector) add(reach policy.Reach, verbs ...string) {
+func (c *needCollector) add(reach policy.Reach, verbs ...string) {
 	for _, ref := range c.refsOf(reach) {
 		for _, verb := range verbs {
 			c.need(verb, ref)
@@ -99,13 +101,13 @@ func (c *collector) add(reach policy.Reach, verbs ...string) {
 }
 
 // refsOf widens what is not known yet: a kind that is not served may be served tomorrow.
-func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
+func (c *needCollector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 	ref := kube.Ref{Namespace: cmp.Or(c.info.Namespace, reach.Namespace), Name: reach.Name, Subresource: reach.Subresource}
 	target := reach.Target()
 	target.Version, target.Subresource = "*", ""
 	matching := c.apis.Matching(&target)
 	if wildcard.Has(reach.Kind+reach.Resource) || len(matching) == 0 {
-		ref.Resource = schema.GroupVersionResource{Group: wide(reach.Group), Resource: wide(cmp.Or(reach.Resource, builtin.Plural(reach.Kind)))}
+		ref.Resource = schema.GroupVersionResource{Group: rbacName(reach.Group), Resource: rbacName(cmp.Or(reach.Resource, builtin.Plural(reach.Kind)))}
 		ref.Namespace = c.info.Namespace
 		if ref.Resource.Resource == "*" {
 			ref.Name = ""
@@ -118,7 +120,7 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 			continue
 		}
 		next := ref
-		next.Resource = (schema.GroupVersionResource{Group: resource.Group, Resource: resource.Plural})
+		next.Resource = schema.GroupVersionResource{Group: resource.Group, Resource: resource.Plural}
 		if !resource.Namespaced {
 			next.Namespace = ""
 		}
@@ -127,14 +129,15 @@ func (c *collector) refsOf(reach policy.Reach) (refs []kube.Ref) {
 	return refs
 }
 
-func wide(name string) string {
+// rbacName turns a pattern into *, which is the only wildcard that RBAC has.
+func rbacName(name string) string {
 	if wildcard.Has(name) {
 		return "*"
 	}
 	return name
 }
 
-func (c *collector) need(verb string, ref kube.Ref) {
+func (c *needCollector) need(verb string, ref kube.Ref) {
 	if verb == "create" {
 		// RBAC cannot limit a creation by name.
 		ref.Name = ""

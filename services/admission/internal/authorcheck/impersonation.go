@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 
-	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -25,16 +24,6 @@ const userInSpec = "object.spec.clusterAuth.impersonateUser"
 const MayImpersonateCondition = "(" + userInSpec + ".matches('^system:serviceaccount:[a-z0-9-]+:[a-z0-9.-]+$')" +
 	" ? authorizer.group('').resource('serviceaccounts').namespace(" + userInSpec + ".split(':')[2]).name(" + userInSpec + ".split(':')[3])" +
 	" : authorizer.group('').resource('users').name(" + userInSpec + ")).check('impersonate').allowed()"
-
-// EncryptedResourceRule is what the webhook must intercept.
-func EncryptedResourceRule() registration.RuleWithOperations {
-	return registration.RuleWithOperations{
-		Operations: []registration.OperationType{registration.Create, registration.Update},
-		Rule: registration.Rule{
-			APIGroups: []string{razee.Group}, APIVersions: []string{"*"}, Resources: []string{razee.Plural}, Scope: new(registration.AllScopes),
-		},
-	}
-}
 
 // IsEncryptedResource reports whether a request is about an EncryptedResource.
 func IsEncryptedResource(request *policy.Request) bool {
@@ -61,7 +50,7 @@ func MayImpersonate(ctx context.Context, cluster Authorizer, request *policy.Req
 	if namespace, name, err := serviceaccount.SplitUsername(user); err == nil {
 		ref.Resource.Resource, ref.Namespace, ref.Name = "serviceaccounts", namespace, name
 	}
-	return Require(ctx, cluster, Author(request), Need{
+	return Require(ctx, cluster, authorOf(request), Need{
 		Verb: "impersonate", Ref: ref,
 		Refusal: fmt.Sprintf("spec.clusterAuth.impersonateUser: %q may not impersonate %q", request.User.Username, user),
 	})

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	authorization "k8s.io/api/authorization/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
@@ -22,7 +23,7 @@ import (
 
 const concurrentReviews = 8
 
-// ErrUnchecked marks a refusal for want of an answer.
+// ErrUnchecked marks a refusal because the API server did not answer.
 var ErrUnchecked = errors.New("cannot be checked")
 
 // User is whose rights are asked about. Nil is admission itself.
@@ -40,16 +41,16 @@ type Need struct {
 	Refusal string
 }
 
-// Author returns who sent a request.
-func Author(request *policy.Request) User {
+// authorOf returns who sent a request.
+func authorOf(request *policy.Request) User {
 	return &callerauth.Question(request.User, callerauth.Right{}).Spec
 }
 
 // ServiceAccount returns the user that the API server knows a ServiceAccount as.
 func ServiceAccount(namespace, name string) User {
 	return &authorization.SubjectAccessReviewSpec{
-		User:   "system:serviceaccount:" + namespace + ":" + name,
-		Groups: []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+		User:   serviceaccount.MakeUsername(namespace, name),
+		Groups: append(serviceaccount.MakeGroupNames(namespace), "system:authenticated"),
 	}
 }
 
@@ -62,8 +63,8 @@ func Require(ctx context.Context, cluster Authorizer, user User, needs ...Need) 
 			reviews.Go(func() { refusals[i] = need.check(ctx, cluster, user) })
 		}
 		reviews.Wait()
-		if refusal := cmp.Or(refusals...); refusal != nil {
-			return refusal
+		if err := cmp.Or(refusals...); err != nil {
+			return err
 		}
 	}
 	return nil

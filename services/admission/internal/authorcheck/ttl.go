@@ -41,7 +41,7 @@ func (c *Cleanup) TTL(ctx context.Context, request *policy.Request) (warnings []
 func MaySetTTL(ctx context.Context, cluster Authorizer, request *policy.Request) error {
 	ref := kube.Ref{Resource: request.Resource, Namespace: request.Namespace, Name: request.Name}
 	refusal := fmt.Sprintf("%s may not delete this %s, and so may not give it the label %s", request.User.Username, request.Kind.Kind, ttl.Label)
-	return Require(ctx, cluster, Author(request), Need{Verb: "delete", Ref: ref, Refusal: refusal})
+	return Require(ctx, cluster, authorOf(request), Need{Verb: "delete", Ref: ref, Refusal: refusal})
 }
 
 func adviseOn(object *unstructured.Unstructured, value string) (warnings []string) {

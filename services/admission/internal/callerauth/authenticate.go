@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	authentication "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -57,11 +58,11 @@ func (g *Guard) byToken(ctx context.Context, header string) (policy.User, error)
 		tokens = g.oldTokens
 	}
 	found, err := tokens.get(ctx, []byte(words[1]), func(ctx context.Context) (*policy.User, error) {
-		found, err := g.reviewToken(ctx, tokenSpec{Token: words[1]})
+		found, err := g.reviewToken(ctx, authentication.TokenReviewSpec{Token: words[1]})
 		if found != nil || err != nil {
 			return found, err
 		}
-		return g.reviewToken(ctx, tokenSpec{Token: words[1], Audiences: []string{Audience}})
+		return g.reviewToken(ctx, authentication.TokenReviewSpec{Token: words[1], Audiences: []string{Audience}})
 	})
 	if err != nil {
 		return policy.User{}, err
@@ -74,12 +75,7 @@ func (g *Guard) byToken(ctx context.Context, header string) (policy.User, error)
 	return *found, nil
 }
 
-type tokenSpec struct {
-	Token     string   `json:"token"`
-	Audiences []string `json:"audiences,omitempty"`
-}
-
-func (g *Guard) reviewToken(ctx context.Context, spec tokenSpec) (*policy.User, error) {
+func (g *Guard) reviewToken(ctx context.Context, spec authentication.TokenReviewSpec) (*policy.User, error) {
 	var answer struct {
 		Status struct {
 			Authenticated bool        `json:"authenticated"`
@@ -87,8 +83,8 @@ func (g *Guard) reviewToken(ctx context.Context, spec tokenSpec) (*policy.User, 
 			Audiences     []string    `json:"audiences"`
 		} `json:"status"`
 	}
-	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: "authentication.k8s.io", Version: "v1", Resource: "tokenreviews"}}
-	if err := g.config.Cluster.Create(ctx, ref, map[string]tokenSpec{"spec": spec}, &answer); err != nil {
+	ref := kube.Ref{Resource: authentication.SchemeGroupVersion.WithResource("tokenreviews")}
+	if err := g.config.Cluster.Create(ctx, ref, map[string]authentication.TokenReviewSpec{"spec": spec}, &answer); err != nil {
 		return nil, err
 	}
 	if status := answer.Status; !status.Authenticated || spec.Audiences != nil && !slices.Contains(status.Audiences, Audience) {
@@ -104,9 +100,9 @@ func (g *Guard) byCertificate(ctx context.Context, chain []*x509.Certificate) (p
 	}
 	err := verify(chain, own)
 	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown && g.config.Cluster != nil {
-		roots, failure := g.clusterCA.get(ctx, nil, g.readClusterCA)
-		if failure != nil {
-			return policy.User{}, failure
+		roots, readErr := g.clusterCA.get(ctx, nil, g.readClusterCA)
+		if readErr != nil {
+			return policy.User{}, readErr
 		}
 		err = verify(chain, roots)
 	}

@@ -12,14 +12,14 @@ import (
 type phase uint8
 
 const (
-	// waiting is for the caller's handshake or request.
+	// waiting means that the caller has yet to finish its handshake or request.
 	waiting phase = iota
-	// queued is for room to be set aside for a large request, and uploading is for the rest of it.
+	// queued means that a large request waits for memory, and uploading that the rest of it is being read.
 	queued
 	uploading
-	// held is a request that is being judged.
+	// held means that the request is being judged.
 	held
-	// answering is for the answer to be written.
+	// answering means that the answer is being written.
 	answering
 	// idle is between the requests of a connection that is kept alive.
 	idle
@@ -27,30 +27,30 @@ const (
 
 type conn struct {
 	net.Conn
-	gate             *Limiter
-	reading, writing pending
+	limiter          *Limiter
+	reading, writing pendingIO
 	answered         atomic.Bool
 
-	// The gate's mutex guards the rest.
+	// The limiter's mutex guards the rest.
 	phase  phase
 	since  time.Time
 	kept   bool
 	cancel context.CancelFunc
 }
 
-// pending is when a read or write began that has not returned.
-type pending struct {
+// pendingIO is when a read or write began that has not returned.
+type pendingIO struct {
 	mu    sync.Mutex
 	began time.Time
 }
 
-func (p *pending) set(began time.Time) {
+func (p *pendingIO) set(began time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.began = began
 }
 
-func (p *pending) age(now time.Time) (age time.Duration, isPending bool) {
+func (p *pendingIO) age(now time.Time) (age time.Duration, isPending bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.began.IsZero() {
@@ -67,10 +67,11 @@ func (c *conn) Read(data []byte) (int, error) {
 
 // Write starts the caller's time afresh after the server's first flight of a handshake.
 func (c *conn) Write(data []byte) (int, error) {
-	if !c.answered.Swap(true) {
-		c.gate.mu.Lock()
+	first := !c.answered.Swap(true)
+	if first {
+		c.limiter.mu.Lock()
 		c.since = time.Now()
-		c.gate.mu.Unlock()
+		c.limiter.mu.Unlock()
 	}
 	c.writing.set(time.Now())
 	defer c.writing.set(time.Time{})
@@ -78,14 +79,14 @@ func (c *conn) Write(data []byte) (int, error) {
 }
 
 func (c *conn) enterPhase(p phase) {
-	c.gate.mu.Lock()
-	defer c.gate.mu.Unlock()
+	c.limiter.mu.Lock()
+	defer c.limiter.mu.Unlock()
 	c.phase, c.since = p, time.Now()
 }
 
-// hasStalled reports whether the next move is the caller's, and overdue. It needs the gate's mutex.
+// hasStalled reports whether the caller has kept us waiting for too long. It needs the limiter's mutex.
 func (c *conn) hasStalled(now time.Time, limit time.Duration, busy bool) bool {
-	if blocked, _ := c.writing.age(now); blocked >= patience && c.phase != held {
+	if blocked, _ := c.writing.age(now); blocked >= stallTimeout && c.phase != held {
 		return true
 	}
 	silent, reading := c.reading.age(now)
@@ -93,10 +94,10 @@ func (c *conn) hasStalled(now time.Time, limit time.Duration, busy bool) bool {
 	if c.phase != waiting && c.phase != uploading || !reading || waited < limit {
 		return false
 	}
-	return (silent >= limit || !busy || waited >= busyPatience) && !c.hasUnread()
+	return (silent >= limit || !busy || waited >= busyStallTimeout) && !c.hasUnread()
 }
 
-// hasUnread tells a reader that waits for a processor from one that waits for its caller.
+// hasUnread reports whether the socket has data. Its reader then waits for the CPU, not for the caller.
 func (c *conn) hasUnread() (unread bool) {
 	socket, ok := c.Conn.(syscall.Conn)
 	if !ok {
@@ -114,30 +115,30 @@ func (c *conn) hasUnread() (unread bool) {
 
 // keep reports whether c may stay open after its answer.
 func (c *conn) keep() bool {
-	g := c.gate
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if _, open := g.open[c]; open && !c.kept && g.kept < maxKeptAlive {
+	l := c.limiter
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, open := l.open[c]; open && !c.kept && l.kept < maxKeptAlive {
 		c.kept = true
-		g.kept++
+		l.kept++
 	}
 	return c.kept
 }
 
 // Close also ends the connection's context, which a handler may be waiting on without reading.
 func (c *conn) Close() error {
-	g := c.gate
-	g.mu.Lock()
+	l := c.limiter
+	l.mu.Lock()
 	if c.kept {
-		g.kept--
+		l.kept--
 	}
-	delete(g.open, c)
+	delete(l.open, c)
 	c.kept = false
 	cancel := c.cancel
-	g.mu.Unlock()
+	l.mu.Unlock()
 	if cancel != nil {
 		cancel()
 	}
-	g.freed.Raise()
+	l.freed.Raise()
 	return c.Conn.Close()
 }

@@ -9,20 +9,20 @@ import (
 
 type connKey struct{}
 
-// visit is an HTTP connection, with the header of its first answer. There is a second only if it is kept alive.
+// httpConn is an HTTP connection, with the header of its first answer. There is a second only if it is kept alive.
 // The header is nil if the server itself has asked to close the connection.
-type visit struct {
+type httpConn struct {
 	*conn
 	header http.Header
 }
 
-// Attach has a server, which must have its Handler, tell the gate what its connections are doing.
+// Attach has a server, which must have its Handler, tell the limiter what its connections are doing.
 func Attach(server *http.Server) {
 	handler := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Closing an idle connection instead could fail the review that the API server is just sending on it.
 		closing := w.Header().Get("Connection") == "close"
-		if v, ok := r.Context().Value(connKey{}).(*visit); ok && v.header == nil && !closing {
+		if v, ok := r.Context().Value(connKey{}).(*httpConn); ok && v.header == nil && !closing {
 			v.header = w.Header()
 			v.header.Set("Connection", "close")
 		}
@@ -33,9 +33,9 @@ func Attach(server *http.Server) {
 		if c == nil {
 			return ctx
 		}
-		c.gate.mu.Lock()
-		defer c.gate.mu.Unlock()
-		ctx, c.cancel = context.WithCancel(context.WithValue(ctx, connKey{}, &visit{conn: c}))
+		c.limiter.mu.Lock()
+		defer c.limiter.mu.Unlock()
+		ctx, c.cancel = context.WithCancel(context.WithValue(ctx, connKey{}, &httpConn{conn: c}))
 		return ctx
 	}
 	server.ConnState = func(accepted net.Conn, state http.ConnState) {
@@ -59,7 +59,7 @@ func connOf(accepted net.Conn) *conn {
 
 // Queue marks a request as waiting for room, which is no fault of its caller's, until resume is called.
 func Queue(ctx context.Context) (resume func()) {
-	v, ok := ctx.Value(connKey{}).(*visit)
+	v, ok := ctx.Value(connKey{}).(*httpConn)
 	if !ok {
 		return func() {}
 	}
@@ -68,9 +68,9 @@ func Queue(ctx context.Context) (resume func()) {
 }
 
 // Hold marks a request as wholly received, until release is called for its answer to be written.
-// Only this gets a connection kept alive, so callers that stall take no such place.
+// Only this gets a connection kept alive, so callers that stall do not count against maxKeptAlive.
 func Hold(ctx context.Context) (release func()) {
-	v, ok := ctx.Value(connKey{}).(*visit)
+	v, ok := ctx.Value(connKey{}).(*httpConn)
 	if !ok {
 		return func() {}
 	}

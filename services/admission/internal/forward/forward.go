@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
@@ -33,9 +34,9 @@ import (
 )
 
 const (
-	// callTimeout is how long a review waits for the background service. After that, reviews go without it for silence.
-	callTimeout = 2 * time.Second
-	silence     = 2 * time.Second
+	// callTimeout is how long a review waits for the background service. After a timeout, none calls it for pauseAfterTimeout.
+	callTimeout       = 2 * time.Second
+	pauseAfterTimeout = 2 * time.Second
 	// maxTries is above the number of replicas that may answer before the leader does.
 	maxTries   = 4
 	retryPause = 15 * time.Millisecond
@@ -69,7 +70,7 @@ type Queue struct {
 	backlog  secretmap.Map
 	total    *prometheus.CounterVec
 	warnings rate.Sometimes
-	// timedOut is when a call last did.
+	// timedOut is when a call last timed out.
 	timedOut atomic.Pointer[time.Time]
 
 	mu        sync.Mutex // guards the rest
@@ -91,13 +92,12 @@ func Dial(address string, config *tls.Config) (*grpc.ClientConn, error) {
 // New returns a queue that follows up on its requests while its Run method runs.
 func New(config Config) *Queue {
 	q := &Queue{config: config, backlog: forwarded.Backlog(config.Cluster, config.Namespace), warnings: rate.Sometimes{Interval: 10 * time.Second}}
-	q.total = prometheus.NewCounterVec(prometheus.CounterOpts{
+	q.total = promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "plimsoll_admission_forwarded_total", Help: "Requests for the background service, by whether they were delivered, stored, refused or dropped.",
 	}, []string{"outcome"})
 	// An alert on an increase misses the first sample of a series.
 	q.total.WithLabelValues("refused")
 	q.total.WithLabelValues("dropped")
-	config.Metrics.MustRegister(q.total)
 	return q
 }
 
@@ -142,7 +142,10 @@ func (q *Queue) add(ctx context.Context, request *policy.Request, rules []policy
 	}
 	q.total.WithLabelValues("delivered").Inc()
 	p.message.Arrival = response.GetArrival()
-	if response.GetProgress() == backgroundv1.Progress_PROGRESS_UNSPECIFIED || q.hold(p) {
+	if response.GetProgress() == backgroundv1.Progress_PROGRESS_UNSPECIFIED {
+		return nil
+	}
+	if held := q.hold(p); held {
 		return nil
 	}
 	if err := q.store(ctx, p); err != nil {
@@ -185,7 +188,7 @@ func (q *Queue) hasStored(ctx context.Context, object string) bool {
 
 // send leaves half of the review's time for the backlog.
 func (q *Queue) send(ctx context.Context, message *backgroundv1.ForwardRequest) (response *backgroundv1.ForwardResponse, err error) {
-	if last := q.timedOut.Load(); last != nil && time.Since(*last) < silence {
+	if last := q.timedOut.Load(); last != nil && time.Since(*last) < pauseAfterTimeout {
 		return nil, errors.New("the background service does not answer")
 	}
 	if len(message.GetReview()) > maxMessageBytes {
@@ -211,7 +214,7 @@ func (q *Queue) send(ctx context.Context, message *backgroundv1.ForwardRequest) 
 	return response, err
 }
 
-// storeNew takes the evidence of arrival that the background service would have taken.
+// storeNew first notes the state of the cluster at the request's arrival, as the background service would have.
 func (q *Queue) storeNew(ctx context.Context, request *policy.Request, p *pending) (err error) {
 	if q.config.Cluster == nil {
 		return errNoBacklog
@@ -251,6 +254,6 @@ func (q *Queue) store(ctx context.Context, p *pending) error {
 	return nil
 }
 
-func (q *Queue) warn(message string, cause error) {
-	q.warnings.Do(func() { q.config.Log.Warn(message, "cause", cause) })
+func (q *Queue) warn(message string, err error) {
+	q.warnings.Do(func() { q.config.Log.Warn(message, "cause", err) })
 }

@@ -94,7 +94,7 @@ func (q *Queue) followUpAll(ctx context.Context, leaving bool) {
 	for first := range min(workers, len(held)) {
 		running.Go(func() {
 			for i := first; i < len(held); i += workers {
-				if q.followUp(ctx, held[i], leaving) {
+				if done := q.followUp(ctx, held[i], leaving); done {
 					q.release(held[i])
 				}
 			}

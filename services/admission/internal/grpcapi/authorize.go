@@ -31,13 +31,13 @@ func (s *Server) Authorize(ctx context.Context, wire *policyv1.AuthorizeRequest)
 	}
 	response := &policyv1.AuthorizeResponse{Decision: policyv1.Decision_DECISION_NO_OPINION, Snapshot: used}
 	right := callerauth.Right{Verb: "create", Group: group, Resource: "authorizations", Namespace: wire.GetResource().GetNamespace()}
-	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *callerScope) (err error) {
-		decision := s.config.Authorizer.Authorize(ctx, q.snapshot, spec)
+	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, scope *callerScope) (err error) {
+		decision := s.config.Authorizer.Authorize(ctx, scope.snapshot, spec)
 		if decision.Denied {
 			response.Decision = policyv1.Decision_DECISION_DENY
 		}
 		response.Reason, response.EvaluationError = text(decision.Reason), text(decision.EvaluationError)
-		response.Results, response.ResultsWithheld, err = q.disclose(ctx, decision.Results)
+		response.Results, response.ResultsWithheld, err = scope.disclose(ctx, decision.Results)
 		if response.GetResultsWithheld() && decision.EvaluationError != "" {
 			response.EvaluationError = notEvaluated
 		}

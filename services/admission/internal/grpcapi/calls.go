@@ -92,23 +92,23 @@ func (s *Server) admit(service any, stream grpc.ServerStream, info *grpc.StreamS
 		return err
 	}
 	defer connection.Hold()()
-	for _, lane := range []*lane{s.lanes.open, s.lanes.of(info)} {
-		leave, err := lane.enter(ctx, caller.Username)
+	for _, limiter := range []*callLimiter{s.limits.open, s.limits.of(info)} {
+		leave, err := limiter.enter(ctx, caller.Username)
 		if err != nil {
 			return err
 		}
 		defer leave()
 	}
 
-	admitted := &call{ServerStream: stream, ctx: context.WithValue(ctx, callerKey{}, caller), peer: connection, patience: maxStall}
-	switch s.lanes.of(info) {
-	case s.lanes.reflection:
-		admitted.patience, admitted.stopping = reflectionIdle, s.stopping
-	case s.lanes.twoWay:
-		admitted.patience, admitted.stopping = maxIdle, s.stopping
-	case s.lanes.watches:
+	admitted := &call{ServerStream: stream, ctx: context.WithValue(ctx, callerKey{}, caller), peer: connection, readTimeout: maxStall}
+	switch s.limits.of(info) {
+	case s.limits.reflection:
+		admitted.readTimeout, admitted.stopping = reflectionIdle, s.stopping
+	case s.limits.twoWay:
+		admitted.readTimeout, admitted.stopping = maxIdle, s.stopping
+	case s.limits.watches:
 		// There are too many of these for each to hold a request of any size.
-		leave, err := s.lanes.unary.enter(ctx, caller.Username)
+		leave, err := s.limits.unary.enter(ctx, caller.Username)
 		if err != nil {
 			return err
 		}

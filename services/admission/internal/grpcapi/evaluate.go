@@ -14,6 +14,7 @@ import (
 
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -52,15 +53,15 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	}
 	response := &policyv1.EvaluateResponse{Snapshot: used, Subject: &policyv1.Subject{
 		Group: request.Kind.Group, Version: request.Kind.Version, Kind: request.Kind.Kind, Resource: request.Resource.Resource,
-		Namespace: namespaceOf(request), Name: request.Name, Unserved: !s.config.Folder && current.APIs.Find(request.Resource) == nil,
+		Namespace: snapshot.NamespaceOf(request), Name: request.Name, Unserved: !s.config.Folder && current.APIs.Find(request.Resource) == nil,
 	}}
-	right := callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Namespace: namespaceOf(request)}
+	right := callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Namespace: snapshot.NamespaceOf(request)}
 	// A review may claim a namespace for what has none.
 	if known := current.APIs.Find(request.Resource); known != nil && !known.Namespaced {
 		right.Namespace = ""
 	}
-	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, q *callerScope) error {
-		return q.admit(ctx, request, wire.GetIncludeObject(), response)
+	err = s.withCallerScope(ctx, current, right, wire.GetExplain(), func(ctx context.Context, scope *callerScope) error {
+		return scope.admit(ctx, request, wire.GetIncludeObject(), response)
 	})
 	if err != nil {
 		return nil, err
@@ -68,10 +69,10 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	return response, nil
 }
 
-func (q *callerScope) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
+func (c *callerScope) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
 	var phases engine.Phases
-	if q.snapshot.Prepare(ctx, request) {
-		set, env := q.snapshot.All(), &q.snapshot.Env
+	if c.snapshot.Prepare(ctx, request) {
+		set, env := c.snapshot.All(), &c.snapshot.Env
 		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) {
 			return set.MutateParts(ctx, request, env, engine.ApplyAll)
 		}
@@ -91,7 +92,7 @@ func (q *callerScope) admit(ctx context.Context, request *policy.Request, includ
 	}
 	response.Allowed, response.Message, response.Reason = verdict.Allowed, text(verdict.Message), string(verdict.Reason)
 	response.Warnings, response.PatchJson = texts(verdict.Warnings), string(patch)
-	response.Results, response.ResultsWithheld, err = q.disclose(ctx, slices.Concat(verdict.Mutations, verdict.Validations))
+	response.Results, response.ResultsWithheld, err = c.disclose(ctx, slices.Concat(verdict.Mutations, verdict.Validations))
 	return err
 }
 

@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -36,7 +38,7 @@ func requestOf(wire *policyv1.EvaluateRequest, caller policy.User, known kindFin
 	if err != nil {
 		return nil, err
 	}
-	return request, checkNamespace("the namespace", namespaceOf(request))
+	return request, checkNamespace("the namespace", snapshot.NamespaceOf(request))
 }
 
 func tooDense(field string) error {
@@ -49,13 +51,6 @@ func decodedSize(wire *policyv1.EvaluateRequest) (size int64) {
 		size += min(memlimit.Decoded(text), jsontree.MaxBytes)
 	}
 	return size
-}
-
-func namespaceOf(request *policy.Request) string {
-	if request.IsNamespaced() {
-		return request.Namespace
-	}
-	return ""
 }
 
 func checkNamespace(field, name string) error {
@@ -124,8 +119,7 @@ func objectOf(field, text, defaultNamespace string, known kindFinder) (o object,
 	} else if err != nil {
 		return object{}, invalid("%s is not one JSON object: %v", field, err)
 	}
-	apiVersion, _ := o.content["apiVersion"].(string)
-	kind, _ := o.content["kind"].(string)
+	apiVersion, kind := jsonvalue.String(o.content, "apiVersion"), jsonvalue.String(o.content, "kind")
 	metadata, hasMetadata := o.content["metadata"].(map[string]any)
 	o.kind = schema.FromAPIVersionAndKind(apiVersion, kind)
 	switch _, hasItems := o.content["items"].([]any); {

@@ -21,23 +21,24 @@ const (
 	maxExplanationBytes = 1 << 20
 )
 
-// sight is what a caller may read about one policy.
-type sight struct{ policy, exceptions bool }
+// visibility is what a caller may read about one policy.
+type visibility struct{ policy, exceptions bool }
 
 // disclose returns what the caller may see of the results. Any user of the API server is told what denies or warns.
 // The rest shows what a policy or exception says, so it takes the right to list those.
-func (q *callerScope) disclose(ctx context.Context, results []policy.Result) (shown []*policyv1.Result, withheld bool, err error) {
-	sights, room := map[*policy.Info]sight{}, explainer(maxExplanationBytes)
+func (c *callerScope) disclose(ctx context.Context, results []policy.Result) (shown []*policyv1.Result, withheld bool, err error) {
+	visibilities, room := map[*policy.Info]visibility{}, explanationBudget(maxExplanationBytes)
 	for _, result := range results {
-		if own := result.Policy.Namespace; result.Outcome == policy.NoMatch && own != "" && own != q.namespace {
+		if own := result.Policy.Namespace; result.Outcome == policy.NoMatch && own != "" && own != c.namespace {
 			continue
 		}
-		sees, known := sights[result.Policy]
+		sees, known := visibilities[result.Policy]
 		if !known {
-			if sees, err = q.sightOf(ctx, result.Policy); err != nil {
+			sees, err = c.visibilityOf(ctx, result.Policy)
+			if err != nil {
 				return nil, false, err
 			}
-			sights[result.Policy] = sees
+			visibilities[result.Policy] = sees
 		}
 		wire := &policyv1.Result{
 			Policy: refOf(result.Policy), Rule: ruleOf(result.Rule), Outcome: outcomeOf(result.Outcome), Effect: effectOf(result), Message: text(result.Message),
@@ -59,32 +60,32 @@ func (q *callerScope) disclose(ctx context.Context, results []policy.Result) (sh
 		case detail == nil:
 		case sees.exceptions:
 			wire.Path, wire.Properties, wire.Exceptions = text(detail.Path), textMap(detail.Properties), detail.Exceptions
-			if q.snapshot.Env.Explain {
+			if c.snapshot.Env.Explain {
 				wire.Explanation = room.explain(detail)
 			}
 		case len(detail.Exceptions) > 0 && !told:
 			wire.Message, withheld = "a policy exception applies", true
 		default:
 			wire.Path, wire.Properties = text(detail.Path), textMap(detail.Properties)
-			withheld = withheld || q.snapshot.Env.Explain || len(detail.Exceptions) > 0
+			withheld = withheld || c.snapshot.Env.Explain || len(detail.Exceptions) > 0
 		}
 	}
 	return shown, withheld, nil
 }
 
-func (q *callerScope) sightOf(ctx context.Context, info *policy.Info) (sees sight, err error) {
-	sees.policy, err = q.guard.Allows(ctx, q.caller, rightToList(q.snapshot.Member(info).Entry))
+func (c *callerScope) visibilityOf(ctx context.Context, info *policy.Info) (sees visibility, err error) {
+	sees.policy, err = c.guard.Allows(ctx, c.caller, rightToList(c.snapshot.Member(info).Entry))
 	if !sees.policy {
-		return sight{}, err
+		return visibility{}, err
 	}
-	for _, entry := range q.snapshot.Entries {
+	for _, entry := range c.snapshot.Entries {
 		if entry.Kind.Role == engine.RoleException && entry.Runs() && entry.Policy.AttachesTo(info) {
-			if allowed, err := q.guard.Allows(ctx, q.caller, rightToList(entry)); !allowed {
+			if allowed, err := c.guard.Allows(ctx, c.caller, rightToList(entry)); !allowed {
 				return sees, err
 			}
 		}
 	}
-	return sight{policy: true, exceptions: true}, nil
+	return visibility{policy: true, exceptions: true}, nil
 }
 
 func rightToList(entry *catalog.Entry) callerauth.Right {
@@ -154,25 +155,27 @@ func textMap(all map[string]string) map[string]string {
 	return valid
 }
 
-// explainer is the bytes that an answer's explanations may still take.
-type explainer int
+// explanationBudget is the bytes that an answer's explanations may still take.
+type explanationBudget int
 
-func (room *explainer) explain(detail *policy.Detail) *policyv1.Explanation {
+func (room *explanationBudget) explain(detail *policy.Detail) *policyv1.Explanation {
 	explanation := &policyv1.Explanation{}
 	if detail.After != nil {
-		if patch, err := engine.Patch(detail.Before, detail.After); err == nil && room.take(len(patch)) {
+		patch, err := engine.Patch(detail.Before, detail.After)
+		fits := err == nil && room.take(len(patch))
+		if fits {
 			explanation.PatchJson = string(patch)
 		} else {
 			explanation.Truncated = true
 		}
 	}
 	for _, used := range detail.Values {
-		encoded := &capped{}
-		if json.MarshalWrite(encoded, used.Value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) != nil {
+		encoded := &cappedBuffer{}
+		if err := json.MarshalWrite(encoded, used.Value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 			encoded.Reset()
 			explanation.Truncated = true
 		}
-		if !room.take(len(used.Expression) + encoded.Len()) {
+		if fits := room.take(len(used.Expression) + encoded.Len()); !fits {
 			explanation.Truncated = true
 			break
 		}
@@ -181,18 +184,18 @@ func (room *explainer) explain(detail *policy.Detail) *policyv1.Explanation {
 	return explanation
 }
 
-func (room *explainer) take(bytes int) bool {
+func (room *explanationBudget) take(bytes int) bool {
 	fits := bytes <= int(*room)
 	if fits {
-		*room -= explainer(bytes)
+		*room -= explanationBudget(bytes)
 	}
 	return fits
 }
 
-// capped stops the encoding of a large value early.
-type capped struct{ strings.Builder }
+// cappedBuffer stops the encoding of a large value early.
+type cappedBuffer struct{ strings.Builder }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *cappedBuffer) Write(p []byte) (int, error) {
 	if c.Len()+len(p) > maxValueBytes {
 		return 0, errors.New("the value is too large")
 	}

@@ -69,7 +69,7 @@ func newRig(t *testing.T) *rig {
 
 	server := New(Config{
 		Policies: r, Guard: r, Authorizer: &authorize.Authorizer{}, TLS: &tls.Config{Certificates: []tls.Certificate{pair}},
-		Gate: connlimit.New(func() bool { return false }, func() {}), Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
+		Connections: connlimit.New(func() bool { return false }, func() {}), Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	})
 	listener := bufconn.Listen(1 << 20)
 	r.socket = listener

@@ -48,7 +48,7 @@ const (
 	drainTimeout   = 5 * time.Second
 )
 
-// Policies is the part of snapshot.Holder that a Server needs.
+// Policies is the part of catalog.Holder that a Server needs.
 type Policies interface {
 	Current() *snapshot.Snapshot
 	Loaded() <-chan struct{}
@@ -56,7 +56,7 @@ type Policies interface {
 	Age() time.Duration
 }
 
-// Guard is the part of access.Guard that a Server needs.
+// Guard is the part of callerauth.Guard that a Server needs.
 type Guard interface {
 	Authenticate(ctx context.Context, credentials callerauth.Credentials) (policy.User, error)
 	Check(ctx context.Context, who policy.User, right callerauth.Right) error
@@ -73,19 +73,19 @@ type Config struct {
 	Readers func(storeclient.Subscription) []string
 	// Folder means that discovery lists only the kinds that a folder happens to hold.
 	Folder bool
-	// Gate is not the webhooks', whose connections matter more.
-	Gate    *connlimit.Limiter
-	TLS     *tls.Config
-	Log     *slog.Logger
-	Metrics prometheus.Registerer
-	Tracing bool
+	// Connections is a limiter of the API's own, so that its callers cannot crowd out those of the webhooks.
+	Connections *connlimit.Limiter
+	TLS         *tls.Config
+	Log         *slog.Logger
+	Metrics     prometheus.Registerer
+	Tracing     bool
 }
 
 // Server implements PolicyService.
 type Server struct {
 	policyv1.UnimplementedPolicyServiceServer
 	config   Config
-	lanes    lanes
+	limits   callLimits
 	decoding *semaphore.Weighted
 	calls    *prometheus.CounterVec
 	stopping chan struct{}
@@ -94,7 +94,7 @@ type Server struct {
 // New returns a server and registers its metrics.
 func New(config Config) *Server {
 	return &Server{
-		config: config, lanes: newLanes(), decoding: semaphore.NewWeighted(maxBytesDecoded), stopping: make(chan struct{}),
+		config: config, limits: newCallLimits(), decoding: semaphore.NewWeighted(maxBytesDecoded), stopping: make(chan struct{}),
 		calls: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "plimsoll_admission_api_calls_total",
 			Help: "Calls to the gRPC API that have ended.",
@@ -105,7 +105,7 @@ func New(config Config) *Server {
 // Serve answers until ctx ends. It then ends the streams, and lets other calls finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server, checks := grpc.NewServer(s.options()...), health.NewServer()
-	services := registrar{server, s.intercept}
+	services := interceptedServer{server, s.intercept}
 	policyv1.RegisterPolicyServiceServer(services, s)
 	grpc_health_v1.RegisterHealthServer(services, checks)
 	reflection.Register(services)
@@ -116,7 +116,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	report(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(s.config.Gate.ListenForCalls(listener)) }()
+	go func() { failed <- server.Serve(s.config.Connections.ListenForCalls(listener)) }()
 	for loaded := s.config.Policies.Loaded(); ; {
 		select {
 		case <-loaded:
@@ -156,14 +156,14 @@ func (s *Server) options() []grpc.ServerOption {
 	return options
 }
 
-// registrar puts every method behind one interceptor, a unary one as a stream of one message each way.
+// interceptedServer puts every method behind one interceptor, a unary one as a stream of one message each way.
 // gRPC's own unary interceptors run once the request has been read, from anyone and without a turn.
-type registrar struct {
+type interceptedServer struct {
 	*grpc.Server
 	intercept grpc.StreamServerInterceptor
 }
 
-func (r registrar) RegisterService(service *grpc.ServiceDesc, implementation any) {
+func (r interceptedServer) RegisterService(service *grpc.ServiceDesc, implementation any) {
 	streams := slices.Clone(service.Streams)
 	for _, method := range service.Methods {
 		streams = append(streams, grpc.StreamDesc{StreamName: method.MethodName, Handler: func(implementation any, stream grpc.ServerStream) error {

@@ -28,9 +28,9 @@ const (
 // call is a stream whose caller cannot keep its turn, or our memory, by stalling.
 type call struct {
 	grpc.ServerStream
-	ctx      context.Context
-	peer     *connlimit.Peer
-	patience time.Duration
+	ctx         context.Context
+	peer        *connlimit.Peer
+	readTimeout time.Duration
 	// stopping is nil unless a shutdown is to interrupt the wait for a request.
 	stopping <-chan struct{}
 	// requested ends a turn that was only for reading the request. It may be nil.
@@ -53,8 +53,8 @@ func (c *call) RecvMsg(message any) error {
 			return err
 		}
 		return decode(encoded, message)
-	case <-time.After(c.patience):
-		return status.Errorf(codes.DeadlineExceeded, "the caller sent no whole request for %s", c.patience)
+	case <-time.After(c.readTimeout):
+		return status.Errorf(codes.DeadlineExceeded, "the caller sent no whole request for %s", c.readTimeout)
 	case <-c.stopping:
 		return shuttingDown()
 	}
@@ -105,7 +105,7 @@ func (c *call) SendMsg(answer any) error {
 	}
 }
 
-// receipt is the pool of one buffer, and is closed when gRPC is done with that.
+// receipt is a mem.BufferPool for a single buffer. It is closed when gRPC hands the buffer back, which is after sending it.
 type receipt chan struct{}
 
 func (receipt) Get(length int) *[]byte { return new(make([]byte, length)) }

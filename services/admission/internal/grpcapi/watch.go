@@ -25,18 +25,18 @@ type watcher struct {
 	request *policyv1.WatchPoliciesRequest
 	stream  grpc.ServerStreamingServer[policyv1.WatchPoliciesResponse]
 	// holds is what the caller has been sent, as of revision.
-	holds    map[string]held
+	holds    map[string]sentPolicy
 	revision string
 }
 
-type held struct {
+type sentPolicy struct {
 	ref      *policyv1.PolicyRef
 	revision string
 }
 
 // WatchPolicies implements the gRPC method.
 func (s *Server) WatchPolicies(request *policyv1.WatchPoliciesRequest, stream grpc.ServerStreamingServer[policyv1.WatchPoliciesResponse]) error {
-	ctx, w := stream.Context(), &watcher{server: s, request: request, stream: stream, holds: map[string]held{}}
+	ctx, w := stream.Context(), &watcher{server: s, request: request, stream: stream, holds: map[string]sentPolicy{}}
 	pace := time.NewTicker(watchPace)
 	defer pace.Stop()
 	for due := time.Now(); ; {
@@ -93,7 +93,7 @@ func (w *watcher) difference(entries []listed) (changed []listed, removed []*pol
 	for _, entry := range entries {
 		delete(gone, entry.key)
 		if revision := entry.Revision(); w.holds[entry.key].revision != revision {
-			w.holds[entry.key] = held{refTo(entry.Entry), revision}
+			w.holds[entry.key] = sentPolicy{refTo(entry.Entry), revision}
 			changed = append(changed, entry)
 		}
 	}

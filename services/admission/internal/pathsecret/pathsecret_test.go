@@ -48,7 +48,7 @@ func TestOnlyARegisteredSecretCounts(t *testing.T) {
 			}
 		}
 		expect(first, true)
-		expect(issuer.Insert("/validate/of-a-later-layout/fail"), true)
+		expect(issuer.Insert("/validate/of-a-later-plan/fail"), true)
 		for _, path := range []string{"/validate", "/check", "/", Strip(first), strings.Replace(issuer.Insert("/check"), "/check", "/validate", 1)} {
 			expect(path, false)
 		}

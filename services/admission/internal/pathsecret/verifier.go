@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
@@ -82,10 +83,7 @@ func (v *Verifier) Run(ctx context.Context) {
 			v.log.Error("cannot read the webhooks' secrets, so the API server may be taken for another caller", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-time.After(readInterval):
-		case <-ctx.Done():
-		}
+		backoff.Sleep(ctx, readInterval)
 		select {
 		case <-v.changed:
 		case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/rego"
@@ -41,8 +42,7 @@ type folder struct{ objects policy.Objects }
 
 func (f folder) scan(ctx context.Context, resource schema.GroupVersionResource, visit func(map[string]any) error) error {
 	list, err := f.objects.Read(ctx, policy.Query{Resource: resource})
-	items, _ := list["items"].([]any)
-	for _, item := range items {
+	for _, item := range jsonvalue.List(list, "items") {
 		if object, ok := item.(map[string]any); ok && err == nil {
 			err = visit(object)
 		}

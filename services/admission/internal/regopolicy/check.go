@@ -8,6 +8,7 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/rego"
@@ -40,9 +41,7 @@ func (p *Policies) mayRepair(access *authorizationv1.SubjectAccessReviewSpec) bo
 }
 
 func isLabelled(object map[string]any) bool {
-	metadata, _ := object["metadata"].(map[string]any)
-	labels, _ := metadata["labels"].(map[string]any)
-	return labels[manifest.RegoLabel] == manifest.RegoLabelValue
+	return jsonvalue.LabelsOf(object).Get(manifest.RegoLabel) == manifest.RegoLabelValue
 }
 
 // Check compiles a ConfigMap that Holds is true of with the other modules. It returns what the
@@ -56,8 +55,7 @@ func (p *Policies) Check(request *policy.Request) (problems, warnings []rego.Mod
 	next := rego.Modules{}
 	maps.Copy(next, p.modules)
 	maps.DeleteFunc(next, func(module, _ string) bool { return isOwn(module) })
-	data, _ := request.Object["data"].(map[string]any)
-	for key, value := range data {
+	for key, value := range jsonvalue.Object(request.Object, "data") {
 		next[prefix+key], _ = value.(string)
 	}
 	// A module that is broken already must not stand in the way of another.

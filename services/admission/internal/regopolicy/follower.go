@@ -25,7 +25,7 @@ import (
 type Config struct {
 	// Namespaces are those whose labelled ConfigMaps hold modules.
 	Namespaces []string
-	// Folder means that the store serves files. Then no namespaces stands for all.
+	// Folder means that the store serves files. An empty Namespaces then means all of them.
 	Folder bool
 	// Server, if set, decides instead. It is asked about the requests of ServerOutline.
 	Server        *rego.Server
@@ -84,7 +84,7 @@ func decode(object storeclient.Object) *configMap {
 		} `json:"metadata"`
 		Data map[string]string `json:"data"`
 	}
-	if json.Unmarshal(object.JSON, &stored) != nil {
+	if err := json.Unmarshal(object.JSON, &stored); err != nil {
 		// Only a file can hold other values than text. The parser refuses this in its place.
 		stored.Data = map[string]string{"data": string(object.JSON)}
 	}

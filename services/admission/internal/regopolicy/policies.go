@@ -82,8 +82,8 @@ func targetsOf(outline *rego.Outline) (targets []policy.Target) {
 	return targets
 }
 
-// resource gives a name that several groups serve to Kubernetes' own, in its preferred version.
-func (p *Policies) resource(kind string) *storeclient.APIResource {
+// find resolves a plural name to its preferred version. If several groups serve the name, Kubernetes' own wins.
+func (p *Policies) find(kind string) (resource schema.GroupVersionResource, namespaced, found bool) {
 	var best *storeclient.APIResource
 	rank := func(r *storeclient.APIResource) int {
 		return slices.Index([]bool{r.Group == "", !strings.Contains(r.Group, "."), strings.HasSuffix(r.Group, ".k8s.io"), true}, true)
@@ -93,14 +93,10 @@ func (p *Policies) resource(kind string) *storeclient.APIResource {
 			best = candidate
 		}
 	}
-	return best
-}
-
-func (p *Policies) find(kind string) (resource schema.GroupVersionResource, namespaced, found bool) {
-	if r := p.resource(kind); r != nil {
-		return schema.GroupVersionResource{Group: r.Group, Version: r.Version, Resource: r.Plural}, r.Namespaced, true
+	if best == nil {
+		return resource, false, false
 	}
-	return resource, false, false
+	return schema.GroupVersionResource{Group: best.Group, Version: best.Version, Resource: best.Plural}, best.Namespaced, true
 }
 
 func (p *Policies) ask(ctx context.Context, question rego.Question, env *policy.Env, objects policy.Objects) ([]rego.Violation, error) {

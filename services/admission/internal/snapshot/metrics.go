@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-func counted() [4]policy.Outcome {
+func countedOutcomes() [4]policy.Outcome {
 	return [...]policy.Outcome{policy.Pass, policy.Fail, policy.Error, policy.Skip}
 }
 
@@ -20,7 +20,7 @@ type Tally [4]atomic.Uint64
 
 // Add counts one result.
 func (t *Tally) Add(outcome policy.Outcome) {
-	outcomes := counted()
+	outcomes := countedOutcomes()
 	if i := slices.Index(outcomes[:], outcome); i >= 0 {
 		t[i].Add(1)
 	}
@@ -42,42 +42,27 @@ func (s *Snapshot) tallyFor(entry *catalog.Entry, previous *Snapshot) *Tally {
 	return tally
 }
 
-// collector reads the current snapshot at each scrape.
-type collector struct {
-	current                          func() *Snapshot
-	ageOf                            func() time.Duration
-	results, policies, age, settings *prometheus.Desc
-}
-
-// Collector exports the policies' number, age and results.
+// Collector exports the policies' number, age and results. It reads the current snapshot at each scrape.
 func Collector(current func() *Snapshot, age func() time.Duration) prometheus.Collector {
-	return collector{
-		current: current, ageOf: age,
-		results: prometheus.NewDesc("plimsoll_admission_policy_results_total",
-			"Rule results, by the kind and name of the policy.", []string{"kind", "policy", "result"}, nil),
-		policies: prometheus.NewDesc("plimsoll_admission_policies",
-			"Stored policies, exceptions and entries, by whether they compile.", []string{"kind", "state"}, nil),
-		age: prometheus.NewDesc("plimsoll_admission_policies_age_seconds",
-			"Time since the policies were last known to be current.", nil, nil),
-		settings: prometheus.NewDesc("plimsoll_admission_invalid_settings",
-			"Keys of the settings ConfigMap that have a bad value.", nil, nil),
-	}
+	return prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+		if s := current(); s != nil {
+			s.collect(out, age())
+		}
+	})
 }
 
-func (c collector) Describe(out chan<- *prometheus.Desc) {
-	out <- c.results
-	out <- c.policies
-	out <- c.age
-	out <- c.settings
-}
+func (s *Snapshot) collect(out chan<- prometheus.Metric, sinceCurrent time.Duration) {
+	results := prometheus.NewDesc("plimsoll_admission_policy_results_total",
+		"Rule results, by the kind and name of the policy.", []string{"kind", "policy", "result"}, nil)
+	policies := prometheus.NewDesc("plimsoll_admission_policies",
+		"Stored policies, exceptions and entries, by whether they compile.", []string{"kind", "state"}, nil)
+	age := prometheus.NewDesc("plimsoll_admission_policies_age_seconds",
+		"Time since the policies were last known to be current.", nil, nil)
+	settings := prometheus.NewDesc("plimsoll_admission_invalid_settings",
+		"Keys of the settings ConfigMap that have a bad value.", nil, nil)
 
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	s := c.current()
-	if s == nil {
-		return
-	}
-	out <- prometheus.MustNewConstMetric(c.age, prometheus.GaugeValue, c.ageOf().Seconds())
-	out <- prometheus.MustNewConstMetric(c.settings, prometheus.GaugeValue, float64(len(s.Settings.Invalid())))
+	out <- prometheus.MustNewConstMetric(age, prometheus.GaugeValue, sinceCurrent.Seconds())
+	out <- prometheus.MustNewConstMetric(settings, prometheus.GaugeValue, float64(len(s.Settings.Invalid())))
 	counts := map[[2]string]float64{}
 	for _, entry := range s.Entries {
 		switch {
@@ -88,12 +73,12 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for labels, count := range counts {
-		out <- prometheus.MustNewConstMetric(c.policies, prometheus.GaugeValue, count, labels[:]...)
+		out <- prometheus.MustNewConstMetric(policies, prometheus.GaugeValue, count, labels[:]...)
 	}
 	for key, tally := range s.tallies {
-		for i, outcome := range counted() {
+		for i, outcome := range countedOutcomes() {
 			if count := tally[i].Load(); count > 0 {
-				out <- prometheus.MustNewConstMetric(c.results, prometheus.CounterValue, float64(count), key.kind, key.name, string(outcome))
+				out <- prometheus.MustNewConstMetric(results, prometheus.CounterValue, float64(count), key.kind, key.name, string(outcome))
 			}
 		}
 	}

@@ -1,6 +1,6 @@
 // Package snapshot gathers policies, settings and discovery into what a review is judged by.
 //
-// A Snapshot is immutable. A [Holder] swaps in the next one whole, so a review never waits for
+// A Snapshot is immutable. A [catalog.Holder] swaps in the next one whole, so a review never waits for
 // a change and never sees half of one.
 package snapshot
 
@@ -157,4 +157,12 @@ func (s *Snapshot) Prepare(ctx context.Context, request *policy.Request) bool {
 	}
 	request.OnlyByName = s.Settings.OnlyByName(request)
 	return !s.Settings.Ignores(ctx, request, s.Env.Roles)
+}
+
+// NamespaceOf returns the namespace of a request's object. It is empty for a Namespace, whose request has its name there.
+func NamespaceOf(request *policy.Request) string {
+	if request.IsNamespaced() {
+		return request.Namespace
+	}
+	return ""
 }

@@ -100,9 +100,9 @@ func (d document) next(f facts) document {
 	}
 	ready := readiness(f.entry, f.outcome, meta.FindStatusCondition(conditions, readyType))
 	wanted := []metav1.Condition{ready}
-	layout := f.outcome.Snapshot.Plan
+	plan := f.outcome.Snapshot.Plan
 	inForce := f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() && ready.Status == metav1.ConditionTrue
-	if inForce && layout == nil && f.entry.Kind.Traits.NestedStatus {
+	if inForce && plan == nil && f.entry.Kind.Traits.NestedStatus {
 		wanted[0] = unregistered(typeWebhook)
 	}
 	if f.entry.Kind.Traits.NestedStatus {
@@ -111,10 +111,10 @@ func (d document) next(f facts) document {
 	switch {
 	case !inForce:
 		meta.RemoveStatusCondition(&conditions, typeIntercepted)
-	case layout == nil:
+	case plan == nil:
 		wanted = append(wanted, unregistered(typeIntercepted))
 	default:
-		wanted = append(wanted, interception(layout.Gaps[f.entry.Policy.Info()]))
+		wanted = append(wanted, interception(plan.Gaps[f.entry.Policy.Info()]))
 	}
 	cached := caching(f.cached)
 	if was := meta.FindStatusCondition(conditions, typeCached); f.holdSizes && was != nil &&

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
@@ -43,14 +42,9 @@ const (
 	writeBurst    = 10
 )
 
-// Patcher is the part of kube.Client that a Writer needs.
-type Patcher interface {
-	Patch(ctx context.Context, ref kube.Ref, kind types.PatchType, patch, into any) error
-}
-
 // Config is what a Writer needs.
 type Config struct {
-	Client Patcher
+	Client policystatus.Patcher
 	Store  *storeclient.Client
 	Cached func(*policy.Info) []lookup.CachedData
 	// Record writes an Event, for exceptions and for kinds whose status is not ours.
@@ -112,14 +106,14 @@ func NewWriter(config Config) *Writer {
 
 func decode(object storeclient.Object) *stored {
 	s := &stored{}
-	if json.Unmarshal(object.JSON, s) != nil {
+	if err := json.Unmarshal(object.JSON, s); err != nil {
 		// A status of some other shape is as good as none.
 		s.Status = document{}
 	}
 	return s
 }
 
-// Report hands over the registrar's latest outcome. It never blocks.
+// Report hands over the latest outcome of registering the webhooks. It never blocks.
 func (w *Writer) Report(outcome webhookconfig.Outcome) {
 	w.outcome.Store(&outcome)
 	w.dirty.Raise()
@@ -219,7 +213,7 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	}
 	var now inputs
 	if len(f.cached) == 0 && f.outcome.Err == nil {
-		now = (inputs{live, f.outcome.Snapshot})
+		now = inputs{live, f.outcome.Snapshot}
 		if now == r.settled {
 			return
 		}

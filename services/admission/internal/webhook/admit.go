@@ -22,16 +22,16 @@ const (
 	admissionV1beta1 = "admission.k8s.io/v1beta1"
 )
 
-// versioned is an answer in the version of its review.
-type versioned struct {
+// admissionReview is an answer in the version of its review.
+type admissionReview struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Response   answer `json:"response"`
 }
 
-func (v versioned) allowed() bool { return v.Response.Allowed }
+func (r admissionReview) allowed() bool { return r.Response.Allowed }
 
-func (v versioned) write(w http.ResponseWriter) { writeJSON(w, v) }
+func (r admissionReview) write(w http.ResponseWriter) { writeJSON(w, r) }
 
 // admit runs Rego alone, and answers in the words of kubernetes-policy-controller.
 func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []byte) (reply, *refusal) {
@@ -42,7 +42,7 @@ func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []
 		APIVersion string          `json:"apiVersion"`
 		Request    json.RawMessage `json:"request"`
 	}
-	out := versioned{admissionV1beta1, "AdmissionReview", allow()}
+	out := admissionReview{admissionV1beta1, "AdmissionReview", allow()}
 	err := kjson.UnmarshalCaseSensitivePreserveInts(body, &review)
 	if review.APIVersion == admissionV1 {
 		out.APIVersion = admissionV1
@@ -60,7 +60,7 @@ func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []
 	if err != nil {
 		out.Response = deny(metav1.StatusReasonBadRequest, "the body is not a valid AdmissionReview: "+err.Error())
 	} else {
-		out.Response = h.remedy(ctx, current, request)
+		out.Response = h.judgeRego(ctx, current, request)
 	}
 	if request != nil {
 		out.Response.UID = request.UID
@@ -71,7 +71,7 @@ func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []
 	return out, nil
 }
 
-func (h *Handler) remedy(ctx context.Context, current *snapshot.Snapshot, request *policy.Request) answer {
+func (h *Handler) judgeRego(ctx context.Context, current *snapshot.Snapshot, request *policy.Request) answer {
 	allowed := func(message string) answer { return answer{Allowed: true, Status: &metav1.Status{Message: message}} }
 	remedy, err := current.Rego.Admit(ctx, request, &current.Env)
 	var patch []byte

@@ -58,9 +58,11 @@ func (a *answer) warn(warnings ...string) {
 
 func (a answer) allowed() bool { return a.Allowed }
 
-func (a answer) write(w http.ResponseWriter) { versioned{admissionV1, "AdmissionReview", a}.write(w) }
+func (a answer) write(w http.ResponseWriter) {
+	admissionReview{admissionV1, "AdmissionReview", a}.write(w)
+}
 
-func writeJSON[T versioned | *accessReview | *auditReport](w http.ResponseWriter, value T) {
+func writeJSON[T admissionReview | *accessReview | *auditReport](w http.ResponseWriter, value T) {
 	w.Header().Set("Content-Type", "application/json")
 	// It fails only if the caller has gone.
 	_ = json.NewEncoder(w).Encode(value)

@@ -32,7 +32,7 @@ func (r *auditReport) add(violation rego.Violation) {
 	if r.Truncated {
 		return
 	}
-	// It came from JSON.
+	// It was decoded from JSON, so it can be encoded.
 	encoded, _ := json.Marshal(violation)
 	r.size += len(encoded)
 	r.Truncated = r.size > maxAuditBytes
@@ -41,13 +41,13 @@ func (r *auditReport) add(violation rego.Violation) {
 	}
 }
 
-// audit lists what violates the Rego admission policies. It tells of any object, so it is not for every caller.
+// audit lists what violates the Rego admission policies. That can reveal any object, so the caller needs a right to it.
 func (h *Handler) audit(w http.ResponseWriter, r *http.Request) *refusal {
 	if r.Method != http.MethodGet {
 		w.Header().Set("Allow", http.MethodGet)
 		return &refusal{http.StatusMethodNotAllowed, "method", fmt.Sprintf("the method is %.16s; use GET", r.Method)}
 	}
-	if _, status, err := h.config.Guard.CheckHTTP(r, callerauth.Right{Verb: "get", Path: auditPath}); err != nil {
+	if status, err := h.config.Guard.CheckHTTP(r, callerauth.Right{Verb: "get", Path: auditPath}); err != nil {
 		if status == http.StatusUnauthorized {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 		}

@@ -86,7 +86,7 @@ func (h *Handler) authorize(ctx context.Context, body []byte) (reply, *refusal) 
 	if h.config.Authorizer.Exempt(access) {
 		return review, nil
 	}
-	current, problem := h.turn(ctx, h.limits)
+	current, problem := h.waitForTurn(ctx, h.limits)
 	if problem != nil {
 		return nil, problem
 	}

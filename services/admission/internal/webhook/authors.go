@@ -16,28 +16,27 @@ func (h *Handler) checkTTL(ctx context.Context, c call) answer {
 		return allow()
 	}
 	warnings, err := h.config.Cleanup.TTL(ctx, c.request)
-	return allow().amended(c.request, warnings, err)
+	return allow().withAuthorCheck(c.request, warnings, err)
 }
 
 // checkAuthor judges a compiled policy that a service would carry out with its own rights.
-func (h *Handler) checkAuthor(ctx context.Context, c call, info *policy.Info) (warnings []string, refusal error) {
+func (h *Handler) checkAuthor(ctx context.Context, c call, info *policy.Info) (warnings []string, err error) {
 	if h.config.Cleanup != nil && info.Deletion != nil {
 		return h.config.Cleanup.Policy(ctx, c.request, info, c.snapshot.APIs)
 	}
-	needs := authorcheck.NeedsForEffects(info, c.request.User.Username, c.snapshot.APIs)
 	if h.config.Forwarder == nil && slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool { return len(rule.Forwarded()) > 0 }) {
 		warnings = []string{"a rule needs the admission request, and will not get it: admission has no --background-addr"}
 	}
-	return warnings, authorcheck.Require(ctx, h.config.Cluster, authorcheck.Author(c.request), needs...)
+	return warnings, authorcheck.MayCauseEffects(ctx, h.config.Cluster, c.request, info, c.snapshot.APIs)
 }
 
-// amended adds the outcome of a check on the author to the verdict so far.
-func (a answer) amended(request *policy.Request, warnings []string, refusal error) answer {
+// withAuthorCheck adds the outcome of a check on the author to the verdict so far.
+func (a answer) withAuthorCheck(request *policy.Request, warnings []string, err error) answer {
 	switch {
-	case errors.Is(refusal, authorcheck.ErrUnchecked):
-		return answer{Status: &apierrors.NewInternalError(refusal).ErrStatus}
-	case refusal != nil:
-		return answer{Status: &apierrors.NewForbidden(request.Resource.GroupResource(), nameOf(request), refusal).ErrStatus}
+	case errors.Is(err, authorcheck.ErrUnchecked):
+		return answer{Status: &apierrors.NewInternalError(err).ErrStatus}
+	case err != nil:
+		return answer{Status: &apierrors.NewForbidden(request.Resource.GroupResource(), nameOf(request), err).ErrStatus}
 	}
 	a.warn(warnings...)
 	return a

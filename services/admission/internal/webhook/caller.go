@@ -25,7 +25,7 @@ type caller int
 const (
 	apiServer caller = iota
 	// unproven has a secret that is not current, or could not be checked. It may still be the API server, so a request
-	// that a rule needs is neither believed nor dropped silently.
+	// that should be forwarded is neither trusted nor dropped silently: it follows the policy's failurePolicy.
 	unproven
 	stranger
 )

@@ -24,7 +24,7 @@ const maxCauses = 50
 func (h *Handler) check(ctx context.Context, c call) answer {
 	request := c.request
 	if authorcheck.IsEncryptedResource(request) {
-		return allow().amended(request, nil, authorcheck.Impersonation(ctx, h.config.Cluster, request))
+		return allow().withAuthorCheck(request, nil, authorcheck.Impersonation(ctx, h.config.Cluster, request))
 	}
 	if request.Resource.Group == "" && request.Resource.Resource == "configmaps" {
 		return checkConfigMap(c)
@@ -58,7 +58,7 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 		return verdict
 	}
 	warnings, err := h.checkAuthor(ctx, c, info)
-	return verdict.amended(request, warnings, err)
+	return verdict.withAuthorCheck(request, warnings, err)
 }
 
 func checkConfigMap(c call) answer {
@@ -76,5 +76,5 @@ func checkConfigMap(c call) answer {
 func meansTheSame(request *policy.Request) bool {
 	return isEdit(request) &&
 		reflect.DeepEqual(request.Object["spec"], request.OldObject["spec"]) &&
-		reflect.DeepEqual(jsonvalue.Object(request.Object, "metadata")["annotations"], jsonvalue.Object(request.OldObject, "metadata")["annotations"])
+		reflect.DeepEqual(jsonvalue.Get(request.Object, "metadata", "annotations"), jsonvalue.Get(request.OldObject, "metadata", "annotations"))
 }

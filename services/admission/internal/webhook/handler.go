@@ -96,7 +96,7 @@ type route struct {
 type reply interface {
 	allowed() bool
 	write(http.ResponseWriter)
-	harmless() reply
+	shadowed() reply
 }
 
 // call is one decoded review, with what it is judged by.
@@ -180,7 +180,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if h.config.Shadow && route != &h.guarding {
-		verdict.harmless().write(w)
+		verdict.shadowed().write(w)
 	} else {
 		verdict.write(w)
 	}
@@ -223,7 +223,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if body.truncated {
 		return h.denyUnreadable(body.Bytes(), limits.tooLarge())
 	}
-	current, problem := h.turn(ctx, limits)
+	current, problem := h.waitForTurn(ctx, limits)
 	if problem != nil {
 		return nil, problem
 	}
@@ -255,8 +255,8 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	return verdict, nil
 }
 
-// turn waits until a review may be judged. Unless it is refused, the caller must leave the limits.
-func (h *Handler) turn(ctx context.Context, limits *limits) (*snapshot.Snapshot, *refusal) {
+// waitForTurn waits until a review may be judged. Unless it is refused, the caller must leave the limits.
+func (h *Handler) waitForTurn(ctx context.Context, limits *limits) (*snapshot.Snapshot, *refusal) {
 	if h.config.Snapshot() == nil {
 		return nil, notReady()
 	}

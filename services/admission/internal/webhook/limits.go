@@ -32,7 +32,7 @@ const (
 
 // limits bounds the work in progress. Those who wait are bounded by connections and their deadline.
 type limits struct {
-	*turns
+	*evaluationLimiter
 	inFlight *semaphore.Weighted
 	small    sync.Pool
 	// maxBody is the limit of one body, and room is that of inFlight.
@@ -48,14 +48,14 @@ type body struct {
 }
 
 func newLimits() *limits {
-	return &limits{inFlight: semaphore.NewWeighted(maxBytesInFlight), turns: newTurns(), maxBody: maxBodyBytes, room: maxBytesInFlight}
+	return &limits{inFlight: semaphore.NewWeighted(maxBytesInFlight), evaluationLimiter: newEvaluationLimiter(), maxBody: maxBodyBytes, room: maxBytesInFlight}
 }
 
 // newAnonymousLimits are for callers other than the API server. If they shared its limits, any Pod
 // could make its reviews wait until failurePolicy: Ignore let them through.
 func newAnonymousLimits() *limits {
-	one := &turns{least: 1, limit: 1, busy: func() bool { return true }}
-	return &limits{inFlight: semaphore.NewWeighted(maxAnonymousBytes), turns: one, maxBody: maxAnonymousBytes, room: maxAnonymousBytes}
+	one := &evaluationLimiter{least: 1, limit: 1, busy: func() bool { return true }}
+	return &limits{inFlight: semaphore.NewWeighted(maxAnonymousBytes), evaluationLimiter: one, maxBody: maxAnonymousBytes, room: maxAnonymousBytes}
 }
 
 func overloaded() *refusal {

@@ -19,8 +19,7 @@ var listIndex = regexp.MustCompile(`\[\d+\]`)
 
 // isIgnored reports whether a policy is left to another engine.
 func isIgnored(object map[string]any) bool {
-	labels, _ := jsonvalue.Object(object, "metadata")["labels"].(map[string]any)
-	return labels[policy.IgnoreLabel] == "true"
+	return jsonvalue.LabelsOf(object).Get(policy.IgnoreLabel) == "true"
 }
 
 // isEdit reports whether a request changes a policy that was already ours.
@@ -32,8 +31,8 @@ func isEdit(request *policy.Request) bool {
 type version struct {
 	compiler *engine.Compiler
 	document []byte
-	// problem is nil if it compiles.
-	problem error
+	// err is nil if it compiles.
+	err error
 }
 
 func (c call) oldVersion() version {
@@ -47,17 +46,17 @@ func (c call) oldVersion() version {
 // needsNoNewRights reports whether a policy that compiles only gives up some of what it could already do.
 // One that did not compile could do nothing, so removing its broken rule starts the others, and needs the rights.
 func (c call) needsNoNewRights() bool {
-	return isEdit(c.request) && engine.OnlyLoosens(c.request.OldObject, c.request.Object) && c.oldVersion().problem == nil
+	return isEdit(c.request) && engine.OnlyLoosens(c.request.OldObject, c.request.Object) && c.oldVersion().err == nil
 }
 
-// softensBroken reports whether an edit of a policy that stays broken is a step out of the trouble. Such a policy runs
+// softensBroken reports whether an edit of a policy that stays broken makes it refuse no more than before. Such a policy runs
 // no rule, so its author needs no rights yet.
 func (c call) softensBroken(next version) bool {
 	if !isEdit(c.request) {
 		return false
 	}
 	old := c.oldVersion()
-	if old.problem == nil {
+	if old.err == nil {
 		return false
 	}
 	before, after := old.refusingRules(), next.refusingRules()
@@ -95,7 +94,7 @@ func covers(old, next policy.Target) bool {
 
 // refusingRules returns the rules of a broken policy that can refuse requests.
 func (v version) refusingRules() []policy.Rule {
-	standIn := v.compiler.StandIn(v.document, v.problem)
+	standIn := v.compiler.StandIn(v.document, v.err)
 	if standIn == nil {
 		return nil
 	}
@@ -110,7 +109,7 @@ func (v version) refusingRules() []policy.Rule {
 // faults names what is wrong, in words that stay the same when rules are removed. A new fault counts against an edit,
 // because a rule whose exclusions cannot be read refuses more, not less.
 func (v version) faults() (faults []string) {
-	invalid, ok := errors.AsType[*engine.InvalidError](v.problem)
+	invalid, ok := errors.AsType[*engine.InvalidError](v.err)
 	if !ok {
 		return nil
 	}

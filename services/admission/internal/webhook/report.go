@@ -7,12 +7,13 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// Objects are without number, so their Events get a small share of the recorder's rate.
+// Any number of objects can violate a policy, so their Events get a small share of the recorder's rate.
 const (
 	objectEventsPerSecond = 0.25
 	objectEventBurst      = 10
@@ -34,7 +35,7 @@ func newReporter(events Recorder) *reporter {
 }
 
 func (r *reporter) report(c call, results []policy.Result, allowed bool) {
-	// An Event about an Event would be reviewed in its turn, without end.
+	// An Event about an Event would itself be reviewed, and could cause another.
 	quiet := r.events == nil || c.caller != apiServer || c.request.DryRun || c.request.Resource.Resource == "events"
 	for _, result := range results {
 		member := c.snapshot.Member(result.Policy)
@@ -61,16 +62,16 @@ func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, res
 	if result.Outcome == policy.Error {
 		reason = "PolicyError"
 	}
-	// Rego is no one object.
+	// Rego has no single object to put an Event on.
 	if source.Kind != "" {
 		r.events.Record(kube.Event{Object: source, Warning: true, Reason: reason, Message: describe(request) + ": " + verdict})
 	}
 
-	uid, _ := jsonvalue.Object(request.Object, "metadata")["uid"].(string)
+	uid := jsonvalue.String(request.Object, "metadata", "uid")
 	if allowed && uid != "" && r.onObjects.Allow() {
 		object := kube.ObjectRef{
 			APIVersion: request.Kind.GroupVersion().String(), Kind: request.Kind.Kind,
-			Namespace: namespaceOf(request), Name: nameOf(request), UID: uid,
+			Namespace: snapshot.NamespaceOf(request), Name: nameOf(request), UID: uid,
 		}
 		r.events.Record(kube.Event{Object: object, Warning: true, Reason: reason, Message: fmt.Sprintf("policy %s: %s", result.Policy.Key(), verdict)})
 	}
@@ -92,19 +93,10 @@ func verdictOf(request *policy.Request, result policy.Result) string {
 }
 
 func describe(request *policy.Request) string {
-	return request.Kind.Kind + " " + path.Join(namespaceOf(request), nameOf(request))
-}
-
-func namespaceOf(request *policy.Request) string {
-	if request.IsNamespaced() {
-		return request.Namespace
-	}
-	return ""
+	return request.Kind.Kind + " " + path.Join(snapshot.NamespaceOf(request), nameOf(request))
 }
 
 func nameOf(request *policy.Request) string {
 	metadata := jsonvalue.Object(request.Subject(), "metadata")
-	name, _ := metadata["name"].(string)
-	prefix, _ := metadata["generateName"].(string)
-	return cmp.Or(name, request.Name, prefix)
+	return cmp.Or(jsonvalue.String(metadata, "name"), request.Name, jsonvalue.String(metadata, "generateName"))
 }

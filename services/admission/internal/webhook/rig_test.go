@@ -41,7 +41,7 @@ func (r *rig) Record(event kube.Event) {
 }
 
 func (r *rig) takeEveryTurn() {
-	r.limits.turns = &turns{least: 1, limit: 1, active: 1, busy: func() bool { return true }}
+	r.limits.evaluationLimiter = &evaluationLimiter{least: 1, limit: 1, active: 1, busy: func() bool { return true }}
 }
 
 func post(path, body string) *http.Request {

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"context"
 	"crypto/tls"
 	"log"
 	"log/slog"
@@ -26,15 +25,12 @@ const (
 	lineBurst      = 100
 )
 
-// NewServer returns a server for a listener of the gate's. Without a config it speaks plain HTTP.
+// NewServer returns a server for a listener from connlimit. Without a config it speaks plain HTTP.
+// Run it with service.Runtime.Serve, which allows only HTTP/1.1, so that the limit on connections also bounds requests.
 func NewServer(handler http.Handler, config *tls.Config, logger *slog.Logger) *http.Server {
-	// The API server uses HTTP/1.1 for Services. Without streams, connections bound requests.
-	protocols := new(http.Protocols)
-	protocols.SetHTTP1(true)
 	server := &http.Server{
 		Handler:           handler,
 		TLSConfig:         config,
-		Protocols:         protocols,
 		ErrorLog:          log.New(limitedLog{logger, rate.NewLimiter(linesPerSecond, lineBurst)}, "", 0),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -53,7 +49,7 @@ type limitedLog struct {
 
 func (l limitedLog) Write(line []byte) (int, error) {
 	if l.limiter.Allow() {
-		l.logger.Log(context.Background(), slog.LevelWarn, "a connection failed", "error", strings.TrimSpace(string(line)))
+		l.logger.Warn("a connection failed", "error", strings.TrimSpace(string(line)))
 	}
 	return len(line), nil
 }

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -29,7 +30,7 @@ func checkSettings(request *policy.Request) answer {
 }
 
 func dataOf(configMap map[string]any) map[string]string {
-	fields, _ := configMap["data"].(map[string]any)
+	fields := jsonvalue.Object(configMap, "data")
 	data := make(map[string]string, len(fields))
 	for key, value := range fields {
 		data[key], _ = value.(string)

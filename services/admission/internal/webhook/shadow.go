@@ -7,16 +7,16 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// In shadow mode a reply is counted as it is, and sent harmless.
+// In shadow mode a reply is counted as it is, but what is sent allows the request unchanged.
 
-func (a answer) harmless() reply { return answer{UID: a.UID, Allowed: true} }
+func (a answer) shadowed() reply { return answer{UID: a.UID, Allowed: true} }
 
-func (v versioned) harmless() reply {
-	v.Response = answer{UID: v.Response.UID, Allowed: true}
-	return v
+func (r admissionReview) shadowed() reply {
+	r.Response = answer{UID: r.Response.UID, Allowed: true}
+	return r
 }
 
-func (r *accessReview) harmless() reply { return &accessReview{TypeMeta: r.TypeMeta, Spec: r.Spec} }
+func (r *accessReview) shadowed() reply { return &accessReview{TypeMeta: r.TypeMeta, Spec: r.Spec} }
 
 // logShadowed says what a verdict would have done. The values of a patch and a message about a sensitive object are left out.
 func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verdict answer) {

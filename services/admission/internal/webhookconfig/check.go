@@ -32,14 +32,9 @@ func policyCheck(compiler *engine.Compiler, withCleanup bool) webhookplan.Webhoo
 			hook.Rules[last].Resources = append(hook.Rules[last].Resources, kind.Resource)
 			continue
 		}
-		hook.Rules = append(hook.Rules, registration.RuleWithOperations{
-			Operations: []registration.OperationType{registration.Create, registration.Update},
-			Rule: registration.Rule{
-				APIGroups: []string{kind.Group}, APIVersions: []string{"*"}, Resources: []string{kind.Resource}, Scope: new(registration.AllScopes),
-			},
-		})
+		hook.Rules = append(hook.Rules, writesTo(kind.Group, kind.Resource))
 	}
-	hook.Rules = append(hook.Rules, authorcheck.EncryptedResourceRule())
+	hook.Rules = append(hook.Rules, writesTo(razee.Group, razee.Plural))
 	return hook
 }
 
@@ -58,7 +53,7 @@ func settingsCheck(configMap kube.ObjectRef) webhookplan.Webhook {
 	return webhookplan.Webhook{
 		Name: "settings." + checkWebhook, Path: webhookplan.CheckPath, Timeout: webhookplan.DefaultTimeout, IgnoreFailure: true,
 		Rules:          []registration.RuleWithOperations{writesTo("", "configmaps")},
-		NamespaceTerms: []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpIn, Values: []string{configMap.Namespace}}},
+		NamespaceTerms: namespaceNames(metav1.LabelSelectorOpIn, []string{configMap.Namespace}),
 		Conditions: []registration.MatchCondition{{
 			Name: webhookplan.ConditionPrefix + "is-the-settings", Expression: "request.?name.orValue('') == " + strconv.Quote(configMap.Name),
 		}},

@@ -22,6 +22,10 @@ func setsTTL() string {
 	return fmt.Sprintf("object.%s.hasValue() && (oldObject == null || %s || %s || %s)", ttlLabel, differs(ttlLabel), differs(propagation), releases)
 }
 
+func hasTTLLabel() []metav1.LabelSelectorRequirement {
+	return []metav1.LabelSelectorRequirement{{Key: ttl.Label, Operator: metav1.LabelSelectorOpExists}}
+}
+
 // ttlWebhooks returns the webhook that refuses the label, and those that only warn about it. While admission is
 // down, they stop nothing but a TTL from a user who may not delete the object.
 func ttlWebhooks(protected []string) []webhookplan.Webhook {
@@ -33,24 +37,20 @@ func ttlWebhooks(protected []string) []webhookplan.Webhook {
 			Rules:      []registration.RuleWithOperations{writesTo("*", resources)},
 		}
 	}
-	namespaces := func(operator metav1.LabelSelectorOperator) []metav1.LabelSelectorRequirement {
-		return []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: operator, Values: protected}}
-	}
-	labelled := []metav1.LabelSelectorRequirement{{Key: ttl.Label, Operator: metav1.LabelSelectorOpExists}}
 	sets := setsTTL()
 
 	// Labels can be changed through some subresources, such as pods/status.
 	guard := hook("ttl", "*/*", sets+" && !"+mayDelete)
 	guard.IgnoreFailure, guard.Timeout = false, webhookplan.DefaultTimeout
-	guard.ObjectTerms, guard.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpNotIn)
+	guard.ObjectTerms, guard.NamespaceTerms = hasTTLLabel(), namespaceNames(metav1.LabelSelectorOpNotIn, protected)
 
 	advice := hook("ttl-advice", "*", sets+" && "+mayDelete)
-	advice.ObjectTerms, advice.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpNotIn)
+	advice.ObjectTerms, advice.NamespaceTerms = hasTTLLabel(), namespaceNames(metav1.LabelSelectorOpNotIn, protected)
 
-	inVain := hook("ttl-protected", "*", sets)
-	inVain.ObjectTerms, inVain.NamespaceTerms = labelled, namespaces(metav1.LabelSelectorOpIn)
-	inVain.Rules[0].Scope = new(registration.NamespacedScope)
+	ineffective := hook("ttl-protected", "*", sets)
+	ineffective.ObjectTerms, ineffective.NamespaceTerms = hasTTLLabel(), namespaceNames(metav1.LabelSelectorOpIn, protected)
+	ineffective.Rules[0].Scope = new(registration.NamespacedScope)
 
 	annotated := hook("ttl-annotation", "*", fmt.Sprintf("object.%s.hasValue() && !object.%s.hasValue() && (oldObject == null || %s)", misplaced, ttlLabel, differs(misplaced)))
-	return []webhookplan.Webhook{guard, advice, inVain, annotated}
+	return []webhookplan.Webhook{guard, advice, ineffective, annotated}
 }

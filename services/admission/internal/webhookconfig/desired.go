@@ -51,14 +51,14 @@ type Address struct {
 	Service *registration.ServiceReference
 }
 
-func (w desired) clientConfig(path string) registration.WebhookClientConfig {
-	path = w.secrets.Insert(path)
-	if w.address.Service == nil {
-		return registration.WebhookClientConfig{URL: new(w.address.URL + path), CABundle: w.ca}
+func (d desired) clientConfig(path string) registration.WebhookClientConfig {
+	path = d.secrets.Insert(path)
+	if d.address.Service == nil {
+		return registration.WebhookClientConfig{URL: new(d.address.URL + path), CABundle: d.ca}
 	}
-	service := *w.address.Service
+	service := *d.address.Service
 	service.Path = &path
-	return registration.WebhookClientConfig{Service: &service, CABundle: w.ca}
+	return registration.WebhookClientConfig{Service: &service, CABundle: d.ca}
 }
 
 // desired is everything that our configurations are made from.
@@ -76,51 +76,61 @@ type desired struct {
 	withoutPolicyConditions bool
 }
 
-// configuration spells out every default, so that it equals what the API server stores.
-func (w desired) configuration(p phase) *configuration {
-	settings := w.snapshot.Settings
-	c := &configuration{
-		TypeMeta:   metav1.TypeMeta{APIVersion: registration.SchemeGroupVersion.String(), Kind: string(p)},
-		ObjectMeta: metav1.ObjectMeta{Name: configurationName, Labels: map[string]string{}, Annotations: map[string]string{aksAnnotation: "true"}},
+func (d desired) configuration(p phase) *configuration {
+	if p == mutating {
+		return d.configurationOf(p, configurationName, d.withSettings(d.snapshot.Plan.Mutating))
 	}
-	maps.Copy(c.Annotations, settings.Annotations)
-	maps.Copy(c.Labels, settings.Labels)
-	c.Labels[managedByLabel] = "plimsoll"
-	if w.owner != nil {
-		c.OwnerReferences = []metav1.OwnerReference{*w.owner}
+	hooks := []webhookplan.Webhook{policyCheck(d.snapshot.Compiler, d.protected != nil)}
+	if namespaces := d.snapshot.Rego.Namespaces(); len(namespaces) > 0 {
+		hooks = append(hooks, regoCheck(namespaces))
 	}
-	hooks := w.snapshot.Plan.Mutating
-	if p == validating {
-		hooks = w.snapshot.Plan.Validating
-		c.Webhooks = append(c.Webhooks, w.webhook(p, policyCheck(w.snapshot.Compiler, w.protected != nil)))
+	if d.protected != nil {
+		hooks = append(hooks, ttlWebhooks(d.protected)...)
 	}
-	if namespaces := w.snapshot.Rego.Namespaces(); p == validating && len(namespaces) > 0 {
-		c.Webhooks = append(c.Webhooks, w.webhook(p, regoCheck(namespaces)))
+	hooks = append(hooks, d.withSettings(d.snapshot.Plan.Validating)...)
+	if configMap := d.snapshot.Settings.ConfigMap; configMap.Name != "" {
+		hooks = append(hooks, settingsCheck(configMap))
 	}
-	if p == validating && w.protected != nil {
-		for _, hook := range ttlWebhooks(w.protected) {
-			c.Webhooks = append(c.Webhooks, w.webhook(p, hook))
-		}
-	}
+	return d.configurationOf(p, configurationName, hooks)
+}
+
+// withSettings narrows the policies' webhooks by the selectors and match conditions in the settings.
+func (d desired) withSettings(hooks []webhookplan.Webhook) (narrowed []webhookplan.Webhook) {
+	selectors := d.snapshot.Settings.Selectors
 	for _, hook := range hooks {
-		hook.NamespaceTerms = slices.Concat(hook.NamespaceTerms, webhookplan.Terms(settings.Selectors.Namespace))
-		hook.ObjectTerms = slices.Concat(hook.ObjectTerms, webhookplan.Terms(settings.Selectors.Object))
-		hook.Conditions = slices.Concat(hook.Conditions, w.conditions)
-		if w.withoutPolicyConditions {
+		hook.NamespaceTerms = slices.Concat(hook.NamespaceTerms, webhookplan.Terms(selectors.Namespace))
+		hook.ObjectTerms = slices.Concat(hook.ObjectTerms, webhookplan.Terms(selectors.Object))
+		hook.Conditions = slices.Concat(hook.Conditions, d.conditions)
+		if d.withoutPolicyConditions {
 			hook.Conditions = slices.DeleteFunc(hook.Conditions, func(c registration.MatchCondition) bool { return c.Name == webhookplan.PolicyCondition })
 		}
-		c.Webhooks = append(c.Webhooks, w.webhook(p, hook))
+		narrowed = append(narrowed, hook)
 	}
-	if p == validating && settings.ConfigMap.Name != "" {
-		c.Webhooks = append(c.Webhooks, w.webhook(p, settingsCheck(settings.ConfigMap)))
+	return narrowed
+}
+
+// configurationOf spells out every default, so that it equals what the API server stores.
+func (d desired) configurationOf(p phase, name string, hooks []webhookplan.Webhook) *configuration {
+	c := &configuration{
+		TypeMeta:   metav1.TypeMeta{APIVersion: registration.SchemeGroupVersion.String(), Kind: string(p)},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{}, Annotations: map[string]string{aksAnnotation: "true"}},
+	}
+	maps.Copy(c.Annotations, d.snapshot.Settings.Annotations)
+	maps.Copy(c.Labels, d.snapshot.Settings.Labels)
+	c.Labels[managedByLabel] = "plimsoll"
+	if d.owner != nil {
+		c.OwnerReferences = []metav1.OwnerReference{*d.owner}
+	}
+	for _, hook := range hooks {
+		c.Webhooks = append(c.Webhooks, d.webhook(p, hook))
 	}
 	return c
 }
 
-func (w desired) webhook(p phase, hook webhookplan.Webhook) webhook {
+func (d desired) webhook(p phase, hook webhookplan.Webhook) webhook {
 	out := webhook{
 		Name:                    hook.Name,
-		ClientConfig:            w.clientConfig(hook.Path),
+		ClientConfig:            d.clientConfig(hook.Path),
 		Rules:                   hook.Rules,
 		FailurePolicy:           new(registration.Fail),
 		MatchPolicy:             new(registration.Equivalent),
@@ -131,7 +141,7 @@ func (w desired) webhook(p phase, hook webhookplan.Webhook) webhook {
 		AdmissionReviewVersions: []string{"v1"},
 		MatchConditions:         hook.Conditions,
 	}
-	if hook.IgnoreFailure || w.failOpen {
+	if hook.IgnoreFailure || d.failOpen {
 		out.FailurePolicy = new(registration.Ignore)
 	}
 	if p == mutating {

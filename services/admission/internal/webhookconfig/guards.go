@@ -19,44 +19,38 @@ type Guards struct {
 	Protected []string
 }
 
-// guardConfiguration has the labels, annotations and owner of the other configurations.
-func (w desired) guardConfiguration(p phase, guards *Guards) *configuration {
-	w.failOpen = false
-	c := w.configuration(p)
-	c.Name, c.Webhooks = guardsName, nil
-	kinds := w.snapshot.Compiler.Kinds()
+func (d desired) guardConfiguration(p phase, guards *Guards) *configuration {
+	d.failOpen = false
+	kinds := d.snapshot.Compiler.Kinds()
 	hooks := holdWebhooks(p, kinds, guards.Protected)
 	if p == validating {
 		hooks = append(hooks, keepCRDs(kinds))
 	}
-	for _, hook := range hooks {
-		c.Webhooks = append(c.Webhooks, w.webhook(p, hook))
-	}
-	return c
+	return d.configurationOf(p, guardsName, hooks)
 }
 
 // ensureGuards needs no fresh policies, since the guards do not depend on them.
-func (r *Writer) ensureGuards(ctx context.Context, w desired) error {
-	if r.config.Guards == nil {
+func (w *Writer) ensureGuards(ctx context.Context, d desired) error {
+	if w.config.Guards == nil {
 		return nil
 	}
 	// Without its mutating half, the validating half would refuse what is only to be held.
-	return errors.Join(r.ensureGuard(ctx, mutating, w), r.ensureGuard(ctx, validating, w))
+	return errors.Join(w.ensureGuard(ctx, mutating, d), w.ensureGuard(ctx, validating, d))
 }
 
-func (r *Writer) ensureGuard(ctx context.Context, p phase, w desired) error {
-	live, err := read(ctx, r.config.Client, p, guardsName)
+func (w *Writer) ensureGuard(ctx context.Context, p phase, d desired) error {
+	live, err := read(ctx, w.config.Client, p, guardsName)
 	if err != nil {
 		return err
 	}
-	desired := w.guardConfiguration(p, r.config.Guards)
-	if last := r.lastGuards[p]; last.resourceVersion == live.ResourceVersion && equality.Semantic.DeepEqual(last.desired, desired) {
+	desired := d.guardConfiguration(p, w.config.Guards)
+	if last := w.lastGuards[p]; last.resourceVersion == live.ResourceVersion && equality.Semantic.DeepEqual(last.desired, desired) {
 		return nil
 	}
-	version, err := r.write(ctx, p, live, merge(live, desired))
+	version, err := w.write(ctx, p, live, merge(live, desired))
 	if err != nil {
 		return fmt.Errorf("%s: %w", guardsName, err)
 	}
-	r.lastGuards[p] = pass{desired, version}
+	w.lastGuards[p] = lastWrite{desired, version}
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
-	"github.com/plimsoll-io/plimsoll/shared/ttl"
 )
 
 // Parts of match conditions, in CEL.
@@ -50,8 +49,8 @@ func holdWebhooks(p phase, kinds []engine.Kind, protected []string) []webhookpla
 		}
 	}
 	labels := hook("ttl", ttlPath, setsTTL(), mayDelete, writesTo("*", "*/*"))
-	labels.ObjectTerms = []metav1.LabelSelectorRequirement{{Key: ttl.Label, Operator: metav1.LabelSelectorOpExists}}
-	labels.NamespaceTerms = []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpNotIn, Values: protected}}
+	labels.ObjectTerms = hasTTLLabel()
+	labels.NamespaceTerms = namespaceNames(metav1.LabelSelectorOpNotIn, protected)
 
 	changesPolicy := changesMeaning() + " && " + hasEffects
 	changesParent := fmt.Sprintf("(oldObject == null || %s || %s) && (%s)", differs("?spec"), releases, authorcheck.ImpersonatesCondition)
@@ -76,4 +75,8 @@ func writesTo(group, resource string) registration.RuleWithOperations {
 		Operations: []registration.OperationType{registration.Create, registration.Update},
 		Rule:       registration.Rule{APIGroups: []string{group}, APIVersions: []string{"*"}, Resources: []string{resource}, Scope: new(registration.AllScopes)},
 	}
+}
+
+func namespaceNames(operator metav1.LabelSelectorOperator, names []string) []metav1.LabelSelectorRequirement {
+	return []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: operator, Values: names}}
 }

@@ -18,8 +18,8 @@ import (
 // It tells what we no longer want from what someone else has added, across restarts.
 const writtenAnnotation = "plimsoll.io/written"
 
-// ledger is the digests that were ours at the last write, and those that are now.
-type ledger struct{ before, now sets.Set[string] }
+// ownedKeys is the digests that were ours at the last write, and those that are now.
+type ownedKeys struct{ before, now sets.Set[string] }
 
 func digest(parts ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
@@ -29,25 +29,25 @@ func digest(parts ...string) string {
 // merge returns desired with the labels and annotations that others have added to live. Nothing
 // that they add to a webhook is kept, since it could turn a policy off.
 func merge(live, desired *configuration) *configuration {
-	l := ledger{before: sets.New(strings.Fields(live.Annotations[writtenAnnotation])...), now: sets.New[string]()}
+	owned := ownedKeys{before: sets.New(strings.Fields(live.Annotations[writtenAnnotation])...), now: sets.New[string]()}
 	merged := &configuration{TypeMeta: desired.TypeMeta, ObjectMeta: *live.ObjectMeta.DeepCopy(), Webhooks: desired.Webhooks}
 	merged.Name = desired.Name
 	if desired.OwnerReferences != nil {
 		merged.OwnerReferences = desired.OwnerReferences
 	}
-	merged.Labels = l.entries("label", live.Labels, desired.Labels)
-	merged.Annotations = l.entries("annotation", live.Annotations, desired.Annotations)
-	merged.Annotations[writtenAnnotation] = strings.Join(sets.List(l.now), " ")
+	merged.Labels = owned.merge("label", live.Labels, desired.Labels)
+	merged.Annotations = owned.merge("annotation", live.Annotations, desired.Annotations)
+	merged.Annotations[writtenAnnotation] = strings.Join(sets.List(owned.now), " ")
 	return merged
 }
 
-func (l ledger) entries(place string, live, desired map[string]string) map[string]string {
+func (owned ownedKeys) merge(place string, live, desired map[string]string) map[string]string {
 	merged := map[string]string{}
 	maps.Copy(merged, live)
-	maps.DeleteFunc(merged, func(key, _ string) bool { return l.before.Has(digest(place, key)) })
+	maps.DeleteFunc(merged, func(key, _ string) bool { return owned.before.Has(digest(place, key)) })
 	for key, value := range desired {
 		merged[key] = value
-		l.now.Insert(digest(place, key))
+		owned.now.Insert(digest(place, key))
 	}
 	return merged
 }

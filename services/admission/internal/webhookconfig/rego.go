@@ -18,7 +18,7 @@ func regoCheck(namespaces []string) webhookplan.Webhook {
 				APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}, Scope: new(registration.NamespacedScope),
 			},
 		}},
-		NamespaceTerms: []metav1.LabelSelectorRequirement{{Key: "kubernetes.io/metadata.name", Operator: metav1.LabelSelectorOpIn, Values: namespaces}},
+		NamespaceTerms: namespaceNames(metav1.LabelSelectorOpIn, namespaces),
 		ObjectTerms:    []metav1.LabelSelectorRequirement{{Key: manifest.RegoLabel, Operator: metav1.LabelSelectorOpIn, Values: []string{manifest.RegoLabelValue}}},
 	}
 }

@@ -86,22 +86,21 @@ func Terms(selector *metav1.LabelSelector) []metav1.LabelSelectorRequirement {
 		return len(metavalidation.ValidateLabelSelectorRequirement(t, metavalidation.LabelSelectorValidationOptions{}, nil)) > 0
 	})
 	slices.SortFunc(terms, compareTerms)
-	return slices.CompactFunc(terms, SameTerm)
+	return slices.CompactFunc(terms, sameTerm)
 }
 
 func compareTerms(a, b term) int {
 	return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Operator, b.Operator), slices.Compare(a.Values, b.Values))
 }
 
-// SameTerm reports whether two selector terms are written alike.
-func SameTerm(a, b metav1.LabelSelectorRequirement) bool { return compareTerms(a, b) == 0 }
+func sameTerm(a, b term) bool { return compareTerms(a, b) == 0 }
 
-func sameTerms(a, b []term) bool { return slices.EqualFunc(a, b, SameTerm) }
+func sameTerms(a, b []term) bool { return slices.EqualFunc(a, b, sameTerm) }
 
 func commonTerms(a, b []term) []term {
 	var common []term
 	for _, t := range a {
-		if slices.ContainsFunc(b, func(other term) bool { return SameTerm(t, other) }) {
+		if slices.ContainsFunc(b, func(other term) bool { return sameTerm(t, other) }) {
 			common = append(common, t)
 		}
 	}

@@ -75,7 +75,7 @@ func gather(needs []*need, ordered bool) []*need {
 
 func (t tolerance) gather(needs []*need, ordered bool) (groups []*need, fits bool) {
 	for _, n := range needs {
-		switch group := t.home(groups, n, ordered); {
+		switch group := t.groupFor(groups, n, ordered); {
 		case group != nil:
 			group.add(n)
 		case len(groups) == maxWebhooks:
@@ -87,7 +87,8 @@ func (t tolerance) gather(needs []*need, ordered bool) (groups []*need, fits boo
 	return groups, !ordered || fitInPaths(groups)
 }
 
-func (t tolerance) home(groups []*need, n *need, ordered bool) *need {
+// groupFor returns the last group that n may join, or nil. If ordered, n does not move ahead of a group that it meets.
+func (t tolerance) groupFor(groups []*need, n *need, ordered bool) *need {
 	for _, group := range slices.Backward(groups) {
 		meets := ordered && group.meets(n)
 		if meets && group.canJoin(n) {
@@ -181,7 +182,7 @@ func (n *need) meets(other *need) bool {
 func (n *need) missedBeside(other *need) (resource string) {
 	for pin, wanted := range n.pinned {
 		for r, operations := range other.rules {
-			if !r.reaches(schema.GroupResource{Group: pin.group, Resource: pin.resource}) || !agree(r.subresource, pin.subresource) {
+			if !r.reaches(schema.GroupResource{Group: pin.group, Resource: pin.resource}) || !overlaps(r.subresource, pin.subresource) {
 				continue
 			}
 			asSent := pin
@@ -210,15 +211,11 @@ func (n *need) add(other *need) {
 	n.ignoreFailure = n.ignoreFailure && other.ignoreFailure
 	n.timeout = max(n.timeout, other.timeout)
 	n.wildcard = n.wildcard || other.wildcard
-	for r, operations := range other.rules {
-		n.rules[r] |= operations
-	}
+	n.rules.addAll(other.rules)
 	n.filter.widen(other.filter)
 	maps.Copy(n.named, other.named)
 	maps.Copy(n.reinvocations, other.reinvocations)
 	maps.Copy(n.allowances, other.allowances)
 	n.exclusions.addAll(other.exclusions)
-	for r, operations := range other.pinned {
-		n.pinned[r] |= operations
-	}
+	n.pinned.addAll(other.pinned)
 }

@@ -107,7 +107,7 @@ func TestEveryPolicyRunsOnceAndInOrder(t *testing.T) {
 		}
 		l := New(policies, discoverytest.Index(), Exemptions{})
 		if !slices.Equal(outlines(l), outlines(New(policies, discoverytest.Index(), Exemptions{}))) {
-			t.Fatalf("round %d: the same input gave two layouts", round)
+			t.Fatalf("round %d: the same input gave two plans", round)
 		}
 		for phase, hooks := range map[policy.RuleType][]Webhook{policy.Validate: l.Validating, policy.Mutate: l.Mutating} {
 			hooks = slices.DeleteFunc(slices.Clone(hooks), func(hook Webhook) bool { return hook.Path == TopUpPath })

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxForeseen bounds the rules that do not come from discovery. The rest wait for it.
-	maxForeseen = 256
+	// maxGuessedRules bounds the rules that do not come from discovery. The rest wait for it.
+	maxGuessedRules = 256
 	// maxGaps keeps a policy's status short.
 	maxGaps = 20
 )
@@ -29,12 +29,12 @@ type resolver struct {
 	apis       *discovery.Index
 	exemptions Exemptions
 	spared     []schema.GroupResource
-	foreseen   sets.Set[rule]
+	guessed    sets.Set[rule]
 	gaps       map[*policy.Info]Gaps
 }
 
 func newResolver(apis *discovery.Index, exemptions Exemptions) *resolver {
-	return &resolver{apis: apis, exemptions: exemptions, spared: exemptions.spared(), foreseen: sets.New[rule](), gaps: map[*policy.Info]Gaps{}}
+	return &resolver{apis: apis, exemptions: exemptions, spared: exemptions.spared(), guessed: sets.New[rule](), gaps: map[*policy.Info]Gaps{}}
 }
 
 func (r *resolver) needsOf(policies []*policy.Info, phase policy.RuleType) []*need {
@@ -150,8 +150,8 @@ func (r *resolver) groupsOf(policies []*policy.Info, phase policy.RuleType) []*n
 		if len(n.pinned) == 0 {
 			continue
 		}
-		home := slices.IndexFunc(groups, func(group *need) bool { return slices.Contains(group.policies, n.policies[0]) })
-		if resource := n.missedBeside(groups[home]); resource != "" {
+		i := slices.IndexFunc(groups, func(group *need) bool { return slices.Contains(group.policies, n.policies[0]) })
+		if resource := n.missedBeside(groups[i]); resource != "" {
 			r.note(n.policies[0], func(g *Gaps) *[]string { return &g.Unconverted }, resource)
 		}
 	}
@@ -182,7 +182,7 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 	if target.Kind == all {
 		literal.resource = all
 	}
-	if literal.resource == all && r.afford(literal) {
+	if literal.resource == all && r.allowGuess(literal) {
 		return []rule{literal}
 	}
 	var rules []rule
@@ -192,7 +192,7 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 	}
 	if len(matching) == 0 {
 		r.note(info, func(g *Gaps) *[]string { return &g.Unserved }, describeTarget(target))
-		rules = r.foresee(literal, target.Kind)
+		rules = r.guessRules(literal, target.Kind)
 	}
 	if len(matching) == 0 || wildcard.Has(target.Kind+target.Resource) {
 		for _, unknown := range r.apis.Unknown(target) {
@@ -202,25 +202,25 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 	return rules
 }
 
-// foresee guesses the rule for a kind that is not served, so that the first objects after its CRD
+// guessRules guesses the rule for a kind that is not served, so that the first objects after its CRD
 // is installed do not slip in before discovery has caught up.
-func (r *resolver) foresee(guess rule, kind string) []rule {
+func (r *resolver) guessRules(guess rule, kind string) []rule {
 	if kind != "" {
 		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
 		guess.resource = plural.Resource
 	}
-	if !r.afford(guess) {
+	if !r.allowGuess(guess) {
 		return nil
 	}
 	return []rule{guess}
 }
 
-// afford reports whether a rule may be used without discovery's word for it.
-func (r *resolver) afford(next rule) bool {
-	if next.valid() && len(r.foreseen) < maxForeseen {
-		r.foreseen.Insert(next)
+// allowGuess reports whether a rule that discovery does not back may be used, and counts it against maxGuessedRules.
+func (r *resolver) allowGuess(next rule) bool {
+	if next.valid() && len(r.guessed) < maxGuessedRules {
+		r.guessed.Insert(next)
 	}
-	return r.foreseen.Has(next)
+	return r.guessed.Has(next)
 }
 
 func rulesFor(resource *storeclient.APIResource, target *policy.Target) []rule {
@@ -232,7 +232,7 @@ func rulesFor(resource *storeclient.APIResource, target *policy.Target) []rule {
 		base.version = all
 	}
 	switch {
-	case !agree(base.scope, scopeOf(target.Scope)):
+	case !overlaps(base.scope, scopeOf(target.Scope)):
 		return nil
 	case target.Subresource == "" || target.Subresource == all:
 		return []rule{base}

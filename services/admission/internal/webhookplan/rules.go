@@ -45,10 +45,17 @@ func (o operations) list() []registration.OperationType {
 	return list
 }
 
-func agree[T ~string](a, b T) bool { return a == b || a == all || b == all }
+// overlaps reports whether two fields of rules can match the same name.
+func overlaps[T ~string](a, b T) bool { return a == b || a == all || b == all }
 
 func (r rule) reaches(resource schema.GroupResource) bool {
-	return agree(r.group, resource.Group) && agree(r.resource, resource.Resource)
+	return overlaps(r.group, resource.Group) && overlaps(r.resource, resource.Resource)
+}
+
+func (s ruleSet) addAll(other ruleSet) {
+	for r, wanted := range other {
+		s[r] |= wanted
+	}
 }
 
 func (s ruleSet) reaches(resource schema.GroupResource) bool {
@@ -64,8 +71,8 @@ func (s ruleSet) reaches(resource schema.GroupResource) bool {
 func (s ruleSet) meets(other ruleSet, scope registration.ScopeType) bool {
 	for a, these := range s {
 		for b, those := range other {
-			if these&those != 0 && agree(a.resource, b.resource) && agree(a.group, b.group) &&
-				agree(a.subresource, b.subresource) && agree(a.scope, b.scope) && agree(a.scope, scope) && agree(b.scope, scope) {
+			if these&those != 0 && overlaps(a.resource, b.resource) && overlaps(a.group, b.group) &&
+				overlaps(a.subresource, b.subresource) && overlaps(a.scope, b.scope) && overlaps(a.scope, scope) && overlaps(b.scope, scope) {
 				return true
 			}
 		}

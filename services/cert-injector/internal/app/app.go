@@ -93,10 +93,12 @@ func (c *certInjector) connect() error {
 	if err != nil {
 		return err
 	}
-	if c.serverCA, err = c.apiServerCA(config); err != nil {
+	c.serverCA, err = c.apiServerCA(config)
+	if err != nil {
 		return err
 	}
-	if c.cluster, err = kube.New(config); err != nil {
+	c.cluster, err = kube.New(config)
+	if err != nil {
 		return err
 	}
 	c.events = kube.NewRecorder(c.cluster, kube.RecorderOptions{Component: component, Log: c.rt.Log, Metrics: c.rt.Metrics})
@@ -139,7 +141,7 @@ func (c *certInjector) newIssuer() *issuer.Issuer {
 }
 
 func (c *certInjector) newInjector(ctx context.Context) *inject.Injector {
-	merge, _ := c.merging() // The gates have been checked.
+	merge, _ := c.merging() // The feature gates have been checked.
 	return inject.New(ctx, inject.Config{
 		Client: c.cluster, Store: c.store, Kinds: c.kinds(), Limits: c.limits, Merge: merge,
 		APIServerCA: c.serverCA, Record: c.events.Record, Log: c.rt.Log, Metrics: c.rt.Metrics,

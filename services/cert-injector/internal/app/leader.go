@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plimsoll-io/plimsoll/services/cert-injector/internal/inject"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 )
@@ -24,7 +25,7 @@ const (
 	conditionPoll = 200 * time.Millisecond
 )
 
-// campaign injects whenever this replica leads, until ctx ends. It stands only while it can see the targets.
+// campaign injects whenever this replica leads, until ctx ends. It competes for the Lease only while it can see the targets.
 //
 // It also injects while the Lease is free but cannot be written. What refuses the write may be a webhook that is
 // waiting for its CA, and a second injector does no harm.
@@ -46,11 +47,11 @@ func (c *certInjector) campaign(ctx context.Context, injector *inject.Injector) 
 	options.Name, options.Identity, options.Log = component, c.rt.Instance(), c.rt.Log
 	lease := &leaseClient{Client: c.cluster, memory: options.RetryPeriod + refusalMemory}
 	elector := leader.New(lease, options)
-	var standing sync.WaitGroup
-	defer standing.Wait()
-	standing.Go(func() {
+	var electing sync.WaitGroup
+	defer electing.Wait()
+	electing.Go(func() {
 		whenever(ctx, func() bool { return injector.Age() < stalledAfter }, func(able context.Context) {
-			_ = elector.Run(able, func(term context.Context) error { // Its only errors are this function's.
+			_ = elector.Run(able, func(term context.Context) error { // It can only return this function's error.
 				<-term.Done()
 				return nil
 			})
@@ -94,12 +95,12 @@ func (l *leaseClient) refused() bool {
 	return at != nil && time.Since(*at) < l.memory
 }
 
-// whenever calls work for each spell in which a condition holds, with a context that ends with the spell.
+// whenever calls work each time that a condition comes true, with a context that ends when it no longer holds.
 func whenever(ctx context.Context, condition func() bool, work func(context.Context)) {
 	for await(ctx, condition) {
-		spell, end := context.WithCancel(ctx)
+		holding, end := context.WithCancel(ctx)
 		var working sync.WaitGroup
-		working.Go(func() { work(spell) })
+		working.Go(func() { work(holding) })
 		await(ctx, func() bool { return !condition() })
 		end()
 		working.Wait()
@@ -109,10 +110,7 @@ func whenever(ctx context.Context, condition func() bool, work func(context.Cont
 // await reports whether a condition came true before ctx ended.
 func await(ctx context.Context, condition func() bool) bool {
 	for ctx.Err() == nil && !condition() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(conditionPoll):
-		}
+		backoff.Sleep(ctx, conditionPoll)
 	}
 	return ctx.Err() == nil
 }

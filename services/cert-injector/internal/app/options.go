@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -79,9 +80,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 
 // complete checks the flags, and fills in what follows from them.
 func (o *options) complete(namespace string) error {
-	if o.election.Namespace == "" {
-		o.election.Namespace = namespace
-	}
+	o.election.Namespace = cmp.Or(o.election.Namespace, namespace)
 	switch {
 	case len(o.storeAddrs) == 0:
 		return errors.New("--store-addr is required")

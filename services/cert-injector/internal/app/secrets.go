@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
@@ -22,11 +24,9 @@ func watchSecrets(ctx context.Context, store *storeclient.Client, namespace stri
 		Fields: [][]string{{"metadata", "resourceVersion"}}, Reason: "own certificates",
 	}, storeclient.Handler[string]{
 		Decode: func(object storeclient.Object) string {
-			var secret struct {
-				Metadata struct{ ResourceVersion string }
-			}
+			var secret metav1.PartialObjectMetadata
 			_ = json.Unmarshal(object.JSON, &secret) // Without a version, the Secret is simply read.
-			return secret.Metadata.ResourceVersion
+			return secret.ResourceVersion
 		},
 		Notify: func(storeclient.Update[string]) {
 			w.changed.Raise()

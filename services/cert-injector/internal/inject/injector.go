@@ -78,7 +78,7 @@ func New(ctx context.Context, config Config) *Injector {
 	for _, kind := range config.Kinds {
 		view := storeclient.Subscribe(ctx, config.Store, kind.subscription(), storeclient.Handler[*target]{
 			Decode: kind.decode,
-			Notify: func(storeclient.Update[*target]) { in.wake() },
+			Notify: func(storeclient.Update[*target]) { in.woken.Raise() },
 		})
 		in.watches = append(in.watches, watch{&kind, view})
 		factory.NewGaugeFunc(prometheus.GaugeOpts{
@@ -94,22 +94,18 @@ func New(ctx context.Context, config Config) *Injector {
 	return in
 }
 
-func (in *Injector) wake() {
-	in.woken.Raise()
-}
-
 // Ready fails until one kind of target has its first snapshot. A kind that is slow to list, or cannot be listed,
 // does not hold up the others.
 func (in *Injector) Ready() error {
-	var problem error
+	var err error
 	for _, w := range in.watches {
 		status := w.view.Status()
 		if status.Synced {
 			return nil
 		}
-		problem = fmt.Errorf("%s are not known (%s): %s", w.kind.Resource, status.State, status.Message)
+		err = fmt.Errorf("%s are not known (%s): %s", w.kind.Resource, status.State, status.Message)
 	}
-	return problem
+	return err
 }
 
 // Age is how long ago any kind of target was last known to be current.

@@ -21,8 +21,8 @@ const (
 	// While its CA stays the same, a target is rewritten this often at most. That bounds a fight with another writer.
 	rewriteInterval = 5 * time.Second
 	rewriteBurst    = 10
-	// hopelessRetry follows a write that changed nothing, and is the longest pause after one that was found invalid.
-	hopelessRetry = 10 * time.Minute
+	// slowRetry follows a write that changed nothing, and is the longest pause after one that was found invalid.
+	slowRetry = 10 * time.Minute
 )
 
 type state string
@@ -88,7 +88,7 @@ func (t *term) reconcile(ctx context.Context, r *record, target *target) {
 	r.queued = false
 	switch {
 	case err != nil || p.expiry.IsZero():
-		r.due = t.now.Add(hopelessRetry)
+		r.due = t.now.Add(slowRetry)
 	case !p.differs:
 		r.due = p.expiry.Add(time.Millisecond)
 	}
@@ -124,14 +124,14 @@ func (t *term) finishWrite(ctx context.Context, r *record, target *target, err e
 	now, result, longest := time.Now(), "failed", longestRetry
 	// An admission policy's denial is also "invalid", and may be lifted with no change to the target.
 	if apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) {
-		longest = hopelessRetry
+		longest = slowRetry
 	}
 	r.writing = false
 	r.retry.Fail(firstRetry, longest)
 	r.due = r.retry.Due
 	switch {
 	case err == nil:
-		result, r.due, r.retry = "written", now.Add(hopelessRetry), backoff.Retry{}
+		result, r.due, r.retry = "written", now.Add(slowRetry), backoff.Retry{}
 		t.config.Log.InfoContext(ctx, "injected a CA", "kind", target.kind.name, "name", target.name, "source", r.ca.origin)
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		result = "conflict"
@@ -142,17 +142,17 @@ func (t *term) finishWrite(ctx context.Context, r *record, target *target, err e
 }
 
 // refuse reports each cause once.
-func (t *term) refuse(r *record, target *target, cause error) {
+func (t *term) refuse(r *record, target *target, err error) {
 	r.state = refused
-	if r.refusal == cause.Error() {
+	if r.refusal == err.Error() {
 		return
 	}
-	r.refusal = cause.Error()
+	r.refusal = err.Error()
 	t.config.Log.Warn("cannot inject a CA", "kind", target.kind.name, "name", target.name, "cause", r.refusal)
 	t.config.Record(kube.Event{Object: target.subject(), Warning: true, Reason: "CAInjectionFailed", Message: r.refusal})
 }
 
-// settle writes an Event only to close a warning.
+// settle writes an Event only if a warning came before it.
 func (t *term) settle(r *record, target *target) {
 	if r.refusal != "" {
 		t.config.Record(kube.Event{Object: target.subject(), Reason: "CAInjected", Message: "the bundle holds " + r.ca.origin})

@@ -2,6 +2,7 @@ package inject
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,11 +18,11 @@ import (
 const (
 	// maxSources bounds the subscriptions to Secrets, and those to Certificates.
 	maxSources = 1000
-	// sourcePatience is how long a source may be out of the store's reach before its targets are told.
-	sourcePatience = 30 * time.Second
+	// sourceTimeout is how long a source may be out of the store's reach before its targets are told.
+	sourceTimeout = 30 * time.Second
 )
 
-// errPending is no refusal: the answer is on its way.
+// errPending means that the source is still being read, so nothing is reported.
 var errPending = errors.New("the source is not known yet")
 
 // followed is a subscription to one object, of which one string is kept.
@@ -50,7 +51,7 @@ func (f *followed) value(now time.Time) (string, error) {
 		return "", fmt.Errorf("%s does not exist: its CRD is not installed", f.what)
 	case fresh:
 		return "", fmt.Errorf("%s does not exist", f.what)
-	case status.State == storeclient.Forbidden || status.State == storeclient.Invalid || now.Sub(f.current) > sourcePatience:
+	case status.State == storeclient.Forbidden || status.State == storeclient.Invalid || now.Sub(f.current) > sourceTimeout:
 		return value, fmt.Errorf("cannot follow %s (%s): %s", f.what, status.State, status.Message)
 	}
 	return value, errPending
@@ -114,10 +115,7 @@ func (t *term) certificateCA(ctx context.Context, key storeclient.Key) (*authori
 	// The Secret stays followed while the Certificate is stale, so that an outage costs no second read.
 	secretKey := storeclient.Key{Namespace: key.Namespace, Name: name}
 	secret, err := t.secret(ctx, secretKey)
-	switch {
-	case certificateErr != nil:
-		return nil, certificateErr
-	case err != nil:
+	if err := cmp.Or(certificateErr, err); err != nil {
 		return nil, err
 	}
 	return secret.ownedBy(secretKey, key.Name)
@@ -145,7 +143,7 @@ func (t *term) follow(ctx context.Context, all map[storeclient.Key]*followed, ki
 		ctx, f.stop = context.WithCancel(ctx)
 		f.view = storeclient.Subscribe(ctx, t.config.Store, s, storeclient.Handler[string]{
 			Decode: sourceValue,
-			Notify: func(storeclient.Update[string]) { t.wake() },
+			Notify: func(storeclient.Update[string]) { t.woken.Raise() },
 		})
 		all[key] = f
 	}
@@ -159,7 +157,7 @@ func sourceValue(object storeclient.Object) string {
 		Metadata struct{ ResourceVersion string }
 		Spec     struct{ SecretName string }
 	}
-	if json.Unmarshal(object.JSON, &source) != nil {
+	if err := json.Unmarshal(object.JSON, &source); err != nil {
 		return ""
 	}
 	return source.Metadata.ResourceVersion + source.Spec.SecretName

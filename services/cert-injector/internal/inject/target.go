@@ -127,17 +127,17 @@ type target struct {
 // decode returns nil for an object that asks for nothing, or is being deleted.
 func (k *Kind) decode(object storeclient.Object) *target {
 	var d document
-	unreadable := json.Unmarshal(object.JSON, &d)
-	source, malformed := sourceOf(d.Metadata.Annotations)
+	decodeErr := json.Unmarshal(object.JSON, &d)
+	source, sourceErr := sourceOf(d.Metadata.Annotations)
 	if source.annotation == "" || d.Metadata.DeletionTimestamp != nil {
 		return nil
 	}
 	t := &target{kind: k, name: object.Name, version: d.Metadata.ResourceVersion, uid: d.Metadata.UID, source: source}
 	switch {
-	case unreadable != nil:
-		t.obstacle = "cannot read the object: " + unreadable.Error()
-	case malformed != nil:
-		t.obstacle = malformed.Error()
+	case decodeErr != nil:
+		t.obstacle = "cannot read the object: " + decodeErr.Error()
+	case sourceErr != nil:
+		t.obstacle = sourceErr.Error()
 	default:
 		t.slots, t.obstacle = k.slots(&d)
 	}

@@ -22,24 +22,24 @@ const (
 	longestRetry = 30 * time.Second
 )
 
-// term is the state of one spell of leadership.
+// term is the state of one term as leader.
 type term struct {
 	*Injector
 
 	records map[types.UID]*record
 	sources sources
 
-	reads, writes lane
+	reads, writes inFlight
 	calls         sync.WaitGroup
 	outcomes      chan func()
 
 	now, next time.Time // of this pass and the next
 }
 
-// lane counts the calls of one sort that are in flight.
-type lane int
+// inFlight counts the calls of one sort that are in flight.
+type inFlight int
 
-func (l lane) free() bool { return l < callsInFlight }
+func (n inFlight) free() bool { return n < callsInFlight }
 
 // Lead injects until ctx ends. It must not run twice at once.
 func (in *Injector) Lead(ctx context.Context) {
@@ -66,12 +66,12 @@ func (in *Injector) Lead(ctx context.Context) {
 }
 
 // start makes a call in the background. What the call returns is run by the term's goroutine.
-func (t *term) start(l *lane, call func() (finish func())) {
-	*l++
+func (t *term) start(n *inFlight, call func() (finish func())) {
+	*n++
 	t.calls.Go(func() {
 		finish := call()
 		t.outcomes <- func() {
-			*l--
+			*n--
 			finish()
 		}
 	})

@@ -40,11 +40,13 @@ func parseAuthority(cert, key []byte, roots bundle.Bundle, now time.Time) (*auth
 		return nil, errors.New("the first certificate in tls.crt is not a CA")
 	}
 	a := &authority{pair: p, anchors: bundle.Merge(now, roots)}
-	if a.expiry, err = p.chain.Verify(a.anchors, x509.ExtKeyUsageAny, now); err != nil {
+	a.expiry, err = p.chain.Verify(a.anchors, x509.ExtKeyUsageAny, now)
+	if err != nil {
 		a.anchors = p.chain[len(p.chain)-1:]
-		if a.expiry, err = p.chain.Verify(a.anchors, x509.ExtKeyUsageAny, now); err != nil {
-			return nil, invalid(err)
-		}
+		a.expiry, err = p.chain.Verify(a.anchors, x509.ExtKeyUsageAny, now)
+	}
+	if err != nil {
+		return nil, invalid(err)
 	}
 	return a, nil
 }
@@ -84,7 +86,8 @@ func (p *pass) ownAuthority(ctx context.Context, s *secret) (current, previous *
 		delete(draft.Data, previousCert)
 		delete(draft.Data, previousKey)
 	}
-	if draft.Data[pki.CertFile], draft.Data[pki.KeyFile], err = sign(p.authorityTemplate(), nil, p.config.Algorithm); err != nil {
+	draft.Data[pki.CertFile], draft.Data[pki.KeyFile], err = sign(p.authorityTemplate(), nil, p.config.Algorithm)
+	if err != nil {
 		return nil, nil, fmt.Errorf("cannot make a CA: %w", err)
 	}
 	if err := p.write(ctx, s, draft, "made a CA"); err != nil {

@@ -82,11 +82,11 @@ type Watch interface {
 
 // Issuer maintains the Secrets.
 type Issuer struct {
-	config    Config
-	overlap   int // how many leaves are read or written at once
-	confirmed confirmation
-	reported  map[string]string // problems by Secret
-	passed    atomic.Bool
+	config      Config
+	concurrency int // how many leaves are read or written at once
+	confirmed   confirmation
+	reported    map[string]string // problems by Secret
+	passed      atomic.Bool
 
 	expiry, broken *prometheus.GaugeVec
 	rotation       prometheus.Gauge
@@ -96,8 +96,8 @@ type Issuer struct {
 func New(config Config) *Issuer {
 	factory := promauto.With(config.Metrics)
 	return &Issuer{
-		config:  config,
-		overlap: callsAtOnce,
+		config:      config,
+		concurrency: callsAtOnce,
 		expiry: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "plimsoll_cert_injector_secret_expiry_timestamp_seconds", Help: "When the certificate in one of Plimsoll's Secrets expires.",
 		}, []string{"secret", "supplied"}),
@@ -133,12 +133,12 @@ func (i *Issuer) Run(ctx context.Context, watch Watch) {
 		} else {
 			retry.Reset()
 		}
-		p.rest(ctx, watch)
+		p.wait(ctx, watch)
 	}
 }
 
-// rest returns when the next pass is due, or the Secrets may no longer be as this one left them.
-func (p *pass) rest(ctx context.Context, watch Watch) {
+// wait returns when the next pass is due, or the Secrets may no longer be as this one left them.
+func (p *pass) wait(ctx context.Context, watch Watch) {
 	for time.Now().Before(p.next) {
 		polled := false
 		select {

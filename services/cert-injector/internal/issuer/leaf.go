@@ -24,7 +24,7 @@ const (
 // Leaf is a certificate to keep in a Secret.
 type Leaf struct {
 	Secret string
-	// Service is whose gRPC identity it is. It is empty for the webhooks' certificate, which opens no door at the store.
+	// Service is whose gRPC identity it is. It is empty for the webhooks' certificate, which the store does not accept.
 	Service string
 	// Hosts are DNS names and IP addresses. There is at least one.
 	Hosts []string
@@ -87,8 +87,8 @@ func (l Leaf) verify(chain, roots bundle.Bundle, now time.Time) (time.Time, erro
 
 func (l Leaf) serves() bool { return l.Service == "" || l.Service == "store" }
 
-// held is a Leaf as it was found.
-type held struct {
+// storedLeaf is a Leaf with its Secret, as that was read.
+type storedLeaf struct {
 	Leaf
 
 	secret *secret
@@ -96,8 +96,8 @@ type held struct {
 	chain  bundle.Bundle // nil unless it has a key and verifies
 }
 
-// examine fills in chain.
-func (h *held) examine(roots bundle.Bundle, now time.Time) {
+// examine sets chain, if the certificate has its key and verifies against roots.
+func (h *storedLeaf) examine(roots bundle.Bundle, now time.Time) {
 	if p, err := parsePair(h.secret.Data[pki.CertFile], h.secret.Data[pki.KeyFile]); err == nil {
 		if _, err := h.verify(p.chain, roots, now); err == nil {
 			h.chain = p.chain
@@ -106,7 +106,7 @@ func (h *held) examine(roots bundle.Bundle, now time.Time) {
 }
 
 // store gives a leaf's Secret these roots and, if there is a signer, a new certificate.
-func (p *pass) store(ctx context.Context, h *held, roots bundle.Bundle, signer *authority) error {
+func (p *pass) store(ctx context.Context, h *storedLeaf, roots bundle.Bundle, signer *authority) error {
 	draft, change := h.secret.draft(), "repaired a file"
 	// Text is compared, not certificates: a service refuses a file with a damaged block among sound ones.
 	draft.Data[pki.CAFile], draft.Data[pki.CertFile] = roots.PEM(), h.chain.PEM()
@@ -121,7 +121,8 @@ func (p *pass) store(ctx context.Context, h *held, roots bundle.Bundle, signer *
 	}
 	if signer != nil {
 		var err error
-		if draft.Data[pki.CertFile], draft.Data[pki.KeyFile], err = p.issue(h.Leaf, signer); err != nil {
+		draft.Data[pki.CertFile], draft.Data[pki.KeyFile], err = p.issue(h.Leaf, signer)
+		if err != nil {
 			return fmt.Errorf("cannot issue a certificate for the Secret %s: %w", h.Secret, err)
 		}
 		draft.stamp(issuedAnnotation)
@@ -132,7 +133,8 @@ func (p *pass) store(ctx context.Context, h *held, roots bundle.Bundle, signer *
 
 func (p *pass) issue(l Leaf, signer *authority) (cert, key []byte, err error) {
 	expiry := earlier(p.now.Add(p.config.LeafLifetime), signer.expiry)
-	if cert, key, err = sign(l.template(p.now, expiry), signer.pair, p.config.Algorithm); err != nil {
+	cert, key, err = sign(l.template(p.now, expiry), signer.pair, p.config.Algorithm)
+	if err != nil {
 		return nil, nil, err
 	}
 	cert = append(cert, signer.intermediates().PEM()...)

@@ -13,26 +13,26 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
-// longestRest is the time between passes when nothing at all is due.
-const longestRest = 30 * 24 * time.Hour
+// longestWait is the time between passes when nothing at all is due.
+const longestWait = 30 * 24 * time.Hour
 
 // pass is one look at all the Secrets.
 type pass struct {
 	*Issuer
 
-	now, next time.Time
-	secrets   map[string]*secret // as last read or written
-	problems  map[string]string  // by Secret
-	blind     bool               // a leaf could not be read, so nothing is known to have reached it
-	failed    bool               // something is worth another try
-	rotating  bool
-	wrote     atomic.Bool
+	now, next  time.Time
+	secrets    map[string]*secret // as last read or written
+	problems   map[string]string  // by Secret
+	leafUnread bool               // a leaf could not be read, so nothing is known to have reached it
+	failed     bool               // something is worth another try
+	rotating   bool
+	wrote      atomic.Bool
 }
 
 func (i *Issuer) reconcile(ctx context.Context) *pass {
 	// Certificates go by the wall clock.
 	now := time.Now().Round(0)
-	p := &pass{Issuer: i, now: now, next: now.Add(longestRest), secrets: map[string]*secret{}, problems: map[string]string{}}
+	p := &pass{Issuer: i, now: now, next: now.Add(longestWait), secrets: map[string]*secret{}, problems: map[string]string{}}
 
 	// The CA is read last. It is then no older than the leaves, so a slow replica never takes one a step back.
 	own, supplied := p.readLeaves(ctx)
@@ -62,11 +62,11 @@ func (i *Issuer) reconcile(ctx context.Context) *pass {
 	return p
 }
 
-// together overlaps one call for each leaf, since readiness waits for them and the API server may be busy.
-func (i *Issuer) together(leaves int, call func(n int) error) []error {
+// forEachLeaf makes the calls concurrently, because readiness waits for them and the API server may be busy.
+func (i *Issuer) forEachLeaf(leaves int, call func(n int) error) []error {
 	errs := make([]error, leaves)
 	var calls errgroup.Group
-	calls.SetLimit(i.overlap)
+	calls.SetLimit(i.concurrency)
 	for n := range leaves {
 		calls.Go(func() error {
 			errs[n] = call(n)
@@ -77,21 +77,21 @@ func (i *Issuer) together(leaves int, call func(n int) error) []error {
 	return errs
 }
 
-func (p *pass) readLeaves(ctx context.Context) (own, supplied []*held) {
+func (p *pass) readLeaves(ctx context.Context) (own, supplied []*storedLeaf) {
 	secrets := make([]*secret, len(p.config.Leaves))
-	errs := p.together(len(secrets), func(n int) (err error) {
+	errs := p.forEachLeaf(len(secrets), func(n int) (err error) {
 		secrets[n], err = p.read(ctx, p.config.Leaves[n].Secret)
 		return err
 	})
 	for n, leaf := range p.config.Leaves {
 		s := secrets[n]
 		if errs[n] != nil {
-			p.blind = true
+			p.leafUnread = true
 			p.fail(leaf.Secret, errs[n])
 			continue
 		}
 		p.secrets[leaf.Secret] = s
-		if h := (&held{Leaf: leaf, secret: s, roots: s.certificates(pki.CAFile)}); s.supplied(p.now) {
+		if h := (&storedLeaf{Leaf: leaf, secret: s, roots: s.certificates(pki.CAFile)}); s.supplied(p.now) {
 			supplied = append(supplied, h)
 		} else {
 			own = append(own, h)
@@ -100,7 +100,7 @@ func (p *pass) readLeaves(ctx context.Context) (own, supplied []*held) {
 	return own, supplied
 }
 
-func (p *pass) maintain(ctx context.Context, caSecret *secret, leaves []*held) {
+func (p *pass) maintain(ctx context.Context, caSecret *secret, leaves []*storedLeaf) {
 	r := &rotation{pass: p, leaves: leaves}
 	var err error
 	if caSecret.supplied(p.now) {
@@ -126,7 +126,7 @@ func (p *pass) problem(secret string, err error) {
 func (p *pass) fail(secret string, err error) {
 	switch {
 	case err == nil:
-	case errors.Is(err, errOvertaken):
+	case errors.Is(err, errConflict):
 		p.next = p.now
 	default:
 		p.failed = true

@@ -64,7 +64,7 @@ func (c *cluster) locked(f func()) {
 // issuer makes one call at a time, so that a seed or a count fixes where a fault strikes.
 func (c *cluster) issuer(policy Policy) *Issuer {
 	i := c.releasedIssuer(policy)
-	i.overlap = 1
+	i.concurrency = 1
 	return i
 }
 

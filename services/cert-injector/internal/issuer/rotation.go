@@ -18,13 +18,13 @@ type rotation struct {
 	*pass
 
 	current, previous *authority // previous may be nil
-	leaves            []*held
+	leaves            []*storedLeaf
 }
 
 func (r *rotation) run(ctx context.Context, caSecret *secret) {
 	old := r.oldRoots()
 	roots := slices.Concat(old, r.current.anchors)
-	var behind []*held
+	var behind []*storedLeaf
 	for _, h := range r.leaves {
 		h.examine(roots, r.now)
 		if h.chain != nil && !r.current.issued(h.chain) {
@@ -34,7 +34,7 @@ func (r *rotation) run(ctx context.Context, caSecret *secret) {
 	r.rotating = len(old)+len(behind) > 0
 
 	publishing := len(behind) > 0 && !r.maySwitch(ctx, behind)
-	if r.previous == nil || len(behind) == 0 && !r.blind {
+	if r.previous == nil || len(behind) == 0 && !r.leafUnread {
 		r.fail(caSecret.Name, r.retire(ctx, caSecret))
 	}
 	if len(old) > 0 && len(behind) == 0 && r.previous == nil && r.mayDrop() {
@@ -45,7 +45,7 @@ func (r *rotation) run(ctx context.Context, caSecret *secret) {
 	for n, h := range r.leaves {
 		signers[n] = r.signerFor(h, publishing)
 	}
-	for n, err := range r.together(len(r.leaves), func(n int) error { return r.store(ctx, r.leaves[n], roots, signers[n]) }) {
+	for n, err := range r.forEachLeaf(len(r.leaves), func(n int) error { return r.store(ctx, r.leaves[n], roots, signers[n]) }) {
 		r.fail(r.leaves[n].Secret, err)
 	}
 }
@@ -68,8 +68,8 @@ func (r *rotation) oldRoots() bundle.Bundle {
 }
 
 // maySwitch reports whether every peer trusts the current CA, or the old certificates can wait no longer.
-func (r *rotation) maySwitch(ctx context.Context, behind []*held) bool {
-	published := !r.blind
+func (r *rotation) maySwitch(ctx context.Context, behind []*storedLeaf) bool {
+	published := !r.leafUnread
 	first, last := r.now, time.Time{}
 	for _, h := range r.leaves {
 		if !h.roots.Holds(r.current.anchors) {
@@ -104,11 +104,11 @@ func (r *rotation) mayDrop() bool {
 		}
 		last = later(last, h.secret.time(issuedAnnotation))
 	}
-	return !r.blind && r.reached(last.Add(r.config.Propagation))
+	return !r.leafUnread && r.reached(last.Add(r.config.Propagation))
 }
 
 // signerFor returns the CA that is to issue a leaf anew, or nil if it stays.
-func (r *rotation) signerFor(h *held, publishing bool) *authority {
+func (r *rotation) signerFor(h *storedLeaf, publishing bool) *authority {
 	signer := r.current
 	if publishing && r.previous != nil {
 		signer = r.previous

@@ -26,7 +26,7 @@ const (
 	certManagerAnnotation = "cert-manager.io/certificate-name"
 )
 
-var errOvertaken = errors.New("the Secret has changed since it was read")
+var errConflict = errors.New("the Secret has changed since it was read")
 
 // secret is declared here so that the service need not link the whole core API group.
 type secret struct {
@@ -108,7 +108,7 @@ func (p *pass) write(ctx context.Context, s, draft *secret, change string) error
 	var stored secret
 	switch err := send(ctx, p.ref(s.Name), draft, &stored); {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) && s.exists():
-		return errOvertaken
+		return errConflict
 	case err != nil:
 		return fmt.Errorf("cannot write the Secret %s: %w", s.Name, err)
 	}

@@ -26,7 +26,7 @@ func (p *pass) suppliedAuthority(s *secret) (*authority, error) {
 
 // checkSupplied returns what is wrong with a leaf that is not ours to mend. Peers is what the identities that are
 // issued here trust, and is empty if there is none.
-func (p *pass) checkSupplied(h *held, caSecret *secret, peers bundle.Bundle) error {
+func (p *pass) checkSupplied(h *storedLeaf, caSecret *secret, peers bundle.Bundle) error {
 	p.awaitValidity(h.secret)
 	own, err := parsePair(h.secret.Data[pki.CertFile], h.secret.Data[pki.KeyFile])
 	if err != nil {

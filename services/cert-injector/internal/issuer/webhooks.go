@@ -24,8 +24,8 @@ type confirmation struct {
 
 // webhooksTrust reports whether API servers would accept a webhook certificate from the current CA. Admission
 // copies that CA from its mounted Secret, which it cannot do while it is down, however long one waits.
-func (r *rotation) webhooksTrust(ctx context.Context, behind []*held, overdue bool) bool {
-	i := slices.IndexFunc(behind, func(h *held) bool { return h.Service == "" })
+func (r *rotation) webhooksTrust(ctx context.Context, behind []*storedLeaf, overdue bool) bool {
+	i := slices.IndexFunc(behind, func(h *storedLeaf) bool { return h.Service == "" })
 	if i < 0 {
 		return true
 	}
@@ -44,7 +44,7 @@ func (r *rotation) webhooksTrust(ctx context.Context, behind []*held, overdue bo
 	return r.reached(r.confirmed.at.Add(interval))
 }
 
-func (r *rotation) checkConfigurations(ctx context.Context, serving *held) error {
+func (r *rotation) checkConfigurations(ctx context.Context, serving *storedLeaf) error {
 	for _, resource := range []string{"validatingwebhookconfigurations", "mutatingwebhookconfigurations"} {
 		var configuration struct {
 			Webhooks []struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/singleflight"
+	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 )
@@ -39,16 +40,7 @@ type Access struct {
 
 type question struct {
 	service string
-	attributes
-}
-
-type attributes struct {
-	Verb      string `json:"verb"`
-	Group     string `json:"group"`
-	Version   string `json:"version"`
-	Resource  string `json:"resource"`
-	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	authorizationv1.ResourceAttributes
 }
 
 type verdict struct {
@@ -67,7 +59,7 @@ func (s *Source) OwnAccess() *Access { return s.ServiceAccountAccess("") }
 // Refusal returns why a service may not list the target or, failing that, each of the names. It is empty if it may.
 func (a *Access) Refusal(ctx context.Context, service string, t feed.Target, names []string) (string, error) {
 	// One answer for the whole cluster usually spares one for each namespace.
-	q := question{service, attributes{Verb: "list", Group: t.Group, Version: t.Version, Resource: t.Resource}}
+	q := question{service, authorizationv1.ResourceAttributes{Verb: "list", Group: t.Group, Version: t.Version, Resource: t.Resource}}
 	allowed, err := a.allowed(ctx, q)
 	q.Namespace = t.Namespace
 	if !allowed && q.Namespace != "" {
@@ -75,7 +67,8 @@ func (a *Access) Refusal(ctx context.Context, service string, t feed.Target, nam
 	}
 	if err == nil && !allowed && len(names) <= maxNamesReviewed {
 		for _, q.Name = range names {
-			if allowed, err = a.allowed(ctx, q); err != nil || !allowed {
+			allowed, err = a.allowed(ctx, q)
+			if err != nil || !allowed {
 				break
 			}
 		}
@@ -106,7 +99,7 @@ func (a *Access) allowed(ctx context.Context, q question) (bool, error) {
 		return last.allowed, nil
 	}
 	// The review outlives a caller that leaves, since others may be waiting for it.
-	answer := a.asking.DoChan(fmt.Sprintf("%q", q), func() (any, error) {
+	answer := a.asking.DoChan(fmt.Sprintf("%#v", q), func() (any, error) {
 		allowed, err := a.review(context.WithoutCancel(ctx), q)
 		if err == nil {
 			a.remember(q, allowed)
@@ -141,24 +134,19 @@ func (a *Access) remember(q question, allowed bool) {
 	}
 }
 
+// accessReview is a SubjectAccessReview or a SelfSubjectAccessReview. A reply without a status must not pass for a denial.
 type accessReview struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Spec       struct {
-		ResourceAttributes attributes `json:"resourceAttributes"`
-		User               string     `json:"user,omitempty"`
-		Groups             []string   `json:"groups,omitempty"`
-	} `json:"spec"`
-	Status *struct {
-		Allowed bool `json:"allowed"`
-	} `json:"status,omitempty"`
+	APIVersion string                                     `json:"apiVersion"`
+	Kind       string                                     `json:"kind"`
+	Spec       authorizationv1.SubjectAccessReviewSpec    `json:"spec"`
+	Status     *authorizationv1.SubjectAccessReviewStatus `json:"status,omitempty"`
 }
 
 func (a *Access) review(ctx context.Context, q question) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	review, resource := accessReview{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"}, "selfsubjectaccessreviews"
-	review.Spec.ResourceAttributes = q.attributes
+	review.Spec.ResourceAttributes = &q.ResourceAttributes
 	if a.namespace != "" {
 		review.Kind, resource = "SubjectAccessReview", "subjectaccessreviews"
 		review.Spec.User = a.user(q.service)

@@ -38,8 +38,8 @@ func (e *statusError) Error() string {
 
 // codeOf returns the HTTP status of a refusal, and zero for any other error.
 func codeOf(err error) int {
-	if refusal, ok := errors.AsType[*statusError](err); ok {
-		return refusal.Code
+	if statusErr, ok := errors.AsType[*statusError](err); ok {
+		return statusErr.Code
 	}
 	return 0
 }
@@ -90,10 +90,10 @@ func (a api) do(ctx context.Context, c call) (*reply, error) {
 	}
 	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusCreated {
 		defer response.Body.Close()
-		refusal := &statusError{Message: http.StatusText(response.StatusCode)}
-		_ = json.UnmarshalRead(io.LimitReader(response.Body, maxStatusBytes), refusal) // A proxy's page is no Status.
-		refusal.Code = response.StatusCode
-		return nil, refusal
+		statusErr := &statusError{Message: http.StatusText(response.StatusCode)}
+		_ = json.UnmarshalRead(io.LimitReader(response.Body, maxStatusBytes), statusErr) // A proxy's page is no Status.
+		statusErr.Code = response.StatusCode
+		return nil, statusErr
 	}
 	capped := &cappedBody{body: response.Body}
 	return &reply{jsontext.NewDecoder(capped, lenient()), capped, response.Header.Get("ETag")}, nil

@@ -43,7 +43,7 @@ func (c collection) identify(raw []byte) (object feed.Object, version string, er
 			ResourceVersion string `json:"resourceVersion"`
 		} `json:"metadata"`
 	}
-	if json.Unmarshal(raw, &head, lenient()) != nil || head.Metadata.Name == "" {
+	if err := json.Unmarshal(raw, &head, lenient()); err != nil || head.Metadata.Name == "" {
 		return object, "", errMalformed
 	}
 	return feed.Object{

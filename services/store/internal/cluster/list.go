@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
@@ -16,11 +17,6 @@ const (
 	// pageTimeout is longer than the API server's own limit of a minute.
 	pageTimeout = 90 * time.Second
 )
-
-type listMeta struct {
-	ResourceVersion string `json:"resourceVersion"`
-	Continue        string `json:"continue"`
-}
 
 // list pages through the collection and returns its resourceVersion. It asks for none itself, which makes the
 // list consistent and lets the server page it.
@@ -46,10 +42,10 @@ func (c collection) list(ctx context.Context, fill *feed.Fill) (version string, 
 	}
 }
 
-func (c collection) page(ctx context.Context, query url.Values, put func(*feed.Object) error) (listMeta, error) {
+func (c collection) page(ctx context.Context, query url.Values, put func(*feed.Object) error) (metav1.ListMeta, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	var meta listMeta
+	var meta metav1.ListMeta
 	r, err := c.api.do(ctx, c.call(query, "PartialObjectMetadataList"))
 	if err != nil {
 		return meta, err

@@ -31,7 +31,7 @@ func (w *watcher) resolve(ctx context.Context) (collection, error) {
 	c := collection{api: w.source.api, target: t}
 	gv, resource := w.source.Discovery().Find(t.Group, t.Version, t.Resource)
 	if resource == nil || w.failure != (feed.Health{}) {
-		if err := w.source.catalog.refresh(ctx); err != nil {
+		if err := w.source.discovery.refresh(ctx); err != nil {
 			return c, err
 		}
 		gv, resource = w.source.Discovery().Find(t.Group, t.Version, t.Resource)

@@ -11,34 +11,27 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const schemaTimeout = 30 * time.Second
-
-type groupVersionKind struct {
-	Group   string `json:"group"`
-	Version string `json:"version"`
-	Kind    string `json:"kind"`
-}
 
 // schema is one named schema, without its descriptions.
 type schema struct {
 	json  []byte
 	refs  []string
-	kinds []groupVersionKind
+	kinds []metav1.GroupVersionKind
 }
 
 // MergeSchema returns a JSON object of the named schemas that a kind needs, or nil if the kind has none.
-// Calls take turns, and nothing is cached.
+// One call runs at a time, and nothing is cached.
 func (s *Source) MergeSchema(ctx context.Context, group, version, kind string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, schemaTimeout)
 	defer cancel()
-	select {
-	case s.schemaTurn <- struct{}{}:
-		defer func() { <-s.schemaTurn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.readingSchema.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer s.readingSchema.Release(1)
 	r, err := s.api.do(ctx, call{path: path.Join("openapi/v3", groupVersionPath(group, version)), accept: acceptJSON})
 	if codeOf(err) == http.StatusNotFound {
 		return nil, nil
@@ -59,7 +52,7 @@ func (s *Source) MergeSchema(ctx context.Context, group, version, kind string) (
 	if err != nil {
 		return nil, err
 	}
-	return neededBy(groupVersionKind{group, version, kind}, schemas)
+	return neededBy(metav1.GroupVersionKind{Group: group, Version: version, Kind: kind}, schemas)
 }
 
 // member reads one member of an object and skips the others.
@@ -72,7 +65,7 @@ func (r *reply) member(wanted string, read func() error) error {
 	})
 }
 
-func neededBy(kind groupVersionKind, schemas map[string]*schema) ([]byte, error) {
+func neededBy(kind metav1.GroupVersionKind, schemas map[string]*schema) ([]byte, error) {
 	var queue []string
 	for name, s := range schemas {
 		if slices.Contains(s.kinds, kind) {

@@ -14,9 +14,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/discovery"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
+	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
 // Config says how to reach the API server.
@@ -53,18 +55,19 @@ func DefaultTiming() Timing {
 
 // Source reads one cluster.
 type Source struct {
-	config     Config
-	api        api
-	catalog    *catalog
-	lists      *prometheus.CounterVec
-	schemaTurn chan struct{}
+	config        Config
+	api           api
+	discovery     *discoveryCache
+	lists         *prometheus.CounterVec
+	readingSchema *semaphore.Weighted
 }
 
 // New returns a source without contacting the server.
 func New(config Config) *Source {
 	api := api{client: config.Client, server: config.Server}
 	return &Source{
-		config: config, api: api, catalog: newCatalog(api, config.Log), schemaTurn: make(chan struct{}, 1),
+		config: config, api: api, readingSchema: semaphore.NewWeighted(1),
+		discovery: &discoveryCache{api: api, log: config.Log, refreshing: semaphore.NewWeighted(1)},
 		lists: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "plimsoll_store_lists_total", Help: "Lists asked of the API server, by mode and outcome.",
 		}, []string{"mode", "outcome"}),
@@ -74,27 +77,24 @@ func New(config Config) *Source {
 // Poll keeps discovery and Heard current until ctx ends.
 func (s *Source) Poll(ctx context.Context) {
 	for ctx.Err() == nil {
-		_ = s.catalog.refresh(ctx) // The catalog logs it, and Heard ages.
-		select {
-		case <-ctx.Done():
-		case <-time.After(s.config.Timing.Poll):
-		}
+		_ = s.discovery.refresh(ctx) // refresh logs it, and Heard grows old.
+		backoff.Sleep(ctx, s.config.Timing.Poll)
 	}
 }
 
 // Heard returns when the last request for discovery that succeeded was sent.
 func (s *Source) Heard() time.Time {
-	if heard := s.catalog.heard.Load(); heard != nil {
+	if heard := s.discovery.heard.Load(); heard != nil {
 		return *heard
 	}
 	return time.Time{}
 }
 
 // Discovery returns the last known discovery.
-func (s *Source) Discovery() discovery.Snapshot { return s.catalog.latest.Load() }
+func (s *Source) Discovery() discovery.Snapshot { return s.discovery.latest.Load() }
 
 // RefreshDiscovery returns once discovery is as new as the moment of the call.
-func (s *Source) RefreshDiscovery(ctx context.Context) error { return s.catalog.refresh(ctx) }
+func (s *Source) RefreshDiscovery(ctx context.Context) error { return s.discovery.refresh(ctx) }
 
 // Run lists and watches for one feed until ctx ends.
 func (s *Source) Run(ctx context.Context, f *feed.Feed) { newWatcher(s, f).run(ctx) }

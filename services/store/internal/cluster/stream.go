@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 )
@@ -37,14 +38,14 @@ type stream struct {
 
 // event's object is valid until the next one is read.
 type event struct {
-	kind       string
-	object     feed.Object
-	endsTheSet bool
+	kind              string
+	object            feed.Object
+	endsInitialEvents bool
 }
 
 // watch opens a watch after a resourceVersion.
-func (c collection) watch(ctx context.Context, version string, patience time.Duration) (*stream, error) {
-	s, err := c.open(ctx, url.Values{"resourceVersion": {version}}, patience)
+func (c collection) watch(ctx context.Context, version string, idleTimeout time.Duration) (*stream, error) {
+	s, err := c.open(ctx, url.Values{"resourceVersion": {version}}, idleTimeout)
 	if err == nil {
 		s.version = version
 	}
@@ -52,17 +53,17 @@ func (c collection) watch(ctx context.Context, version string, patience time.Dur
 }
 
 // streamList fills from a watch that starts with the whole set, and returns it still open.
-func (c collection) streamList(ctx context.Context, fill *feed.Fill, patience time.Duration) (*stream, error) {
-	s, err := c.open(ctx, url.Values{"sendInitialEvents": {"true"}, "resourceVersionMatch": {"NotOlderThan"}}, patience)
+func (c collection) streamList(ctx context.Context, fill *feed.Fill, idleTimeout time.Duration) (*stream, error) {
+	s, err := c.open(ctx, url.Values{"sendInitialEvents": {"true"}, "resourceVersionMatch": {"NotOlderThan"}}, idleTimeout)
 	if err != nil {
 		return nil, err
 	}
 	for err == nil {
 		var e event
-		e, err = s.next(patience)
+		e, err = s.next(idleTimeout)
 		switch {
 		case err != nil:
-		case e.endsTheSet:
+		case e.endsInitialEvents:
 			return s, nil
 		case e.kind != "ADDED" || time.Since(s.opened) > streamingListTimeout:
 			err = errNoEndBookmark // The server has moved on to changes.
@@ -74,11 +75,11 @@ func (c collection) streamList(ctx context.Context, fill *feed.Fill, patience ti
 	return nil, err
 }
 
-func (c collection) open(ctx context.Context, query url.Values, patience time.Duration) (*stream, error) {
+func (c collection) open(ctx context.Context, query url.Values, idleTimeout time.Duration) (*stream, error) {
 	query.Set("watch", "true")
 	query.Set("allowWatchBookmarks", "true")
 	ctx, cancel := context.WithCancelCause(ctx)
-	silence := time.AfterFunc(patience, func() { cancel(errSilent) })
+	silence := time.AfterFunc(idleTimeout, func() { cancel(errSilent) })
 	defer silence.Stop()
 	r, err := c.api.do(ctx, c.call(query, "PartialObjectMetadata"))
 	if err != nil {
@@ -93,8 +94,8 @@ func (s *stream) close() {
 	s.reply.close()
 }
 
-func (s *stream) next(patience time.Duration) (event, error) {
-	s.silence.Reset(patience)
+func (s *stream) next(idleTimeout time.Duration) (event, error) {
+	s.silence.Reset(idleTimeout)
 	s.raw.Type, s.raw.Object = "", s.raw.Object[:0]
 	err := decode(s.reply, &s.raw)
 	s.silence.Stop()
@@ -104,16 +105,17 @@ func (s *stream) next(patience time.Duration) (event, error) {
 	switch e := (event{kind: s.raw.Type}); e.kind {
 	case "ADDED", "MODIFIED", "DELETED":
 		var version string
-		if e.object, version, err = s.identify(s.raw.Object); err == nil {
+		e.object, version, err = s.identify(s.raw.Object)
+		if err == nil {
 			s.version = version
 		}
 		return e, err
 	case "BOOKMARK":
 		return s.bookmark()
 	case "ERROR":
-		refusal := &statusError{}
-		if json.Unmarshal(s.raw.Object, refusal, lenient()) == nil && refusal.Code != 0 {
-			return e, refusal
+		statusErr := &statusError{}
+		if err := json.Unmarshal(s.raw.Object, statusErr, lenient()); err == nil && statusErr.Code != 0 {
+			return e, statusErr
 		}
 	}
 	return event{}, errMalformed
@@ -121,23 +123,20 @@ func (s *stream) next(patience time.Duration) (event, error) {
 
 func (s *stream) bookmark() (event, error) {
 	var mark struct {
-		Metadata struct {
-			ResourceVersion string            `json:"resourceVersion"`
-			Annotations     map[string]string `json:"annotations"`
-		} `json:"metadata"`
+		Metadata metav1.ObjectMeta `json:"metadata"`
 	}
-	if json.Unmarshal(s.raw.Object, &mark, lenient()) != nil || mark.Metadata.ResourceVersion == "" {
+	if err := json.Unmarshal(s.raw.Object, &mark, lenient()); err != nil || mark.Metadata.ResourceVersion == "" {
 		return event{}, errMalformed
 	}
 	s.version = mark.Metadata.ResourceVersion
-	return event{kind: "BOOKMARK", endsTheSet: mark.Metadata.Annotations["k8s.io/initial-events-end"] == "true"}, nil
+	return event{kind: "BOOKMARK", endsInitialEvents: mark.Metadata.Annotations[metav1.InitialEventsAnnotationKey] == "true"}, nil
 }
 
-// pour applies events to a feed until the watch ends, and closes it.
-func (s *stream) pour(f *feed.Feed, patience time.Duration) error {
+// applyTo applies events to a feed until the watch ends, and closes it.
+func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
 	defer s.close()
 	for {
-		e, err := s.next(patience)
+		e, err := s.next(idleTimeout)
 		switch {
 		case err != nil:
 		case e.kind == "BOOKMARK":

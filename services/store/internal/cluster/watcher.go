@@ -18,8 +18,8 @@ const (
 	// reopenGrace is how long a routine reopening of the watch may take before subscribers hear of it.
 	reopenGrace = 500 * time.Millisecond
 	// A list that succeeds only for its watch to fail is repeated no sooner than this many times its duration.
-	listRestFactor  = 4
-	longestListRest = time.Minute
+	relistDelayFactor  = 4
+	longestRelistDelay = time.Minute
 )
 
 var errListAgain = errors.New("a new list is needed")
@@ -31,9 +31,9 @@ type watcher struct {
 	timing Timing
 	log    *slog.Logger
 
-	paged   bool        // streaming lists do not work for this resource
-	failure feed.Health // why the last session failed, until one succeeds
-	rested  time.Time   // no list before this
+	paged      bool        // streaming lists do not work for this resource
+	failure    feed.Health // why the last session failed, until one succeeds
+	nextListAt time.Time   // no list before this
 }
 
 func newWatcher(s *Source, f *feed.Feed) *watcher {
@@ -59,7 +59,7 @@ func (w *watcher) run(ctx context.Context) {
 		if time.Since(began) > 2*w.timing.LongestRetry {
 			retry.Reset()
 		}
-		if !backoff.Sleep(ctx, max(w.nextWait(&retry), time.Until(w.rested))) {
+		if !backoff.Sleep(ctx, max(w.nextWait(&retry), time.Until(w.nextListAt))) {
 			return
 		}
 	}
@@ -89,7 +89,7 @@ func (w *watcher) session(ctx context.Context) error {
 		return err
 	}
 	w.succeed(fill, s.version, feed.Health{State: storev1.State_STATE_READY})
-	w.rest(began)
+	w.delayRelist(began)
 	err = w.follow(ctx, s)
 	if errors.Is(err, errListAgain) {
 		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_SYNCING})
@@ -98,8 +98,8 @@ func (w *watcher) session(ctx context.Context) error {
 	return err
 }
 
-func (w *watcher) rest(listBegan time.Time) {
-	w.rested = time.Now().Add(min(listRestFactor*time.Since(listBegan), longestListRest))
+func (w *watcher) delayRelist(listBegan time.Time) {
+	w.nextListAt = time.Now().Add(min(relistDelayFactor*time.Since(listBegan), longestRelistDelay))
 }
 
 func (w *watcher) succeed(fill *feed.Fill, version string, health feed.Health) {
@@ -154,18 +154,18 @@ func (w *watcher) listAndWatch(ctx context.Context, c collection, fill *feed.Fil
 	}
 	s, err := c.watch(ctx, version, w.timing.WatchSilence)
 	if err != nil {
-		w.rest(began)
+		w.delayRelist(began)
 		return nil, err
 	}
-	if streamingErr != nil && !passing(streamingErr) {
+	if streamingErr != nil && !isTransient(streamingErr) {
 		w.paged = true
 		w.log.Info("using paged lists", "cause", streamingErr)
 	}
 	return s, nil
 }
 
-// passing is true of the refusals of a server that is busy, or is still starting its cache for a new CRD.
-func passing(err error) bool {
+// isTransient is true of the refusals of a server that is busy, or is still starting its cache for a new CRD.
+func isTransient(err error) bool {
 	code := codeOf(err)
 	return code == http.StatusTooManyRequests || code > http.StatusNotImplemented
 }
@@ -182,7 +182,7 @@ func (w *watcher) follow(ctx context.Context, s *stream) error {
 	filler.Go(func() { cancel(w.fillLate(ctx, first.collection, ordered)) })
 
 	for {
-		err := s.pour(w.feed, w.timing.WatchSilence)
+		err := s.applyTo(w.feed, w.timing.WatchSilence)
 		if ctx.Err() == nil && resumable(err) && time.Since(s.opened) >= w.timing.ShortestWatch {
 			s, err = w.reopen(ctx, s)
 		}
@@ -217,7 +217,7 @@ func (w *watcher) reopen(ctx context.Context, last *stream) (*stream, error) {
 		return nil, err
 	}
 	// Had etcd been restored meanwhile, the API server would silently wait for our revision to come round again.
-	if !w.source.catalog.steadySince(last.opened) {
+	if !w.source.discovery.steadySince(last.opened) {
 		s.close()
 		return nil, errListAgain
 	}

@@ -88,13 +88,14 @@ func (f *Feed) setHealth(health Health) {
 
 // Put applies a watch event that adds or changes an object.
 func (f *Feed) Put(object *Object) error {
-	defer f.hub.shed()
+	defer f.hub.evict()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var c change
 	defer c.end()
 	for v := range f.viewsOf(object.Name) {
-		if key := object.key(); v.admitEvent(key, object.Revision) {
+		key := object.key()
+		if isNew := v.admitEvent(key, object.Revision); isNew {
 			if err := f.put(v, key, object, &c); err != nil {
 				return err
 			}
@@ -113,7 +114,7 @@ func (f *Feed) Delete(object *Object) {
 		if e := v.entries[key]; e != nil && e.revision == revision {
 			revision = 0 // Some aggregated APIs give a deletion no revision of its own.
 		}
-		if v.admitEvent(key, revision) {
+		if isNew := v.admitEvent(key, revision); isNew {
 			v.remove(key)
 			f.hub.charge(v)
 		}
@@ -151,7 +152,8 @@ func (f *Feed) put(v *view, key string, object *Object, c *change) error {
 	if origin != nil && v.projection.Secret() {
 		origin = &storev1.Origin{File: origin.GetFile(), Line: origin.GetLine()}
 	}
-	if v.put(key, trimmed, origin, object.Revision) && v.traced && v.synced {
+	changed := v.put(key, trimmed, origin, object.Revision)
+	if changed && v.traced && v.synced {
 		c.note(f.target, v, key, object)
 	}
 	f.enforceBudget(v)

@@ -80,7 +80,7 @@ func (l *Fill) Restart() {
 
 // Put applies one item of the list.
 func (l *Fill) Put(object *Object) error {
-	defer l.feed.hub.shed()
+	defer l.feed.hub.evict()
 	l.feed.mu.Lock()
 	defer l.feed.mu.Unlock()
 	var c change

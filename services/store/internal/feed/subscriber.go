@@ -152,7 +152,7 @@ func (s *Subscriber) nextChunk(b *backlog) (*storev1.SubscribeResponse, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case v.shed:
+	case v.evicted:
 		return nil, ErrFull
 	case v.dropped:
 		return nil, ErrOverBudget

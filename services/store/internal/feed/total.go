@@ -15,28 +15,28 @@ func (h *Hub) charge(v *view) {
 	v.charged = size
 }
 
-// shed frees views until the hub is within its total. No feed may be locked.
-func (h *Hub) shed() {
+// evict frees views until the hub is within its total. No feed may be locked.
+func (h *Hub) evict() {
 	if h.total.Load() <= h.limits.TotalBytes {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for h.total.Load() > h.limits.TotalBytes {
-		feed, v := h.firstToGo()
+		feed, v := h.nextToEvict()
 		if v == nil {
 			return // The hub is closing.
 		}
 		feed.mu.Lock()
-		v.shed = !v.dropped
+		v.evicted = !v.dropped
 		feed.drop(v)
 		feed.mu.Unlock()
 	}
 }
 
-// firstToGo returns the largest view that can be done without, or else the largest of all. So no crowd of
-// lookups costs a service its policies.
-func (h *Hub) firstToGo() (owner *Feed, first *view) {
+// nextToEvict returns the largest expendable view, or else the largest of all. So cached lookups, however many, are
+// freed before a service's policies.
+func (h *Hub) nextToEvict() (owner *Feed, first *view) {
 	var size int64
 	var spare bool
 	for _, feed := range h.feeds {

@@ -36,7 +36,7 @@ type view struct {
 
 	synced   bool
 	dropped  bool
-	shed     bool   // dropped for the hub's total, not for its own budget
+	evicted  bool   // dropped for the hub's total, not for its own budget
 	listed   uint64 // the revision of its last list
 	newest   uint64 // the highest revision put since then
 	filledBy uint64 // the number of that list's fill

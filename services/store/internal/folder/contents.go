@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
@@ -18,7 +19,7 @@ import (
 type contents struct {
 	revision uint64
 	count    int
-	objects  map[groupResource][]*object
+	objects  map[schema.GroupResource][]*object
 	held     []string
 	// awaited says what is wrong with each file that new subscribers wait for.
 	awaited   []string
@@ -35,7 +36,7 @@ type problem struct {
 
 // collect resolves duplicates in favour of the first by path, except that a file that is missing comes last.
 func collect(files map[string]*file, revision uint64) *contents {
-	c := &contents{revision: revision, objects: map[groupResource][]*object{}}
+	c := &contents{revision: revision, objects: map[schema.GroupResource][]*object{}}
 	first := map[identity]*object{}
 	var missing []*object
 	for _, path := range slices.Sorted(maps.Keys(files)) {
@@ -44,10 +45,10 @@ func collect(files map[string]*file, revision uint64) *contents {
 			c.held = append(c.held, validName(path))
 		}
 		if f.awaited {
-			c.awaited = append(c.awaited, awaitedFile(path, f.problem))
+			c.awaited = append(c.awaited, awaitedFile(path, f.err))
 		}
-		if f.problem != nil {
-			c.problems = append(c.problems, brokenFile(path, f.problem))
+		if f.err != nil {
+			c.problems = append(c.problems, brokenFile(path, f.err))
 		}
 		if f.seen == nil {
 			missing = append(missing, f.objects...)
@@ -69,11 +70,11 @@ func collect(files map[string]*file, revision uint64) *contents {
 	return c
 }
 
-func awaitedFile(path string, problem error) string {
-	if problem == nil {
+func awaitedFile(path string, err error) string {
+	if err == nil {
 		return path + " is still being written"
 	}
-	return problem.Error()
+	return err.Error()
 }
 
 // incomplete says why the contents may lack a policy, or returns "".
@@ -94,7 +95,7 @@ func (c *contents) add(first map[identity]*object, o *object) *object {
 		return winner
 	}
 	first[o.identity()] = o
-	c.objects[o.groupResource] = append(c.objects[o.groupResource], o)
+	c.objects[o.resource] = append(c.objects[o.resource], o)
 	return o
 }
 
@@ -124,28 +125,27 @@ func (c *contents) report(log *slog.Logger, previous *contents) {
 }
 
 // discover takes a resource to be namespaced if any of its objects has a namespace.
-func discover(objects map[groupResource][]*object) *storev1.Discovery {
-	type groupVersion struct{ group, version string }
-	resources := map[groupVersion][]*storev1.Resource{}
+func discover(objects map[schema.GroupResource][]*object) *storev1.Discovery {
+	resources := map[schema.GroupVersion][]*storev1.Resource{}
 	for key, all := range objects {
 		resource := &storev1.Resource{
-			Plural: key.resource, Kind: all[0].Kind, Verbs: []string{"get", "list", "watch"},
+			Plural: key.Resource, Kind: all[0].Kind, Verbs: []string{"get", "list", "watch"},
 			Namespaced: slices.ContainsFunc(all, func(o *object) bool { return o.Namespace != "" }),
 		}
 		for _, o := range all {
-			if gv := (groupVersion{key.group, o.version}); !slices.Contains(resources[gv], resource) {
+			if gv := (schema.GroupVersion{Group: key.Group, Version: o.version}); !slices.Contains(resources[gv], resource) {
 				resources[gv] = append(resources[gv], resource)
 			}
 		}
 	}
-	order := slices.SortedFunc(maps.Keys(resources), func(a, b groupVersion) int {
-		return cmp.Or(cmp.Compare(a.group, b.group), version.CompareKubeAwareVersionStrings(b.version, a.version))
+	order := slices.SortedFunc(maps.Keys(resources), func(a, b schema.GroupVersion) int {
+		return cmp.Or(cmp.Compare(a.Group, b.Group), version.CompareKubeAwareVersionStrings(b.Version, a.Version))
 	})
 	discovery := &storev1.Discovery{}
 	for i, gv := range order {
 		slices.SortFunc(resources[gv], func(a, b *storev1.Resource) int { return cmp.Compare(a.GetPlural(), b.GetPlural()) })
 		discovery.GroupVersions = append(discovery.GroupVersions, &storev1.GroupVersion{
-			Group: gv.group, Version: gv.version, Preferred: i == 0 || order[i-1].group != gv.group, Resources: resources[gv],
+			Group: gv.Group, Version: gv.Version, Preferred: i == 0 || order[i-1].Group != gv.Group, Resources: resources[gv],
 		})
 	}
 	return discovery

@@ -21,22 +21,20 @@ import (
 // maxDocumentBytes is several times what a cluster would accept.
 const maxDocumentBytes = 8 << 20
 
-type groupResource struct{ group, resource string }
-
 type identity struct {
-	groupResource
+	resource        schema.GroupResource
 	namespace, name string
 }
 
-// object is a document that has passed for a Kubernetes object. It is immutable.
+// object is a document that has the fields of a Kubernetes object. It is immutable.
 type object struct {
 	feed.Object
-	groupResource
-	version string
-	labels  labels.Set
+	resource schema.GroupResource
+	version  string
+	labels   labels.Set
 }
 
-func (o *object) identity() identity { return identity{o.groupResource, o.Namespace, o.Name} }
+func (o *object) identity() identity { return identity{o.resource, o.Namespace, o.Name} }
 
 func (o *object) place() string { return fmt.Sprintf("%s:%d", o.Origin.GetFile(), o.Origin.GetLine()) }
 
@@ -83,7 +81,7 @@ func newObject(d manifest.Document) (*object, error) {
 			APIVersion: d.APIVersion, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name, JSON: d.JSON,
 			Origin: &storev1.Origin{File: validName(d.File), Line: uint32(d.Line), Source: d.Source},
 		},
-		groupResource: groupResource{gv.Group, builtin.Plural(d.Kind)}, version: gv.Version, labels: head.Metadata.Labels,
+		resource: schema.GroupResource{Group: gv.Group, Resource: builtin.Plural(d.Kind)}, version: gv.Version, labels: head.Metadata.Labels,
 	}
 	if clusterScoped, builtIn := builtin.Scope(gv.WithKind(d.Kind).GroupKind()); builtIn && !clusterScoped && d.Namespace == "" {
 		if err := o.putInDefault(); err != nil {
@@ -96,14 +94,15 @@ func newObject(d manifest.Document) (*object, error) {
 // putInDefault gives an object the namespace that kubectl would, where a lookup can find it.
 func (o *object) putInDefault() (err error) {
 	var whole, metadata map[string]jsontext.Value
-	if err = json.Unmarshal(o.JSON, &whole); err != nil {
+	if err := json.Unmarshal(o.JSON, &whole); err != nil {
 		return err
 	}
-	if err = json.Unmarshal(whole["metadata"], &metadata); err != nil {
+	if err := json.Unmarshal(whole["metadata"], &metadata); err != nil {
 		return err
 	}
 	o.Namespace, metadata["namespace"] = "default", jsontext.Value(`"default"`)
-	if whole["metadata"], err = json.Marshal(metadata, json.Deterministic(true)); err != nil {
+	whole["metadata"], err = json.Marshal(metadata, json.Deterministic(true))
+	if err != nil {
 		return err
 	}
 	o.JSON, err = json.Marshal(whole, json.Deterministic(true))
@@ -114,7 +113,7 @@ func (o *object) putInDefault() (err error) {
 func validName(file string) string { return strings.ToValidUTF8(file, "\uFFFD") }
 
 func (o *object) dropSecret() (err error) {
-	if permitted := projection.New(o.group, o.resource, nil); permitted.Secret() {
+	if permitted := projection.New(o.resource.Group, o.resource.Resource, nil); permitted.Secret() {
 		o.JSON, err = new(projection.Trimmer).Trim(permitted, o.APIVersion, o.Kind, o.JSON)
 		o.Origin.Source = nil
 	}

@@ -26,7 +26,7 @@ type scanner struct {
 // file is what is known of one path.
 type file struct {
 	objects []*object
-	problem error
+	err     error
 	// awaited marks a file that was there at start-up, and may hold a policy that has not been read since.
 	awaited bool
 	// read is the file as it was when last parsed, or nil.
@@ -37,7 +37,7 @@ type file struct {
 }
 
 // held reports whether the file may define objects that the store does not know.
-func (f *file) held() bool { return f.problem != nil || f.read == nil }
+func (f *file) held() bool { return f.err != nil || f.read == nil }
 
 type outcome struct {
 	changed bool
@@ -128,19 +128,19 @@ func (f *file) load(path string, info fs.FileInfo, result *outcome) {
 		result.unsettled = true // It changed while it was being read.
 		return
 	}
-	if problem, ok := errors.AsType[*manifest.Error](err); ok && problem.Line == 0 && len(documents) == 0 {
+	if located, ok := errors.AsType[*manifest.Error](err); ok && located.Line == 0 && len(documents) == 0 {
 		info = nil // It could not be read, which may pass with no change to the file.
 	}
 	var objects []*object
 	lacksPolicy := err != nil
 	for _, document := range slices.DeleteFunc(documents, isForAnotherTool) {
-		o, problem := newObject(document)
-		if problem == nil {
+		o, objectErr := newObject(document)
+		if objectErr == nil {
 			objects = append(objects, o)
 			continue
 		}
 		if err == nil || !lacksPolicy && mayBePolicy(document) {
-			err = problem
+			err = objectErr
 		}
 		lacksPolicy = lacksPolicy || mayBePolicy(document)
 	}
@@ -149,18 +149,18 @@ func (f *file) load(path string, info fs.FileInfo, result *outcome) {
 }
 
 // update takes a file's new content. A broken file keeps all its previous objects, and adds only sound new ones.
-func (f *file) update(info fs.FileInfo, objects []*object, problem error, result *outcome) {
-	if info == nil && f.read == nil && f.problem != nil && f.problem.Error() == problem.Error() {
+func (f *file) update(info fs.FileInfo, objects []*object, err error, result *outcome) {
+	if info == nil && f.read == nil && f.err != nil && f.err.Error() == err.Error() {
 		return
 	}
-	if problem != nil {
+	if err != nil {
 		previous := map[identity]bool{}
 		for _, o := range f.objects {
 			previous[o.identity()] = true
 		}
 		objects = slices.Concat(f.objects, slices.DeleteFunc(objects, func(o *object) bool { return previous[o.identity()] }))
 	}
-	f.read, f.objects, f.problem = info, objects, problem
+	f.read, f.objects, f.err = info, objects, err
 	result.changed = true
 }
 

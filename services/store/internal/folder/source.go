@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/discovery"
@@ -47,9 +48,9 @@ type Source struct {
 
 	mu       sync.Mutex // guards what follows
 	contents *contents
-	failure  error // why the folder cannot be listed
+	listErr  error // why the folder cannot be listed
 	heard    time.Time
-	changed  chan struct{} // closed when contents or failure is replaced
+	changed  chan struct{} // closed when contents or listErr is replaced
 }
 
 // Open reads the folder, and fails if it cannot be listed.
@@ -76,27 +77,27 @@ func Open(root string, timing Timing, log *slog.Logger, metrics prometheus.Regis
 
 // Poll keeps the contents current until ctx ends.
 func (s *Source) Poll(ctx context.Context) {
-	var notices notices
+	var notifier notifier
 	if !s.timing.PollOnly {
-		notices = newNotices(s.log)
+		notifier = newNotifier(s.log)
 	}
-	defer notices.close()
+	defer notifier.close()
 	for {
 		outcome, err := s.scanner.scan(time.Now())
 		s.publish(outcome.changed, err)
 		wait := s.timing.Poll
 		// A folder may have changed between the scan and the start of its watch.
-		if added := notices.follow(s.scanner.folders()); added || outcome.unsettled {
+		if added := notifier.follow(s.scanner.folders()); added || outcome.unsettled {
 			wait = s.timing.Settle
 		}
-		if !notices.wait(ctx, wait, s.timing.Settle) {
+		if !notifier.wait(ctx, wait, s.timing.Settle) {
 			return
 		}
 	}
 }
 
 // publish is called by the scanner's goroutine alone, so it reads without the lock.
-func (s *Source) publish(changed bool, failure error) {
+func (s *Source) publish(changed bool, listErr error) {
 	next := s.contents
 	if changed {
 		next = collect(s.scanner.files, s.contents.revision+1)
@@ -105,19 +106,19 @@ func (s *Source) publish(changed bool, failure error) {
 		s.discovery.Publish(next.discovery)
 	}
 	switch {
-	case failure != nil && s.failure == nil:
-		s.log.Error("cannot read the folder; its objects stay in force", "error", failure)
-	case failure == nil && s.failure != nil:
+	case listErr != nil && s.listErr == nil:
+		s.log.Error("cannot read the folder; its objects stay in force", "error", listErr)
+	case listErr == nil && s.listErr != nil:
 		s.log.Info("the folder can be read again")
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if changed || (failure == nil) != (s.failure == nil) {
+	if changed || (listErr == nil) != (s.listErr == nil) {
 		close(s.changed)
 		s.changed = make(chan struct{})
 	}
-	s.contents, s.failure = next, failure
-	if failure == nil {
+	s.contents, s.listErr = next, listErr
+	if listErr == nil {
 		s.heard = time.Now()
 	}
 }
@@ -143,15 +144,15 @@ func (s *Source) Run(ctx context.Context, f *feed.Feed) {
 	for {
 		fill := f.FillAll()
 		s.mu.Lock()
-		contents, failure, changed := s.contents, s.failure, s.changed
+		contents, listErr, changed := s.contents, s.listErr, s.changed
 		s.mu.Unlock()
 
 		listed := feed.Listed{
 			Revision: contents.revision, Held: contents.held, Incomplete: contents.incomplete(),
 			Health: feed.Health{State: storev1.State_STATE_READY},
 		}
-		if failure != nil {
-			listed.Health = feed.Health{State: storev1.State_STATE_UNAVAILABLE, Message: fmt.Sprint("cannot read the folder: ", failure)}
+		if listErr != nil {
+			listed.Health = feed.Health{State: storev1.State_STATE_UNAVAILABLE, Message: fmt.Sprint("cannot read the folder: ", listErr)}
 		}
 		if err := contents.copyTo(fill, f.Target()); err != nil {
 			f.SetHealth(feed.Health{State: storev1.State_STATE_INVALID, Message: err.Error()})
@@ -174,7 +175,7 @@ func (c *contents) copyTo(fill *feed.Fill, target feed.Target) error {
 	if err != nil {
 		return err
 	}
-	for _, o := range c.objects[groupResource{target.Group, target.Resource}] {
+	for _, o := range c.objects[schema.GroupResource{Group: target.Group, Resource: target.Resource}] {
 		if (target.Namespace == "" || target.Namespace == o.Namespace) && selector.Matches(o.labels) {
 			if err := fill.Put(&o.Object); err != nil {
 				return err

@@ -32,7 +32,10 @@ func (t *Trimmer) Trim(p Projection, apiVersion, kind string, object []byte) ([]
 	// Quoting fails only on invalid UTF-8, which it replaces.
 	t.out, _ = jsontext.AppendQuote(append(t.out[:0], `{"apiVersion":`...), apiVersion)
 	t.out, _ = jsontext.AppendQuote(append(t.out, `,"kind":`...), kind)
-	if t.decoder.PeekKind() != '{' || t.members(p.shape) != nil {
+	if t.decoder.PeekKind() != '{' {
+		return nil, errMalformed
+	}
+	if err := t.members(p.shape); err != nil {
 		return nil, errMalformed
 	}
 	return t.out, nil

@@ -22,8 +22,8 @@ func (s *Server) WatchDiscovery(request *storev1.WatchDiscoveryRequest, stream g
 		return err
 	}
 	defer s.streams.leave(serviceOf(ctx))
-	pulse := time.NewTicker(s.config.Limits.Heartbeat)
-	defer pulse.Stop()
+	heartbeat := time.NewTicker(s.config.Limits.Heartbeat)
+	defer heartbeat.Stop()
 
 	brief, cancel := context.WithTimeout(ctx, s.config.Limits.Heartbeat)
 	_ = source.RefreshDiscovery(brief) // If it fails, Heard says so.
@@ -44,7 +44,7 @@ func (s *Server) WatchDiscovery(request *storev1.WatchDiscoveryRequest, stream g
 		}
 		select {
 		case <-known.Changed:
-		case <-pulse.C:
+		case <-heartbeat.C:
 		case <-ctx.Done():
 			return statusOf(ctx.Err())
 		}

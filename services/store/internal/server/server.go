@@ -1,4 +1,4 @@
-// Package server is the store's gRPC face: it checks who asks and for what, and runs each stream in the
+// Package server is the store's gRPC server. It checks who asks and for what, and runs each stream in the
 // goroutine that gRPC gives it. A stream that blocks holds no lock and delays no other.
 package server
 
@@ -77,7 +77,7 @@ type Limits struct {
 	Heartbeat time.Duration
 	// AccessRecheck is the time between checks of a subscriber that is allowed, and AccessRetry of one that is not.
 	AccessRecheck, AccessRetry time.Duration
-	// BudgetRetry is how long a subscription rests after going over its budget. It doubles, up to 16 times.
+	// BudgetRetry is how long a subscription is paused after going over its budget. It doubles, up to 16 times.
 	BudgetRetry time.Duration
 }
 
@@ -92,18 +92,18 @@ func DefaultLimits() Limits {
 // Server serves one source.
 type Server struct {
 	storev1.UnimplementedStoreServiceServer
-	config  Config
-	hub     *feed.Hub
-	streams *streams
-	roster  *roster
-	turns   turns
+	config    Config
+	hub       *feed.Hub
+	streams   *streams
+	registry  *registry
+	snapshots snapshotLimiter
 }
 
 // New returns a server and registers its metrics.
 func New(config Config) *Server {
 	s := &Server{
 		config: config, hub: feed.NewHub(config.Source, config.Limits.Feed),
-		streams: newStreams(config.Limits.Streams), roster: newRoster(), turns: make(turns, concurrentSnapshots),
+		streams: newStreams(config.Limits.Streams), registry: newRegistry(), snapshots: make(snapshotLimiter, concurrentSnapshots),
 	}
 	config.Metrics.MustRegister(newCollector(s))
 	return s

@@ -26,14 +26,14 @@ var errRevoked = errors.New("access was revoked")
 
 // subscription is one Subscribe stream. Only its handler's goroutine sends.
 type subscription struct {
-	server  *Server
-	stream  grpc.ServerStreamingServer[storev1.SubscribeResponse]
-	request feed.Request
-	opened  time.Time
-	pulse   *time.Ticker
+	server    *Server
+	stream    grpc.ServerStreamingServer[storev1.SubscribeResponse]
+	request   feed.Request
+	opened    time.Time
+	heartbeat *time.Ticker
 	// state was sent last, and is repeated until something better is known.
 	state feed.Health
-	entry *rosterEntry
+	entry *registryEntry
 }
 
 // Subscribe implements the gRPC method.
@@ -48,10 +48,10 @@ func (s *Server) Subscribe(wire *storev1.SubscribeRequest, stream grpc.ServerStr
 	}
 	defer s.streams.leave(request.Service)
 
-	sub := &subscription{server: s, stream: stream, request: request, opened: time.Now(), pulse: time.NewTicker(s.config.Limits.Heartbeat)}
-	defer sub.pulse.Stop()
-	sub.entry = s.roster.add(stream.Context(), &sub.request)
-	defer s.roster.remove(sub.entry)
+	sub := &subscription{server: s, stream: stream, request: request, opened: time.Now(), heartbeat: time.NewTicker(s.config.Limits.Heartbeat)}
+	defer sub.heartbeat.Stop()
+	sub.entry = s.registry.add(stream.Context(), &sub.request)
+	defer s.registry.remove(sub.entry)
 	defer sub.setState(feed.Health{})
 	return statusOf(sub.run(stream.Context()))
 }
@@ -78,21 +78,21 @@ func (s *subscription) run(ctx context.Context) error {
 			continue
 		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
 			if s.state.Current() {
-				overBudget.Reset() // So it is back sooner than what displaced it.
+				overBudget.Reset() // One that was being served retries sooner than the one that displaced it.
 			}
-			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.excess(err)}
+			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.overBudgetMessage(err)}
 			wait = overBudget.Fail(limits.BudgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
-			wait -= rand.N(1 + wait/10) //nolint:gosec // Jitter parts those that were freed together.
+			wait -= rand.N(1 + wait/10) //nolint:gosec // Jitter spreads out those that were freed together.
 		case err != nil:
 			return err
 		}
-		if err := s.sitOut(ctx, obstacle, wait); err != nil {
+		if err := s.pause(ctx, obstacle, wait); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *subscription) excess(err error) string {
+func (s *subscription) overBudgetMessage(err error) string {
 	if errors.Is(err, feed.ErrFull) {
 		return fmt.Sprintf("all subscriptions together take more than the %d bytes of the store's --max-total-bytes", s.server.config.Limits.Feed.TotalBytes)
 	}
@@ -107,7 +107,7 @@ func (s *subscription) checkAccess(ctx context.Context) (feed.Health, error) {
 		select {
 		case obstacle := <-answer:
 			return obstacle, ctx.Err()
-		case <-s.pulse.C:
+		case <-s.heartbeat.C:
 			state := s.state
 			if state.Current() || state == (feed.Health{}) {
 				state = feed.Health{State: storev1.State_STATE_SYNCING}
@@ -134,7 +134,8 @@ func (s *subscription) obstacle(ctx context.Context) feed.Health {
 	}
 }
 
-func (s *subscription) sitOut(ctx context.Context, obstacle feed.Health, wait time.Duration) error {
+// pause repeats why the subscription is not served, at each heartbeat, until the wait is over.
+func (s *subscription) pause(ctx context.Context, obstacle feed.Health, wait time.Duration) error {
 	if obstacle.State != s.state.State {
 		t := s.request.Target
 		s.server.config.Log.Warn("not serving a subscription", "service", s.request.Service,
@@ -146,7 +147,7 @@ func (s *subscription) sitOut(ctx context.Context, obstacle feed.Health, wait ti
 			return err
 		}
 		select {
-		case <-s.pulse.C:
+		case <-s.heartbeat.C:
 		case <-over:
 			return nil
 		case <-ctx.Done():
@@ -174,7 +175,7 @@ func (s *subscription) serve(ctx context.Context) error {
 		}
 		select {
 		case <-subscriber.Wake():
-		case <-s.pulse.C:
+		case <-s.heartbeat.C:
 		case <-ctx.Done():
 		}
 	}
@@ -188,7 +189,7 @@ func (s *subscription) flush(ctx context.Context, subscriber *feed.Subscriber) e
 	return subscriber.Flush(func(message *storev1.SubscribeResponse, report *feed.Report) error {
 		err := s.send(message, report)
 		if message.GetSnapshot() && report == nil {
-			endTurn = s.server.turns.take(ctx)
+			endTurn = s.server.snapshots.take(ctx)
 		}
 		return err
 	})
@@ -196,16 +197,12 @@ func (s *subscription) flush(ctx context.Context, subscriber *feed.Subscriber) e
 
 // awaitRevocation lets a check that fails pass: an API server outage must not cut off those who were allowed.
 func (s *subscription) awaitRevocation(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(s.server.config.Limits.AccessRecheck):
-		}
+	for backoff.Sleep(ctx, s.server.config.Limits.AccessRecheck) {
 		if s.obstacle(ctx).State == storev1.State_STATE_FORBIDDEN {
 			return errRevoked
 		}
 	}
+	return ctx.Err()
 }
 
 func (s *subscription) sendState(state feed.Health) error {
@@ -232,13 +229,13 @@ func (s *subscription) statusFor(report feed.Report) *storev1.Status {
 	syncing := report.State == storev1.State_STATE_SYNCING
 	switch quiet := now.Sub(s.server.config.Source.Heard()) > freshFor; {
 	case syncing && s.state.State == storev1.State_STATE_OVER_BUDGET:
-		report.Health = s.state // A retry is no news until it succeeds.
+		report.Health = s.state // The state stays until a retry has succeeded.
 	case quiet && (report.Current() || syncing && now.Sub(s.opened) > freshFor):
 		report.Health = feed.Health{State: storev1.State_STATE_UNAVAILABLE, Message: errQuiet.Error()}
 	}
 	s.setState(report.Health)
 	wire.State, wire.Message = report.State, strings.ToValidUTF8(report.Message, "?")
-	s.entry.told(wire, report.Current(), report.Heard)
+	s.entry.recordStatus(wire, report.Current(), report.Heard)
 	return wire
 }
 

@@ -24,15 +24,15 @@ const (
 	maxNamesShown = 5
 )
 
-// roster knows every open subscription, including those that the hub is not serving.
-type roster struct {
+// registry knows every open subscription, including those that the hub is not serving.
+type registry struct {
 	mu   sync.Mutex // guards open and last
-	open map[*rosterEntry]bool
-	// last is, by service, when the subscription that ended last had been current.
+	open map[*registryEntry]bool
+	// last holds, for each service, when its most recently ended subscription was last current.
 	last map[string]time.Time
 }
 
-type rosterEntry struct {
+type registryEntry struct {
 	service, peer string
 	request       *storev1.SubscribeRequest
 	nameCount     int
@@ -44,11 +44,13 @@ type rosterEntry struct {
 	confirmed time.Time
 }
 
-func newRoster() *roster { return &roster{open: map[*rosterEntry]bool{}, last: map[string]time.Time{}} }
+func newRegistry() *registry {
+	return &registry{open: map[*registryEntry]bool{}, last: map[string]time.Time{}}
+}
 
-func (r *roster) add(ctx context.Context, request *feed.Request) *rosterEntry {
+func (r *registry) add(ctx context.Context, request *feed.Request) *registryEntry {
 	target := request.Target
-	e := &rosterEntry{service: request.Service, nameCount: len(request.Names), request: &storev1.SubscribeRequest{
+	e := &registryEntry{service: request.Service, nameCount: len(request.Names), request: &storev1.SubscribeRequest{
 		Group: target.Group, Version: target.Version, Resource: target.Resource, Namespace: target.Namespace, LabelSelector: target.Selector,
 		Names: request.Names[:min(len(request.Names), maxNamesShown)], Reason: request.Reason,
 	}}
@@ -61,7 +63,7 @@ func (r *roster) add(ctx context.Context, request *feed.Request) *rosterEntry {
 	return e
 }
 
-func (r *roster) remove(e *rosterEntry) {
+func (r *registry) remove(e *registryEntry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.open, e)
@@ -70,7 +72,7 @@ func (r *roster) remove(e *rosterEntry) {
 	}
 }
 
-func (e *rosterEntry) told(sent *storev1.Status, current bool, heard time.Time) {
+func (e *registryEntry) recordStatus(sent *storev1.Status, current bool, heard time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.status = sent
@@ -79,7 +81,7 @@ func (e *rosterEntry) told(sent *storev1.Status, current bool, heard time.Time) 
 	}
 }
 
-func (e *rosterEntry) usage() *storev1.SubscriptionUsage {
+func (e *registryEntry) usage() *storev1.SubscriptionUsage {
 	usage := &storev1.SubscriptionUsage{Service: e.service, Peer: e.peer, Request: e.request, NameCount: uint32(e.nameCount)}
 	if subscriber := e.subscriber.Load(); subscriber != nil {
 		objects, bytes := subscriber.Size()
@@ -103,16 +105,16 @@ func (s *Server) GetUsage(ctx context.Context, _ *storev1.GetUsageRequest) (*sto
 	if service := serviceOf(ctx); service != usageReader {
 		return nil, status.Errorf(codes.PermissionDenied, "only %s may ask for usage, not %s", usageReader, service)
 	}
-	s.roster.mu.Lock()
-	open, departed := slices.Collect(maps.Keys(s.roster.open)), maps.Clone(s.roster.last)
-	s.roster.mu.Unlock()
+	s.registry.mu.Lock()
+	open, departed := slices.Collect(maps.Keys(s.registry.open)), maps.Clone(s.registry.last)
+	s.registry.mu.Unlock()
 
 	held := s.hub.Usage()
 	response := &storev1.GetUsageResponse{
 		SourceAge: ageOf(s.config.Source.Heard()), Watches: uint32(held.Watches), Bytes: uint64(held.Bytes),
 		Departed: map[string]*durationpb.Duration{},
 	}
-	slices.SortFunc(open, func(a, b *rosterEntry) int {
+	slices.SortFunc(open, func(a, b *registryEntry) int {
 		x, y := a.request, b.request
 		return cmp.Or(cmp.Compare(a.service, b.service), cmp.Compare(a.peer, b.peer), cmp.Compare(x.GetGroup(), y.GetGroup()),
 			cmp.Compare(x.GetResource(), y.GetResource()), cmp.Compare(x.GetNamespace(), y.GetNamespace()), cmp.Compare(x.GetReason(), y.GetReason()))

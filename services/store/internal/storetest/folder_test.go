@@ -34,8 +34,8 @@ func policies() storeclient.Subscription {
 	return storeclient.Subscription{Group: "example.io", Version: "v1", Resource: "policies"}
 }
 
-// shelf is a real folder with a store and a subscriber to its policies.
-type shelf struct {
+// policyFolder is a real folder with a store and a subscriber to its policies.
+type policyFolder struct {
 	*rig
 	*consumer
 	t     tb
@@ -44,8 +44,8 @@ type shelf struct {
 	conn  *storeclient.Client
 }
 
-func newShelf(t *testing.T, files map[string]string) *shelf {
-	s := &shelf{rig: newRig(t), t: t, root: filepath.Join(t.TempDir(), "policies")}
+func newPolicyFolder(t *testing.T, files map[string]string) *policyFolder {
+	s := &policyFolder{rig: newRig(t), t: t, root: filepath.Join(t.TempDir(), "policies")}
 	check(t, os.Mkdir(s.root, 0o755))
 	for name, content := range files {
 		s.write(name, content)
@@ -57,7 +57,7 @@ func newShelf(t *testing.T, files map[string]string) *shelf {
 	return s
 }
 
-func (s *shelf) serve(timing folder.Timing) {
+func (s *policyFolder) serve(timing folder.Timing) {
 	s.store = s.addStore(func(metrics *prometheus.Registry) (source, server.Access) {
 		return must(folder.Open(s.root, timing, s.log, metrics)), nil
 	})
@@ -65,16 +65,16 @@ func (s *shelf) serve(timing folder.Timing) {
 	s.consumer = s.subscribe(s.conn, policies())
 }
 
-func (s *shelf) path(name string) string { return filepath.Join(s.root, name) }
+func (s *policyFolder) path(name string) string { return filepath.Join(s.root, name) }
 
 // write stamps the file by the fake clock.
-func (s *shelf) write(name, content string) {
+func (s *policyFolder) write(name, content string) {
 	check(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
 	check(s.t, os.WriteFile(s.path(name), []byte(content), 0o644))
 	check(s.t, os.Chtimes(s.path(name), time.Now(), time.Now()))
 }
 
-func (s *shelf) wantChanges(want string) {
+func (s *policyFolder) wantChanges(want string) {
 	s.t.Helper()
 	pass(scanned)
 	if got := s.changes(); got != want {
@@ -82,7 +82,7 @@ func (s *shelf) wantChanges(want string) {
 	}
 }
 
-func (s *shelf) wantLogged(part string) {
+func (s *policyFolder) wantLogged(part string) {
 	s.t.Helper()
 	if got := strings.Count(s.logs.String(), part); got != 1 {
 		s.t.Fatalf("%q is logged %d times in:\n%s", part, got, &s.logs)
@@ -91,7 +91,7 @@ func (s *shelf) wantLogged(part string) {
 
 func TestFolderServesObjectsWithOrigins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, map[string]string{
+		s := newPolicyFolder(t, map[string]string{
 			"a.yaml":    "# Two policies\r\n" + policy("one", "x") + "---\n" + strings.Replace(policy("two", "x"), "/v1", "/v1alpha1", 1),
 			"notes.txt": "not a manifest",
 			"more/b.json": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c","namespace":"a","labels":{"k":"v"}}}` +
@@ -139,7 +139,7 @@ func TestFolderServesObjectsWithOrigins(t *testing.T) {
 
 func TestFilesForOtherToolsAreNotBroken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, map[string]string{
+		s := newPolicyFolder(t, map[string]string{
 			"a.yaml":                 policy("one", "x"),
 			"kustomization.yaml":     "resources: [a.yaml]\n",
 			"test/kyverno-test.yaml": "name: older-format\npolicies: [../a.yaml]\n",
@@ -154,37 +154,37 @@ func TestFilesForOtherToolsAreNotBroken(t *testing.T) {
 
 func TestFolderSavesLeaveNoGap(t *testing.T) {
 	// Each save is slow enough for a scan to fall in the middle of it.
-	for name, save := range map[string]func(*shelf){
-		"rename over": func(s *shelf) {
+	for name, save := range map[string]func(*policyFolder){
+		"rename over": func(s *policyFolder) {
 			s.write(".a.yaml.tmp", policy("one", "new"))
 			pass(300 * time.Millisecond)
 			check(s.t, os.Rename(s.path(".a.yaml.tmp"), s.path("a.yaml")))
 		},
-		"rename away": func(s *shelf) {
+		"rename away": func(s *policyFolder) {
 			check(s.t, os.Rename(s.path("a.yaml"), s.path("a.yaml~")))
 			pass(300 * time.Millisecond)
 			s.write("a.yaml", policy("one", "new"))
 		},
-		"truncate": func(s *shelf) {
+		"truncate": func(s *policyFolder) {
 			s.write("a.yaml", "")
 			pass(time.Minute)
 			s.write("a.yaml", policy("one", "new"))
 		},
-		"piece by piece": func(s *shelf) {
+		"piece by piece": func(s *policyFolder) {
 			content := policy("one", "new")
 			for i := range content {
 				s.write("a.yaml", content[:i+1])
 				pass(50 * time.Millisecond)
 			}
 		},
-		"move to another file": func(s *shelf) {
+		"move to another file": func(s *policyFolder) {
 			check(s.t, os.Remove(s.path("a.yaml")))
 			pass(300 * time.Millisecond)
 			s.write("new/deep/z.yaml", policy("one", "new"))
 		},
 	} {
 		bubble(t, name, func(t *testing.T) {
-			s := newShelf(t, map[string]string{"a.yaml": policy("one", "old")})
+			s := newPolicyFolder(t, map[string]string{"a.yaml": policy("one", "old")})
 			pass(900 * time.Millisecond)
 			s.take()
 			save(s)
@@ -199,7 +199,7 @@ func TestFolderSavesLeaveNoGap(t *testing.T) {
 
 func TestFolderMountedFromAConfigMap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, nil)
+		s := newPolicyFolder(t, nil)
 		swap := func(to string) {
 			check(t, os.Symlink(to, s.path("..data_tmp")))
 			check(t, os.Rename(s.path("..data_tmp"), s.path("..data")))
@@ -224,7 +224,7 @@ func TestFolderMountedFromAConfigMap(t *testing.T) {
 
 func TestBrokenFileKeepsItsObjectsAndTakesNothingDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, map[string]string{"a.yaml": policy("one", "1") + "---\n" + policy("two", "1"), "b.yaml": policy("other", "1")})
+		s := newPolicyFolder(t, map[string]string{"a.yaml": policy("one", "1") + "---\n" + policy("two", "1"), "b.yaml": policy("other", "1")})
 		s.take()
 		s.write("a.yaml", policy("one", "2")+"---\n"+brokenYAML)
 		s.write("b.yaml", policy("other", "2"))
@@ -253,7 +253,7 @@ func TestSoundDocumentsOfABrokenFileAreServed(t *testing.T) {
 		"metadata.namespace has a slash": "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: a/b}\n",
 	} {
 		bubble(t, message, func(t *testing.T) {
-			s := newShelf(t, map[string]string{"a.yaml": document + "---\n" + policy("one", "1")})
+			s := newPolicyFolder(t, map[string]string{"a.yaml": document + "---\n" + policy("one", "1")})
 			s.want(storeclient.Ready, "one")
 			s.wantLogged(message)
 		})
@@ -262,7 +262,7 @@ func TestSoundDocumentsOfABrokenFileAreServed(t *testing.T) {
 
 func TestDuplicatesAreReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, map[string]string{"a.yaml": policy("one", "first"), "b.yaml": policy("one", "second")})
+		s := newPolicyFolder(t, map[string]string{"a.yaml": policy("one", "first"), "b.yaml": policy("one", "second")})
 		s.wantLogged(s.path("b.yaml") + `:1: Policy \"one\" is already defined at ` + s.path("a.yaml") + ":1")
 		before := s.content()["one"]
 		s.take()
@@ -276,7 +276,7 @@ func TestDuplicatesAreReported(t *testing.T) {
 
 func TestVanishedFolderIsNotEmpty(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newShelf(t, map[string]string{"a.yaml": policy("one", "1")})
+		s := newPolicyFolder(t, map[string]string{"a.yaml": policy("one", "1")})
 		check(t, os.RemoveAll(s.root))
 		pass(time.Minute)
 		s.want(storeclient.Unavailable, "one")
@@ -292,7 +292,7 @@ func TestVanishedFolderIsNotEmpty(t *testing.T) {
 
 // This one runs on the real clock, with polling as good as off.
 func TestFolderChangesAreAnnounced(t *testing.T) {
-	s := &shelf{rig: newRig(t), t: t, root: t.TempDir()}
+	s := &policyFolder{rig: newRig(t), t: t, root: t.TempDir()}
 	s.write("sub/a.yaml", policy("first", "1"))
 	timing := folder.DefaultTiming()
 	timing.Poll = time.Hour

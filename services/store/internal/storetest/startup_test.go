@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-func (s *shelf) wantWaiting(c *consumer, cause string) {
+func (s *policyFolder) wantWaiting(c *consumer, cause string) {
 	s.t.Helper()
 	c.want(storeclient.Unavailable)
 	c.wantMessage(cause)
@@ -21,18 +21,20 @@ func (s *shelf) wantWaiting(c *consumer, cause string) {
 }
 
 func TestAFileThatIsBrokenAtStartUpKeepsNewSubscribersWaiting(t *testing.T) {
-	for name, breakFile := range map[string]func(*shelf){
-		"not YAML":   func(s *shelf) { s.write("b.yaml", brokenYAML) },
-		"zero bytes": func(s *shelf) { s.write("b.yaml", "") },
-		"no name":    func(s *shelf) { s.write("b.yaml", "kind: Pod\n---\n"+policy("", "1")) },
-		"a typo":     func(s *shelf) { s.write("b.yaml", strings.Replace(policy("two", "1"), "apiVersion", "apiversion", 1)) },
-		"unreadable": func(s *shelf) {
+	for name, breakFile := range map[string]func(*policyFolder){
+		"not YAML":   func(s *policyFolder) { s.write("b.yaml", brokenYAML) },
+		"zero bytes": func(s *policyFolder) { s.write("b.yaml", "") },
+		"no name":    func(s *policyFolder) { s.write("b.yaml", "kind: Pod\n---\n"+policy("", "1")) },
+		"a typo": func(s *policyFolder) {
+			s.write("b.yaml", strings.Replace(policy("two", "1"), "apiVersion", "apiversion", 1))
+		},
+		"unreadable": func(s *policyFolder) {
 			check(s.t, os.Remove(s.path("b.yaml")))
 			check(s.t, os.Symlink("nowhere", s.path("b.yaml")))
 		},
 	} {
 		bubble(t, name, func(t *testing.T) {
-			s := newShelf(t, map[string]string{"a.yaml": policy("one", "1"), "b.yaml": policy("two", "1")})
+			s := newPolicyFolder(t, map[string]string{"a.yaml": policy("one", "1"), "b.yaml": policy("two", "1")})
 			breakFile(s)
 			s.store.restart()
 			restarted := s.subscribe(s.conn, policies())
@@ -62,7 +64,7 @@ func TestAFileThatIsBrokenAtStartUpKeepsNewSubscribersWaiting(t *testing.T) {
 // The first scan of a large folder can outlast the time that Open gives files to settle, as a second write does here.
 func TestTheFirstSnapshotHasTheFilesThatWereStillSettling(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &shelf{rig: newRig(t), t: t, root: t.TempDir()}
+		s := &policyFolder{rig: newRig(t), t: t, root: t.TempDir()}
 		s.write("a.yaml", policy("one", "1"))
 		pass(time.Minute)
 		s.write("b.yaml", policy("two", "1"))

@@ -10,7 +10,7 @@ import (
 )
 
 // offer starts 100 reviews a second for a minute, each with three seconds to be answered.
-func offer(t *testing.T, limit *turns, work time.Duration) (finished, most int64) {
+func offer(t *testing.T, limit *evaluationLimiter, work time.Duration) (finished, most int64) {
 	const interval = 10 * time.Millisecond
 	var (
 		reviews            sync.WaitGroup
@@ -44,10 +44,10 @@ func offer(t *testing.T, limit *turns, work time.Duration) (finished, most int64
 	return done, peak
 }
 
-func TestTurnsFollowTheProcessors(t *testing.T) {
+func TestEvaluationLimitFollowsTheProcessors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var busy atomic.Bool
-		limit := &turns{least: 4, limit: 4, busy: busy.Load}
+		limit := &evaluationLimiter{least: 4, limit: 4, busy: busy.Load}
 		if finished, most := offer(t, limit, time.Second); finished != 6000 || most < 100 {
 			t.Errorf("while evaluations were blocked, %d of 6000 finished, up to %d at once", finished, most)
 		}

@@ -7,8 +7,8 @@ import (
 
 // ListenForCalls returns a listener for a server that has many calls on a connection. The remote
 // address of each connection is a *Peer.
-func (g *Limiter) ListenForCalls(inner net.Listener) net.Listener {
-	return callListener{g.Listen(inner)}
+func (l *Limiter) ListenForCalls(inner net.Listener) net.Listener {
+	return callListener{l.Listen(inner)}
 }
 
 type callListener struct{ net.Listener }
@@ -32,7 +32,7 @@ func (c callConn) RemoteAddr() net.Addr { return c.peer }
 type Peer struct {
 	net.Addr
 	conn *conn
-	// calls is guarded by the gate's mutex.
+	// calls is guarded by the limiter's mutex.
 	calls int
 }
 
@@ -43,8 +43,8 @@ func (p *Peer) Hold() (release func()) {
 }
 
 func (p *Peer) count(change int) {
-	p.conn.gate.mu.Lock()
-	defer p.conn.gate.mu.Unlock()
+	p.conn.limiter.mu.Lock()
+	defer p.conn.limiter.mu.Unlock()
 	p.conn.phase, p.conn.since = held, time.Now()
 	p.calls += change
 	if p.calls == 0 {

@@ -130,7 +130,7 @@ func TestWebhooks(t *testing.T) {
 		},
 		"mutations that meet share a webhook, and others keep their selectors": {
 			[]*policy.Info{mutator("a", kind("Pod", labelled("a", "1"))), mutator("b", kind("Secret", labelled("b", "1"))), mutator("c", kind("Pod"))},
-			[]string{"mutate.plimsoll.svc-fail 10s [a c]; " + pods, "mutate.plimsoll.svc-fail-2 10s [b]; /* [secrets] [CREATE] Namespaced; b In [1]"},
+			[]string{"mutate.plimsoll.svc-fail 10s [a c]; " + pods, "mutate.plimsoll.svc-fail-8f3d4e 10s [b]; /* [secrets] [CREATE] Namespaced; b In [1]"},
 		},
 		"mutations of the same requests share a webhook whatever their settings": {
 			[]*policy.Info{mutator("a", kind("Pod")), with(mutator("b", kind("Pod")), ignoring), with(mutator("c", kind("Pod")), func(i *policy.Info) { i.Timeout = 3 * time.Second })},
@@ -228,13 +228,13 @@ func TestKindThatIsNotServed(t *testing.T) {
 
 func TestMadeUpKindsAreBounded(t *testing.T) {
 	var targets []policy.Target
-	for i := range 4 * maxForeseen {
+	for i := range 4 * maxGuessedRules {
 		targets = append(targets, kind(fmt.Sprint("Kind", i)))
 	}
 	info := validator("a", append(targets, kind("Pod"))...)
 	l := New([]*policy.Info{info}, discoverytest.Index(), Exemptions{})
 	rules := l.Validating[0].Rules
-	if len(rules) != 2 || rules[0].Resources[0] != "pods" || len(rules[1].Resources) != maxForeseen || len(l.Gaps[info].Unserved) != maxGaps {
+	if len(rules) != 2 || rules[0].Resources[0] != "pods" || len(rules[1].Resources) != maxGuessedRules || len(l.Gaps[info].Unserved) != maxGaps {
 		t.Errorf("got %.200v with %d gaps", describeRules(rules), len(l.Gaps[info].Unserved))
 	}
 }

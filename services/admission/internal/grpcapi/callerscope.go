@@ -26,14 +26,14 @@ const group = "plimsoll.io"
 // on only what the caller could read itself.
 //
 // A policy may swallow an error, and would then decide otherwise than in the webhook. So the first refusal
-// ends the inquiry's context, and is its only answer.
+// cancels the evaluation, and is all that the caller is told.
 type callerScope struct {
 	guard  Guard
 	caller policy.User
 	// namespace is the one that the caller asks about, or empty.
 	namespace string
 	refuse    context.CancelCauseFunc
-	// snapshot is a copy whose sources are the inquiry.
+	// snapshot is a copy whose lookups are checked against the caller's rights.
 	snapshot *snapshot.Snapshot
 }
 
@@ -46,66 +46,66 @@ func (s *Server) withCallerScope(ctx context.Context, current *snapshot.Snapshot
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	confined := *current
-	q := &callerScope{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, refuse: refuse, snapshot: &confined}
-	confined.Env = q.env(current.Env, explain)
-	err := judge(ctx, q)
+	scope := &callerScope{guard: s.config.Guard, caller: callerOf(ctx), namespace: right.Namespace, refuse: refuse, snapshot: &confined}
+	confined.Env = scope.env(current.Env, explain)
+	err := judge(ctx, scope)
 	if cause := context.Cause(ctx); cause != nil {
 		return cause
 	}
 	return err
 }
 
-func (q *callerScope) env(sources policy.Env, explain bool) policy.Env {
+func (c *callerScope) env(sources policy.Env, explain bool) policy.Env {
 	env := sources.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
-		if err := q.check(ctx, lookup); err != nil {
+		if err := c.check(ctx, lookup); err != nil {
 			return policy.Answer{}, err
 		}
 		return next(ctx, lookup)
 	})
-	env.Permit, env.Explain, env.DryRun = q.permit, explain, true
+	env.Permit, env.Explain, env.DryRun = c.permit, explain, true
 	return env
 }
 
 // check asks for the rights that the caller would need to make a lookup.
-func (q *callerScope) check(ctx context.Context, lookup policy.Lookup) error {
+func (c *callerScope) check(ctx context.Context, lookup policy.Lookup) error {
 	switch lookup.Source {
 	case policy.FromObjects:
-		return q.require(ctx, rightToRead(lookup.Query))
+		return c.require(ctx, rightToRead(lookup.Query))
 	case policy.FromAPI:
-		if q.reviewsCaller(lookup.Method, lookup.Target, lookup.Body) {
+		if c.reviewsCaller(lookup.Method, lookup.Target, lookup.Body) {
 			return nil
 		}
-		return q.permit(ctx, lookup.Method, lookup.Target)
+		return c.permit(ctx, lookup.Method, lookup.Target)
 	case policy.FromRoles:
-		if q.isCaller(lookup.User) {
+		if c.isCaller(lookup.User) {
 			return nil
 		}
 		list := func(bindings string) error {
-			return q.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings})
+			return c.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings})
 		}
 		return cmp.Or(list("rolebindings"), list("clusterrolebindings"))
 	default:
-		return q.require(ctx, q.outside())
+		return c.require(ctx, c.externalRight())
 	}
 }
 
-func (q *callerScope) require(ctx context.Context, right callerauth.Right) error {
+func (c *callerScope) require(ctx context.Context, right callerauth.Right) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	err := q.guard.Check(ctx, q.caller, right)
+	err := c.guard.Check(ctx, c.caller, right)
 	if errors.Is(err, callerauth.ErrForbidden) {
 		err = fmt.Errorf("%w, which a policy needs for this request", err)
 	}
 	if err != nil {
-		q.refuse(err)
+		c.refuse(err)
 	}
 	return err
 }
 
-// outside is the right to what admission fetches from beyond the cluster, with its own network access and keys.
-func (q *callerScope) outside() callerauth.Right {
-	return callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Subresource: "external", Namespace: q.namespace}
+// externalRight is the right to what admission fetches from beyond the cluster, with its own network access and keys.
+func (c *callerScope) externalRight() callerauth.Right {
+	return callerauth.Right{Verb: "create", Group: group, Resource: "evaluations", Subresource: "external", Namespace: c.namespace}
 }
 
 func rightToRead(query policy.Query) callerauth.Right {
@@ -121,31 +121,31 @@ func rightToRead(query policy.Query) callerauth.Right {
 }
 
 // reviewsCaller spots what the caller could ask with a SelfSubjectAccessReview.
-func (q *callerScope) reviewsCaller(method, path string, body any) bool {
+func (c *callerScope) reviewsCaller(method, path string, body any) bool {
 	review, _ := body.(map[string]any)
 	if method != http.MethodPost || path != "/apis/authorization.k8s.io/v1/subjectaccessreviews" {
 		return false
 	}
 	name, _, nameErr := unstructured.NestedString(review, "spec", "user")
 	groups, _, groupsErr := unstructured.NestedStringSlice(review, "spec", "groups")
-	return nameErr == nil && groupsErr == nil && q.isCaller(policy.User{Username: name, Groups: groups})
+	return nameErr == nil && groupsErr == nil && c.isCaller(policy.User{Username: name, Groups: groups})
 }
 
-func (q *callerScope) isCaller(user policy.User) bool {
-	return user.Username == q.caller.Username && !slices.ContainsFunc(user.Groups, func(g string) bool { return !slices.Contains(q.caller.Groups, g) })
+func (c *callerScope) isCaller(user policy.User) bool {
+	return user.Username == c.caller.Username && !slices.ContainsFunc(user.Groups, func(g string) bool { return !slices.Contains(c.caller.Groups, g) })
 }
 
 // permit asks for the right that the API server would ask of the caller.
-func (q *callerScope) permit(ctx context.Context, method, target string) error {
+func (c *callerScope) permit(ctx context.Context, method, target string) error {
 	if scheme, _, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "/") {
-		return q.require(ctx, q.outside())
+		return c.require(ctx, c.externalRight())
 	}
 	right, err := rightTo(method, target)
 	if err != nil {
-		q.refuse(fmt.Errorf("%w: a policy calls an API path whose rights cannot be checked", callerauth.ErrForbidden))
+		c.refuse(fmt.Errorf("%w: a policy calls an API path whose rights cannot be checked", callerauth.ErrForbidden))
 		return err
 	}
-	return q.require(ctx, right)
+	return c.require(ctx, right)
 }
 
 func rightTo(method, path string) (callerauth.Right, error) {

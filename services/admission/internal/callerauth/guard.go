@@ -54,9 +54,9 @@ type Guard struct {
 	config Config
 	// Tokens that were accepted lately have their own queue, which strangers cannot fill.
 	accepted             *cache.LRUExpireCache
-	newTokens, oldTokens *memo[*policy.User]
-	verdicts             *memo[bool]
-	clusterCA            *memo[*x509.CertPool]
+	newTokens, oldTokens *answerCache[*policy.User]
+	verdicts             *answerCache[bool]
+	clusterCA            *answerCache[*x509.CertPool]
 }
 
 // New returns a Guard without contacting the cluster.
@@ -64,17 +64,17 @@ func New(config Config) *Guard {
 	log := cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	return &Guard{
 		config:    config,
-		accepted:  cache.NewLRUExpireCache(maxMemoEntries),
-		newTokens: newMemo[*policy.User](rate.NewLimiter(tokenReviewsPerSecond, 4*tokenReviewsPerSecond), log),
-		oldTokens: newMemo[*policy.User](rate.NewLimiter(tokenReviewsPerSecond, 4*tokenReviewsPerSecond), log),
-		verdicts:  newMemo[bool](rate.NewLimiter(accessReviewsPerSecond, accessReviewsPerSecond), log),
-		clusterCA: newMemo[*x509.CertPool](rate.NewLimiter(tokenReviewsPerSecond, 1), log),
+		accepted:  cache.NewLRUExpireCache(maxCacheEntries),
+		newTokens: newAnswerCache[*policy.User](rate.NewLimiter(tokenReviewsPerSecond, 4*tokenReviewsPerSecond), log),
+		oldTokens: newAnswerCache[*policy.User](rate.NewLimiter(tokenReviewsPerSecond, 4*tokenReviewsPerSecond), log),
+		verdicts:  newAnswerCache[bool](rate.NewLimiter(accessReviewsPerSecond, accessReviewsPerSecond), log),
+		clusterCA: newAnswerCache[*x509.CertPool](rate.NewLimiter(tokenReviewsPerSecond, 1), log),
 	}
 }
 
 // CheckHTTP authenticates a request and checks one right. With an error it returns the status to answer with.
 // Certificates reach it only if the server asks for them, as with tls.RequestClientCert.
-func (g *Guard) CheckHTTP(r *http.Request, right Right) (policy.User, int, error) {
+func (g *Guard) CheckHTTP(r *http.Request, right Right) (status int, err error) {
 	credentials := Credentials{Authorization: r.Header.Get("Authorization")}
 	if r.TLS != nil {
 		credentials.Chain = r.TLS.PeerCertificates
@@ -85,11 +85,11 @@ func (g *Guard) CheckHTTP(r *http.Request, right Right) (policy.User, int, error
 	}
 	switch {
 	case err == nil:
-		return user, http.StatusOK, nil
+		return http.StatusOK, nil
 	case errors.Is(err, ErrUnauthenticated):
-		return policy.User{}, http.StatusUnauthorized, err
+		return http.StatusUnauthorized, err
 	case errors.Is(err, ErrForbidden):
-		return policy.User{}, http.StatusForbidden, err
+		return http.StatusForbidden, err
 	}
-	return policy.User{}, http.StatusServiceUnavailable, err
+	return http.StatusServiceUnavailable, err
 }

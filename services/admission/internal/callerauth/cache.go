@@ -16,16 +16,16 @@ import (
 const (
 	reviewTimeout = 5 * time.Second
 	// grantedFor is how long a revoked token or right still works.
-	grantedFor     = 10 * time.Second
-	refusedFor     = 2 * time.Second
-	maxMemoEntries = 1024
-	maxWaiting     = 192
+	grantedFor      = 10 * time.Second
+	refusedFor      = 2 * time.Second
+	maxCacheEntries = 1024
+	maxWaiting      = 192
 )
 
 var errBusy = fmt.Errorf("%w: too many checks are waiting", ErrUnavailable)
 
-// memo remembers the API server's answers. The zero value of T is a refusal.
-type memo[T comparable] struct {
+// answerCache remembers the API server's answers. The zero value of T is a refusal.
+type answerCache[T comparable] struct {
 	answers *cache.LRUExpireCache
 	asking  singleflight.Group
 	waiting *semaphore.Weighted
@@ -34,43 +34,43 @@ type memo[T comparable] struct {
 	logging rate.Sometimes
 }
 
-func newMemo[T comparable](limiter *rate.Limiter, log *slog.Logger) *memo[T] {
-	return &memo[T]{
-		answers: cache.NewLRUExpireCache(maxMemoEntries), waiting: semaphore.NewWeighted(maxWaiting),
+func newAnswerCache[T comparable](limiter *rate.Limiter, log *slog.Logger) *answerCache[T] {
+	return &answerCache[T]{
+		answers: cache.NewLRUExpireCache(maxCacheEntries), waiting: semaphore.NewWeighted(maxWaiting),
 		limiter: limiter, log: log, logging: rate.Sometimes{Interval: grantedFor},
 	}
 }
 
 // get keeps only a digest of the question, which may be long or a token.
-func (m *memo[T]) get(ctx context.Context, question []byte, ask func(context.Context) (T, error)) (T, error) {
+func (c *answerCache[T]) get(ctx context.Context, question []byte, ask func(context.Context) (T, error)) (T, error) {
 	var refusal T
 	key := sha256.Sum256(question)
-	if answer, found := m.answers.Get(key); found {
+	if answer, found := c.answers.Get(key); found {
 		known, _ := answer.(T)
 		return known, nil
 	}
-	if !m.waiting.TryAcquire(1) {
+	if !c.waiting.TryAcquire(1) {
 		return refusal, errBusy
 	}
-	defer m.waiting.Release(1)
+	defer c.waiting.Release(1)
 	// The review outlives a caller that leaves, since others may be waiting for it.
-	done := m.asking.DoChan(string(key[:]), func() (any, error) {
+	done := c.asking.DoChan(string(key[:]), func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
 		defer cancel()
-		if m.limiter.Wait(ctx) != nil {
+		if err := c.limiter.Wait(ctx); err != nil {
 			return nil, errBusy
 		}
 		answer, err := ask(ctx)
 		if err != nil {
 			// The cause names addresses and accounts, and the caller may be anyone.
-			m.logging.Do(func() { m.log.Warn("cannot check a caller's access", "error", err) })
+			c.logging.Do(func() { c.log.Warn("cannot check a caller's access", "error", err) })
 			return nil, fmt.Errorf("%w: see admission's log", ErrUnavailable)
 		}
 		lifetime := grantedFor
 		if answer == refusal {
 			lifetime = refusedFor
 		}
-		m.answers.Add(key, answer, lifetime)
+		c.answers.Add(key, answer, lifetime)
 		return answer, nil
 	})
 	select {

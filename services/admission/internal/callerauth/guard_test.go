@@ -122,11 +122,11 @@ func TestCheckHTTP(t *testing.T) {
 			}
 			right := callerauth.Right{Verb: "get", Resource: "pods", Namespace: test.namespace}
 			config := callerauth.Config{Roots: func() *x509.CertPool { return roots }}
-			if _, got, err := callerauth.New(config).CheckHTTP(r, right); got != test.standalone {
+			if got, err := callerauth.New(config).CheckHTTP(r, right); got != test.standalone {
 				t.Errorf("standalone: got %d (%v), want %d", got, err, test.standalone)
 			}
 			config.Cluster = &cluster{ca: ofCluster}
-			if _, got, err := callerauth.New(config).CheckHTTP(r, right); got != test.want {
+			if got, err := callerauth.New(config).CheckHTTP(r, right); got != test.want {
 				t.Errorf("got %d (%v), want %d", got, err, test.want)
 			}
 		})

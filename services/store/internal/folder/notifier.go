@@ -8,21 +8,21 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// notices brings a scan forward when the kernel announces a change. Polling finds whatever it misses.
-type notices struct {
+// notifier brings a scan forward when the kernel announces a change. Polling finds whatever it misses.
+type notifier struct {
 	watcher *fsnotify.Watcher // nil where the kernel has no watch to spare
 }
 
-func newNotices(log *slog.Logger) notices {
+func newNotifier(log *slog.Logger) notifier {
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		log.Warn("changes to the folder are found by polling only", "error", err)
 	}
-	return notices{watcher}
+	return notifier{watcher}
 }
 
 // follow watches folders, and reports whether any was not watched yet. A watch ends when its folder is replaced.
-func (n notices) follow(folders []string) (added bool) {
+func (n notifier) follow(folders []string) (added bool) {
 	if n.watcher == nil {
 		return false
 	}
@@ -34,7 +34,7 @@ func (n notices) follow(folders []string) (added bool) {
 }
 
 // wait returns after longest, or settle after a change. It returns false when ctx ends.
-func (n notices) wait(ctx context.Context, longest, settle time.Duration) bool {
+func (n notifier) wait(ctx context.Context, longest, settle time.Duration) bool {
 	var events <-chan fsnotify.Event
 	var failures <-chan error
 	if n.watcher != nil {
@@ -59,7 +59,7 @@ func (n notices) wait(ctx context.Context, longest, settle time.Duration) bool {
 	}
 }
 
-func (n notices) close() {
+func (n notifier) close() {
 	if n.watcher != nil {
 		_ = n.watcher.Close()
 	}

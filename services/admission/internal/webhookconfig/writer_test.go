@@ -30,13 +30,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
-// rig is the API server and the policies of a Registrar.
+// rig is the API server and the policies of a Writer.
 type rig struct {
-	t         *testing.T
-	registrar *Writer
-	snapshot  *snapshot.Snapshot
-	stale     bool
-	ca        string
+	t        *testing.T
+	writer   *Writer
+	snapshot *snapshot.Snapshot
+	stale    bool
+	ca       string
 
 	objects map[string]*configuration // by resource
 	admit   func(*configuration) error
@@ -55,7 +55,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) restart() {
-	r.registrar = New(Config{
+	r.writer = New(Config{
 		Client: r, Policies: r, Address: &Address{URL: "https://here"}, CA: func() []byte { return []byte(r.ca) }, Log: slog.New(slog.DiscardHandler),
 	})
 }
@@ -73,7 +73,7 @@ func (r *rig) expect(writes int, failure string) {
 	for _, want := range []int{writes, 0} {
 		r.writes = 0
 		got := ""
-		r.registrar.pass(r.t.Context(), func(o Outcome) {
+		r.writer.pass(r.t.Context(), func(o Outcome) {
 			if o.Err != nil {
 				got = o.Err.Error()
 			}
@@ -227,8 +227,8 @@ func TestOldPoliciesChangeOnlyTheCA(t *testing.T) {
 func TestANewCAEndsTheRest(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		began := time.Now()
-		r.registrar.config.CA = func() []byte { return []byte(strconv.FormatBool(time.Since(began) >= time.Second)) }
-		r.registrar.rest(t.Context(), nil, resyncInterval, r.registrar.ca())
+		r.writer.config.CA = func() []byte { return []byte(strconv.FormatBool(time.Since(began) >= time.Second)) }
+		r.writer.wait(t.Context(), nil, resyncInterval, r.writer.ca())
 		if time.Since(began) != time.Second {
 			t.Errorf("it rested for %s", time.Since(began))
 		}
@@ -255,7 +255,7 @@ func TestRefusedConditionsDoNotHoldUpPolicies(t *testing.T) {
 
 func TestOwner(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.registrar.config.Owner = "owner"
+		r.writer.config.Owner = "owner"
 		role := &configuration{ObjectMeta: metav1.ObjectMeta{Name: "owner", UID: "1"}}
 		r.objects["clusterroles"] = role
 		r.expect(2, "")
@@ -276,7 +276,7 @@ func TestOwner(t *testing.T) {
 func TestRemoveSparesAnotherInstallation(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.hook().ClientConfig = registration.WebhookClientConfig{Service: &registration.ServiceReference{Namespace: "a", Name: "b"}}
-		if err := r.registrar.Remove(t.Context()); err != nil || r.stored() == nil || len(r.objects) != 1 {
+		if err := r.writer.Remove(t.Context()); err != nil || r.stored() == nil || len(r.objects) != 1 {
 			t.Errorf("got %v, and %d configurations are left", err, len(r.objects))
 		}
 	})

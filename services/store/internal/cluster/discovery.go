@@ -9,6 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/discovery"
 )
@@ -24,8 +27,8 @@ const (
 
 var errNotAggregated = errors.New("the API server has no aggregated discovery, which needs Kubernetes 1.27 or later")
 
-// catalog keeps the API server's discovery.
-type catalog struct {
+// discoveryCache keeps the API server's discovery.
+type discoveryCache struct {
 	api    api
 	log    *slog.Logger
 	latest discovery.Latest
@@ -33,7 +36,7 @@ type catalog struct {
 	// regained is when the last outage ended. It is set before heard.
 	regained atomic.Pointer[time.Time]
 
-	turn         chan struct{} // a lock on what follows
+	refreshing   *semaphore.Weighted // guards what follows
 	core, groups document
 	began        time.Time // of the last refresh
 	err          error
@@ -45,19 +48,13 @@ type document struct {
 	versions []*storev1.GroupVersion
 }
 
-func newCatalog(api api, log *slog.Logger) *catalog {
-	return &catalog{api: api, log: log, turn: make(chan struct{}, 1)}
-}
-
 // refresh returns the outcome of a request that began after the call. Callers that wait together share one.
-func (c *catalog) refresh(ctx context.Context) error {
+func (c *discoveryCache) refresh(ctx context.Context) error {
 	asked := time.Now()
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := c.refreshing.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer c.refreshing.Release(1)
 	if c.began.After(asked) {
 		return c.err
 	}
@@ -82,13 +79,13 @@ func (c *catalog) refresh(ctx context.Context) error {
 	return err
 }
 
-func (c *catalog) inOutage() bool {
+func (c *discoveryCache) inOutage() bool {
 	heard := c.heard.Load()
 	return heard != nil && time.Since(*heard) > shortestOutage
 }
 
 // steadySince reports whether the API server has been heard all the time since a moment.
-func (c *catalog) steadySince(moment time.Time) bool {
+func (c *discoveryCache) steadySince(moment time.Time) bool {
 	if c.inOutage() {
 		return false
 	}
@@ -96,7 +93,7 @@ func (c *catalog) steadySince(moment time.Time) bool {
 	return regained == nil || regained.Before(moment)
 }
 
-func (c *catalog) fetch(ctx context.Context) error {
+func (c *discoveryCache) fetch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	groups, err := c.read(ctx, "apis", c.groups)
@@ -113,7 +110,7 @@ func (c *catalog) fetch(ctx context.Context) error {
 	return nil
 }
 
-func (c *catalog) read(ctx context.Context, path string, last document) (document, error) {
+func (c *discoveryCache) read(ctx context.Context, path string, last document) (document, error) {
 	r, err := c.api.do(ctx, call{path: path, accept: acceptDiscovery, etag: last.etag})
 	if codeOf(err) == http.StatusNotModified {
 		return last, nil
@@ -156,16 +153,12 @@ type discoveredGroup struct {
 }
 
 type discoveredResource struct {
-	Resource     string               `json:"resource"`
-	Subresource  string               `json:"subresource"`
-	Scope        string               `json:"scope"`
-	Verbs        []string             `json:"verbs"`
-	Subresources []discoveredResource `json:"subresources"`
-	ResponseKind struct {
-		Group   string `json:"group"`
-		Version string `json:"version"`
-		Kind    string `json:"kind"`
-	} `json:"responseKind"`
+	Resource     string                  `json:"resource"`
+	Subresource  string                  `json:"subresource"`
+	Scope        string                  `json:"scope"`
+	Verbs        []string                `json:"verbs"`
+	Subresources []discoveredResource    `json:"subresources"`
+	ResponseKind metav1.GroupVersionKind `json:"responseKind"`
 }
 
 func (g *discoveredGroup) convert(last discovery.Snapshot) []*storev1.GroupVersion {

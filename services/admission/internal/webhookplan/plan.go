@@ -1,6 +1,6 @@
 // Package webhookplan decides which webhooks a list of policies needs, and which policies each one runs.
 //
-// It does no I/O, and equal inputs give equal layouts, so every replica works out the same one
+// It does no I/O, and equal inputs give equal plans, so every replica works out the same one
 // that the leader registers. A webhook may be wider than its policies, and is never narrower but
 // for the requests that Exemptions keep away from admission.
 package webhookplan
@@ -34,7 +34,7 @@ type Plan struct {
 	Gaps map[*policy.Info]Gaps
 }
 
-// Gaps is what a policy names in vain.
+// Gaps is what a policy names but no webhook intercepts for it.
 type Gaps struct {
 	// Unserved are kinds and resources that discovery does not list.
 	Unserved []string
@@ -47,7 +47,7 @@ type Gaps struct {
 // Webhook is one entry of a webhook configuration.
 type Webhook struct {
 	Name string
-	// Path lacks the secret that the registrar adds.
+	// Path lacks the secret that webhookconfig adds.
 	Path          string
 	IgnoreFailure bool
 	// Reinvoked is reinvocationPolicy: IfNeeded.
@@ -61,17 +61,17 @@ type Webhook struct {
 	Policies []*policy.Info
 }
 
-// New lays out policies, which are in the order that they run in.
+// New plans the webhooks for policies, which are in the order that they run in.
 func New(policies []*policy.Info, apis *discovery.Index, exemptions Exemptions) *Plan {
 	r := newResolver(apis, exemptions)
-	l := &Plan{Gaps: r.gaps}
-	l.Validating = validatingWebhooks(r.groupsOf(policies, policy.Validate), exemptions)
-	l.Mutating = mutatingWebhooks(r.groupsOf(policies, policy.Mutate), exemptions)
-	return l
+	p := &Plan{Gaps: r.gaps}
+	p.Validating = validatingWebhooks(r.groupsOf(policies, policy.Validate), exemptions)
+	p.Mutating = mutatingWebhooks(r.groupsOf(policies, policy.Mutate), exemptions)
+	return p
 }
 
 // validatingWebhooks puts a digest of all the webhooks in each path. A replica that is called at a path
-// of its own layout therefore knows that each of its policies is reached by that policy's webhook.
+// of its own plan therefore knows that each of its policies is reached by that policy's webhook.
 func validatingWebhooks(groups []*need, exemptions Exemptions) []Webhook {
 	hooks, suffixes := make([]Webhook, len(groups)), make([]string, len(groups))
 	digest, taken := sha256.New(), names{}

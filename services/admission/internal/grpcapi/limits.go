@@ -20,19 +20,20 @@ const (
 	maxWait = 10 * time.Second
 )
 
-// lanes keeps calls that last from holding up those that do not. A call may hold a whole message, so the turns
-// bound memory.
-type lanes struct {
-	open, unary, twoWay, reflection, watches *lane
+// callLimits has a limiter for each type of call, so that streams do not hold up unary calls. A call may hold a whole
+// message, so they also bound memory.
+type callLimits struct {
+	open, unary, twoWay, reflection, watches *callLimiter
 }
 
-func newLanes() lanes {
-	return lanes{
-		open: newLane(maxCalls, 0), unary: newLane(8, maxWait), twoWay: newLane(8, maxWait), reflection: newLane(8, maxWait), watches: newLane(64, maxWait),
+func newCallLimits() callLimits {
+	return callLimits{
+		open: newCallLimiter(maxCalls, 0), unary: newCallLimiter(8, maxWait), twoWay: newCallLimiter(8, maxWait),
+		reflection: newCallLimiter(8, maxWait), watches: newCallLimiter(64, maxWait),
 	}
 }
 
-func (l lanes) of(info *grpc.StreamServerInfo) *lane {
+func (l callLimits) of(info *grpc.StreamServerInfo) *callLimiter {
 	switch {
 	case strings.HasPrefix(info.FullMethod, "/grpc.reflection."):
 		return l.reflection
@@ -44,32 +45,34 @@ func (l lanes) of(info *grpc.StreamServerInfo) *lane {
 	return l.unary
 }
 
-// lane hands out turns in order of arrival, and at most half of them to one user.
-type lane struct {
+// callLimiter hands out turns in order of arrival, and at most half of them to one user.
+type callLimiter struct {
 	size  int64
 	wait  time.Duration
 	turns *semaphore.Weighted
 
 	mu    sync.Mutex // guards users, and each one's calls
-	users map[string]*share
+	users map[string]*userShare
 }
 
-type share struct {
+type userShare struct {
 	turns *semaphore.Weighted
 	calls int
 }
 
-func newLane(size int64, wait time.Duration) *lane {
-	return &lane{size: size, wait: wait, turns: semaphore.NewWeighted(size), users: map[string]*share{}}
+func newCallLimiter(size int64, wait time.Duration) *callLimiter {
+	return &callLimiter{size: size, wait: wait, turns: semaphore.NewWeighted(size), users: map[string]*userShare{}}
 }
 
 // enter waits for a turn, which lasts until leave is called.
-func (l *lane) enter(ctx context.Context, user string) (leave func(), err error) {
+func (l *callLimiter) enter(ctx context.Context, user string) (leave func(), err error) {
 	waiting, cancel := context.WithTimeout(ctx, l.wait)
 	defer cancel()
 	own := l.count(user, 1)
-	if own.TryAcquire(1) || own.Acquire(waiting, 1) == nil {
-		if l.turns.TryAcquire(1) || l.turns.Acquire(waiting, 1) == nil {
+	err = acquire(waiting, own)
+	if err == nil {
+		err = acquire(waiting, l.turns)
+		if err == nil {
 			return func() {
 				l.turns.Release(1)
 				own.Release(1)
@@ -85,13 +88,21 @@ func (l *lane) enter(ctx context.Context, user string) (leave func(), err error)
 	return nil, status.Errorf(codes.ResourceExhausted, "too many calls like this are open: the limit is %d, and %d for one user", l.size, l.size/2)
 }
 
+// acquire takes a free turn even if ctx has ended, because a limiter with no wait passes one that already has.
+func acquire(ctx context.Context, turns *semaphore.Weighted) error {
+	if free := turns.TryAcquire(1); free {
+		return nil
+	}
+	return turns.Acquire(ctx, 1)
+}
+
 // count returns the user's own turns, which exist while the user has calls.
-func (l *lane) count(user string, change int) *semaphore.Weighted {
+func (l *callLimiter) count(user string, change int) *semaphore.Weighted {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	own := l.users[user]
 	if own == nil {
-		own = &share{turns: semaphore.NewWeighted(l.size / 2)}
+		own = &userShare{turns: semaphore.NewWeighted(l.size / 2)}
 		l.users[user] = own
 	}
 	own.calls += change

@@ -13,12 +13,12 @@ import (
 	"time"
 )
 
-// rig is a server behind a gate, on connections that fake time can run. Its route /busy takes
-// longer than any patience, /forever is never answered, and /large waits for the one room that there is.
+// rig is a server behind a limiter, on connections that fake time can run. Its route /busy takes
+// longer than any stallTimeout, /forever is never answered, and /large waits for the one room that there is.
 type rig struct {
 	net.Listener
 	t                   *testing.T
-	gate                *Limiter
+	limiter             *Limiter
 	queue               chan net.Conn
 	closed              chan struct{}
 	displaced, handlers atomic.Int64
@@ -41,7 +41,7 @@ func (r *rig) Close() error {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, queue: make(chan net.Conn, 10*maxConnections), closed: make(chan struct{})}
-	r.gate = New(r.busy.Load, func() { r.displaced.Add(1) })
+	r.limiter = New(r.busy.Load, func() { r.displaced.Add(1) })
 	room := make(chan struct{}, 1)
 	server := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		r.handlers.Add(1)
@@ -74,7 +74,7 @@ func newRig(t *testing.T) *rig {
 		}
 		gated.ServeHTTP(w, request)
 	})
-	go func() { _ = server.Serve(r.gate.Listen(r)) }()
+	go func() { _ = server.Serve(r.limiter.Listen(r)) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return r
 }
@@ -154,15 +154,15 @@ func TestCallersThatStallOneByOneKeepNobodyOut(t *testing.T) {
 		if time.Since(began) > 3*time.Second {
 			t.Errorf("a newcomer waited %s", time.Since(began))
 		}
-		during := r.gate.ManyStalled()
-		time.Sleep(busyPatience)
-		if !during || r.gate.ManyStalled() {
-			t.Errorf("besieged: %t meanwhile, and %t afterwards", during, r.gate.ManyStalled())
+		during := r.limiter.ManyStalled()
+		time.Sleep(busyStallTimeout)
+		if !during || r.limiter.ManyStalled() {
+			t.Errorf("many stalled: %t meanwhile, and %t afterwards", during, r.limiter.ManyStalled())
 		}
 	})
 }
 
-func TestCallersThatStallNowAndThenAreNoSiege(t *testing.T) {
+func TestCallersThatStallNowAndThenAreNotMany(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		for range maxConnections - 1 {
@@ -170,17 +170,17 @@ func TestCallersThatStallNowAndThenAreNoSiege(t *testing.T) {
 			go func() { _, _ = io.WriteString(c, "GET /forever HTTP/1.1\r\nHost: a\r\n\r\n") }()
 		}
 		r.dial()
-		for i := range 2 * siegeCallers {
+		for i := range 2 * manyCallers {
 			r.dial()
-			time.Sleep(patience + lookAgain)
+			time.Sleep(stallTimeout + acceptRetry)
 			synctest.Wait()
 			if r.displaced.Load() != int64(i+1) {
 				t.Fatalf("%d were displaced when %d had stalled", r.displaced.Load(), i+1)
 			}
 		}
 		r.dial()
-		time.Sleep(patience / 2)
-		if r.displaced.Load() != 2*siegeCallers {
+		time.Sleep(stallTimeout / 2)
+		if r.displaced.Load() != 2*manyCallers {
 			t.Error("a caller was displaced before its time")
 		}
 	})
@@ -207,7 +207,7 @@ func TestABurstLosesNoRequest(t *testing.T) {
 			for range 2 * maxConnections {
 				c := r.dial()
 				callers.Go(func() {
-					time.Sleep(patience * 9 / 10)
+					time.Sleep(stallTimeout * 9 / 10)
 					r.get(c, path)
 				})
 			}
@@ -245,7 +245,7 @@ func TestAbandonedConnectionsKeepNobodyOut(t *testing.T) {
 }
 
 func TestCallersThatDripGetLongerWhileWeAreBusy(t *testing.T) {
-	for busy, want := range map[bool]time.Duration{false: patience, true: busyPatience} {
+	for busy, want := range map[bool]time.Duration{false: stallTimeout, true: busyStallTimeout} {
 		synctest.Test(t, func(t *testing.T) {
 			r, began := newRig(t), time.Now()
 			r.busy.Store(busy)
@@ -288,21 +288,21 @@ func TestCallersAreNotBlamedForOurOwnDelay(t *testing.T) {
 	// Its reader has not run for an hour.
 	c := &conn{Conn: accepted, since: time.Now().Add(-time.Hour)}
 	c.reading.set(c.since)
-	if !c.hasStalled(time.Now(), patience, true) {
+	if !c.hasStalled(time.Now(), stallTimeout, true) {
 		t.Error("a silent caller has not stalled")
 	}
 	c.phase = answering
-	if c.hasStalled(time.Now(), patience, true) {
+	if c.hasStalled(time.Now(), stallTimeout, true) {
 		t.Error("a caller has stalled before its answer is written")
 	}
 	c.writing.set(c.since)
-	if !c.hasStalled(time.Now(), patience, true) {
+	if !c.hasStalled(time.Now(), stallTimeout, true) {
 		t.Error("a caller that takes no answer has not stalled")
 	}
 	c.phase = waiting
 	c.writing.set(time.Time{})
 	fmt.Fprint(caller, "ab")
-	if _, err := accepted.Read(make([]byte, 1)); err != nil || c.hasStalled(time.Now(), patience, true) {
+	if _, err := accepted.Read(make([]byte, 1)); err != nil || c.hasStalled(time.Now(), stallTimeout, true) {
 		t.Errorf("a caller has stalled though we have not read what it sent: %v", err)
 	}
 }
