@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -19,4 +20,9 @@ func MatchCost(pattern, s string) int {
 // Match pays for a wildcard.Match. Once the budget is spent, nothing matches.
 func (b *Budget) Match(pattern, s string) bool {
 	return b.Step(MatchCost(pattern, s)) == nil && wildcard.Match(pattern, s)
+}
+
+// MatchAny reports whether one of the patterns matches s, and charges as Match does.
+func (b *Budget) MatchAny(patterns []string, s string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return b.Match(pattern, s) })
 }

@@ -56,9 +56,7 @@ func (c *compiler) overrides(written []kyverno.ActionOverride, path *field.Path)
 			namespaces: o.Namespaces,
 			selector:   c.namespaceSelector(o.NamespaceSelector, path.Index(i).Child("namespaceSelector")),
 		}
-		if o.Action == "" {
-			c.Refuse(field.Required(path.Index(i).Child("action"), ""))
-		}
+		c.require(o.Action, path.Index(i).Child("action"))
 	}
 	return overrides
 }
@@ -80,7 +78,7 @@ func (a *failureAction) mayEnforce() bool {
 	return a.base == enforce || slices.ContainsFunc(a.overrides, func(o override) bool { return o.action == enforce })
 }
 
-// decide returns the actions for this request. If that cannot be told, it gives the strictest possible.
+// decide returns the actions for this request. If an override cannot be evaluated, it denies if the rule could enforce.
 func (a *failureAction) decide(run *eval.Run) (policy.Actions, error) {
 	for _, o := range a.overrides {
 		applies, err := o.applies(run)

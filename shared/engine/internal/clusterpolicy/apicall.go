@@ -23,8 +23,8 @@ type apiCall struct {
 	url    *template.Template
 	// body is nil for a GET.
 	body *template.Template
-	// outline is set if the path reads a resource that is known at compile time.
-	outline *policy.Query
+	// query is set if the path reads a resource that is known at compile time. It may hold template.Placeholder.
+	query *policy.Query
 
 	service  bool
 	caBundle string
@@ -49,7 +49,7 @@ func (c *compiler) apiCall(w *kyverno.APICall, path *field.Path) *apiCall {
 	}
 	if !call.service {
 		call.url = c.Template(strings.TrimSpace(w.URLPath), path.Child("urlPath")).Guard(inAPIPath)
-		call.outline = c.outline(call, path.Child("urlPath"))
+		call.query = c.queryOf(call, path.Child("urlPath"))
 		return call
 	}
 	at := path.Child("service")
@@ -61,8 +61,8 @@ func (c *compiler) apiCall(w *kyverno.APICall, path *field.Path) *apiCall {
 	return call
 }
 
-// outline works out what a path can read, with a variable standing for any value.
-func (c *compiler) outline(call *apiCall, path *field.Path) *policy.Query {
+// queryOf works out what a path can read, with a variable standing for any value.
+func (c *compiler) queryOf(call *apiCall, path *field.Path) *policy.Query {
 	text, ok := call.url.Outline()
 	if !ok || text == "" {
 		return nil
@@ -76,7 +76,7 @@ func (c *compiler) outline(call *apiCall, path *field.Path) *policy.Query {
 	if strings.Contains(query.Namespace, template.Placeholder) {
 		query.Namespace = ""
 	}
-	c.refuseForeign(query.Namespace, path)
+	c.refuseOtherNamespace(query.Namespace, path)
 	if !parsed.Plain || call.method != "GET" || strings.Contains(query.Resource.String(), template.Placeholder) {
 		return nil
 	}
@@ -88,10 +88,10 @@ func (call *apiCall) prepare(s template.Resolver) (r request, err error) {
 	if r.URL, err = call.url.String(s); err != nil {
 		return r, err
 	}
-	if call.outline != nil {
+	if call.query != nil {
 		// A value from the request may fill in a name, but not lead to some other endpoint.
-		if parsed, err := eval.ParseAPIPath(r.URL); err == nil && (!parsed.Plain || parsed.Query.Resource != call.outline.Resource) {
-			return r, fmt.Errorf("a variable turned the path into %.200q, which is no longer a read of %s", r.URL, call.outline.Resource.Resource)
+		if parsed, err := eval.ParseAPIPath(r.URL); err == nil && (!parsed.Plain || parsed.Query.Resource != call.query.Resource) {
+			return r, fmt.Errorf("a variable turned the path into %.200q, which is no longer a read of %s", r.URL, call.query.Resource.Resource)
 		}
 	}
 	if call.body != nil {
@@ -132,8 +132,8 @@ func (c *compiler) contextCall(w *kyverno.ContextAPICall, path *field.Path) sour
 	if pick != nil {
 		fields = call.fieldsFor(pick.Sketch())
 	}
-	if call.outline != nil {
-		c.reads(widen(*call.outline, fields))
+	if call.query != nil {
+		c.reads(queryToCache(*call.query, fields))
 	} else if !call.service && call.method == "GET" {
 		c.liveReads = append(c.liveReads, call.reach()...)
 	}
@@ -164,7 +164,7 @@ func (c *compiler) contextCall(w *kyverno.ContextAPICall, path *field.Path) sour
 	}
 }
 
-// reach covers a GET that has no outline. Nothing then keeps a variable from leading to another resource.
+// reach returns what a GET without a query may read. If its path has a variable, that is any kind.
 func (call *apiCall) reach() []policy.Reach {
 	parsed, err := eval.ParseAPIPath(constantText(call.url))
 	switch {
@@ -183,18 +183,18 @@ func mayDefault(err error) bool {
 		!errors.Is(err, budget.ErrExceeded) && !errors.Is(err, policy.ErrNotLoaded)
 }
 
-// fieldsFor returns the paths in each object that an expression reads of the answer; none for all.
+// fieldsFor returns the fields of each object that an expression reads. Nil means whole objects.
 func (call *apiCall) fieldsFor(expression *jmespath.Expression) [][]string {
-	if call.outline == nil || expression == nil {
+	if call.query == nil || expression == nil {
 		return nil
 	}
-	// The name keeps a list that is only counted from meaning whole objects.
+	// Always ask for the name, or an expression that only counts a list would get whole objects.
 	fields := [][]string{{"metadata", "name"}}
 	for _, path := range expression.Reads() {
 		if unknown := slices.IndexFunc(path, func(key string) bool { return strings.Contains(key, template.Placeholder) }); unknown >= 0 {
 			path = path[:unknown]
 		}
-		if isList := call.outline.Name == ""; isList && len(path) > 0 {
+		if isList := call.query.Name == ""; isList && len(path) > 0 {
 			if path[0] != "items" {
 				continue
 			}
@@ -210,8 +210,8 @@ func (call *apiCall) fieldsFor(expression *jmespath.Expression) [][]string {
 	return fields
 }
 
-// widen turns an outline into what must be cached to answer it for any value of its variables.
-func widen(query policy.Query, fields [][]string) policy.Query {
+// queryToCache widens a call's query to what must be cached to answer it for any value of its variables.
+func queryToCache(query policy.Query, fields [][]string) policy.Query {
 	query.Fields = fields
 	if strings.Contains(query.Name, template.Placeholder) {
 		query.Name = ""

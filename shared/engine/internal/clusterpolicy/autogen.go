@@ -102,7 +102,7 @@ func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
 		for _, controller := range controllers {
 			if (controller.Kind == "CronJob") == (prefix == "autogen-cronjob-") {
 				kinds = append(kinds, policy.Target{Group: "*", Version: "*", Kind: controller.Kind})
-				copied.template = controller.Template
+				copied.podTemplate = controller.Template
 			}
 		}
 		if len(kinds) == 0 {
@@ -112,7 +112,7 @@ func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
 		copied.name = copied.name[:min(len(copied.name), maxRuleName)]
 		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
 		if !copied.match.all {
-			// No other kind has a Pod template there.
+			// Drop the filters for other kinds, which have no Pod template at that path.
 			copied.match.filters = slices.DeleteFunc(copied.match.filters, func(f filter) bool {
 				return len(f.kinds) > 0 && &f.kinds[0] != &kinds[0]
 			})

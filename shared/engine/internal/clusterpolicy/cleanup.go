@@ -11,7 +11,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/deletion"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -24,7 +23,7 @@ const maxCleanupName = 63
 // has no stand-in, and so deletes nothing.
 func Cleanup() eval.FrontEnd { return eval.FrontEnd{Compile: compileCleanup} }
 
-// cleanupRule is a rule whose preconditions are all that there is to it.
+// cleanupRule is a rule without a body: its preconditions decide whether to delete.
 type cleanupRule struct{ rule }
 
 func compileCleanup(source eval.Source) field.ErrorList {
@@ -32,12 +31,12 @@ func compileCleanup(source eval.Source) field.ErrorList {
 	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
 		return problems
 	}
-	program, c, path := source.Program, newCompiler(source.Program), field.NewPath("spec")
+	program, c, path := source.Program, &compiler{program: source.Program}, field.NewPath("spec")
 	if len(program.Name) > maxCleanupName {
 		c.Refuse(field.TooLong(field.NewPath("metadata", "name"), program.Name, maxCleanupName))
 	}
 	c.refuseAll(deletion.Compile(source, spec.Schedule, spec.DeletionPropagationPolicy))
-	r := &cleanupRule{rule{kind: policy.Cleanup, operations: policy.Operations()}}
+	r := &cleanupRule{rule{ruleType: policy.Cleanup, operations: policy.Operations()}}
 	c.cleanupSelection(&r.rule, &spec, path)
 	c.defined = []string{"target"}
 	r.context = c.cleanupContext(spec.Context, path.Child("context"))
@@ -48,7 +47,7 @@ func compileCleanup(source eval.Source) field.ErrorList {
 	program.Deletion.MetadataOnly = !c.readsContent
 	targets := slices.DeleteFunc(r.targets(program.Namespace), func(t policy.Target) bool { return t.Subresource != "" })
 	if slices.ContainsFunc(targets, func(t policy.Target) bool { return wildcard.Has(t.Kind) }) {
-		// A pattern would come to cover kinds that its author never had the right to delete.
+		// A wildcard would also cover kinds installed later, which the author may have no right to delete.
 		return field.ErrorList{field.Forbidden(path.Child("match"), "a policy that deletes names its kinds exactly, without wildcards")}
 	}
 	program.AddRule(policy.Rule{Type: policy.Cleanup, Targets: targets}, r)
@@ -87,7 +86,7 @@ func (c *compiler) cleanupMatch(written *kyverno.CleanupMatch, path *field.Path)
 // checkCleanupFilter also drops operations, which mean nothing without a request.
 func (c *compiler) checkCleanupFilter(f *kyverno.Filter, path *field.Path) {
 	if len(f.Resources.Operations) > 0 && reflect.DeepEqual(f.Resources, kyverno.Resources{Operations: f.Resources.Operations}) {
-		// Dropping them would leave an empty entry, and an exclude with one spares nothing.
+		// Dropping the operations would leave an empty entry, which in exclude would protect no object.
 		c.Refuse(field.Forbidden(path.Child("resources", "operations"), "operations alone select nothing, since nobody makes a request"))
 	}
 	f.Resources.Operations = nil
@@ -142,14 +141,6 @@ func (c *compiler) cleanupConditions(written any, path *field.Path) *condition.C
 	return condition.Compile(c, written, path)
 }
 
-func (c *compiler) noteContent(variable template.Variable) {
-	for _, path := range variable.Expression.Reads() {
-		if len(path) == 0 || path[0] == "images" || path[0] == "target" && (len(path) == 1 || !deletion.IsMetadata(path[1])) {
-			c.readsContent = true
-		}
-	}
-}
-
 // exactNames returns the only names that a group of filters can select, if that is known.
 func exactNames(group []filter) []string {
 	for i := range group {
@@ -179,9 +170,9 @@ func (r *cleanupRule) Evaluate(run *eval.Run) {
 	case err == nil && excluded:
 		run.NoMatch("selected by exclude")
 	case matchErr != nil:
-		run.Report(failed("failed to evaluate match", matchErr))
+		run.Report(errorResult("failed to evaluate match", matchErr))
 	case err != nil:
-		run.Report(failed("failed to evaluate exclude", err))
+		run.Report(errorResult("failed to evaluate exclude", err))
 	default:
 		run.Report(r.decide(run, c.object))
 	}
@@ -190,15 +181,15 @@ func (r *cleanupRule) Evaluate(run *eval.Run) {
 func (r *cleanupRule) decide(run *eval.Run, object map[string]any) policy.Result {
 	// There is no request, so a policy that reads request.object must find nothing, as in Kyverno.
 	request := map[string]any{"namespace": jsonvalue.String(object, "metadata", "namespace")}
-	s := (&scope{subject: &subject{run: run, rule: &r.rule, object: object}}).bind("request", request).bind("target", object)
+	s := (&scope{evaluation: &evaluation{run: run, rule: &r.rule, object: object}}).bind("request", request).bind("target", object)
 	if run.Env.Values != nil {
 		s.given = run.Env.Values(&run.Policy.Info, "")
-		s = s.give(s.given.Variables)
+		s = s.withValues(s.given.Variables)
 	}
 	s = s.define(r.context)
 	switch holds, messages, err := r.preconditions.Evaluate(s); {
 	case err != nil:
-		return failed("failed to evaluate conditions", err)
+		return errorResult("failed to evaluate conditions", err)
 	case !holds:
 		return policy.Result{Outcome: policy.Fail, Message: joinMessages(s, "conditions not met", messages)}
 	default:
@@ -207,5 +198,5 @@ func (r *cleanupRule) decide(run *eval.Run, object map[string]any) policy.Result
 }
 
 func (s *scope) bind(name string, value any) *scope {
-	return &scope{subject: s.subject, parent: s, name: name, loaded: true, found: true, value: value}
+	return &scope{evaluation: s.evaluation, parent: s, name: name, loaded: true, found: true, value: value}
 }

@@ -11,22 +11,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/deletion"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// maxProblems keeps the answer to a hopeless policy readable.
+// maxProblems keeps the error for a badly broken policy readable.
 const maxProblems = 20
 
 var (
 	// plainPath is an expression that fails whenever its first key is undefined.
 	plainPath = regexp.MustCompile(`^\w+(\.\w+|\."[^"]*"|\[\d+\])*$`)
-	// passesInKyverno is a variable that Kyverno takes for defined, and that a test's values may supply.
-	passesInKyverno = regexp.MustCompile(`request|image`)
+	// assumedDefined matches the variables that Kyverno accepts without a definition. A test may supply their values.
+	assumedDefined = regexp.MustCompile(`request|image`)
 	// loopVariable is element and elementIndex, with an optional level of nesting.
 	loopVariable = regexp.MustCompile(`^element(Index)?\d*$`)
 )
@@ -45,7 +45,7 @@ type compiler struct {
 	targetCells int
 	// usesRoles is set once an expression of the current rule may read the user's roles.
 	usesRoles bool
-	// usesRequest is how much they may read of what the stored object does not tell.
+	// usesRequest is how much those expressions may read of the parts of a request that are not stored, such as the user.
 	usesRequest policy.RequestUse
 	// liveReads covers what the current rule's calls can read beyond the program's Reads.
 	liveReads []policy.Reach
@@ -55,8 +55,6 @@ type compiler struct {
 	celEffort celpolicy.Effort
 }
 
-func newCompiler(program *eval.Program) *compiler { return &compiler{program: program} }
-
 // Refuse records a fault.
 func (c *compiler) Refuse(problem *field.Error) {
 	if len(c.problems) < maxProblems {
@@ -64,9 +62,8 @@ func (c *compiler) Refuse(problem *field.Error) {
 	}
 }
 
-// Ignore warns of a slip that Kyverno accepts and passes over. A policy that has run there must
-// go on running, but an exception would exempt more than it says, and a cleanup
-// policy delete more, so there it is refused.
+// Ignore warns of a mistake that Kyverno ignores, so that a policy that ran there still runs. It is refused
+// in an exception, which would exempt more than it says, and in a cleanup policy, which would delete more.
 func (c *compiler) Ignore(path *field.Path, problem string) {
 	if c.forException || c.program.Deletion != nil {
 		c.Refuse(field.Forbidden(path, problem))
@@ -130,10 +127,14 @@ func (c *compiler) Template(value any, path *field.Path) *template.Template {
 	return c.checked(compiled, err, path)
 }
 
-func (c *compiler) requiredText(text string, path *field.Path) *template.Template {
+func (c *compiler) require(text string, path *field.Path) {
 	if text == "" {
 		c.Refuse(field.Required(path, ""))
 	}
+}
+
+func (c *compiler) requiredText(text string, path *field.Path) *template.Template {
+	c.require(text, path)
 	return c.Template(text, path)
 }
 
@@ -176,8 +177,7 @@ func (c *compiler) rootExpression(source string, path *field.Path) *template.Exp
 		return nil
 	}
 	if fixed, ok := compiled.Fixed(); ok {
-		c.noteRoles(fixed)
-		c.noteContent(fixed)
+		c.noteReads(fixed)
 	} else if strings.Contains(strings.ToLower(source), "roles") {
 		c.usesRoles = true
 	}
@@ -190,11 +190,10 @@ func (c *compiler) checked(compiled *template.Template, err error, path *field.P
 		compiled, _ = template.Compile(nil)
 	}
 	for _, variable := range compiled.Variables() {
-		c.noteRoles(variable)
-		c.noteContent(variable)
+		c.noteReads(variable)
 		c.checkDefined(variable, path)
 	}
-	c.readsContent = c.readsContent || compiled.Mentions("")
+	c.readsContent = c.readsContent || compiled.HasNested()
 	c.usesRoles = c.usesRoles || compiled.Mentions("request.roles") || compiled.Mentions("request.clusterRoles")
 	if slices.ContainsFunc([]string{"userInfo", "oldObject", "serviceAccountName"}, compiled.Mentions) {
 		c.usesRequest = policy.UsesAnything
@@ -203,8 +202,8 @@ func (c *compiler) checked(compiled *template.Template, err error, path *field.P
 }
 
 func pathIn(path *field.Path, err error) *field.Path {
-	if located, ok := errors.AsType[*template.Error](err); ok {
-		for _, step := range located.At {
+	if templateErr, ok := errors.AsType[*template.Error](err); ok {
+		for _, step := range templateErr.At {
 			if step.InList {
 				path = path.Index(step.Index)
 			} else {
@@ -215,10 +214,14 @@ func pathIn(path *field.Path, err error) *field.Path {
 	return path
 }
 
-func (c *compiler) noteRoles(variable template.Variable) {
+// noteReads records which parts of the request, and of a cleanup policy's target, a variable needs.
+func (c *compiler) noteReads(variable template.Variable) {
 	for _, path := range variable.Expression.Reads() {
-		c.usesRequest = max(c.usesRequest, useOf(path))
-		if len(path) > 0 && path[0] == "request" && (len(path) == 1 || path[1] == "roles" || path[1] == "clusterRoles") {
+		c.usesRequest = max(c.usesRequest, requestUseOf(path))
+		switch {
+		case len(path) == 0, path[0] == "images", path[0] == "target" && (len(path) == 1 || !deletion.IsMetadata(path[1])):
+			c.readsContent = true
+		case path[0] == "request" && (len(path) == 1 || path[1] == "roles" || path[1] == "clusterRoles"):
 			c.usesRoles = true
 		}
 	}
@@ -231,7 +234,7 @@ func (c *compiler) checkDefined(variable template.Variable, path *field.Path) {
 		if len(read) == 0 || c.isDefined(read[0]) {
 			continue
 		}
-		if plainPath.MatchString(variable.Source) && !passesInKyverno.MatchString(variable.Source) && !strings.HasSuffix(path.String(), ".message") {
+		if plainPath.MatchString(variable.Source) && !assumedDefined.MatchString(variable.Source) && !strings.HasSuffix(path.String(), ".message") {
 			c.Refuse(eval.Invalid(path, fmt.Errorf("the variable %q is not defined", read[0])))
 		} else {
 			c.warn("%s: the variable %q is not defined", path, read[0])
@@ -248,28 +251,13 @@ func (c *compiler) isDefined(name string) bool {
 	}
 }
 
-// enterLoop opens the scope of a foreach block, and returns what closes it.
-func (c *compiler) enterLoop(path *field.Path) (leave func()) {
-	const maxLoops = 16
-	outer := len(c.defined)
-	c.loops++
-	if c.loops == maxLoops+1 {
-		c.Refuse(field.Forbidden(path, fmt.Sprintf("foreach is nested more than %d deep", maxLoops)))
-	}
-	return func() { c.defined, c.loops = c.defined[:outer], c.loops-1 }
-}
-
 // isSet reports whether a block is there and holds something.
 func isSet[T any](block *T) bool { return block != nil && !reflect.ValueOf(block).Elem().IsZero() }
 
-// hasContent is false of null and of objects with nothing in them, however deeply nested.
-func hasContent(block kyverno.JSON) bool {
-	var holds func(value any) bool
-	holds = func(value any) bool {
-		if object, ok := value.(map[string]any); ok {
-			return slices.ContainsFunc(slices.Collect(maps.Values(object)), holds)
-		}
-		return value != nil
+// hasContent is false for null, and for objects with nothing in them, however deeply nested.
+func hasContent(value any) bool {
+	if object, ok := value.(map[string]any); ok {
+		return slices.ContainsFunc(slices.Collect(maps.Values(object)), hasContent)
 	}
-	return holds(block.Value())
+	return value != nil
 }

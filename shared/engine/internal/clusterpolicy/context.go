@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -22,22 +23,14 @@ type contextEntry struct {
 	// external marks data from outside the request, which an offline run may supply or leave out.
 	external bool
 	source   source
-	// recipe is set for a variable.
-	recipe *recipe
+	// inputs is set for an entry of type variable.
+	inputs *variableInputs
 }
 
 // source loads an entry. The scope holds the entries before it.
 type source func(s *scope) (any, error)
 
-func (e *contextEntry) load(s *scope) (any, error) {
-	value, err := e.source(s)
-	if err != nil {
-		return nil, fmt.Errorf("context entry %s: %w", e.name, err)
-	}
-	return value, nil
-}
-
-// lookupError is a read that gave no answer, as opposed to an answer that lacks something.
+// lookupError is a read that failed, as opposed to one that found nothing.
 type lookupError struct{ error }
 
 func (e lookupError) Unwrap() error { return e.error }
@@ -49,9 +42,9 @@ func asLookupError(err error) error {
 	return lookupError{err}
 }
 
-// isUnanswered tells errors that must reach failurePolicy from those about the shape of the
-// data, which some parts of the language pass over.
-func isUnanswered(err error) bool {
+// mustSurface reports whether an error must reach failurePolicy. Defaults and foreach may ignore
+// the others, which are about the shape of the data.
+func mustSurface(err error) bool {
 	_, isLookup := errors.AsType[lookupError](err)
 	return isLookup || errors.Is(err, budget.ErrExceeded) || errors.Is(err, template.ErrNotText)
 }
@@ -88,7 +81,7 @@ func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) conte
 	case "apiCall":
 		entry.source = c.contextCall(w.APICall, at)
 	case "variable":
-		entry.source, entry.recipe = c.variable(w.Variable, at)
+		entry.source, entry.inputs = c.variable(w.Variable, at)
 	case "globalReference":
 		entry.source = c.globalReference(w.GlobalReference, at)
 	case "imageRegistry":
@@ -97,7 +90,7 @@ func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) conte
 	return entry
 }
 
-func (c *compiler) variable(w *kyverno.Variable, path *field.Path) (source, *recipe) {
+func (c *compiler) variable(w *kyverno.Variable, path *field.Path) (source, *variableInputs) {
 	value, fallback := c.Template(w.Value.Value(), path.Child("value")), c.Template(w.Default.Value(), path.Child("default"))
 	hasValue, hasDefault := w.Value.IsSet(), w.Default.IsSet()
 	compile := c.rootExpression
@@ -120,24 +113,24 @@ func (c *compiler) variable(w *kyverno.Variable, path *field.Path) (source, *rec
 				return nil, err
 			}
 			if !hasValue {
-				result = bare{s}
+				result = unbraced{s}
 			}
 			result, err = s.search(complete, result)
 		}
 		switch {
-		case (err != nil || result == nil) && hasDefault && !isUnanswered(err):
+		case (err != nil || result == nil) && hasDefault && !mustSurface(err):
 			return fallback.Resolve(s)
 		case err == nil && result == nil:
 			return nil, errors.New("it is null, and has no default")
 		}
 		return result, err
-	}, &recipe{templates: []*template.Template{value, fallback}, expression: expression, onVariables: !hasValue}
+	}, &variableInputs{templates: []*template.Template{value, fallback}, expression: expression, onVariables: !hasValue}
 }
 
 func (c *compiler) configMap(w *kyverno.ConfigMapReference, path *field.Path) source {
 	name := c.requiredText(w.Name, path.Child("name"))
 	namespace := c.Template(w.Namespace, path.Child("namespace"))
-	home := cmp.Or(c.program.Namespace, "default")
+	defaultNamespace := cmp.Or(c.program.Namespace, "default")
 	wanted := policy.Query{
 		Resource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"},
 		Fields:   [][]string{{"data"}, {"metadata"}},
@@ -145,9 +138,9 @@ func (c *compiler) configMap(w *kyverno.ConfigMapReference, path *field.Path) so
 	cached := wanted
 	cached.Name = constantText(name)
 	if _, isFixed := namespace.Constant(); isFixed {
-		cached.Namespace = cmp.Or(constantText(namespace), home)
+		cached.Namespace = cmp.Or(constantText(namespace), defaultNamespace)
 	}
-	c.refuseForeign(cached.Namespace, path.Child("namespace"))
+	c.refuseOtherNamespace(cached.Namespace, path.Child("namespace"))
 	c.reads(cached)
 
 	return func(s *scope) (_ any, err error) {
@@ -161,7 +154,7 @@ func (c *compiler) configMap(w *kyverno.ConfigMapReference, path *field.Path) so
 		if query.Namespace, err = namespace.String(s); err != nil {
 			return nil, err
 		}
-		query.Namespace = cmp.Or(query.Namespace, home)
+		query.Namespace = cmp.Or(query.Namespace, defaultNamespace)
 		object, err := s.run.Read(query)
 		if err != nil {
 			return nil, fmt.Errorf("reading ConfigMap %s/%s: %w", query.Namespace, query.Name, asLookupError(err))
@@ -170,8 +163,8 @@ func (c *compiler) configMap(w *kyverno.ConfigMapReference, path *field.Path) so
 	}
 }
 
-// refuseForeign tells the author now what confinement would tell every request later.
-func (c *compiler) refuseForeign(namespace string, path *field.Path) {
+// refuseOtherNamespace refuses a Policy that reaches outside its namespace now, rather than on every request.
+func (c *compiler) refuseOtherNamespace(namespace string, path *field.Path) {
 	if own := c.program.Namespace; own != "" && namespace != "" && namespace != own {
 		c.Refuse(field.Forbidden(path, fmt.Sprintf("%v, %q", eval.ErrConfined, own)))
 	}
@@ -179,13 +172,12 @@ func (c *compiler) refuseForeign(namespace string, path *field.Path) {
 
 func constantText(t *template.Template) string {
 	value, _ := t.Constant()
-	text, _ := value.(string)
-	return text
+	return jsonvalue.String(value)
 }
 
 func (c *compiler) globalReference(w *kyverno.GlobalReference, path *field.Path) source {
 	name := c.requiredText(w.Name, path.Child("name"))
-	return c.picking(w.JMESPath, path, func(s *scope) (any, error) {
+	return c.withJMESPath(w.JMESPath, path, func(s *scope) (any, error) {
 		entry, err := name.String(s)
 		if err != nil {
 			return nil, err
@@ -205,10 +197,10 @@ func (c *compiler) globalReference(w *kyverno.GlobalReference, path *field.Path)
 
 func (c *compiler) imageRegistry(w *kyverno.ImageRegistry, path *field.Path) source {
 	image := c.requiredText(w.Reference, path.Child("reference"))
-	if credentials, _ := w.ImageRegistryCredentials.Value().(map[string]any); len(credentials) > 0 {
+	if len(jsonvalue.Object(w.ImageRegistryCredentials.Value())) > 0 {
 		c.Refuse(eval.Unsupported(path.Child("imageRegistryCredentials"), "giving a policy its own registry credentials"))
 	}
-	return c.picking(w.JMESPath, path, func(s *scope) (any, error) {
+	return c.withJMESPath(w.JMESPath, path, func(s *scope) (any, error) {
 		reference, err := image.String(s)
 		if err != nil {
 			return nil, err
@@ -218,8 +210,8 @@ func (c *compiler) imageRegistry(w *kyverno.ImageRegistry, path *field.Path) sou
 	})
 }
 
-// picking applies an entry's jmesPath, if it has one, to what load gives.
-func (c *compiler) picking(jmesPath string, path *field.Path, load source) source {
+// withJMESPath applies an entry's jmesPath, if it has one, to what load gives.
+func (c *compiler) withJMESPath(jmesPath string, path *field.Path, load source) source {
 	expression := c.expression(jmesPath, path.Child("jmesPath"))
 	return func(s *scope) (any, error) {
 		value, err := load(s)

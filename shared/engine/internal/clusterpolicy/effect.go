@@ -3,7 +3,6 @@ package clusterpolicy
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -15,19 +14,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// generates is false of the empty block that Kyverno's own tools write in other rules.
+// generates reports whether the rule is a generate rule. Kyverno's tools write an empty block in other rules.
 func generates(w *kyverno.Rule) bool {
-	return w.Generate != nil && (len(w.Generate.ForEach) > 0 || !reflect.ValueOf(w.Generate.Blueprint).IsZero())
+	return w.Generate != nil && (len(w.Generate.ForEach) > 0 || isSet(&w.Generate.Blueprint))
 }
 
 func hasTargets(w *kyverno.Rule) bool { return w.Mutate != nil && len(w.Mutate.Targets) > 0 }
 
-// useOf says what a variable's path leads to that the stored object does not tell.
-func useOf(path []string) policy.RequestUse {
+// requestUseOf says whether a variable's path reads a part of the request that is not stored, such as the user.
+func requestUseOf(path []string) policy.RequestUse {
 	switch {
 	case len(path) == 0:
 		return policy.UsesNothing
@@ -39,10 +39,10 @@ func useOf(path []string) policy.RequestUse {
 	return policy.UsesNothing
 }
 
-// finishEffect completes a rule that writes other objects. Its lookups are those of the program
-// from readsBefore on: they are made live, so no service subscribes to them.
+// finishEffect completes a rule that writes other objects. It moves the rule's lookups, which start at
+// readsBefore, from the program to the effect: they are made live, so no service subscribes to them.
 func (c *compiler) finishEffect(r *rule, w *kyverno.Rule, readsBefore int) {
-	r.operations = []policy.Operation{policy.Create, policy.Update, policy.Connect}
+	r.operations = allButDelete()
 	if slices.ContainsFunc(r.match.filters, func(f filter) bool { return slices.Contains(f.operations, policy.Delete) }) {
 		r.operations = policy.Operations()
 	}
@@ -52,7 +52,7 @@ func (c *compiler) finishEffect(r *rule, w *kyverno.Rule, readsBefore int) {
 	if c.usesRoles {
 		e.Uses = policy.UsesAnything
 	}
-	e.NeedsRequest = e.Uses != policy.UsesNothing || r.match.asksAboutUser() || r.exclude.asksAboutUser() || r.gate != nil && r.gate.UsesRequest()
+	e.NeedsRequest = e.Uses != policy.UsesNothing || r.match.asksAboutUser() || r.exclude.asksAboutUser() || r.matchConditions != nil && r.matchConditions.UsesRequest()
 	e.Reads = slices.Concat(e.Reads, eval.ReachesOf(c.program.Reads[readsBefore:]), c.liveReads)
 	c.program.Reads = c.program.Reads[:readsBefore]
 }
@@ -63,25 +63,25 @@ func (r *rule) MayApply(run *eval.Run) bool {
 	return applies || err != nil
 }
 
-// naming is a kind, namespace and name that may hold variables.
-type naming struct{ apiVersion, kind, namespace, name *template.Template }
+// refTemplate is an apiVersion, kind, namespace and name that may hold variables.
+type refTemplate struct{ apiVersion, kind, namespace, name *template.Template }
 
-// named is a naming after substitution.
-type named struct{ apiVersion, kind, namespace, name string }
+// objectRef is a refTemplate after substitution.
+type objectRef struct{ apiVersion, kind, namespace, name string }
 
-func (c *compiler) naming(w kyverno.ObjectName, path *field.Path) naming {
-	n := naming{
+func (c *compiler) refTemplate(w kyverno.ObjectName, path *field.Path) refTemplate {
+	n := refTemplate{
 		apiVersion: c.Template(w.APIVersion, path.Child("apiVersion")), kind: c.Template(w.Kind, path.Child("kind")),
 		namespace: c.Template(w.Namespace, path.Child("namespace")), name: c.Template(w.Name, path.Child("name")),
 	}
 	for _, part := range []*template.Template{n.apiVersion, n.kind, n.namespace, n.name} {
 		part.Guard(inName)
 	}
-	c.refuseForeign(exactText(n.namespace), path.Child("namespace"))
+	c.refuseOtherNamespace(exactText(n.namespace), path.Child("namespace"))
 	return n
 }
 
-func (n naming) resolve(s *scope) (out named, err error) {
+func (n refTemplate) resolve(s *scope) (out objectRef, err error) {
 	parts := []*string{&out.apiVersion, &out.kind, &out.namespace, &out.name}
 	for i, part := range []*template.Template{n.apiVersion, n.kind, n.namespace, n.name} {
 		if *parts[i], err = part.String(s); err != nil {
@@ -91,14 +91,14 @@ func (n naming) resolve(s *scope) (out named, err error) {
 	return out, nil
 }
 
-// reach is as much as is known before substitution.
-func (n naming) reach() policy.Reach {
-	reach := named{apiVersion: constantText(n.apiVersion), kind: cmp.Or(constantText(n.kind), "*")}.kinds()
+// reach returns the objects that the template can name, whatever values its variables take.
+func (n refTemplate) reach() policy.Reach {
+	reach := objectRef{apiVersion: constantText(n.apiVersion), kind: cmp.Or(constantText(n.kind), "*")}.kinds()
 	reach.Namespace, reach.Name = exactText(n.namespace), exactText(n.name)
 	return reach
 }
 
-func (n named) kinds() policy.Reach {
+func (n objectRef) kinds() policy.Reach {
 	reach := policy.AnyKind()
 	if version, err := schema.ParseGroupVersion(n.apiVersion); err == nil && !version.Empty() {
 		reach.Group, reach.Version = version.Group, version.Version
@@ -140,8 +140,7 @@ func resolveSelector(t *template.Template, s *scope) (string, error) {
 
 func selectorText(value any) (string, error) {
 	var written metav1.LabelSelector
-	fields, _ := value.(map[string]any)
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &written); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(jsonvalue.Object(value), &written); err != nil {
 		return "", err
 	}
 	selector, err := metav1.LabelSelectorAsSelector(&written)

@@ -35,8 +35,7 @@ func compileException(source eval.Source) field.ErrorList {
 		return problems
 	}
 	program, path := source.Program, field.NewPath("spec")
-	c := newCompiler(program)
-	c.forException = true
+	c := &compiler{program: program, forException: true}
 	e := &exception{
 		key:        program.Key(),
 		rules:      map[string][]string{},
@@ -54,9 +53,7 @@ func compileException(source eval.Source) field.ErrorList {
 		c.Refuse(field.Required(path.Child("exceptions"), ""))
 	}
 	for i, excepted := range spec.Exceptions {
-		if excepted.PolicyName == "" {
-			c.Refuse(field.Required(path.Child("exceptions").Index(i).Child("policyName"), ""))
-		}
+		c.require(excepted.PolicyName, path.Child("exceptions").Index(i).Child("policyName"))
 		ref := eval.Ref{Kind: "ClusterPolicy", Name: excepted.PolicyName}
 		if namespace, name, found := strings.Cut(excepted.PolicyName, "/"); found {
 			ref = eval.Ref{Kind: "Policy", Namespace: namespace, Name: name}
@@ -74,22 +71,22 @@ func (e *exception) Key() string { return e.key }
 
 // exceptionsFor returns the exceptions that exempt the request from the whole rule, and those
 // that only waive Pod Security controls. Each is judged by itself.
-func exceptionsFor(s *scope) (whole, partial []*exception, failure error) {
+func exceptionsFor(s *scope) (whole, partial []*exception, lastErr error) {
 	for _, attachment := range s.run.Attachments {
 		e, ok := attachment.(*exception)
-		if !ok || !matchesAny(s.run.Budget, e.rules[s.run.Policy.Key()], s.rule.name) {
+		if !ok || !s.run.Budget.MatchAny(e.rules[s.run.Policy.Key()], s.rule.name) {
 			continue
 		}
 		switch applies, err := e.applies(s); {
 		case err != nil:
-			failure = fmt.Errorf("%s does not apply: %w", e.key, err)
+			lastErr = fmt.Errorf("%s does not apply: %w", e.key, err)
 		case applies && len(e.waivers) > 0:
 			partial = append(partial, e)
 		case applies:
 			whole = append(whole, e)
 		}
 	}
-	return whole, partial, failure
+	return whole, partial, lastErr
 }
 
 func (e *exception) applies(s *scope) (bool, error) {
@@ -98,13 +95,13 @@ func (e *exception) applies(s *scope) (bool, error) {
 		return matched, err
 	}
 	// An exception is written for the object as it is, so autogen does not move its paths.
-	holds, _, err := e.conditions.Evaluate(s.about(func(actual *subject) {
-		actual.template, actual.withRoles = nil, actual.withRoles || e.usesRoles
+	holds, _, err := e.conditions.Evaluate(s.withEvaluation(func(actual *evaluation) {
+		actual.podTemplate, actual.withRoles = nil, actual.withRoles || e.usesRoles
 	}))
 	return holds, err
 }
 
-// Names implements eval.Exception. A stored object has no operation, so any will do.
+// Names implements eval.Exception. A stored object has no operation, so it tries each one.
 func (e *exception) Names(run *eval.Run) (bool, error) {
 	stored := *run.Request
 	defer func(original *policy.Request) { run.Request = original }(run.Request)

@@ -25,22 +25,20 @@ type targetMutation struct {
 }
 
 type mutationTarget struct {
-	naming
+	refTemplate
 	selector      *template.Template
 	context       []contextEntry
 	preconditions *condition.Conditions
 }
 
 func (c *compiler) targetMutation(r *rule, w *kyverno.Mutation, shared settings, path *field.Path) {
-	r.kind, r.effect = policy.MutateExisting, &policy.Effect{Existing: *cmp.Or(w.MutateExistingOnPolicyUpdate, &shared.mutateExisting)}
+	r.ruleType, r.effect = policy.MutateExisting, &policy.Effect{Existing: *cmp.Or(w.MutateExistingOnPolicyUpdate, &shared.mutateExisting)}
 	m := &targetMutation{targets: make([]mutationTarget, len(w.Targets))}
 	for i := range w.Targets {
 		written, at := &w.Targets[i], path.Child("targets").Index(i)
-		if written.Kind == "" {
-			c.Refuse(field.Required(at.Child("kind"), ""))
-		}
+		c.require(written.Kind, at.Child("kind"))
 		m.targets[i] = mutationTarget{
-			naming:        c.naming(written.ObjectName, at),
+			refTemplate:   c.refTemplate(written.ObjectName, at),
 			selector:      c.selectorTemplate(written.Selector, at.Child("selector")),
 			context:       c.context(written.Context, at.Child("context")),
 			preconditions: condition.Compile(c, written.Preconditions.Value(), at.Child("preconditions")),
@@ -61,7 +59,7 @@ func (m *targetMutation) run(s *scope, _ []*exception) policy.Result {
 		})
 		if err != nil {
 			found = true
-			s.run.Report(failed(fmt.Sprintf("failed to find targets[%d]", i), err))
+			s.run.Report(errorResult(fmt.Sprintf("failed to find targets[%d]", i), err))
 		}
 	}
 	if !found {
@@ -72,11 +70,14 @@ func (m *targetMutation) run(s *scope, _ []*exception) policy.Result {
 
 func (t *mutationTarget) each(s *scope, visit func(policy.Change)) error {
 	wanted, err := t.resolve(s)
-	if err != nil {
+	// A variable that comes out empty must not select every object.
+	switch _, fixedName := t.name.Constant(); {
+	case err != nil:
 		return err
-	}
-	if err := t.checkNarrow(wanted); err != nil {
-		return err
+	case !fixedName && wanted.name == "":
+		return errors.New("the name is empty")
+	case wanted.kind == "":
+		return errors.New("the kind is empty")
 	}
 	_, fixedNamespace := t.namespace.Constant()
 	query := policy.Query{Namespace: exact(wanted.namespace), Name: exact(wanted.name)}
@@ -106,23 +107,12 @@ func (t *mutationTarget) each(s *scope, visit func(policy.Change)) error {
 	return nil
 }
 
-// checkNarrow keeps a variable that comes out empty from selecting every object.
-func (t *mutationTarget) checkNarrow(wanted named) error {
-	if _, isFixed := t.name.Constant(); !isFixed && wanted.name == "" {
-		return errors.New("the name is empty")
-	}
-	if wanted.kind == "" {
-		return errors.New("the kind is empty")
-	}
-	return nil
-}
-
 func (m *targetMutation) mutate(s *scope, t *mutationTarget, before map[string]any) (map[string]any, policy.Result) {
-	s = s.about(func(changed *subject) { changed.target = before }).define(t.context)
+	s = s.withEvaluation(func(changed *evaluation) { changed.target = before }).define(t.context)
 	holds, messages, err := t.preconditions.Evaluate(s)
 	switch {
 	case err != nil:
-		return nil, failed("failed to evaluate the target's preconditions", err)
+		return nil, errorResult("failed to evaluate the target's preconditions", err)
 	case !holds:
 		return nil, policy.Result{Outcome: policy.Skip, Message: joinMessages(s, "preconditions not met", messages)}
 	}
@@ -132,7 +122,7 @@ func (m *targetMutation) mutate(s *scope, t *mutationTarget, before map[string]a
 	}
 	switch {
 	case err != nil:
-		return nil, failed("failed to mutate "+eval.Describe(before), err)
+		return nil, errorResult("failed to mutate "+eval.Describe(before), err)
 	case patch.Equal(before, after):
 		return nil, policy.Result{Outcome: policy.Skip, Message: "no patches applied"}
 	}

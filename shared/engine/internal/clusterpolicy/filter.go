@@ -30,13 +30,13 @@ type filter struct {
 type requester struct {
 	usernames, groups   []string
 	roles, clusterRoles []string
-	// anywhere lets a RoleBinding in another namespace than the request's meet clusterRoles.
-	anywhere bool
+	// inAnyNamespace lets clusterRoles match through a RoleBinding outside the request's namespace.
+	inAnyNamespace bool
 }
 
 // clusterRolesOf returns the user's ClusterRoles that count for this request.
 func (r *requester) clusterRolesOf(bound policy.BoundRoles, request *policy.Request) []string {
-	if r.anywhere {
+	if r.inAnyNamespace {
 		return bound.ClusterRolesAnywhere()
 	}
 	return bound.ClusterRolesIn(request.Namespace)
@@ -98,9 +98,7 @@ func (c *compiler) requester(written *kyverno.Filter, path *field.Path) requeste
 	}
 	for i, subject := range written.Subjects {
 		at := path.Child("subjects").Index(i)
-		if subject.Name == "" {
-			c.Refuse(field.Required(at.Child("name"), ""))
-		}
+		c.require(subject.Name, at.Child("name"))
 		switch subject.Kind {
 		case "User":
 			r.usernames = append(r.usernames, subject.Name)
@@ -127,8 +125,8 @@ type candidate struct {
 	ownLabels bool
 	// outsideNamespaces keeps a cluster-scoped object from meeting a filter that asks about its namespace.
 	outsideNamespaces bool
-	// byStranger stands for a user whom no filter names.
-	byStranger bool
+	// unknownUser makes every filter that asks about the user fail.
+	unknownUser bool
 }
 
 func candidateOf(run *eval.Run) candidate {
@@ -139,7 +137,7 @@ func (c *candidate) name() string {
 	return cmp.Or(jsonvalue.String(c.object, "metadata", "name"), jsonvalue.String(c.object, "metadata", "generateName"), c.run.Request.Name)
 }
 
-// namespace is a Namespace's own name.
+// namespace returns the request's namespace or, for a Namespace, its own name.
 func (c *candidate) namespace() string {
 	if c.run.Request.IsNamespace() {
 		return c.name()
@@ -156,17 +154,17 @@ func (f *filter) mismatch(c *candidate, ignoreUser bool) (string, error) {
 		return "kinds", nil
 	case len(f.operations) > 0 && !slices.Contains(f.operations, c.shape.Operation):
 		return "operations", nil
-	case len(f.namespaces) > 0 && (c.outsideNamespaces || !matchesAny(b, f.namespaces, c.namespace())):
+	case len(f.namespaces) > 0 && (c.outsideNamespaces || !b.MatchAny(f.namespaces, c.namespace())):
 		return "namespaces", nil
 	case c.outsideNamespaces && f.namespaceSelector.narrows():
 		return "namespaceSelector", nil
-	case len(f.names) > 0 && !matchesAny(b, f.names, c.name()):
+	case len(f.names) > 0 && !b.MatchAny(f.names, c.name()):
 		return "names", nil
 	case len(f.annotations) > 0 && !hasPairs(b, jsonvalue.Object(c.object, "metadata", "annotations"), f.annotations):
 		return "annotations", nil
 	case f.selector != nil && !f.selector.matches(b, jsonvalue.LabelsOf(c.object)):
 		return "selector", nil
-	case f.isSet() && c.byStranger:
+	case f.isSet() && c.unknownUser:
 		return "subjects", nil
 	}
 	if f.isSet() && !ignoreUser {
@@ -196,8 +194,8 @@ func (f *filter) hasKind(shape *eval.Shape) bool {
 
 func (r *requester) mismatch(run *eval.Run) (string, error) {
 	user := run.Request.User
-	inGroup := func(group string) bool { return matchesAny(run.Budget, r.groups, group) }
-	isUser := user.Username != "" && matchesAny(run.Budget, r.usernames, user.Username)
+	inGroup := func(group string) bool { return run.Budget.MatchAny(r.groups, group) }
+	isUser := user.Username != "" && run.Budget.MatchAny(r.usernames, user.Username)
 	if len(r.usernames)+len(r.groups) > 0 && !isUser && !slices.ContainsFunc(user.Groups, inGroup) {
 		return "subjects", nil
 	}
@@ -220,7 +218,7 @@ func (r *requester) mismatch(run *eval.Run) (string, error) {
 	}
 }
 
-// hasNoUser is true of a file or a scan, and never of a request to an API server.
+// hasNoUser is true for a file or a background scan, and never for a request to an API server.
 func hasNoUser(run *eval.Run) bool {
 	if user := run.Request.User; user.Username != "" || len(user.Groups) > 0 {
 		return false

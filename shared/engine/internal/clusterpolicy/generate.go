@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -15,23 +14,23 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// generation is the body of a generate rule. It asks for all of its objects or none.
+// generation is the body of a generate rule. If one object fails, it generates none.
 type generation []generator
 
-// generator is one blueprint, under a loop or not.
+// generator makes the objects of one data, clone or cloneList block, which may be inside a foreach.
 type generator struct {
 	loop *loop
-	naming
+	refTemplate
 	data *template.Template
 	// from is the source of a clone, or only the namespace of a cloneList.
-	from     naming
+	from     refTemplate
 	clones   bool
 	kinds    []*template.Template
 	selector *template.Template
 }
 
 func (c *compiler) generation(r *rule, w *kyverno.Generation, shared settings, path *field.Path) {
-	r.kind = policy.Generate
+	r.ruleType = policy.Generate
 	r.effect = &policy.Effect{
 		Synchronize: w.Synchronize, Orphan: w.OrphanDownstreamOnPolicyDelete,
 		Existing: *cmp.Or(w.GenerateExisting, &shared.generateExisting), ServerSideApply: shared.serverSideApply,
@@ -40,7 +39,7 @@ func (c *compiler) generation(r *rule, w *kyverno.Generation, shared settings, p
 		r.body = generation{c.generator(r.effect, &w.Blueprint, path)}
 		return
 	}
-	if !reflect.ValueOf(w.Blueprint).IsZero() {
+	if isSet(&w.Blueprint) {
 		c.Refuse(field.Forbidden(path.Child("foreach"), "cannot be used together with an object beside it"))
 	}
 	body := make(generation, len(w.ForEach))
@@ -55,7 +54,7 @@ func (c *compiler) generation(r *rule, w *kyverno.Generation, shared settings, p
 }
 
 func (c *compiler) generator(effect *policy.Effect, w *kyverno.Blueprint, path *field.Path) generator {
-	g := generator{naming: c.naming(w.ObjectName, path), clones: w.Clone != kyverno.CloneSource{}}
+	g := generator{refTemplate: c.refTemplate(w.ObjectName, path), clones: w.Clone != kyverno.CloneSource{}}
 	isList := isSet(&w.CloneList)
 	if g.clones || isList {
 		c.exactlyOne(path, choice{"data", w.Data.IsSet()}, choice{"clone", g.clones}, choice{"cloneList", isList})
@@ -64,17 +63,13 @@ func (c *compiler) generator(effect *policy.Effect, w *kyverno.Blueprint, path *
 		c.cloneList(&g, effect, w, path)
 		return g
 	}
-	for _, part := range []choice{{"apiVersion", w.APIVersion != ""}, {"kind", w.Kind != ""}, {"name", w.Name != ""}} {
-		if !part.set {
-			c.Refuse(field.Required(path.Child(part.name), ""))
-		}
-	}
+	c.require(w.APIVersion, path.Child("apiVersion"))
+	c.require(w.Kind, path.Child("kind"))
+	c.require(w.Name, path.Child("name"))
 	effect.Writes = append(effect.Writes, g.reach())
 	if g.clones {
-		if w.Clone.Name == "" {
-			c.Refuse(field.Required(path.Child("clone", "name"), ""))
-		}
-		g.from = c.naming(kyverno.ObjectName{Namespace: w.Clone.Namespace, Name: w.Clone.Name}, path.Child("clone"))
+		c.require(w.Clone.Name, path.Child("clone", "name"))
+		g.from = c.refTemplate(kyverno.ObjectName{Namespace: w.Clone.Namespace, Name: w.Clone.Name}, path.Child("clone"))
 		g.from.apiVersion, g.from.kind = g.apiVersion, g.kind
 		effect.Reads = append(effect.Reads, g.from.reach())
 	}
@@ -93,7 +88,7 @@ func (c *compiler) cloneList(g *generator, effect *policy.Effect, w *kyverno.Blu
 	if len(w.CloneList.Kinds) == 0 {
 		c.Refuse(field.Required(path.Child("kinds"), ""))
 	}
-	g.from = c.naming(kyverno.ObjectName{Namespace: w.CloneList.Namespace}, path)
+	g.from = c.refTemplate(kyverno.ObjectName{Namespace: w.CloneList.Namespace}, path)
 	g.selector = c.selectorTemplate(w.CloneList.Selector, path.Child("selector"))
 	for i, text := range w.CloneList.Kinds {
 		kind, reach := c.Template(text, path.Child("kinds").Index(i)), policy.AnyKind()
@@ -121,7 +116,7 @@ func (generators generation) run(s *scope, _ []*exception) policy.Result {
 	s.run.BeginGeneration()
 	for i := range generators {
 		if err := generators[i].run(s); err != nil {
-			return failed("failed to generate", err)
+			return errorResult("failed to generate", err)
 		}
 	}
 	return s.run.Generated()
@@ -131,23 +126,7 @@ func (g *generator) run(s *scope) error {
 	if g.loop == nil {
 		return g.generate(s)
 	}
-	elements, err := g.loop.elements(s)
-	if err != nil {
-		return fmt.Errorf("evaluating the foreach list: %w", err)
-	}
-	for index, element := range elements {
-		if element == nil {
-			continue
-		}
-		inner, holds, err := g.loop.enter(s, index, element)
-		if err == nil && holds {
-			err = g.generate(inner)
-		}
-		if err != nil {
-			return fmt.Errorf("element %d: %w", index, err)
-		}
-	}
-	return nil
+	return g.loop.each(s, false, g.generate)
 }
 
 func (g *generator) generate(s *scope) error {
@@ -168,18 +147,18 @@ func (g *generator) generate(s *scope) error {
 	if !isObject && data != nil {
 		return errors.New("data is not an object")
 	}
-	return s.run.Generate(to.given(content), to.namespace, nil)
+	return s.run.Generate(to.applyTo(content), to.namespace, nil)
 }
 
-// given returns a copy of content with this kind and name.
-func (n named) given(content map[string]any) map[string]any {
+// applyTo returns a copy of content with this apiVersion, kind and name.
+func (n objectRef) applyTo(content map[string]any) map[string]any {
 	object := map[string]any{}
 	maps.Copy(object, content)
 	object["apiVersion"], object["kind"] = n.apiVersion, n.kind
 	return jsonvalue.Object(jsonvalue.With(object, []string{"metadata", "name"}, n.name))
 }
 
-func (g *generator) clone(s *scope, to named) error {
+func (g *generator) clone(s *scope, to objectRef) error {
 	from, err := g.from.resolve(s)
 	if err != nil {
 		return fmt.Errorf("clone.%w", err)
@@ -190,7 +169,7 @@ func (g *generator) clone(s *scope, to named) error {
 	found := false
 	err = eachSource(s, from.kinds(), policy.Query{Namespace: from.namespace, Name: from.name}, func(source map[string]any) error {
 		found = true
-		return s.run.Generate(to.given(source), to.namespace, source)
+		return s.run.Generate(to.applyTo(source), to.namespace, source)
 	})
 	if err == nil && !found {
 		return fmt.Errorf("the source %s %s/%s is %w", from.kind, from.namespace, from.name, policy.ErrNotFound)
@@ -198,7 +177,7 @@ func (g *generator) clone(s *scope, to named) error {
 	return err
 }
 
-func (g *generator) cloneAll(s *scope, to named) error {
+func (g *generator) cloneAll(s *scope, to objectRef) error {
 	from, err := g.from.resolve(s)
 	if err != nil {
 		return fmt.Errorf("cloneList.%w", err)

@@ -32,9 +32,9 @@ type global struct {
 	tries       int
 	projections map[string]*jmespath.Expression
 
-	// turn is held by the one request that may use what follows. It is a channel so that
-	// the others can give up at their deadlines while a call is under way.
-	turn    chan struct{}
+	// lock guards the fields below. It is a channel so that a request that waits for it can give up
+	// at its deadline while a call is under way.
+	lock    chan struct{}
 	list    map[string]any
 	data    any
 	fetched time.Time
@@ -50,8 +50,8 @@ func compileGlobal(source eval.Source) field.ErrorList {
 	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
 		return problems
 	}
-	c, path := newCompiler(source.Program), field.NewPath("spec")
-	g := &global{projections: map[string]*jmespath.Expression{}, turn: make(chan struct{}, 1)}
+	c, path := &compiler{program: source.Program}, field.NewPath("spec")
+	g := &global{projections: map[string]*jmespath.Expression{}, lock: make(chan struct{}, 1)}
 	switch c.exactlyOne(path, choice{"kubernetesResource", spec.KubernetesResource != nil}, choice{"apiCall", spec.APICall != nil}) {
 	case "kubernetesResource":
 		w := spec.KubernetesResource
@@ -78,9 +78,9 @@ func compileGlobal(source eval.Source) field.ErrorList {
 
 func (c *compiler) globalCall(g *global, w *kyverno.GlobalAPICall, path *field.Path) {
 	g.call, g.refresh, g.tries = c.apiCall(&w.APICall, path), defaultRefresh, max(1, cmp.Or(w.RetryLimit, defaultTries))
-	if outline := g.call.outline; outline != nil && outline.Name == "" && constantText(g.call.url) != "" {
+	if query := g.call.query; query != nil && query.Name == "" && constantText(g.call.url) != "" {
 		// The cache serves the policies that cannot wait for a refresh.
-		c.reads(*outline)
+		c.reads(*query)
 	}
 	if w.RefreshInterval != "" {
 		var err error
@@ -96,7 +96,7 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 	if projection != "" && !known {
 		return nil, fmt.Errorf("the GlobalContextEntry has no projection %q", projection)
 	}
-	// Permit may wait for the API server, so it is asked before the turn that other requests need.
+	// Permit may wait for the API server, so it is called before the lock is taken.
 	var (
 		list map[string]any
 		err  error
@@ -105,7 +105,7 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 	case g.query != nil:
 		list, err = run.Read(*g.query)
 	case g.mustBeCurrent(run):
-		list, err = run.Read(*g.call.outline)
+		list, err = run.Read(*g.call.query)
 	case run.Env.Permit != nil:
 		err = g.permit(run)
 	}
@@ -113,8 +113,8 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 		return nil, err
 	}
 	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
+	case g.lock <- struct{}{}:
+		defer func() { <-g.lock }()
 	case <-run.Context.Done():
 		return nil, run.Context.Err()
 	}
@@ -134,10 +134,10 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 	return g.projected[projection], nil
 }
 
-// mustBeCurrent reports whether the call reads a resource that the policy admits, so that an earlier answer will not do.
+// mustBeCurrent reports whether the call reads a resource that the policy itself admits. A cached answer could miss a recent write.
 func (g *global) mustBeCurrent(run *eval.Run) bool {
-	outline := g.call.outline
-	return outline != nil && constantText(g.call.url) != "" && !outline.For(run.Request, &run.Policy.Info).AsOf.IsZero()
+	query := g.call.query
+	return query != nil && constantText(g.call.url) != "" && !query.For(run.Request, &run.Policy.Info).AsOf.IsZero()
 }
 
 func (g *global) permit(run *eval.Run) error {
@@ -156,13 +156,13 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 		return nil
 	}
 	if list != nil {
-		if !g.holds(list) {
+		if !g.isCached(list) {
 			g.data, g.fetched, g.projected = list, run.Now(), map[string]any{}
 		}
 		return nil
 	}
 	recent := g.projected != nil && run.Now().Sub(g.fetched) < g.refresh
-	// Minutes-old data may lack the owner of an object that is up for deletion.
+	// A cleanup policy always refreshes: old data may lack the owner of the object that it would delete.
 	if recent && run.Policy.Deletion == nil {
 		return nil
 	}
@@ -173,7 +173,7 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 	for try := 1; ; try++ {
 		data, err := run.Refresh(func() (any, error) { return r.send(run, nil) })
 		if err == nil {
-			if !recent || !g.holds(data) {
+			if !recent || !g.isCached(data) {
 				g.data, g.fetched, g.projected = data, run.Now(), map[string]any{}
 			}
 			return nil
@@ -184,14 +184,13 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 	}
 }
 
-// holds reports whether a source has handed out its last answer again, whose projections are known.
-func (g *global) holds(data any) bool {
-	object, _ := data.(map[string]any)
-	last, _ := g.data.(map[string]any)
-	return object != nil && jsonops.Same(object, last)
+// isCached reports whether data is the very object that is cached, so that its projections are still valid.
+func (g *global) isCached(data any) bool {
+	object := jsonvalue.Object(data)
+	return object != nil && jsonops.Same(object, jsonvalue.Object(g.data))
 }
 
-// noVariables resolves an entry's call, whose answer is shared by all requests.
+// noVariables refuses every variable, because the answer to an entry's call is shared by all requests.
 type noVariables struct{ budget *budget.Budget }
 
 func (n noVariables) Budget() *budget.Budget { return n.budget }

@@ -24,16 +24,16 @@ var (
 	inAuthority = regexp.MustCompile(`^\w+://[^/?]*$`)
 )
 
-// unlessAuthors gives the value as it is if the author wrote it, and else the safe form.
-func unlessAuthors(v template.Value, safe string) (string, error) {
-	if safe == v.Text || v.IsAuthors() {
+// escapeUnlessByAuthor returns the value as it is if the policy's author wrote it, and else the safe form.
+func escapeUnlessByAuthor(v template.Value, safe string) (string, error) {
+	if safe == v.Text || v.IsByAuthor() {
 		return v.Text, nil
 	}
 	return safe, nil
 }
 
-func refuseUnlessAuthors(v template.Value, effect string) (string, error) {
-	if v.IsAuthors() {
+func refuseUnlessByAuthor(v template.Value, effect string) (string, error) {
+	if v.IsByAuthor() {
 		return v.Text, nil
 	}
 	return "", fmt.Errorf("the value of %.200s would %s: %w", v.Source(), effect, template.ErrNotText)
@@ -46,7 +46,7 @@ func inPattern(v template.Value) (string, error) {
 	if literal == v.Text {
 		return literal, nil
 	}
-	if origin := v.Origin(); origin.Lookup || origin.Wrote(v.Text) || origin.Adds(pattern.Operators) {
+	if origin := v.Origin(); origin.Lookup || origin.AuthorWrote(v.Text) || origin.AuthorAdds(pattern.Operators) {
 		return v.Text, nil
 	}
 	return literal, nil
@@ -54,10 +54,10 @@ func inPattern(v template.Value) (string, error) {
 
 // inName keeps a value from selecting other objects than the one that it names.
 func inName(v template.Value) (string, error) {
-	if !wildcard.Has(v.Text) || v.Origin().Adds("*?") {
+	if !wildcard.Has(v.Text) || v.Origin().AuthorAdds("*?") {
 		return v.Text, nil
 	}
-	return refuseUnlessAuthors(v, "be a wildcard")
+	return refuseUnlessByAuthor(v, "be a wildcard")
 }
 
 // inAPIPath keeps a value one segment or one parameter. A variable at the start gives the path itself.
@@ -69,7 +69,7 @@ func inAPIPath(v template.Value) (string, error) {
 		return inQuery(v)
 	case strings.ContainsAny(v.Text, "/?#%") && !groupVersion.MatchString(v.Before+v.Text):
 		// Escaping would not do: the API server decodes a path before it splits it.
-		return refuseUnlessAuthors(v, "lead to another path")
+		return refuseUnlessByAuthor(v, "lead to another path")
 	default:
 		return v.Text, nil
 	}
@@ -83,15 +83,15 @@ func inServiceURL(v template.Value) (string, error) {
 	case strings.Contains(v.Before, "?"):
 		return inQuery(v)
 	case inAuthority.MatchString(v.Before) && strings.ContainsAny(v.Text, `/?#@\`), slices.Contains(strings.Split(v.Text, "/"), ".."):
-		return refuseUnlessAuthors(v, "lead to another URL")
+		return refuseUnlessByAuthor(v, "lead to another URL")
 	default:
-		return unlessAuthors(v, strings.ReplaceAll(url.PathEscape(v.Text), "%2F", "/"))
+		return escapeUnlessByAuthor(v, strings.ReplaceAll(url.PathEscape(v.Text), "%2F", "/"))
 	}
 }
 
 func inQuery(v template.Value) (string, error) {
 	if strings.Contains(v.Text, ",") && selectorValue.MatchString(v.Before) || strings.Contains(v.Text, ")") && selectorSet.MatchString(v.Before) {
-		return refuseUnlessAuthors(v, "add to the selector")
+		return refuseUnlessByAuthor(v, "add to the selector")
 	}
-	return unlessAuthors(v, url.QueryEscape(v.Text))
+	return escapeUnlessByAuthor(v, url.QueryEscape(v.Text))
 }

@@ -2,8 +2,6 @@ package clusterpolicy
 
 import (
 	"cmp"
-	_ "crypto/sha256" // Digests parse only if their algorithm is linked.
-	_ "crypto/sha512"
 	"fmt"
 	"maps"
 	"path"
@@ -69,7 +67,7 @@ func podExtractors(kind string) []extractor {
 }
 
 // findImages builds the images variable: for each group, each image by its key.
-func (s *subject) findImages() (map[string]any, error) {
+func (s *evaluation) findImages() (map[string]any, error) {
 	kind := s.run.Request.Kind.Kind
 	extractors := s.rule.extractors[kind]
 	if extractors == nil {
@@ -92,7 +90,7 @@ func (s *subject) findImages() (map[string]any, error) {
 	return images, nil
 }
 
-func (e *extractor) collect(s *subject, value any, rest []string, pointer string, into map[string]any) error {
+func (e *extractor) collect(s *evaluation, value any, rest []string, pointer string, into map[string]any) error {
 	if err := s.run.Budget.Step(1); err != nil || value == nil {
 		return err
 	}
@@ -115,7 +113,7 @@ func (e *extractor) collect(s *subject, value any, rest []string, pointer string
 	return nil
 }
 
-func (e *extractor) add(s *subject, holder any, pointer string, into map[string]any) error {
+func (e *extractor) add(s *evaluation, holder any, pointer string, into map[string]any) error {
 	image := jsonvalue.String(holder, e.value)
 	if strings.TrimSpace(image) == "" {
 		return nil
@@ -140,26 +138,17 @@ func (e *extractor) add(s *subject, holder any, pointer string, into map[string]
 }
 
 func describeImage(image string, env *policy.Env) (map[string]any, error) {
-	first, _, hasSlash := strings.Cut(image, "/")
-	hasRegistry := hasSlash && (strings.ContainsAny(first, ".:") || first == "localhost" || first != strings.ToLower(first))
-	if !hasRegistry {
-		image = cmp.Or(env.DefaultRegistry, "docker.io") + "/" + image
-	}
-	parsed, err := reference.Parse(image)
+	named, hasRegistry, err := jmespath.ParseImage(image, env.DefaultRegistry)
 	if err != nil {
 		return nil, err
-	}
-	named, ok := parsed.(reference.Named)
-	if !ok {
-		return nil, reference.ErrNameEmpty
 	}
 	name := reference.Path(named)
 	info := map[string]any{"path": name, "name": path.Base(name)}
 	if hasRegistry || !env.KeepImageNames {
 		info["registry"], name = reference.Domain(named), named.Name()
 	}
-	tagged, hasTag := parsed.(reference.Tagged)
-	digested, hasDigest := parsed.(reference.Digested)
+	tagged, hasTag := named.(reference.Tagged)
+	digested, hasDigest := named.(reference.Digested)
 	tag := ""
 	if hasTag {
 		tag = tagged.Tag()

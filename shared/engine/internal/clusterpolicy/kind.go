@@ -15,7 +15,6 @@ var versionSyntax = regexp.MustCompile(`^v\d`)
 
 // parseKind reads [[group/]version/]Kind[/subresource]. A dot may stand for the last slash.
 func parseKind(text string) (policy.Target, error) {
-	errSyntax := errors.New("expected [[group/]version/]Kind[/subresource]")
 	parts := strings.Split(text, "/")
 	if kind, subresource, found := strings.Cut(parts[len(parts)-1], "."); found {
 		parts = append(parts[:len(parts)-1], kind, subresource)
@@ -23,7 +22,7 @@ func parseKind(text string) (policy.Target, error) {
 	at := kindPosition(parts)
 	// Only the group may be empty: /v1/Pod is in the core group.
 	if slices.Contains(parts[1:], "") || parts[0] == "" && at != 2 || at > 2 || len(parts) > at+2 {
-		return policy.Target{}, errSyntax
+		return policy.Target{}, errors.New("expected [[group/]version/]Kind[/subresource]")
 	}
 	target := policy.Target{Group: "*", Version: "*", Kind: parts[at]}
 	if at > 0 {

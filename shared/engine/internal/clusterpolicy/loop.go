@@ -2,6 +2,7 @@ package clusterpolicy
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -28,24 +29,27 @@ type loop struct {
 
 // loop compiles the head of a foreach block and opens its scope, which leave closes.
 func (c *compiler) loop(list string, entries []kyverno.ContextEntry, preconditions kyverno.JSON, path *field.Path) (l loop, leave func()) {
+	const maxLoops = 16
 	if strings.Contains(list, "{{") {
 		c.warn("%s: variables are not substituted in a list; use a context variable", path.Child("list"))
 	}
 	l.list = c.rootExpression(template.Escape(list), path.Child("list"))
-	if strings.TrimSpace(list) == "" {
-		c.Refuse(field.Required(path.Child("list"), ""))
-	}
+	c.require(strings.TrimSpace(list), path.Child("list"))
 	level := strconv.Itoa(c.loops)
 	l.elementName, l.indexName = "element"+level, "elementIndex"+level
-	leave = c.enterLoop(path)
+	outer := len(c.defined)
+	c.loops++
+	if c.loops == maxLoops+1 {
+		c.Refuse(field.Forbidden(path, fmt.Sprintf("foreach is nested more than %d deep", maxLoops)))
+	}
 	l.context = c.context(entries, path.Child("context"))
 	l.preconditions = condition.Compile(c, preconditions.Value(), path.Child("preconditions"))
-	return l, leave
+	return l, func() { c.defined, c.loops = c.defined[:outer], c.loops-1 }
 }
 
 // elements evaluates the list. Any other value is a list of itself.
 func (l *loop) elements(s *scope) ([]any, error) {
-	value, err := s.query(l.list, bare{s})
+	value, err := s.query(l.list, unbraced{s})
 	if err != nil {
 		return nil, err
 	}
@@ -66,15 +70,39 @@ func (l *loop) enter(s *scope, index int, element any) (*scope, bool, error) {
 		{name: "elementIndex", value: int64(index)}, {name: "element", value: element, loop: l},
 	}
 	for i := range links {
-		links[i].subject, links[i].parent, links[i].loaded, links[i].found = s.subject, s, true, true
+		links[i].evaluation, links[i].parent, links[i].loaded, links[i].found = s.evaluation, s, true, true
 		s = &links[i]
 	}
 	if len(s.given.Element) > 0 {
-		s = s.give(s.given.Element)
+		s = s.withValues(s.given.Element)
 	}
 	s = s.define(l.context)
 	holds, _, err := l.preconditions.Evaluate(s)
 	return s, holds, err
+}
+
+// each visits the elements that are not null and meet the preconditions, and stops at the first error.
+func (l *loop) each(s *scope, descending bool, visit func(inner *scope) error) error {
+	elements, err := l.elements(s)
+	if err != nil {
+		return fmt.Errorf("evaluating the foreach list: %w", err)
+	}
+	for index := range elements {
+		if descending {
+			index = len(elements) - 1 - index
+		}
+		if elements[index] == nil {
+			continue
+		}
+		inner, holds, err := l.enter(s, index, elements[index])
+		if err == nil && holds {
+			err = visit(inner)
+		}
+		if err != nil {
+			return fmt.Errorf("element %d: %w", index, err)
+		}
+	}
+	return nil
 }
 
 // needsObject reports whether the list is empty whenever request.object is null.

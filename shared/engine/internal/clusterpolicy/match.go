@@ -1,6 +1,7 @@
 package clusterpolicy
 
 import (
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -23,7 +24,7 @@ func (c *compiler) match(written *kyverno.Match, path *field.Path) match {
 		return c.filters(match{}, []kyverno.Filter{written.Filter}, func(int) *field.Path { return path })
 	}
 	name := c.exactlyOne(path, choice{"any", len(written.Any) > 0}, choice{"all", len(written.All) > 0})
-	if c.filter(&kyverno.Filter{Resources: written.Resources}, path).isNarrow() {
+	if c.filter(&kyverno.Filter{Resources: written.Resources}, path).hasCriteria() {
 		c.Refuse(field.Forbidden(path.Child(name), "cannot be used together with resources beside it"))
 	}
 	if len(written.Subjects)+len(written.Roles)+len(written.ClusterRoles) > 0 {
@@ -32,12 +33,12 @@ func (c *compiler) match(written *kyverno.Match, path *field.Path) match {
 	return c.filters(match{all: name == "all"}, slices.Concat(written.Any, written.All), path.Child(name).Index)
 }
 
-// filters passes over an empty entry of any, which selects nothing. One in all does the same to the whole block.
+// filters drops an empty entry of any, which selects nothing. It refuses one in all, where the whole block would select nothing.
 func (c *compiler) filters(m match, written []kyverno.Filter, pathOf func(int) *field.Path) match {
 	for i := range written {
 		f := c.filter(&written[i], pathOf(i))
 		switch {
-		case f.isNarrow():
+		case f.hasCriteria():
 			m.filters = append(m.filters, f)
 		case m.all:
 			c.Refuse(field.Required(pathOf(i), "an entry must select something"))
@@ -46,7 +47,7 @@ func (c *compiler) filters(m match, written []kyverno.Filter, pathOf func(int) *
 	return m
 }
 
-func (f filter) isNarrow() bool {
+func (f filter) hasCriteria() bool {
 	return len(f.kinds)+len(f.operations)+len(f.names)+len(f.namespaces)+len(f.annotations) > 0 ||
 		f.selector != nil || f.namespaceSelector != nil || f.isSet()
 }
@@ -54,19 +55,16 @@ func (f filter) isNarrow() bool {
 // selects reports whether the block selects the request. A filter whose data cannot be read
 // is an error only if the others do not settle the answer.
 func (m *match) selects(c *candidate, ignoreUser bool) (bool, error) {
-	var failure error
+	var lastErr error
 	for i := range m.filters {
 		part, err := m.filters[i].mismatch(c, ignoreUser)
 		if err != nil {
-			failure = err
+			lastErr = err
 		} else if holds := part == ""; holds != m.all {
 			return holds, c.run.Budget.Err()
 		}
 	}
-	if failure == nil {
-		failure = c.run.Budget.Err()
-	}
-	return m.all && len(m.filters) > 0, failure
+	return m.all && len(m.filters) > 0, cmp.Or(lastErr, c.run.Budget.Err())
 }
 
 func (m *match) asksAboutUser() bool {

@@ -24,8 +24,8 @@ type edit interface {
 }
 
 func (c *compiler) mutation(r *rule, w *kyverno.Mutation, path *field.Path) {
-	r.kind, r.action = policy.Mutate, failureAction{base: enforce}
-	r.operations = []policy.Operation{policy.Create, policy.Update, policy.Connect}
+	r.ruleType, r.action = policy.Mutate, failureAction{base: enforce}
+	r.operations = allButDelete()
 	body := mutation{c.edit(w.PatchStrategicMerge, w.PatchesJSON6902, w.ForEach, path)}
 	r.body = body
 	c.program.Reinvocation = max(c.program.Reinvocation, reinvocationOf(body.edit, fmt.Sprint(w.PatchStrategicMerge, w.ForEach)))
@@ -56,7 +56,7 @@ func (m mutation) run(s *scope, _ []*exception) policy.Result {
 	}
 	switch {
 	case err != nil:
-		return failed("failed to mutate", err)
+		return errorResult("failed to mutate", err)
 	case patch.Equal(s.object, after):
 		return policy.Result{Outcome: policy.Skip, Message: "no patches applied"}
 	}
@@ -75,7 +75,7 @@ func (m mergeEdit) apply(s *scope, object map[string]any) (map[string]any, error
 	if err != nil {
 		return nil, err
 	}
-	return patch.StrategicMerge(s.run.Budget, object, jsonvalue.With(nil, s.template, overlay))
+	return patch.StrategicMerge(s.run.Budget, object, jsonvalue.With(nil, s.podTemplate, overlay))
 }
 
 type patchEdit struct{ operations *template.Template }
@@ -84,9 +84,9 @@ var errNotOperations = errors.New("expected a list of operations, each with op a
 
 func (c *compiler) patchEdit(text string, path *field.Path) edit {
 	operations, err := template.CompileYAML(text)
-	if located, ok := errors.AsType[*template.Error](err); ok {
-		// The place is inside a string, so it is no field.
-		err = located.Err
+	if templateErr, ok := errors.AsType[*template.Error](err); ok {
+		// The location is inside the YAML string, so it is not a field of the policy.
+		err = templateErr.Err
 	}
 	operations = c.checked(operations, err, path)
 	if value, isFixed := operations.Constant(); isFixed && err == nil && !isOperations(value) {
@@ -149,9 +149,9 @@ func (loops loopEdits) apply(s *scope, object map[string]any) (_ map[string]any,
 		switch {
 		case i == 0:
 		case s.target != nil:
-			s = s.about(func(changed *subject) { changed.target = object })
+			s = s.withEvaluation(func(changed *evaluation) { changed.target = object })
 		case !jsonops.Same(s.object, object):
-			s = s.about(func(changed *subject) { changed.object = object })
+			s = s.withEvaluation(func(changed *evaluation) { changed.object = object })
 		}
 		if object, err = loops[i].apply(s, object); err != nil {
 			return nil, err
@@ -161,25 +161,11 @@ func (loops loopEdits) apply(s *scope, object map[string]any) (_ map[string]any,
 }
 
 func (l *loopEdit) apply(s *scope, object map[string]any) (map[string]any, error) {
-	elements, err := l.elements(s)
-	if err != nil {
-		return nil, fmt.Errorf("evaluating the foreach list: %w", err)
-	}
-	for index := range elements {
-		// Kyverno's autogen drops order, and a reordered template would restart its Pods.
-		if l.descending || l.merges && s.template != nil {
-			index = len(elements) - 1 - index
-		}
-		if elements[index] == nil {
-			continue
-		}
-		inner, holds, err := l.enter(s, index, elements[index])
-		if err == nil && holds {
-			object, err = l.body.apply(inner, object)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("element %d: %w", index, err)
-		}
-	}
-	return object, nil
+	// Kyverno's autogen drops order, and a reordered template would restart its Pods.
+	descending := l.descending || l.merges && s.podTemplate != nil
+	err := l.each(s, descending, func(inner *scope) (err error) {
+		object, err = l.body.apply(inner, object)
+		return err
+	})
+	return object, err
 }

@@ -5,8 +5,8 @@ import "github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 // stepsPerByteTraced is about what it costs to parse an expression again.
 const stepsPerByteTraced = 16
 
-// recipe is what a context variable is worked out from.
-type recipe struct {
+// variableInputs are what a context variable is computed from.
+type variableInputs struct {
 	templates  []*template.Template
 	expression *template.Expression
 	// onVariables is set if the expression is applied to all variables, and not to the entry's value.
@@ -66,14 +66,14 @@ func (t *tracer) name(s *scope, name string) {
 	case s.loop != nil:
 		t.variable(s.outsideLoop(), s.loop.list.AsVariable(), true)
 	case s.entry == nil: // The index of a loop.
-	case s.entry.recipe == nil:
+	case s.entry.inputs == nil:
 		t.Lookup = true
 	default:
-		t.recipe(s.parent, s.entry.recipe)
+		t.inputs(s.parent, s.entry.inputs)
 	}
 }
 
-func (t *tracer) recipe(s *scope, r *recipe) {
+func (t *tracer) inputs(s *scope, r *variableInputs) {
 	for _, each := range r.templates {
 		for _, variable := range each.AddTo(&t.Origin) {
 			t.variable(s, variable, true)

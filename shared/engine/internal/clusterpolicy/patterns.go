@@ -1,6 +1,7 @@
 package clusterpolicy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,32 +19,32 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// shape is a pattern that is compiled now if it can be, and else once its variables are known.
-type shape struct {
+// patternSource is a pattern that is compiled with the policy or, if it has variables, on each use.
+type patternSource struct {
 	template *template.Template
 	fixed    *pattern.Pattern
 	// text is the fixed pattern, for explanations. Decoded, it would be half of a small policy's memory.
 	text []byte
 }
 
-func (c *compiler) shape(written any, path *field.Path) shape {
+func (c *compiler) patternSource(written any, path *field.Path) patternSource {
 	t := c.Template(written, path)
 	value, isFixed := t.Constant()
 	if !isFixed {
-		return shape{template: t.Guard(inPattern)}
+		return patternSource{template: t.Guard(inPattern)}
 	}
 	fixed, err := pattern.Compile(budget.New(context.Background()), value)
 	if err != nil {
 		c.Refuse(eval.Invalid(path, err))
 	}
 	text, _ := json.Marshal(value) // It came from JSON.
-	return shape{fixed: fixed, text: text}
+	return patternSource{fixed: fixed, text: text}
 }
 
-func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
+func (p patternSource) match(s *scope, in input) (pattern.Verdict, error) {
 	value, prefix := any(in.element), []string(nil)
 	if in.element == nil {
-		value, prefix = jsonvalue.Get(s.object, s.template...), s.template
+		value, prefix = jsonvalue.Get(s.object, s.podTemplate...), s.podTemplate
 	}
 	written, err := p.written(s)
 	if err != nil {
@@ -57,15 +58,15 @@ func (p shape) match(s *scope, in input) (pattern.Verdict, error) {
 		verdict.Path = "/" + strings.Join(prefix, "/") + verdict.Path
 	}
 	if s.run.Env.Explain {
-		wanted, found := verdict.Sides(written, value)
+		wanted, found := verdict.WantedAndFound(written, value)
 		s.run.Note("wanted at "+verdict.Path, pattern.Readable(wanted))
 		s.run.Note("found at "+verdict.Path, found)
 	}
 	return verdict, nil
 }
 
-// written returns the pattern as JSON, where that is needed.
-func (p shape) written(s *scope) (any, error) {
+// written returns the pattern as JSON. For a compiled pattern it is nil, unless an explanation needs it.
+func (p patternSource) written(s *scope) (any, error) {
 	switch {
 	case p.fixed == nil:
 		return p.template.Resolve(s)
@@ -76,7 +77,7 @@ func (p shape) written(s *scope) (any, error) {
 	}
 }
 
-func (p shape) matchValue(s *scope, written, value any) (pattern.Verdict, error) {
+func (p patternSource) matchValue(s *scope, written, value any) (pattern.Verdict, error) {
 	if p.fixed != nil {
 		return p.fixed.Match(s.run.Budget, value)
 	}
@@ -86,22 +87,22 @@ func (p shape) matchValue(s *scope, written, value any) (pattern.Verdict, error)
 func noObject() policy.Result { return policy.Result{Message: "a deletion has no object to match"} }
 
 type patternCheck struct {
-	shape   shape
+	pattern patternSource
 	message *template.Template
 }
 
 func (c *compiler) patternCheck(written kyverno.JSON, message *template.Template, path *field.Path) check {
-	return &patternCheck{c.shape(written.Value(), path), message}
+	return &patternCheck{c.patternSource(written.Value(), path), message}
 }
 
 func (p *patternCheck) check(s *scope, in input) policy.Result {
 	if in.element == nil && s.object == nil {
 		return noObject()
 	}
-	verdict, err := p.shape.match(s, in)
+	verdict, err := p.pattern.match(s, in)
 	switch {
 	case err != nil:
-		return failed("failed to match the pattern", err)
+		return errorResult("failed to match the pattern", err)
 	case verdict.Outcome == pattern.Matched:
 		return passed(s)
 	case verdict.Outcome == pattern.Skipped:
@@ -123,8 +124,8 @@ func patternFailure(message, where, path string) policy.Result {
 }
 
 type anyPatternCheck struct {
-	shapes  []shape
-	message *template.Template
+	patterns []patternSource
+	message  *template.Template
 }
 
 func (c *compiler) anyPatternCheck(written kyverno.JSON, message *template.Template, path *field.Path) check {
@@ -134,7 +135,7 @@ func (c *compiler) anyPatternCheck(written kyverno.JSON, message *template.Templ
 	}
 	p := &anyPatternCheck{message: message}
 	for i, item := range items {
-		p.shapes = append(p.shapes, c.shape(item, path.Index(i)))
+		p.patterns = append(p.patterns, c.patternSource(item, path.Index(i)))
 	}
 	return p
 }
@@ -144,10 +145,10 @@ func (p *anyPatternCheck) check(s *scope, in input) policy.Result {
 		return noObject()
 	}
 	verdicts := make([]pattern.Verdict, 0, 4)
-	for i := range p.shapes {
-		verdict, err := p.shapes[i].match(s, in)
+	for i := range p.patterns {
+		verdict, err := p.patterns[i].match(s, in)
 		if err != nil {
-			return failed("failed to match the pattern", err)
+			return errorResult("failed to match the pattern", err)
 		}
 		if verdict.Outcome == pattern.Matched {
 			return policy.Result{Outcome: policy.Pass, Message: fmt.Sprintf("validation rule '%s' anyPattern[%d] passed.", s.rule.name, i)}
@@ -162,9 +163,7 @@ func (p *anyPatternCheck) check(s *scope, in input) policy.Result {
 			continue
 		}
 		failures = append(failures, fmt.Sprintf("rule %s[%d] failed at path %s", s.rule.name, i, verdict.Path))
-		if firstPath == "" {
-			firstPath = verdict.Path
-		}
+		firstPath = cmp.Or(firstPath, verdict.Path)
 	}
 	if len(failures) == 0 {
 		return policy.Result{Outcome: policy.Skip, Message: strings.Join(skips, " ")}

@@ -25,7 +25,7 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	const doing = "failed to apply the Pod Security Standards"
 	pod, err := podOf(s)
 	if err != nil {
-		return failed(doing, err)
+		return errorResult(doing, err)
 	}
 	violations, err := p.standard.Check(s.run.Budget, pod, nil)
 	if err == nil && len(violations) == 0 {
@@ -41,7 +41,7 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 		}
 	}
 	if err != nil {
-		return failed(doing, err)
+		return errorResult(doing, err)
 	}
 	controls := make([]string, len(violations))
 	for i, violation := range violations {
@@ -55,9 +55,9 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	}
 }
 
-// podOf also finds the template of a controller that a rule names itself.
+// podOf returns the Pod or the Pod template, also where a rule matches a controller without autogen.
 func podOf(s *scope) (*podsecurity.Pod, error) {
-	template := s.template
+	template := s.podTemplate
 	if kind := s.run.Request.Kind.Kind; template == nil && kind != "Pod" {
 		var isController bool
 		template, isController = autogen.TemplateOf(kind)

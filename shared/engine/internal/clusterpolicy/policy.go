@@ -28,7 +28,7 @@ func compilePolicy(source eval.Source) field.ErrorList {
 	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
 		return problems
 	}
-	c := newCompiler(source.Program)
+	c := &compiler{program: source.Program}
 	path := field.NewPath("spec")
 	shared := c.settings(&spec, path)
 	if len(spec.Rules) == 0 {
@@ -61,7 +61,7 @@ func compilePolicy(source eval.Source) field.ErrorList {
 	}
 	shared.narrow(source.Program)
 	if source.Program.ApplyOne {
-		// In a second run the first rule would change nothing, and so make way for the next.
+		// On reinvocation the first rule would change nothing, so a second rule would be applied.
 		source.Program.Reinvocation = policy.ReinvokeNever
 	}
 	return nil
@@ -72,9 +72,9 @@ type settings struct {
 	action    action
 	overrides []override
 	warn      bool
-	// gate holds webhookConfiguration.matchConditions.
-	gate *celpolicy.Rule
-	// unless is what the API server can apply of them.
+	// matchConditions is webhookConfiguration.matchConditions.
+	matchConditions *celpolicy.Rule
+	// unless is the part of them that the API server can evaluate, for policy.Target.Unless.
 	unless string
 	// The defaults of rules that generate, or mutate existing objects.
 	generateExisting, mutateExisting, serverSideApply bool
@@ -96,11 +96,11 @@ func (c *compiler) settings(spec *kyverno.PolicySpec, path *field.Path) settings
 		c.timeout(spec.WebhookTimeoutSeconds, path.Child("webhookTimeoutSeconds")),
 	)
 	return settings{
-		action:    c.action(spec.ValidationFailureAction, path.Child("validationFailureAction")),
-		overrides: c.overrides(spec.ValidationFailureActionOverrides, path.Child("validationFailureActionOverrides")),
-		warn:      spec.EmitWarning,
-		gate:      c.gate(webhook, at),
-		unless:    matchcondition.Unless(webhook.MatchConditions, matchcondition.View{}),
+		action:          c.action(spec.ValidationFailureAction, path.Child("validationFailureAction")),
+		overrides:       c.overrides(spec.ValidationFailureActionOverrides, path.Child("validationFailureActionOverrides")),
+		warn:            spec.EmitWarning,
+		matchConditions: c.matchConditions(webhook, at),
+		unless:          matchcondition.Unless(webhook.MatchConditions, matchcondition.View{}),
 
 		generateExisting: spec.GenerateExisting || spec.GenerateExistingOnPolicyUpdate,
 		mutateExisting:   spec.MutateExistingOnPolicyUpdate,
@@ -110,7 +110,7 @@ func (c *compiler) settings(spec *kyverno.PolicySpec, path *field.Path) settings
 
 // narrow passes the match conditions on to the webhooks of the program's rules.
 func (s settings) narrow(program *eval.Program) {
-	if s.gate == nil {
+	if s.matchConditions == nil {
 		return
 	}
 	for _, rule := range program.Rules {
@@ -132,17 +132,17 @@ func (c *compiler) timeout(seconds *int32, path *field.Path) time.Duration {
 	return timeout
 }
 
-func (c *compiler) gate(webhook *kyverno.WebhookConfiguration, path *field.Path) *celpolicy.Rule {
+func (c *compiler) matchConditions(webhook *kyverno.WebhookConfiguration, path *field.Path) *celpolicy.Rule {
 	if len(webhook.MatchConditions) == 0 {
 		return nil
 	}
-	gate, problems := celpolicy.CompileRule(celpolicy.RuleSpec{Preconditions: webhook.MatchConditions, Effort: &c.celEffort}, path)
+	conditions, problems := celpolicy.CompileRule(celpolicy.RuleSpec{Preconditions: webhook.MatchConditions, Effort: &c.celEffort}, path)
 	for _, problem := range problems {
 		problem.Field = strings.Replace(problem.Field, "celPreconditions", "matchConditions", 1)
 		c.Refuse(problem)
 	}
 	if len(problems) == 0 {
-		c.reads(gate.Reads()...)
+		c.reads(conditions.Reads()...)
 	}
-	return gate
+	return conditions
 }

@@ -13,8 +13,8 @@ import (
 // listPosition is a JSON pointer that ends at an index of a list, or at its end.
 var listPosition = regexp.MustCompile(`/(-|-?\d+)$`)
 
-// reinvocationOf works out what a second run of a mutate rule could do. Taking a rule for Cumulative
-// in doubt only costs a second call to admission.
+// reinvocationOf works out what a second run of a mutate rule could do. In doubt it says Cumulative,
+// which only costs a second call to admission.
 func reinvocationOf(e edit, written string) policy.Reinvocation {
 	switch e := e.(type) {
 	case mergeEdit:
@@ -31,7 +31,8 @@ func reinvocationOf(e edit, written string) policy.Reinvocation {
 	return policy.Idempotent
 }
 
-// readsOwnResult takes a field whose name is written twice in the rule's body to be both read and set.
+// readsOwnResult returns Cumulative if a variable may read a field that the rule sets. It assumes so
+// of a field whose name appears twice in the rule's body.
 func readsOwnResult(t *template.Template, written string) policy.Reinvocation {
 	isSteady := func(path []string) bool {
 		switch joined := strings.Join(path, "."); {
@@ -45,12 +46,12 @@ func readsOwnResult(t *template.Template, written string) policy.Reinvocation {
 	}
 	for _, variable := range t.Variables() {
 		reads := variable.Expression.Reads()
-		// What reads nothing may be random.
+		// An expression that reads nothing may be random().
 		if variable.InPlace || len(reads) == 0 || slices.ContainsFunc(reads, func(path []string) bool { return !isSteady(path) }) {
 			return policy.Cumulative
 		}
 	}
-	if t.Mentions("") {
+	if t.HasNested() {
 		return policy.Cumulative
 	}
 	return policy.Idempotent
@@ -66,7 +67,7 @@ func movesItems(operations *template.Template) policy.Reinvocation {
 		op, atPosition := jsonvalue.String(operation, "op"), listPosition.MatchString(jsonvalue.String(operation, "path"))
 		switch {
 		case op == "remove" && atPosition, op == "move":
-			// A second run would take the next item, and could look like a first.
+			// A second run would remove or move the next item, and cannot be told from a first run.
 			return policy.ReinvokeNever
 		case op == "add" && atPosition, op == "copy":
 			most = policy.Cumulative

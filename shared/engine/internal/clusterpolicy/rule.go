@@ -1,6 +1,7 @@
 package clusterpolicy
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"strings"
@@ -21,13 +22,13 @@ const maxRuleName = 63
 // rule is what all types of rule have in common: when they apply, and their variables.
 type rule struct {
 	name           string
-	kind           policy.RuleType
+	ruleType       policy.RuleType
 	match, exclude match
-	// operations are those on which the body can conclude anything.
+	// operations are those on which the body can give a result.
 	operations []policy.Operation
-	// template is the path of the Pod template, in an autogen rule.
-	template []string
-	gate     *celpolicy.Rule
+	// podTemplate is the path of the Pod template, in an autogen rule.
+	podTemplate     []string
+	matchConditions *celpolicy.Rule
 
 	context       []contextEntry
 	preconditions *condition.Conditions
@@ -49,6 +50,10 @@ type body interface {
 	run(s *scope, exceptions []*exception) policy.Result
 }
 
+func allButDelete() []policy.Operation {
+	return []policy.Operation{policy.Create, policy.Update, policy.Connect}
+}
+
 func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rule {
 	c.defined, c.liveReads, c.usesRoles, c.usesRequest = nil, nil, false, policy.UsesNothing
 	if hasTargets(w) {
@@ -59,7 +64,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	} else if len(w.Name) > maxRuleName {
 		c.Refuse(field.TooLong(path.Child("name"), w.Name, maxRuleName))
 	}
-	r := &rule{name: w.Name, gate: shared.gate}
+	r := &rule{name: w.Name, matchConditions: shared.matchConditions}
 	if c.refuseUnsupported(w, path) {
 		return r
 	}
@@ -102,8 +107,8 @@ func (c *compiler) selection(r *rule, w *kyverno.Rule, path *field.Path) {
 	before := len(c.problems)
 	r.match, r.exclude = c.match(&w.Match, path.Child("match")), c.match(&w.Exclude, path.Child("exclude"))
 	for i := range r.match.filters {
-		// Being matched by a validation can only get a request refused, unless it keeps a later rule from running.
-		r.match.filters[i].anywhere = isSet(w.Validate) && !c.program.ApplyOne
+		// A wider match only makes a validate rule stricter, except under applyRules: One, where it stops later rules.
+		r.match.filters[i].inAnyNamespace = isSet(w.Validate) && !c.program.ApplyOne
 	}
 	switch {
 	case len(c.problems) > before:
@@ -123,7 +128,7 @@ func (c *compiler) refuseUnsupported(w *kyverno.Rule, path *field.Path) bool {
 	if w.Validate != nil && w.Validate.Manifests.IsSet() {
 		found = append(found, eval.Unsupported(path.Child("validate", "manifests"), "manifest verification"))
 	}
-	if w.Validate != nil && hasContent(w.Validate.Assert) {
+	if w.Validate != nil && hasContent(w.Validate.Assert.Value()) {
 		found = append(found, eval.Unsupported(path.Child("validate", "assert"), "validation by assertion trees"))
 	}
 	c.refuseAll(found)
@@ -132,7 +137,7 @@ func (c *compiler) refuseUnsupported(w *kyverno.Rule, path *field.Path) bool {
 
 func (r *rule) addTo(program *eval.Program) {
 	r.passMessage = fmt.Sprintf("validation rule '%s' passed.", r.name)
-	program.AddRule(policy.Rule{Name: r.name, Type: r.kind, Autogen: r.template != nil, Targets: r.targets(program.Namespace), Effect: r.effect}, r)
+	program.AddRule(policy.Rule{Name: r.name, Type: r.ruleType, Autogen: r.podTemplate != nil, Targets: r.targets(program.Namespace), Effect: r.effect}, r)
 }
 
 // Evaluate runs the rule on one request.
@@ -140,10 +145,10 @@ func (r *rule) Evaluate(run *eval.Run) {
 	applies, err := r.applies(run)
 	switch {
 	case err != nil:
-		r.report(run, failed("failed to match the request", err))
+		r.report(run, errorResult("failed to match the request", err))
 	case applies:
 		request := run.Request
-		// Results hold plain JSON, so each rule can have the memory of the one before.
+		// No result points into the scope, so the rules of a request reuse one allocation.
 		root := eval.Once(run, func(*eval.Run) *rootScope { return new(rootScope) })
 		s := r.scopeIn(root, run, request.Operation, request.Object, request.OldObject)
 		if result := r.judge(s); result.Outcome != "" {
@@ -156,7 +161,7 @@ func (r *rule) Evaluate(run *eval.Run) {
 
 func (r *rule) applies(run *eval.Run) (bool, error) {
 	c := candidateOf(run)
-	// Where nobody made the request, what match asks of the user is taken as met.
+	// If there is no user, as in a background scan, the subjects and roles in match count as met.
 	ignoreUser := r.match.asksAboutUser() && (run.Request.UserMatched || hasNoUser(run))
 	matched, matchErr := r.match.selects(&c, ignoreUser)
 	if matchErr == nil && !matched {
@@ -174,10 +179,10 @@ func (r *rule) applies(run *eval.Run) (bool, error) {
 		return false, nil
 	case matchErr != nil:
 		return false, matchErr
-	case err != nil || r.gate == nil || r.effect != nil && r.gate.UsesRequest() && (run.Request.UserMatched || hasNoUser(run)):
+	case err != nil || r.matchConditions == nil || r.effect != nil && r.matchConditions.UsesRequest() && (run.Request.UserMatched || hasNoUser(run)):
 		return true, err
 	}
-	switch result := r.gate.Evaluate(run, run.Request.Object, run.Request.OldObject); result.Outcome {
+	switch result := r.matchConditions.Evaluate(run, run.Request.Object, run.Request.OldObject); result.Outcome {
 	case policy.Error:
 		return false, fmt.Errorf("webhookConfiguration.matchConditions: %s", result.Message)
 	case policy.Skip:
@@ -192,7 +197,7 @@ func (r *rule) judge(s *scope) policy.Result {
 	holds, messages, err := r.preconditions.Evaluate(s)
 	switch {
 	case err != nil:
-		return failed("failed to evaluate preconditions", err)
+		return errorResult("failed to evaluate preconditions", err)
 	case !holds:
 		return policy.Result{Outcome: policy.Skip, Message: joinMessages(s, "preconditions not met", messages)}
 	}
@@ -226,10 +231,7 @@ func (r *rule) withProperties(s *scope, result policy.Result) policy.Result {
 	if len(r.properties) == 0 {
 		return result
 	}
-	detail := policy.Detail{}
-	if result.Detail != nil {
-		detail = *result.Detail
-	}
+	detail := *cmp.Or(result.Detail, &policy.Detail{})
 	properties := map[string]string{}
 	for key, value := range r.properties {
 		properties[key] = value.Message(s)
@@ -239,7 +241,7 @@ func (r *rule) withProperties(s *scope, result policy.Result) policy.Result {
 	return result
 }
 
-func failed(doing string, err error) policy.Result {
+func errorResult(doing string, err error) policy.Result {
 	return policy.Result{Outcome: policy.Error, Message: doing + ": " + err.Error()}
 }
 

@@ -2,6 +2,7 @@ package clusterpolicy
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
@@ -14,7 +15,7 @@ import (
 // scope is the variables in force at one place in a rule: a chain of bindings, each of which
 // sees only those before it, that ends in the built-in variables.
 type scope struct {
-	*subject
+	*evaluation
 	parent *scope
 
 	name  string
@@ -34,7 +35,7 @@ type scope struct {
 func (s *scope) define(entries []contextEntry) *scope {
 	for i := range entries {
 		if entry := &entries[i]; !entry.external || !s.supplies(entry.name) {
-			s = &scope{subject: s.subject, parent: s, name: entry.name, entry: entry}
+			s = &scope{evaluation: s.evaluation, parent: s, name: entry.name, entry: entry}
 		}
 	}
 	return s
@@ -49,13 +50,13 @@ func (s *scope) Field(name, field string) (any, bool) { return s.field(name, fie
 // All returns every variable, for an expression such as keys(@).
 func (s *scope) All() (map[string]any, error) { return s.all(true) }
 
-// bare is the scope of expressions written without braces, such as a foreach list. For them
+// unbraced is the scope of expressions written without braces, such as a foreach list. For them
 // request.object is null on DELETE, where between braces it is the old object.
-type bare struct{ scope *scope }
+type unbraced struct{ scope *scope }
 
-func (b bare) Lookup(name string) (any, bool, error) { return b.scope.lookup(name, false) }
-func (b bare) Field(name, field string) (any, bool)  { return b.scope.field(name, field, false) }
-func (b bare) All() (map[string]any, error)          { return b.scope.all(false) }
+func (b unbraced) Lookup(name string) (any, bool, error) { return b.scope.lookup(name, false) }
+func (b unbraced) Field(name, field string) (any, bool)  { return b.scope.field(name, field, false) }
+func (b unbraced) All() (map[string]any, error)          { return b.scope.all(false) }
 
 func (s *scope) lookup(name string, braces bool) (any, bool, error) {
 	for ; s.parent != nil; s = s.parent {
@@ -77,7 +78,7 @@ func (s *scope) lookup(name string, braces bool) (any, bool, error) {
 }
 
 func (s *scope) field(name, field string, braces bool) (any, bool) {
-	// An explanation goes the long way, which gives tests something to compare with.
+	// An explanation skips this short cut, so that tests can compare the two ways.
 	if name != "request" || s.run.Env.Explain {
 		return nil, false
 	}
@@ -96,7 +97,9 @@ func (s *scope) load() {
 	if s.loaded {
 		return
 	}
-	s.value, s.err = s.entry.load(s.parent)
+	if s.value, s.err = s.entry.source(s.parent); s.err != nil {
+		s.value, s.err = nil, fmt.Errorf("context entry %s: %w", s.entry.name, s.err)
+	}
 	s.loaded, s.found = true, s.err == nil
 	if s.entry.external && errors.Is(s.err, policy.ErrNotLoaded) {
 		s.err = nil
@@ -129,10 +132,10 @@ func (s *scope) Value(variable template.Variable) (any, error) {
 	return s.search(variable, s)
 }
 
-// Budget is the policy's.
+// Budget implements template.Resolver.
 func (s *scope) Budget() *budget.Budget { return s.run.Budget }
 
-// query evaluates an expression without braces on data, which may be bare{s}.
+// query evaluates an expression without braces on data, which may be unbraced{s}.
 func (s *scope) query(expression *template.Expression, data any) (any, error) {
 	variable, err := expression.Complete(s)
 	if err != nil {
@@ -142,7 +145,7 @@ func (s *scope) query(expression *template.Expression, data any) (any, error) {
 }
 
 func (s *scope) search(variable template.Variable, data any) (any, error) {
-	variable, err := variable.InTemplate(s.template)
+	variable, err := variable.InPodTemplate(s.podTemplate)
 	if err != nil {
 		return nil, err
 	}

@@ -64,12 +64,3 @@ wanted:
 	}
 	return true
 }
-
-func matchesAny(b *budget.Budget, patterns []string, s string) bool {
-	for _, pattern := range patterns {
-		if b.Match(pattern, s) {
-			return true
-		}
-	}
-	return false
-}

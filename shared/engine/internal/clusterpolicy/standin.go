@@ -15,22 +15,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// standIn covers what the rules of a broken policy would have enforced or mutated.
+// standIn adds rules that deny the requests which a policy that does not compile would have enforced or mutated.
 func standIn(source eval.Source, evaluator eval.Evaluator) {
 	// encoding/json fills in every field that it can, and that is all that is wanted here.
 	var spec kyverno.PolicySpec
 	_ = json.Unmarshal(source.Spec, &spec)
 	generic, _ := jsonops.Decode(source.Spec)
 
-	c, path := newCompiler(source.Program), field.NewPath("spec")
+	c, path := &compiler{program: source.Program}, field.NewPath("spec")
 	shared := c.settings(&spec, path)
 	source.Program.ApplyOne = false
 	if len(c.problems) > 0 {
-		shared.gate = nil
+		shared.matchConditions = nil
 	}
 	for i := range spec.Rules {
 		w := &spec.Rules[i]
-		r := &rule{name: cmp.Or(w.Name, fmt.Sprintf("rules[%d]", i)), gate: shared.gate}
+		r := &rule{name: cmp.Or(w.Name, fmt.Sprintf("rules[%d]", i)), matchConditions: shared.matchConditions}
 		if !c.standInAction(r, w, shared) {
 			continue
 		}
@@ -49,8 +49,8 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 
 // standInAction reports whether the rule could have refused or changed a request.
 func (c *compiler) standInAction(r *rule, w *kyverno.Rule, shared settings) bool {
-	r.operations = []policy.Operation{policy.Create, policy.Update, policy.Connect}
-	// An empty mutate block beside no other is one whose fields are all misspelt.
+	r.operations = allButDelete()
+	// If an empty mutate block is the rule's only block, its fields are all misspelt.
 	if w.Mutate != nil && len(w.Mutate.Targets) == 0 && (isSet(w.Mutate) || !isSet(w.Validate) && !generates(w) && len(w.VerifyImages) == 0) {
 		r.action = failureAction{base: enforce}
 		return true

@@ -18,7 +18,7 @@ func (r *rule) targets(namespace string) []policy.Target {
 	for _, group := range r.match.alternatives() {
 		for _, target := range r.match.kindsOf(group) {
 			if r.effect != nil && target.Subresource == ephemeralContainers && slices.ContainsFunc(r.match.kindsOf(group), isPod) {
-				// Only rules that guard Pods need to follow them there.
+				// Only rules that validate or mutate the request need the ephemeralcontainers subresource.
 				continue
 			}
 			target.Operations = r.operations
@@ -27,10 +27,10 @@ func (r *rule) targets(namespace string) []policy.Target {
 			}
 			for _, excluded := range r.exclude.alternatives() {
 				if len(excluded) == 1 {
-					excluded[0].carveOut(&target)
+					excluded[0].subtractFrom(&target)
 				}
 			}
-			if r.kind == policy.Cleanup {
+			if r.ruleType == policy.Cleanup {
 				target.Names = exactNames(group)
 			}
 			if namespace != "" {
@@ -44,7 +44,7 @@ func (r *rule) targets(namespace string) []policy.Target {
 	return targets
 }
 
-// maxTargetCells bounds what the targets of one policy take, which is a product of its lists.
+// maxTargetCells bounds the size of a policy's targets, which is the product of its kinds, namespaces and selectors.
 const maxTargetCells = 500_000
 
 // chargeTargets refuses a rule whose targets would pass the policy's limit, before they are built.
@@ -90,8 +90,8 @@ func (m *match) alternatives() [][]filter {
 	return slices.Collect(slices.Chunk(m.filters, 1))
 }
 
-// kindsOf returns the kinds of a group. One that names none takes those of its neighbours, as
-// it does in Kyverno, whose webhook would bring it no others.
+// kindsOf returns the kinds of a group. A group that names none takes the kinds of the other filters,
+// because Kyverno registers its webhook for those only.
 func (m *match) kindsOf(group []filter) []policy.Target {
 	for i := range group {
 		if len(group[i].kinds) > 0 {
@@ -108,22 +108,20 @@ func (m *match) kindsOf(group []filter) []policy.Target {
 	return kinds
 }
 
-func intersect(a, b []policy.Operation) []policy.Operation {
-	return slices.DeleteFunc(slices.Clone(a), func(operation policy.Operation) bool { return !slices.Contains(b, operation) })
-}
-
 func (f *filter) narrow(target *policy.Target) {
 	if len(f.operations) > 0 {
-		target.Operations = intersect(target.Operations, f.operations)
+		target.Operations = slices.DeleteFunc(slices.Clone(target.Operations), func(operation policy.Operation) bool {
+			return !slices.Contains(f.operations, operation)
+		})
 	}
 	if len(f.namespaces) > 0 && !slices.ContainsFunc(f.namespaces, wildcard.Has) {
 		target.Namespaces = f.namespaces
 	}
 	if f.namespaceSelector != nil {
-		target.NamespaceSelector = both(target.NamespaceSelector, f.namespaceSelector.exact)
+		target.NamespaceSelector = andSelectors(target.NamespaceSelector, f.namespaceSelector.exact)
 	}
 	if f.selector != nil && hasOwnLabels(target) {
-		target.ObjectSelector = both(target.ObjectSelector, f.selector.exact)
+		target.ObjectSelector = andSelectors(target.ObjectSelector, f.selector.exact)
 	}
 }
 
@@ -132,9 +130,9 @@ func hasOwnLabels(target *policy.Target) bool {
 	return target.Subresource == "" || target.Subresource == ephemeralContainers
 }
 
-// carveOut takes what an exclude filter selects out of the target, if that can be said of a
-// webhook: the filter covers the target's kind and has one other part.
-func (f *filter) carveOut(target *policy.Target) {
+// subtractFrom removes what an exclude filter selects from the target, if a webhook can express that:
+// the filter must cover the target's kind and set only one other field.
+func (f *filter) subtractFrom(target *policy.Target) {
 	sameKind := func(kind policy.Target) bool {
 		return (kind.Group == "*" || kind.Group == target.Group) && (kind.Version == "*" || kind.Version == target.Version) &&
 			(kind.Kind == "*" || kind.Kind == target.Kind) && kind.Subresource == target.Subresource
@@ -150,9 +148,9 @@ func (f *filter) carveOut(target *policy.Target) {
 			return slices.Contains(f.operations, operation)
 		})
 	case f.onlyHas(func(rest *filter) { rest.namespaceSelector = nil }) && !wildcard.Match(target.Kind, "Namespace"):
-		target.NamespaceSelector = both(target.NamespaceSelector, f.namespaceSelector.opposite())
+		target.NamespaceSelector = andSelectors(target.NamespaceSelector, f.namespaceSelector.negated())
 	case f.onlyHas(func(rest *filter) { rest.selector = nil }) && hasOwnLabels(target):
-		target.ObjectSelector = both(target.ObjectSelector, f.selector.opposite())
+		target.ObjectSelector = andSelectors(target.ObjectSelector, f.selector.negated())
 	}
 }
 
@@ -161,11 +159,11 @@ func (f *filter) onlyHas(clearPart func(*filter)) bool {
 	rest := *f
 	rest.kinds = nil
 	clearPart(&rest)
-	return !rest.isNarrow()
+	return !rest.hasCriteria()
 }
 
-// opposite returns what matches exactly where s does not, which exists for one requirement only.
-func (s *selector) opposite() *metav1.LabelSelector {
+// negated returns the selector that matches exactly what s does not. It is nil unless s has exactly one requirement.
+func (s *selector) negated() *metav1.LabelSelector {
 	if s == nil || len(s.wildcards) > 0 {
 		return nil
 	}
@@ -182,8 +180,8 @@ func (s *selector) opposite() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchExpressions: requirements}
 }
 
-// both takes over a, which is nil or what an earlier call returned.
-func both(a, b *metav1.LabelSelector) *metav1.LabelSelector {
+// andSelectors requires both a and b. It may reuse the memory of a, which must be nil or an earlier result.
+func andSelectors(a, b *metav1.LabelSelector) *metav1.LabelSelector {
 	requirements := requirementsOf(b)
 	if a != nil {
 		requirements = append(a.MatchExpressions, requirements...)

@@ -2,6 +2,7 @@ package clusterpolicy
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -15,7 +16,7 @@ import (
 // validation is the body of a validate rule.
 type validation struct {
 	check check
-	// allowExisting skips an update to an object that failed before it too.
+	// allowExisting skips an update if the old object already failed the rule.
 	allowExisting bool
 }
 
@@ -33,13 +34,13 @@ type input struct {
 
 func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, rulePath *field.Path) {
 	w, path := written.Validate, rulePath.Child("validate")
-	r.kind, r.action = policy.Validate, c.failureAction(w, shared, path)
+	r.ruleType, r.action = policy.Validate, c.failureAction(w, shared, path)
 	message := c.Template(w.Message, path.Child("message"))
 	v := &validation{allowExisting: r.action.base == enforce && (w.AllowExistingViolations == nil || *w.AllowExistingViolations)}
 	r.body, r.operations = v, policy.Operations()
 
 	// Without an object there is nothing for a pattern to match, so deletions need not come here.
-	withObject := []policy.Operation{policy.Create, policy.Update, policy.Connect}
+	withObject := allButDelete()
 	switch c.exactlyOne(path, choice{"pattern", w.Pattern.IsSet()}, choice{"anyPattern", w.AnyPattern.IsSet()}, choice{"deny", w.Deny != nil},
 		choice{"foreach", len(w.ForEach) > 0}, choice{"cel", w.CEL != nil}, choice{"podSecurity", w.PodSecurity != nil}) {
 	case "pattern":
@@ -53,7 +54,7 @@ func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, r
 	case "foreach":
 		loops := c.loopChecks(w.ForEach, message, path.Child("foreach"))
 		v.check = loops
-		if len(c.problems) == 0 && loops.needObject() {
+		if len(c.problems) == 0 && !slices.ContainsFunc(loops, func(l loopCheck) bool { return !l.needsObject() }) {
 			r.operations = withObject
 		}
 	case "cel":
@@ -69,15 +70,15 @@ func (v *validation) run(s *scope, exceptions []*exception) policy.Result {
 	return result
 }
 
-// failedBefore reports whether an unknown user's creating the old object would fail the rule.
-// The new failure stands after an error and, as in Kyverno, if the rule has preconditions.
+// failedBefore reports whether the old object would fail the rule if an unknown user created it.
+// It is false after an error and, as in Kyverno, if the rule has preconditions.
 func (v *validation) failedBefore(s *scope, exceptions []*exception) bool {
 	r, run := s.rule, s.run
 	if s.oldObject == nil || r.preconditions != nil {
 		return false
 	}
 	c := candidateOf(run)
-	c.object, c.shape.Operation, c.byStranger = s.oldObject, policy.Create, true
+	c.object, c.shape.Operation, c.unknownUser = s.oldObject, policy.Create, true
 	if matched, err := r.match.selects(&c, false); err != nil || !matched {
 		return false
 	}
@@ -105,7 +106,7 @@ func (d *denyCheck) check(s *scope, _ input) policy.Result {
 	denied, messages, err := d.conditions.Evaluate(s)
 	switch {
 	case err != nil:
-		return failed("failed to check deny conditions", err)
+		return errorResult("failed to check deny conditions", err)
 	case !denied:
 		return passed(s)
 	}
@@ -141,7 +142,7 @@ func (c *compiler) celCheck(w *kyverno.Rule, rulePath *field.Path) check {
 }
 
 func (c celCheck) check(s *scope, _ input) policy.Result {
-	result := c.rule.EvaluateAsPod(s.run, s.object, s.oldObject, s.template)
+	result := c.rule.EvaluateAsPod(s.run, s.object, s.oldObject, s.podTemplate)
 	if result.Outcome == policy.Pass {
 		result.Message = s.rule.passMessage
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// loopChecks is validate.foreach. It passes over a missing list, a null element and an element
-// that its preconditions cannot make sense of, but not over a failed lookup.
+// loopChecks is validate.foreach. It skips a missing list, a null element and an element whose
+// preconditions fail to evaluate. A failed lookup is still an error.
 type loopChecks []loopCheck
 
 type loopCheck struct {
@@ -43,21 +43,12 @@ func (c *compiler) loopChecks(written []kyverno.ValidateForEach, message *templa
 	return loops
 }
 
-func (loops loopChecks) needObject() bool {
-	for i := range loops {
-		if !loops[i].needsObject() {
-			return false
-		}
-	}
-	return true
-}
-
 func (loops loopChecks) check(s *scope, in input) policy.Result {
 	verdict := policy.Result{Message: "no element of a foreach list applied"}
 	for i := range loops {
 		elements, err := loops[i].elements(s)
 		if err != nil && !isMissingList(s, err) {
-			return failed("failed to evaluate the foreach list", err)
+			return errorResult("failed to evaluate the foreach list", err)
 		}
 		for index, element := range elements {
 			switch result := loops[i].checkElement(s, in, index, element); result.Outcome {
@@ -73,11 +64,11 @@ func (loops loopChecks) check(s *scope, in input) policy.Result {
 	return verdict
 }
 
-// isMissingList tells a list that is not there from one that could not be worked out. A deletion
-// has no object, so a function of it fails through no fault of the request.
+// isMissingList reports whether an error only means that the list is absent. A DELETE has no object,
+// so there a function that fails on null counts too.
 func isMissingList(s *scope, err error) bool {
 	_, isUnknownKey := errors.AsType[*jmespath.UnknownKeyError](err)
-	return !isUnanswered(err) && (isUnknownKey || s.operation == policy.Delete)
+	return !mustSurface(err) && (isUnknownKey || s.operation == policy.Delete)
 }
 
 func (l *loopCheck) checkElement(s *scope, in input, index int, element any) policy.Result {
@@ -87,14 +78,14 @@ func (l *loopCheck) checkElement(s *scope, in input, index int, element any) pol
 	object, isObject := element.(map[string]any)
 	switch {
 	case l.elementScope != nil && *l.elementScope && !isObject:
-		return failed("failed to process foreach", errors.New("elementScope is true, but an element is not an object"))
+		return errorResult("failed to process foreach", errors.New("elementScope is true, but an element is not an object"))
 	case isObject && (l.elementScope == nil || *l.elementScope):
 		in.element = object
 	}
 	inner, holds, err := l.enter(s, index, element)
 	switch {
-	case err != nil && isUnanswered(err):
-		return failed("failed to evaluate preconditions", err)
+	case err != nil && mustSurface(err):
+		return errorResult("failed to evaluate preconditions", err)
 	case err != nil || !holds:
 		return policy.Result{}
 	default:

@@ -77,9 +77,9 @@ func compare(b *budget.Budget, key, value any) (int, bool) {
 	if b.Step(len(keyText)+len(valueText)) != nil {
 		return 0, false
 	}
-	x, errKey := semver.Parse(keyText)
-	y, errValue := semver.Parse(valueText)
-	return x.Compare(y), errKey == nil && errValue == nil
+	x, keyErr := semver.Parse(keyText)
+	y, valueErr := semver.Parse(valueText)
+	return x.Compare(y), keyErr == nil && valueErr == nil
 }
 
 // numberIn returns a number, or the number that a string spells, or nil.

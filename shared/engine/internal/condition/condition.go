@@ -19,7 +19,7 @@ import (
 // Conditions is a compiled block. A nil *Conditions always holds.
 type Conditions struct {
 	anyOf, allOf []condition
-	// hasAny tells any: [], which is false, from no any at all.
+	// hasAny is set if any is present. An empty any is false, but a missing one holds.
 	hasAny bool
 }
 
@@ -92,8 +92,8 @@ func compileOne(c Compiler, item any, path *field.Path) condition {
 	return compiled
 }
 
-// knownFields reads fields as Kyverno does: in any letter case, and passing over the others.
-// If what is left is not complete, an unknown field is a misspelt one, and is refused.
+// knownFields reads fields as Kyverno does: in any letter case, and ignoring unknown ones.
+// If a required field is missing, an unknown field is taken for a misspelling and is refused.
 func knownFields(c Compiler, fields map[string]any, path *field.Path, complete func(map[string]any) bool, known ...string) map[string]any {
 	kept := make(map[string]any, len(fields))
 	var unknown []string

@@ -37,7 +37,7 @@ func allNotIn(b *budget.Budget, key, value any) bool {
 	return c.valid && c.in == 0
 }
 
-// asSet lets the Any operators take one number or boolean for a list key.
+// asSet wraps a number or a boolean in a list if the key is a list. Only AnyIn and AnyNotIn allow that.
 func asSet(key, value any) any {
 	if _, isList := key.([]any); isList {
 		switch value.(type) {
@@ -55,8 +55,7 @@ func countIn(b *budget.Budget, key, value any) count {
 	case []any:
 		return countList(b, k, value)
 	default:
-		found, valid := contains(b, value, textOf(b, key))
-		return countOne(found, valid)
+		return countOne(contains(b, value, textOf(b, key)))
 	}
 }
 
@@ -133,7 +132,7 @@ func countRange(b *budget.Budget, keys []any, r *pattern.Range) count {
 	return c
 }
 
-// listHas lets either side hold the wildcards.
+// listHas reports whether an item matches the key. Either of them may hold wildcards.
 func listHas(b *budget.Budget, items []any, key string) bool {
 	for _, item := range items {
 		if text := textOf(b, item); b.Match(text, key) || b.Match(key, text) {
@@ -149,7 +148,7 @@ func listHas(b *budget.Budget, items []any, key string) bool {
 // fewKeys is how many scans of a list cost less than indexing it.
 const fewKeys = 4
 
-// indexed is listHas for many keys, in time that does not multiply the lengths of plain lists.
+// indexed is listHas for many keys. Items without wildcards go in a map, so that two long lists do not take quadratic time.
 func indexed(b *budget.Budget, items []any) func(key string) bool {
 	plain := make(map[string]bool, len(items))
 	var patterns []any
@@ -209,23 +208,17 @@ func notIn(b *budget.Budget, key, value any) bool { return countExactly(b, key, 
 
 func countExactly(b *budget.Budget, key, value any) count {
 	keys, keyIsList := key.([]any)
-	if text, isText := value.(string); isText {
-		if keyIsList && len(keys) == 1 && keys[0] == any(text) {
-			return countOne(true, true)
-		}
-		if !json.Valid([]byte(text)) && (keyIsList || !b.Match(text, textOf(b, key))) {
-			return count{}
-		}
-		if keyIsList {
-			value, isText = listIn(b, text)
-			if !isText {
-				return count{}
-			}
-		}
-	}
+	text, isText := value.(string)
 	items, isList := value.([]any)
-	if !keyIsList {
+	switch {
+	case isText && len(keys) == 1 && keys[0] == any(text):
+		return countOne(true, true)
+	case isText && !json.Valid([]byte(text)) && (keyIsList || !b.Match(text, textOf(b, key))):
+		return count{}
+	case !keyIsList:
 		return countIn(b, key, value)
+	case isText:
+		items, isList = listIn(b, text)
 	}
 	if !isList {
 		return count{}

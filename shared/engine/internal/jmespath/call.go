@@ -3,6 +3,8 @@ package jmespath
 import (
 	"cmp"
 	"fmt"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // function is a signature and its code. The code sees only arguments of the declared kinds.
@@ -18,20 +20,11 @@ func (f function) param(i int) kind { return f.params[min(i, len(f.params)-1)] }
 
 type arguments []any
 
-func (a arguments) text(i int) string {
-	s, _ := a[i].(string)
-	return s
-}
+func (a arguments) text(i int) string { return jsonvalue.String(a[i]) }
 
-func (a arguments) list(i int) []any {
-	list, _ := a[i].([]any)
-	return list
-}
+func (a arguments) list(i int) []any { return jsonvalue.List(a[i]) }
 
-func (a arguments) object(i int) map[string]any {
-	object, _ := a[i].(map[string]any)
-	return object
-}
+func (a arguments) object(i int) map[string]any { return jsonvalue.Object(a[i]) }
 
 func (a arguments) expression(i int) node {
 	n, _ := a[i].(node)
@@ -56,7 +49,7 @@ func (n *call) eval(rt *Runtime, data any) (any, error) {
 	if err == nil {
 		return result, nil
 	}
-	// A spent budget must not pass for a complaint that a projection may drop.
+	// Report a spent budget as itself, because a projection may turn a callError into null.
 	return nil, cmp.Or[error](rt.Budget.Err(), &callError{n.name, err})
 }
 

@@ -21,14 +21,11 @@ var errMalformed = errors.New("SyntaxError: malformed expression")
 // Compile parses source. An unknown function or a wrong number of arguments is an error here,
 // as is an expression with more than 2 MiB, 8,192 operators or 128 levels of brackets.
 func Compile(source string) (*Expression, error) {
-	if err := checkSize(source); err != nil {
-		return nil, err
-	}
 	tree, err := parse(source)
 	if err != nil {
 		return nil, err
 	}
-	c := compiler{regexpRoom: maxKeptRegexpSize}
+	c := compiler{regexpSizeLeft: maxKeptRegexpSize}
 	root := c.compile(tree)
 	if c.err != nil {
 		return nil, c.err
@@ -37,6 +34,9 @@ func Compile(source string) (*Expression, error) {
 }
 
 func parse(source string) (tree syntax.ASTNode, err error) {
+	if err := checkSize(source); err != nil {
+		return tree, err
+	}
 	// The library indexes past its tables on some malformed input.
 	defer func() {
 		if recover() != nil {
@@ -87,8 +87,8 @@ func closingQuote(source string, open int) int {
 
 // compiler keeps the first error, so that building a node needs no check per child.
 type compiler struct {
-	regexpRoom int
-	err        error
+	regexpSizeLeft int
+	err            error
 }
 
 func (c *compiler) fail(err error) node {

@@ -1,11 +1,15 @@
 package jmespath
 
-import "cmp"
+import (
+	"cmp"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+)
 
 // node is a compiled piece of an expression.
 type node interface {
 	eval(rt *Runtime, data any) (any, error)
-	// trace is eval on where values come from; see Reads.
+	// trace returns where in the data the result can come from; see Reads.
 	trace(data origin) origin
 }
 
@@ -18,8 +22,8 @@ func evalOrNull(rt *Runtime, n node, data any) (any, error) {
 	return value, err
 }
 
-// evalQuietly evaluates n where a function's error counts as null too.
-func evalQuietly(rt *Runtime, n node, data any) (any, error) {
+// evalIgnoringCallErrors evaluates n where a function's error counts as null too.
+func evalIgnoringCallErrors(rt *Runtime, n node, data any) (any, error) {
 	value, err := evalOrNull(rt, n, data)
 	if _, failed := err.(*callError); failed { //nolint:errorlint // as above
 		return nil, nil
@@ -64,8 +68,7 @@ func (n path) cost() int {
 func (n path) follow(data any) (any, error) {
 	for _, s := range n {
 		if s.key == nil {
-			list, _ := data.([]any)
-			data = elementAt(list, s.index)
+			data = elementAt(jsonvalue.List(data), s.index)
 			continue
 		}
 		object, ok := data.(map[string]any)

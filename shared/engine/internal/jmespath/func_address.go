@@ -13,19 +13,30 @@ import (
 	"github.com/distribution/reference"
 )
 
+// ParseImage parses an image reference, and reports whether it names its registry. One that does not
+// gets defaultRegistry, or else docker.io.
+func ParseImage(image, defaultRegistry string) (named reference.Named, hasRegistry bool, err error) {
+	first, _, hasSlash := strings.Cut(image, "/")
+	hasRegistry = hasSlash && (strings.ContainsAny(first, ".:") || first == "localhost" || first != strings.ToLower(first))
+	if !hasRegistry {
+		image = cmp.Or(defaultRegistry, "docker.io") + "/" + image
+	}
+	parsed, err := reference.Parse(image)
+	named, ok := parsed.(reference.Named)
+	if err != nil || !ok {
+		return nil, false, cmp.Or(err, reference.ErrNameEmpty)
+	}
+	return named, hasRegistry, nil
+}
+
 func imageNormalize(rt *Runtime, args arguments) (any, error) {
 	image := args.text(0)
 	if err := chargeParsing(rt, image); err != nil {
 		return nil, err
 	}
-	first, _, hasPath := strings.Cut(image, "/")
-	if !hasPath || (!strings.ContainsAny(first, ".:") && first != "localhost" && first == strings.ToLower(first)) {
-		image = cmp.Or(rt.DefaultRegistry, "docker.io") + "/" + image
-	}
-	parsed, err := reference.Parse(image)
-	named, ok := parsed.(reference.Named)
-	if err != nil || !ok {
-		return nil, fmt.Errorf("bad image %s: %w", excerpt(args.text(0)), cmp.Or(err, reference.ErrNameEmpty))
+	named, _, err := ParseImage(image, rt.DefaultRegistry)
+	if err != nil {
+		return nil, fmt.Errorf("bad image %s: %w", excerpt(image), err)
 	}
 	if digested, ok := named.(reference.Digested); ok {
 		return named.Name() + "@" + digested.Digest().String(), nil

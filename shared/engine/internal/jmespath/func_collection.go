@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func length(_ *Runtime, args arguments) (any, error) {
@@ -18,14 +21,7 @@ func length(_ *Runtime, args arguments) (any, error) {
 
 func typeOf(_ *Runtime, args arguments) (any, error) { return kindOf(args[0]).String(), nil }
 
-func notNull(_ *Runtime, args arguments) (any, error) {
-	for _, value := range args {
-		if value != nil {
-			return value, nil
-		}
-	}
-	return nil, nil
-}
+func notNull(_ *Runtime, args arguments) (any, error) { return cmp.Or(args...), nil }
 
 func toArray(rt *Runtime, args arguments) (any, error) {
 	if kindArray.has(args[0]) {
@@ -100,16 +96,15 @@ func orderKeys(rt *Runtime, args arguments, comparisons int) ([]any, error) {
 		if !kindText.has(key) || kindOf(key) != kindOf(keys[0]) {
 			return nil, fmt.Errorf("invalid type: expected all numbers or all strings, found %v", kindOf(key))
 		}
-		s, _ := key.(string)
-		if err := rt.Budget.Step(comparisons * (1 + len(s)/(8*bytesPerStep))); err != nil {
+		if err := rt.Budget.Step(comparisons * (1 + len(jsonvalue.String(key))/(8*bytesPerStep))); err != nil {
 			return nil, err
 		}
 	}
 	return keys, nil
 }
 
-// extreme finds the first greatest element if sign is +1, and the first least if it is -1.
-func extreme(sign int) implementation {
+// minOrMax finds the first greatest element if sign is +1, and the first least if it is -1.
+func minOrMax(sign int) implementation {
 	return func(rt *Runtime, args arguments) (any, error) {
 		keys, err := orderKeys(rt, args, 1)
 		if err != nil || len(keys) == 0 {
@@ -232,7 +227,7 @@ func objectFromLists(rt *Runtime, args arguments) (any, error) {
 		if !(kindText | kindBoolean).has(key) {
 			return nil, fmt.Errorf("a key cannot be of type %v", kindOf(key))
 		}
-		name := scalarText(key)
+		name := jsonops.ScalarText(key)
 		if err := rt.Budget.Step(len(name) / bytesPerStep); err != nil {
 			return nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/regex"
 )
 
@@ -19,10 +20,10 @@ func (c *compiler) precompileRegexp(arg node) node {
 		return arg
 	}
 	re, err := regex.CompileIf(source, func(size int) error {
-		if size > c.regexpRoom {
+		if size > c.regexpSizeLeft {
 			return budget.ErrExceeded
 		}
-		c.regexpRoom -= size
+		c.regexpSizeLeft -= size
 		return nil
 	})
 	if err != nil {
@@ -46,7 +47,7 @@ func regexpFor(b *budget.Budget, args arguments, s string) (re regex.Pattern, er
 }
 
 func regexMatch(rt *Runtime, args arguments) (any, error) {
-	s := scalarText(args[1])
+	s := jsonops.ScalarText(args[1])
 	re, err := regexpFor(rt.Budget, args, s)
 	if err != nil {
 		return nil, err
@@ -57,7 +58,7 @@ func regexMatch(rt *Runtime, args arguments) (any, error) {
 // regexReplace replaces every match. With expand, $1 in the replacement stands for a group.
 func regexReplace(expand bool) implementation {
 	return func(rt *Runtime, args arguments) (any, error) {
-		s, replacement := scalarText(args[1]), scalarText(args[2])
+		s, replacement := jsonops.ScalarText(args[1]), jsonops.ScalarText(args[2])
 		re, err := regexpFor(rt.Budget, args, s)
 		if err != nil {
 			return nil, err

@@ -3,14 +3,13 @@ package jmespath
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/blang/semver/v4"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/wildcard"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // onString adapts a function that builds a string about as long as its argument.
@@ -26,17 +25,6 @@ func onString(f func(string) string) implementation {
 // onStrings adapts a function that builds nothing.
 func onStrings[T bool | int64 | string](f func(a, b string) T) implementation {
 	return func(_ *Runtime, args arguments) (any, error) { return f(args.text(0), args.text(1)), nil }
-}
-
-// scalarText is how a number or a boolean is read where text is expected.
-func scalarText(value any) string {
-	switch v := value.(type) {
-	case string:
-		return v
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64)
-	}
-	return fmt.Sprint(value)
 }
 
 func compare(a, b string) int64 { return int64(strings.Compare(a, b)) }
@@ -69,11 +57,11 @@ func join(rt *Runtime, args arguments) (any, error) {
 	}
 	var joined strings.Builder
 	joined.Grow(size)
-	for i := range list {
+	for i, element := range list {
 		if i > 0 {
 			joined.WriteString(separator)
 		}
-		joined.WriteString(arguments(list).text(i))
+		joined.WriteString(jsonvalue.String(element))
 	}
 	return joined.String(), nil
 }
@@ -136,11 +124,8 @@ func truncate(_ *Runtime, args arguments) (any, error) {
 }
 
 func patternMatch(rt *Runtime, args arguments) (any, error) {
-	pattern, s := args.text(0), scalarText(args[1])
-	if err := rt.Budget.Step(budget.MatchCost(pattern, s)); err != nil {
-		return nil, err
-	}
-	return wildcard.Match(pattern, s), nil
+	matched := rt.Budget.Match(args.text(0), jsonops.ScalarText(args[1]))
+	return matched, rt.Budget.Err()
 }
 
 func semverCompare(rt *Runtime, args arguments) (result any, err error) {

@@ -69,14 +69,8 @@ func (e *Expression) Eval(rt *Runtime, data any) (any, error) {
 	if err == nil {
 		return value, nil
 	}
-	if failed, ok := err.(scopeError); ok { //nolint:errorlint // never wrapped
-		return nil, failed.error
+	if scopeErr, ok := err.(scopeError); ok { //nolint:errorlint // never wrapped
+		return nil, scopeErr.error
 	}
 	return nil, err
-}
-
-// Constant returns the value of an expression that is a literal.
-func (e *Expression) Constant() (any, bool) {
-	l, ok := e.root.(literal)
-	return l.value, ok
 }

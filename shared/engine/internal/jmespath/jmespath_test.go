@@ -123,19 +123,6 @@ func TestCompileErrors(t *testing.T) {
 	mustCompile(t, `'\'`+strings.Repeat("(.", 10_000)+"'") // a literal holds no operators
 }
 
-func TestConstant(t *testing.T) {
-	for source, want := range map[string]any{"'a'": "a", "`1`": int64(1), "`null`": nil} {
-		if got, ok := mustCompile(t, source).Constant(); !ok || got != want {
-			t.Errorf("%s: got %#v, %v", source, got, ok)
-		}
-	}
-	for _, source := range []string{"a", "@", "time_now()"} {
-		if _, ok := mustCompile(t, source).Constant(); ok {
-			t.Errorf("%s is constant", source)
-		}
-	}
-}
-
 // recordingScope has a, b, and a variable that fails to load.
 type recordingScope struct {
 	failure error

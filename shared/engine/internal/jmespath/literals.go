@@ -11,9 +11,6 @@ type Literal struct {
 
 // Literals returns the literals of an expression, or none if it does not parse.
 func Literals(source string) (literals []Literal) {
-	if checkSize(source) != nil {
-		return nil
-	}
 	tree, err := parse(source)
 	if err != nil {
 		return nil

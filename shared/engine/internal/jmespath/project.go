@@ -11,7 +11,7 @@ type projection struct {
 func (n *projection) eval(rt *Runtime, data any) (any, error) {
 	evalList := evalOrNull
 	if n.filter != nil {
-		evalList = evalQuietly
+		evalList = evalIgnoringCallErrors
 	}
 	value, err := evalList(rt, n.list, data)
 	list, ok := value.([]any)
@@ -51,7 +51,7 @@ func (n *projection) project(rt *Runtime, element any) (any, error) {
 type objectValues struct{ object node }
 
 func (n *objectValues) eval(rt *Runtime, data any) (any, error) {
-	value, err := evalQuietly(rt, n.object, data)
+	value, err := evalIgnoringCallErrors(rt, n.object, data)
 	if err != nil || !kindObject.has(value) {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (n *objectValues) eval(rt *Runtime, data any) (any, error) {
 type flatten struct{ list node }
 
 func (n *flatten) eval(rt *Runtime, data any) (any, error) {
-	value, err := evalQuietly(rt, n.list, data)
+	value, err := evalIgnoringCallErrors(rt, n.list, data)
 	list, ok := value.([]any)
 	if err != nil || !ok {
 		return nil, err

@@ -164,7 +164,7 @@ func (n selectObject) trace(data origin) origin {
 	return origin{}
 }
 
-// An &expression sees only elements of another argument, which is read whole.
+// trace can ignore an &expression: it sees only elements of another argument, which is read whole.
 func (n *call) trace(data origin) origin {
 	for _, arg := range n.args {
 		if value := arg.trace(data); n.name == "length" {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // What Go spends on values, roughly.
@@ -84,10 +86,7 @@ func isTrue(value any) bool {
 }
 
 func toFloat(value any) float64 {
-	if n, ok := value.(int64); ok {
-		return float64(n)
-	}
-	f, _ := value.(float64)
+	f, _ := jsonops.Number(value)
 	return f
 }
 
@@ -179,13 +178,10 @@ func containsEntries(b *budget.Budget, whole, part map[string]any) (bool, error)
 // order compares two strings or two numbers.
 func order(a, b any) int {
 	if x, ok := a.(string); ok {
-		y, _ := b.(string)
-		return strings.Compare(x, y)
+		return strings.Compare(x, jsonvalue.String(b))
 	}
-	if x, y, ok := bothIntegers(a, b); ok {
-		return cmp.Compare(x, y)
-	}
-	return cmp.Compare(toFloat(a), toFloat(b))
+	sign, _ := jsonops.CompareNumbers(a, b)
+	return sign
 }
 
 func newList(b *budget.Budget, size int) ([]any, error) {
@@ -203,15 +199,14 @@ func newObject(b *budget.Budget, size int) (map[string]any, error) {
 }
 
 func sortedKeys(b *budget.Budget, object map[string]any) ([]string, error) {
-	if err := cmp.Or(b.Alloc(len(object)*elementBytes), b.Step(sortSteps(len(object)))); err != nil {
+	comparisons := len(object) * bits.Len(uint(len(object)))
+	if err := cmp.Or(b.Alloc(len(object)*elementBytes), b.Step(comparisons)); err != nil {
 		return nil, err
 	}
 	keys := slices.AppendSeq(make([]string, 0, len(object)), maps.Keys(object))
 	slices.Sort(keys)
 	return keys, nil
 }
-
-func sortSteps(n int) int { return n * bits.Len(uint(n)) }
 
 // ToString is to_string: a string as it is, and anything else as JSON. A result of Eval can be
 // far larger as text than in memory, so it must not be encoded without a budget.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"reflect"
+	"strconv"
 
 	kjson "sigs.k8s.io/json"
 
@@ -76,6 +77,21 @@ func Visit(b *budget.Budget, value any) error {
 		}
 	}
 	return b.Step(1)
+}
+
+// ScalarText returns a string, a number or a boolean as text, and "" for any other value.
+func ScalarText(value any) string {
+	switch v := value.(type) {
+	case string:
+		return v
+	case int64:
+		return strconv.FormatInt(v, 10)
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	case bool:
+		return strconv.FormatBool(v)
+	}
+	return ""
 }
 
 // Merge lays top over base. Objects merge key by key, and anything else is replaced.

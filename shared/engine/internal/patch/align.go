@@ -5,6 +5,9 @@ import (
 	"io"
 	"slices"
 	"sort"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // pair is an element's index in two versions of a list.
@@ -40,12 +43,12 @@ func align(before, after []any) []pair {
 func candidates(before, after []any) []pair {
 	places := make(map[uint64][]int, len(before))
 	for i, element := range before {
-		mark := markOf(element)
+		mark := identityHash(element)
 		places[mark] = append(places[mark], i)
 	}
 	var pairs []pair
 	for j, element := range after {
-		if mark := markOf(element); len(places[mark]) > 0 {
+		if mark := identityHash(element); len(places[mark]) > 0 {
 			pairs = append(pairs, pair{places[mark][0], j})
 			places[mark] = places[mark][1:]
 		}
@@ -79,13 +82,9 @@ func longestIncreasing(pairs []pair) []pair {
 	return run
 }
 
-func nameOf(element any) string {
-	object, _ := element.(map[string]any)
-	name, _ := object["name"].(string)
-	return name
-}
+func nameOf(element any) string { return jsonvalue.String(element, "name") }
 
-func markOf(element any) uint64 {
+func identityHash(element any) uint64 {
 	if name := nameOf(element); name != "" {
 		return fingerprint(name)
 	}
@@ -107,7 +106,7 @@ func fingerprint(value any) uint64 {
 		}
 	default:
 		hash := fnv.New64a()
-		_, _ = io.WriteString(hash, scalarText(v)) // a hash never fails
+		_, _ = io.WriteString(hash, jsonops.ScalarText(v)) // a hash never fails
 		sum = hash.Sum64()
 	}
 	return sum

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 var (
@@ -54,8 +55,7 @@ func (r resolver) value(overlay, current any, s *schema) (plain any, keep bool, 
 	}
 	switch o := overlay.(type) {
 	case map[string]any:
-		object, _ := current.(map[string]any)
-		resolved, err := r.object(o, object, s)
+		resolved, err := r.object(o, jsonvalue.Object(current), s)
 		return resolved, len(resolved) > 0, err
 	case []any:
 		resolved, err := r.list(o, current, s)
@@ -110,18 +110,18 @@ func (r resolver) target(key string, value any, current map[string]any) (name st
 	}
 }
 
-// addsInside picks out (emptyDir): {+(sizeLimit): 1Gi}, where the condition is only that the key
-// is there, and the value is a patch.
+// addsInside recognizes the form (emptyDir): {+(sizeLimit): 1Gi}. There the condition is only that the key
+// exists, and the value is a patch.
 func (r resolver) addsInside(value any) bool {
 	_, isObject := value.(map[string]any)
 	return isObject && r.anchorsIn(value).add
 }
 
 func (r resolver) checkConditions(keys []string, overlay, current map[string]any) error {
-	var failure error
+	var lastErr error
 	for _, key := range keys {
 		anchor, name := pattern.ParseKey(key)
-		if anchor != pattern.Global && (anchor != pattern.Condition || failure != nil) {
+		if anchor != pattern.Global && (anchor != pattern.Condition || lastErr != nil) {
 			continue
 		}
 		value, holds := current[name]
@@ -137,10 +137,10 @@ func (r resolver) checkConditions(keys []string, overlay, current map[string]any
 		case anchor == pattern.Global:
 			return errGlobal
 		default:
-			failure = errCondition
+			lastErr = errCondition
 		}
 	}
-	return cmp.Or(r.budget.Err(), failure)
+	return cmp.Or(r.budget.Err(), lastErr)
 }
 
 // list puts the elements without anchors first. One with anchors is a template, which yields a
@@ -182,17 +182,16 @@ func (r resolver) list(overlay []any, current any, s *schema) ([]any, error) {
 
 // checkGlobal judges a template with a global anchor. Such a template changes nothing itself.
 func (r resolver) checkGlobal(template map[string]any, elements []any) error {
-	var failure error
+	var lastErr error
 	for _, element := range elements {
-		object, _ := element.(map[string]any)
-		switch _, err := r.object(template, object, nil); {
+		switch _, err := r.object(template, jsonvalue.Object(element), nil); {
 		case errors.Is(err, errGlobal):
-			failure = err
+			lastErr = err
 		case !errors.Is(err, errCondition):
 			return err
 		}
 	}
-	return failure
+	return lastErr
 }
 
 // expand gives the template's patch for each element. Kyverno ties a patch to its element by

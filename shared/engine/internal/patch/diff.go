@@ -52,7 +52,7 @@ func (d *differ) emit(op, token string, value any) {
 }
 
 func (d *differ) values(token string, before, after any) {
-	if same(before, after) {
+	if shallowEqual(before, after) {
 		return
 	}
 	oldObject, wasObject := before.(map[string]any)
@@ -78,7 +78,7 @@ func (d *differ) objects(before, after map[string]any) {
 	}
 	keys := make([]string, 0, 8)
 	for key, old := range before {
-		if value, kept := after[key]; !kept || !same(old, value) {
+		if value, kept := after[key]; !kept || !shallowEqual(old, value) {
 			keys = append(keys, key)
 		}
 	}
@@ -107,7 +107,7 @@ func (d *differ) lists(before, after []any) {
 	i, j := 0, 0
 	for _, pair := range append(align(before, after), pair{len(before), len(after)}) {
 		for ; i < pair.before && j < pair.after; i, j = i+1, j+1 {
-			d.unrelated(strconv.Itoa(j), before[i], after[j])
+			d.unpaired(strconv.Itoa(j), before[i], after[j])
 		}
 		for ; i < pair.before; i++ {
 			d.emit("remove", strconv.Itoa(j), nil)
@@ -122,9 +122,9 @@ func (d *differ) lists(before, after []any) {
 	}
 }
 
-// unrelated handles two elements that only share a place. If they have different names, one
-// replace says more than a change to every field.
-func (d *differ) unrelated(token string, before, after any) {
+// unpaired handles two elements that only share an index. If they have different names, one
+// replace is clearer than a change to every field.
+func (d *differ) unpaired(token string, before, after any) {
 	start := len(d.operations)
 	d.values(token, before, after)
 	if len(d.operations) > start+1 && nameOf(before) != nameOf(after) {

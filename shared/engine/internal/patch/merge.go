@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 const directiveKey = "$patch"
@@ -27,11 +27,10 @@ func directiveOf(patch map[string]any) (directive, error) {
 	if !found {
 		return directiveMerge, nil
 	}
-	name, _ := value.(string)
-	if d := directive(name); d == directiveMerge || d == directiveReplace || d == directiveDelete {
+	if d := directive(jsonvalue.String(value)); d == directiveMerge || d == directiveReplace || d == directiveDelete {
 		return d, nil
 	}
-	return "", fmt.Errorf("unknown patch strategy '%.64s'", scalarText(value))
+	return "", fmt.Errorf("unknown patch strategy '%.64s'", jsonops.ScalarText(value))
 }
 
 // fieldError says where in the object a patch failed.
@@ -52,9 +51,9 @@ func inField(name string, err error) error {
 	if errors.Is(err, errCondition) || errors.Is(err, errGlobal) {
 		return err
 	}
-	if located, ok := errors.AsType[*fieldError](err); ok {
-		located.fields = append(located.fields, name)
-		return located
+	if fieldErr, ok := errors.AsType[*fieldError](err); ok {
+		fieldErr.fields = append(fieldErr.fields, name)
+		return fieldErr
 	}
 	return &fieldError{[]string{name}, err}
 }
@@ -85,7 +84,7 @@ func (m merger) value(current, patch any, s *schema) (any, error) {
 	default:
 		// A string stays a string, so replicas: 3 can go into a label or an environment variable.
 		if _, isString := current.(string); isString {
-			return scalarText(patch), nil
+			return jsonops.ScalarText(patch), nil
 		}
 		if !isObject && !isList {
 			return patch, nil
@@ -117,7 +116,7 @@ func (m merger) object(current, patch map[string]any, s *schema) (map[string]any
 		if err != nil {
 			return nil, inField(name, err)
 		}
-		if present == (value != nil) && same(old, value) {
+		if present == (value != nil) && shallowEqual(old, value) {
 			continue
 		}
 		if jsonops.Same(merged, current) {
@@ -134,18 +133,4 @@ func (m merger) object(current, patch map[string]any, s *schema) (map[string]any
 		return current, nil
 	}
 	return merged, nil
-}
-
-func scalarText(value any) string {
-	switch v := value.(type) {
-	case string:
-		return v
-	case int64:
-		return strconv.FormatInt(v, 10)
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64)
-	case bool:
-		return strconv.FormatBool(v)
-	}
-	return ""
 }

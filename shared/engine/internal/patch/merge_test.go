@@ -151,8 +151,8 @@ func TestStrategicMergeSharesWhatItLeaves(t *testing.T) {
 		t.Fatal(err)
 	}
 	was, is := jsonvalue.List(before, "spec", "containers"), jsonvalue.List(after, "spec", "containers")
-	if !same(was[1], is[1]) || !same(jsonvalue.Get(was[0], "env"), jsonvalue.Get(is[0], "env")) ||
-		!same(jsonvalue.Get(before, "spec", "affinity"), jsonvalue.Get(after, "spec", "affinity")) {
+	if !shallowEqual(was[1], is[1]) || !shallowEqual(jsonvalue.Get(was[0], "env"), jsonvalue.Get(is[0], "env")) ||
+		!shallowEqual(jsonvalue.Get(before, "spec", "affinity"), jsonvalue.Get(after, "spec", "affinity")) {
 		t.Error("an unchanged subtree was copied")
 	}
 }

@@ -3,6 +3,9 @@ package patch
 import (
 	"fmt"
 	"slices"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // list returns nil for a list that is to be removed.
@@ -56,7 +59,7 @@ func mergeSet(current, patch []any) ([]any, error) {
 		case nil:
 			continue
 		}
-		if text := scalarText(element); !seen[text] {
+		if text := jsonops.ScalarText(element); !seen[text] {
 			seen[text] = true
 			merged = append(merged, element)
 		}
@@ -69,9 +72,9 @@ type identity struct{ primary, secondary string }
 
 func identify(element any, keys []string) identity {
 	object, _ := element.(map[string]any)
-	id := identity{primary: scalarText(object[keys[0]])}
+	id := identity{primary: jsonops.ScalarText(object[keys[0]])}
 	if len(keys) > 1 {
-		id.secondary = scalarText(object[keys[1]])
+		id.secondary = jsonops.ScalarText(object[keys[1]])
 	}
 	return id
 }
@@ -105,17 +108,16 @@ func (m merger) keyedList(current, patch []any, s *schema) ([]any, error) {
 			return nil, err
 		}
 		twoKeys = twoKeys || id.secondary != ""
-		targets := matching(byPrimary[id.primary], id)
+		targets := matchingSlots(byPrimary[id.primary], id)
 		if len(targets) == 0 {
 			targets = []*slot{{id: id}}
 			byPrimary[id.primary] = append(byPrimary[id.primary], targets...)
 		}
-		object, _ := element.(map[string]any)
 		for _, target := range targets {
 			if target.patches == nil {
 				order = append(order, target)
 			}
-			target.patches = append(target.patches, object)
+			target.patches = append(target.patches, jsonvalue.Object(element))
 		}
 	}
 	if twoKeys {
@@ -129,9 +131,9 @@ func (m merger) keyedList(current, patch []any, s *schema) ([]any, error) {
 	return m.fill(order, s)
 }
 
-// matching finds the slots with the same identity. Failing that, a second key that only one side
+// matchingSlots finds the slots with the same identity. Failing that, a second key that only one side
 // has does not count: a port without a protocol is the one that the API server made TCP.
-func matching(candidates []*slot, id identity) []*slot {
+func matchingSlots(candidates []*slot, id identity) []*slot {
 	var exact []*slot
 	var loose *slot
 	for _, candidate := range candidates {
@@ -139,7 +141,7 @@ func matching(candidates []*slot, id identity) []*slot {
 		switch {
 		case second == id.secondary:
 			exact = append(exact, candidate)
-		case loose == nil && (second == "" || id.secondary == "") && isDefault(second+id.secondary):
+		case loose == nil && (second == "" || id.secondary == "") && isDefaultSecondKey(second+id.secondary):
 			loose = candidate
 		}
 	}
@@ -149,13 +151,13 @@ func matching(candidates []*slot, id identity) []*slot {
 	return exact
 }
 
-func isDefault(secondKey string) bool { return secondKey != "UDP" && secondKey != "SCTP" }
+func isDefaultSecondKey(secondKey string) bool { return secondKey != "UDP" && secondKey != "SCTP" }
 
 func (m merger) fill(slots []*slot, s *schema) ([]any, error) {
 	merged := make([]any, 0, len(slots))
 	for _, slot := range slots {
 		element := slot.current
-		// Backwards, so that the first of two patches for an element has the last word.
+		// Go backwards, so that the first of two patches for an element wins.
 		for _, patch := range slices.Backward(slot.patches) {
 			var err error
 			if element, err = m.value(element, patch, s); err != nil {

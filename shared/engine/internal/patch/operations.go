@@ -7,6 +7,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // ErrTestFailed is wrapped by the error of a test operation that does not hold.
@@ -121,7 +122,7 @@ func (e editor) transfer(document any, path []string, in instruction) (any, erro
 	case in.op == "copy":
 		// Sharing makes a copy free in memory, but each can double the object's size as text.
 		err = jsonops.Charge(e.budget, value)
-	case len(from) < len(path) && slices.Equal(from, path[:len(from)]):
+	case len(from) < len(path) && jsonvalue.HasPrefix(path, from):
 		err = errors.New("a value cannot move into itself")
 	default:
 		document, err = e.edit(document, from, change{remove: true})

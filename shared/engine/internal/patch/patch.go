@@ -44,9 +44,7 @@ func Equal(a, b any) bool {
 			return x == float64(y)
 		}
 		return b == x
-	case string:
-		return b == x
-	case bool:
+	case string, bool:
 		return b == x
 	}
 	return a == nil && b == nil
@@ -54,8 +52,8 @@ func Equal(a, b any) bool {
 
 func sameList(a, b []any) bool { return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0]) }
 
-// same is Equal without looking inside objects and lists, for a value that may have been rebuilt.
-func same(a, b any) bool {
+// shallowEqual is Equal without looking inside objects and lists, for a value that may have been rebuilt.
+func shallowEqual(a, b any) bool {
 	switch x := a.(type) {
 	case map[string]any:
 		y, ok := b.(map[string]any)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // maxPointerDepth is far above any object's nesting.
@@ -52,7 +53,7 @@ type change struct {
 
 func missing(token string) error { return fmt.Errorf("%w at %.64q", errMissing, token) }
 
-// index reads a position among size places.
+// index parses a list index that must be below size. A negative one counts from the end.
 func (e editor) index(token string, size int) (int, error) {
 	i, err := strconv.Atoi(token)
 	if err != nil {
@@ -77,9 +78,8 @@ func (e editor) get(value any, path []string) (any, error) {
 			value = list[i]
 			continue
 		}
-		object, _ := value.(map[string]any)
 		var found bool
-		value, found = object[token]
+		value, found = jsonvalue.Object(value)[token]
 		if !found {
 			return nil, missing(token)
 		}
@@ -140,7 +140,7 @@ func (e editor) editObject(object map[string]any, path []string, c change) (any,
 		return nil, err
 	}
 	removed := last && !c.insert
-	if found && !removed && same(old, value) {
+	if found && !removed && shallowEqual(old, value) {
 		return object, nil
 	}
 	edited, err := cloneObject(e.budget, object)
@@ -194,7 +194,7 @@ func (e editor) editUnderElement(list []any, path []string, c change) (any, erro
 	if edited[i], err = e.edit(edited[i], path[1:], c); err != nil {
 		return nil, err
 	}
-	if i < len(list) && same(list[i], edited[i]) {
+	if i < len(list) && shallowEqual(list[i], edited[i]) {
 		return list, nil
 	}
 	return edited, nil

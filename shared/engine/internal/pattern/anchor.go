@@ -16,28 +16,16 @@ const (
 	AddIfAbsent        // +(key): for mutation only
 )
 
+// anchors is keyed by what stands before the parenthesis. It is never modified.
+var anchors = map[string]Anchor{"": Condition, "=": Equality, "X": Negation, "^": Existence, "<": Global, "+": AddIfAbsent}
+
 // ParseKey splits a pattern's key into its anchor and the key in the object.
 func ParseKey(key string) (Anchor, string) {
 	trimmed := strings.TrimSpace(key)
 	mark, rest, opened := strings.Cut(trimmed, "(")
 	name, closed := strings.CutSuffix(rest, ")")
-	if !opened || !closed || name == "" {
+	if !opened || !closed || name == "" || anchors[mark] == None {
 		return None, key
 	}
-	switch mark {
-	case "":
-		return Condition, name
-	case "=":
-		return Equality, name
-	case "X":
-		return Negation, name
-	case "^":
-		return Existence, name
-	case "<":
-		return Global, name
-	case "+":
-		return AddIfAbsent, name
-	default:
-		return None, key
-	}
+	return anchors[mark], name
 }

@@ -5,11 +5,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// Sides returns the parts of the pattern and of the value that are at the verdict's path.
-func (v Verdict) Sides(pattern, value any) (wanted, found any) {
+// WantedAndFound returns the parts of the pattern and of the value that are at the verdict's path.
+func (v Verdict) WantedAndFound(pattern, value any) (wanted, found any) {
 	for _, step := range v.steps {
 		pattern, value = patternAt(pattern, step), valueAt(value, step)
 	}
@@ -47,6 +48,5 @@ func valueAt(value any, step string) any {
 			return items[i]
 		}
 	}
-	fields, _ := value.(map[string]any)
-	return fields[step]
+	return jsonvalue.Get(value, step)
 }

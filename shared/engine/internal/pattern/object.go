@@ -75,7 +75,7 @@ func holdsAnchors(n node) bool {
 
 func (o *object) match(m *matcher, value any) Outcome {
 	fields, ok := value.(map[string]any)
-	if !ok || m.spent(1+len(o.anchors)+len(o.rest)) {
+	if !ok || m.overBudget(1+len(o.anchors)+len(o.rest)) {
 		return Failed
 	}
 	var seen tally
@@ -110,7 +110,7 @@ func (f *member) match(m *matcher, fields map[string]any) Outcome {
 func (f *member) matchEvery(m *matcher, fields map[string]any) Outcome {
 	var keys []string
 	for key := range fields {
-		if m.spent(budget.MatchCost(f.key, key)) {
+		if m.overBudget(budget.MatchCost(f.key, key)) {
 			return Failed
 		}
 		if matchWildcard(f.key, key) {
@@ -161,7 +161,7 @@ func (f *member) matchKey(m *matcher, fields map[string]any, key string) Outcome
 type tally struct {
 	matched bool
 	skipped []string
-	// anySkipped is kept apart because a path may be empty.
+	// anySkipped is needed because skipped, a path, may be empty.
 	anySkipped bool
 }
 

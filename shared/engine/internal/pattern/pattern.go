@@ -50,7 +50,7 @@ type matcher struct {
 	global bool
 }
 
-func (m *matcher) spent(steps int) bool { return m.budget.Step(steps) != nil }
+func (m *matcher) overBudget(steps int) bool { return m.budget.Step(steps) != nil }
 
 // at records a segment of the path to a mismatch.
 func (m *matcher) at(segment string, outcome Outcome) Outcome {

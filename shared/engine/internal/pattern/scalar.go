@@ -43,7 +43,7 @@ func (s *scalar) match(m *matcher, value any) Outcome {
 		elements = []any{value}
 	}
 	for _, element := range elements {
-		if m.spent(1) || !s.accepts(m, element) {
+		if m.overBudget(1) || !s.accepts(m, element) {
 			return Failed
 		}
 	}

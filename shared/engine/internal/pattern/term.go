@@ -3,7 +3,6 @@ package pattern
 import (
 	"cmp"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -81,7 +80,7 @@ func (t *term) holds(m *matcher, value any) bool {
 
 func (b *bound) holds(m *matcher, value any) bool {
 	if b.isDuration || b.isQuantity {
-		if m.spent(stepsPerParse) {
+		if m.overBudget(stepsPerParse) {
 			return false
 		}
 		if order, ordered := b.compare(value); ordered {
@@ -91,8 +90,9 @@ func (b *bound) holds(m *matcher, value any) bool {
 	if b.operator != "" && b.operator != "!" {
 		return false
 	}
-	text, ok := asText(value)
-	if !ok || m.spent(budget.MatchCost(b.text, text)) {
+	text := jsonops.ScalarText(value)
+	isScalar := text != "" || value == ""
+	if !isScalar || m.overBudget(budget.MatchCost(b.text, text)) {
 		return false
 	}
 	return matchWildcard(b.text, text) == (b.operator == "")
@@ -101,13 +101,8 @@ func (b *bound) holds(m *matcher, value any) bool {
 func (b *bound) compare(value any) (order int, ordered bool) {
 	// A missing field counts as zero.
 	text := "0"
-	if _, isBool := value.(bool); isBool {
-		return 0, false
-	} else if value != nil {
-		text, ordered = asText(value)
-		if !ordered {
-			return 0, false
-		}
+	if value != nil {
+		text = jsonops.ScalarText(value)
 	}
 	if b.isDuration {
 		if duration, ok := jsonops.Duration(text); ok {
@@ -137,21 +132,6 @@ func (b *bound) allows(order int) bool {
 		return order != 0
 	default:
 		return order == 0
-	}
-}
-
-func asText(value any) (string, bool) {
-	switch v := value.(type) {
-	case string:
-		return v, true
-	case bool:
-		return strconv.FormatBool(v), true
-	case int64:
-		return strconv.FormatInt(v, 10), true
-	case float64:
-		return strconv.FormatFloat(v, 'f', -1, 64), true
-	default:
-		return "", false
 	}
 }
 

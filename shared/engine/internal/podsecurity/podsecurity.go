@@ -5,6 +5,7 @@
 package podsecurity
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,10 +54,7 @@ func (v Violations) String() string {
 
 // Compile prepares a podSecurity rule.
 func Compile(spec *kyverno.PodSecurity, path *field.Path) (*Standard, field.ErrorList) {
-	s := &Standard{Level: spec.Level, Version: spec.Version}
-	if s.Version == "" {
-		s.Version = psaapi.VersionLatest
-	}
+	s := &Standard{Level: spec.Level, Version: cmp.Or(spec.Version, psaapi.VersionLatest)}
 	var problems field.ErrorList
 	s.waivers, problems = CompileWaivers(spec.Exclude, path.Child("exclude"))
 	level, err := psaapi.ParseLevel(s.Level)
@@ -71,7 +69,7 @@ func Compile(spec *kyverno.PodSecurity, path *field.Path) (*Standard, field.Erro
 	return s, problems
 }
 
-// checksFor keeps a baseline check that a restricted one supersedes, since they are waived apart.
+// checksFor also keeps a baseline check that a restricted one supersedes, because each is waived separately.
 func checksFor(level psaapi.Level, version psaapi.Version) []check {
 	var checks []check
 	for _, candidate := range psa.DefaultChecks() {

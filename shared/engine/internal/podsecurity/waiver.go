@@ -67,7 +67,7 @@ func waive(b *budget.Budget, pod map[string]any, id psa.CheckID, waivers []Waive
 // edit applies one waiver to one field.
 type edit struct {
 	waiver *Waiver
-	field  restricted
+	field  restrictedField
 	budget *budget.Budget
 }
 
@@ -86,7 +86,7 @@ func (e edit) apply(pod map[string]any) map[string]any {
 		for _, list := range []string{"containers", "initContainers", "ephemeralContainers"} {
 			containers := slices.Clone(jsonvalue.List(pod, "spec", list))
 			for i, container := range containers {
-				if e.matches(e.waiver.Images, jsonvalue.String(container, "image")) {
+				if e.budget.MatchAny(e.waiver.Images, jsonvalue.String(container, "image")) {
 					containers[i] = e.rewrite(container, e.field.path, "spec."+list+every)
 				}
 			}
@@ -99,8 +99,7 @@ func (e edit) apply(pod map[string]any) map[string]any {
 // rewrite follows path down from value, whose name is as restrictedField would spell it.
 func (e edit) rewrite(value any, path []string, name string) any {
 	if path[0] == every {
-		items, _ := value.([]any)
-		items = slices.Clone(items)
+		items := slices.Clone(jsonvalue.List(value))
 		for i := range items {
 			items[i] = e.rewrite(items[i], path[1:], name+every)
 		}
@@ -117,7 +116,7 @@ func (e edit) rewrite(value any, path []string, name string) any {
 	case len(path) > 1:
 		object[path[0]] = e.rewrite(old[path[0]], path[1:], name+"."+path[0])
 	case !isPrefix:
-		e.excuse(object, path[0], name+"."+path[0])
+		e.makeCompliant(object, path[0], name+"."+path[0])
 	case e.waiver.control.name == volumeTypes:
 		for key := range old {
 			if e.covers(name + "." + key) {
@@ -127,7 +126,7 @@ func (e edit) rewrite(value any, path []string, name string) any {
 	default:
 		for key := range old {
 			if strings.HasPrefix(key, prefix) {
-				e.excuse(object, key, name+"["+key+"]")
+				e.makeCompliant(object, key, name+"["+key+"]")
 			}
 		}
 	}
@@ -138,8 +137,8 @@ func (e edit) covers(name string) bool {
 	return e.waiver.RestrictedField == "" || e.waiver.RestrictedField == name
 }
 
-// excuse makes object[key] compliant if the waiver covers it and its value.
-func (e edit) excuse(object map[string]any, key, name string) {
+// makeCompliant makes object[key] compliant if the waiver covers it and its value.
+func (e edit) makeCompliant(object map[string]any, key, name string) {
 	value := object[key]
 	if value == nil {
 		value = e.field.absent
@@ -169,11 +168,5 @@ func (e edit) allows(value any) bool {
 	if items, ok := value.([]any); ok {
 		return !slices.ContainsFunc(items, func(item any) bool { return !e.allows(item) })
 	}
-	return len(e.waiver.Values) == 0 || value == nil || e.matches(e.waiver.Values, fmt.Sprint(value))
-}
-
-func (e edit) matches(patterns []string, s string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		return e.budget.Match(pattern, s)
-	})
+	return len(e.waiver.Values) == 0 || value == nil || e.budget.MatchAny(e.waiver.Values, fmt.Sprint(value))
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// StepsPerInstruction is the price of compiling.
 	StepsPerInstruction = 4
-	// TimePerStep prices the finding of many matches, of which the matcher gives no count.
+	// TimePerStep converts time to steps when many matches are found, since the matcher does not count its work.
 	TimePerStep = 200 * time.Nanosecond
 
 	bytesPerInstruction = 128

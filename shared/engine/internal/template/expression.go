@@ -49,7 +49,7 @@ func (e *Expression) AsVariable() Variable {
 	if e.fixed.Expression != nil {
 		return e.fixed
 	}
-	return Variable{madeOf: e.text}
+	return Variable{builtFrom: e.text}
 }
 
 // Sketch returns an expression that reads what Complete's will, with Placeholder for any key

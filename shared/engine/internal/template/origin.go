@@ -30,19 +30,19 @@ type Value struct {
 // Source is the variable's expression.
 func (v Value) Source() string { return v.variable.Source }
 
-// Origin is costly, so ask only about a value that holds syntax.
+// Origin traces the variable. That is costly, so call it only for a value that holds syntax.
 func (v Value) Origin() Origin { return v.resolver.Origin(v.variable) }
 
-// IsAuthors reports whether the policy's author wrote the text.
-func (v Value) IsAuthors() bool { return v.Origin().Wrote(v.Text) }
+// IsByAuthor reports whether the policy's author wrote the text.
+func (v Value) IsByAuthor() bool { return v.Origin().AuthorWrote(v.Text) }
 
-// Wrote reports whether text is the author's. A request may still have chosen among such texts.
-func (o Origin) Wrote(text string) bool {
+// AuthorWrote reports whether the policy's author wrote text. A request may still have chosen among such texts.
+func (o Origin) AuthorWrote(text string) bool {
 	return !o.Request && !o.Lookup || slices.Contains(o.Literals, text)
 }
 
-// Adds reports whether the author may have put one of these characters into the value, as in "{{ name }}-*".
-func (o Origin) Adds(characters string) bool {
+// AuthorAdds reports whether the author may have put one of these characters into the value, as in "{{ name }}-*".
+func (o Origin) AuthorAdds(characters string) bool {
 	return slices.ContainsFunc(o.Fragments, func(fragment string) bool { return strings.ContainsAny(fragment, characters) })
 }
 
@@ -78,7 +78,7 @@ func (t *text) outermost() []Variable {
 	variables := make([]Variable, len(t.slots))
 	for i := range t.slots {
 		variables[i] = t.slots[i].Variable
-		variables[i].madeOf = t.slots[i].inner
+		variables[i].builtFrom = t.slots[i].inner
 	}
 	return variables
 }
@@ -87,9 +87,9 @@ func (t *text) outermost() []Variable {
 // variables inside it, which remain to be traced.
 func (v Variable) AddTo(origin *Origin) (reads [][]string, inner []Variable) {
 	source, expression := v.Source, v.Expression
-	if v.madeOf != nil {
+	if v.builtFrom != nil {
 		// The values that were substituted look like literals, but are not the author's.
-		source, inner = v.madeOf.sketch(), v.madeOf.outermost()
+		source, inner = v.builtFrom.sketch(), v.builtFrom.outermost()
 	}
 	if expression == nil {
 		expression, _ = jmespath.Compile(source)

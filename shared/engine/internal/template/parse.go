@@ -62,7 +62,7 @@ func (p *parser) markInnermost(s string) (string, error) {
 }
 
 func (p *parser) slot(marked string) (s slot, err error) {
-	// {{- is Kyverno's way to keep a value from being scanned for variables. Here none is.
+	// In Kyverno, {{- keeps a value from being scanned for variables. No value is scanned here, so the dash is dropped.
 	source := strings.TrimSpace(strings.TrimPrefix(marked[2:len(marked)-2], "-"))
 	if strings.Contains(source, mark) {
 		return slot{inner: p.split(source), written: p.split(marked).asWritten()}, nil

@@ -90,7 +90,7 @@ func (w *sourceWriter) value(v Value) error {
 		w.out = append(w.out, escapeBackticks(escapeJSON(v.Text))...)
 	case w.wantsJSON() && json.Valid([]byte(v.Text)):
 		w.out = append(w.out, escapeBackticks(v.Text)...)
-	case w.wantsJSON() && v.IsAuthors():
+	case w.wantsJSON() && v.IsByAuthor():
 		w.syntax(v.Text)
 	case w.wantsJSON():
 		return fmt.Errorf("the value of %.200s is not JSON, and would change the literal around it: %w", v.variable.Source, ErrNotText)
@@ -109,7 +109,7 @@ func (w *sourceWriter) unquoted(v Value) error {
 	switch {
 	case continuesKey && word.MatchString(v.Text), startsKey && identifier.MatchString(v.Text), !startsKey && integer.MatchString(v.Text):
 		w.out = append(w.out, v.Text...)
-	case v.IsAuthors():
+	case v.IsByAuthor():
 		w.syntax(v.Text)
 	case startsKey:
 		w.out = append(w.out, `"`+escapeJSON(v.Text)+`"`...)

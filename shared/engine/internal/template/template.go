@@ -77,7 +77,10 @@ func (t *Template) Constant() (any, bool) {
 // Variables returns the expressions that are known at compile time.
 func (t *Template) Variables() []Variable { return t.variables }
 
-// Mentions reports whether an expression that Variables leaves out may hold the given text.
+// HasNested reports whether a variable stands inside another, so that Variables leaves an expression out.
+func (t *Template) HasNested() bool { return len(t.nested) > 0 }
+
+// Mentions reports whether a string with nested variables contains text.
 func (t *Template) Mentions(text string) bool {
 	return slices.ContainsFunc(t.nested, func(s string) bool { return strings.Contains(s, text) })
 }
@@ -142,7 +145,7 @@ func fold(n node, parts ...[]node) (node, error) {
 	return constant{value}, err
 }
 
-// charge is free while constants are folded, which is the only time that there is no resolver.
+// charge pays for building values. It is free without a resolver, which is while constants are folded.
 func charge(r Resolver, values int) error {
 	const bytesPerValue = 48
 	if r == nil {

@@ -64,11 +64,13 @@ func (t *text) isNested() bool {
 	return slices.ContainsFunc(t.slots, func(s slot) bool { return s.inner != nil })
 }
 
-// whole reports whether the text is one variable and nothing else, which keeps its type.
-func (t *text) whole() bool { return len(t.slots) == 1 && t.literals[0] == "" && t.literals[1] == "" }
+// isOneVariable reports whether the text is one variable and nothing else, which keeps its type.
+func (t *text) isOneVariable() bool {
+	return len(t.slots) == 1 && t.literals[0] == "" && t.literals[1] == ""
+}
 
 func (t *text) resolve(r Resolver) (any, error) {
-	if !t.whole() {
+	if !t.isOneVariable() {
 		return t.fill(r, false)
 	}
 	variable, value, err := t.slots[0].evaluate(r)
@@ -129,7 +131,7 @@ func (t *text) complete(r Resolver, startsWithKey bool) (Variable, error) {
 		return Variable{}, err
 	}
 	variable, err := compileVariable(source)
-	variable.madeOf = t
+	variable.builtFrom = t
 	return variable, err
 }
 

@@ -19,10 +19,10 @@ type Variable struct {
 	Expression *jmespath.Expression
 	// InPlace marks {{@}}, which reads from request.object the field that it stands in.
 	InPlace bool
-	// madeOf is set if the expression was put together during a request.
-	madeOf *text
-	// moved holds the results of InTemplate by path. It is nil if there is nothing to move.
-	moved *sync.Map
+	// builtFrom is set if the expression was put together during a request.
+	builtFrom *text
+	// inPodTemplate caches the results of InPodTemplate by path. It is nil if the expression reads neither spec nor metadata.
+	inPodTemplate *sync.Map
 }
 
 func compileVariable(source string) (Variable, error) {
@@ -32,19 +32,19 @@ func compileVariable(source string) (Variable, error) {
 	}
 	v := Variable{Source: source, Expression: expression}
 	if strings.Contains(source, "bject.spec") || strings.Contains(source, "bject.metadata") {
-		v.moved = &sync.Map{}
+		v.inPodTemplate = &sync.Map{}
 	}
 	return v, nil
 }
 
-// InTemplate returns the variable as it reads for a controller whose Pod template is at the
+// InPodTemplate returns the variable as it reads for a controller whose Pod template is at the
 // given path. It compiles on first use, since most Pod rules never meet some controllers.
-func (v Variable) InTemplate(path []string) (Variable, error) {
-	if v.moved == nil || len(path) == 0 {
+func (v Variable) InPodTemplate(path []string) (Variable, error) {
+	if v.inPodTemplate == nil || len(path) == 0 {
 		return v, nil
 	}
 	prefix := strings.Join(path, ".")
-	known, _ := v.moved.Load(prefix)
+	known, _ := v.inPodTemplate.Load(prefix)
 	if moved, ok := known.(Variable); ok {
 		return moved, nil
 	}
@@ -57,7 +57,7 @@ func (v Variable) InTemplate(path []string) (Variable, error) {
 		return written[:last+1] + prefix + written[last:]
 	}))
 	if err == nil {
-		v.moved.Store(prefix, moved)
+		v.inPodTemplate.Store(prefix, moved)
 	}
 	return moved, err
 }

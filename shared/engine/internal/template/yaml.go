@@ -59,7 +59,7 @@ func inPointer(v Value) (string, error) {
 	if v.Before == "" || !strings.Contains(v.Text, "/") {
 		return v.Text, nil
 	}
-	if origin := v.Origin(); origin.Wrote(v.Text) || origin.Adds("/") {
+	if origin := v.Origin(); origin.AuthorWrote(v.Text) || origin.AuthorAdds("/") {
 		return v.Text, nil
 	}
 	return strings.ReplaceAll(v.Text, "/", "~1"), nil

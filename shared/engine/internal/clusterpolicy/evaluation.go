@@ -12,18 +12,18 @@ import (
 
 const serviceAccountPrefix = "system:serviceaccount:"
 
-// subject is what one evaluation of a rule is about, and the source of its built-in variables.
-type subject struct {
+// evaluation is the state of one run of a rule, and the source of its built-in variables.
+type evaluation struct {
 	run  *eval.Run
 	rule *rule
-	// The objects and the operation are the request's, except that a mutation moves the object
-	// on, and that the check for existing violations takes the old object for a new one.
+	// The objects and the operation are the request's, with two exceptions. A mutation replaces object
+	// as it goes, and the check for existing violations treats the old object as a CREATE.
 	object, oldObject map[string]any
 	operation         policy.Operation
 	// target is the existing object that is being mutated.
 	target map[string]any
-	// template is the path of the Pod template, in an autogen rule.
-	template []string
+	// podTemplate is the path of the Pod template, in an autogen rule.
+	podTemplate []string
 	// withRoles adds request.roles and request.clusterRoles, which may take a lookup.
 	withRoles bool
 	given     policy.Values
@@ -36,39 +36,39 @@ type subject struct {
 // rootScope is the memory for the first link of a scope.
 type rootScope struct {
 	scope
-	subject subject
+	evaluation evaluation
 }
 
 // scopeIn returns the rule's variables for the given objects. It overwrites root.
 func (r *rule) scopeIn(root *rootScope, run *eval.Run, operation policy.Operation, object, oldObject map[string]any) *scope {
-	*root = rootScope{subject: subject{run: run, rule: r, object: object, oldObject: oldObject, operation: operation, template: r.template, withRoles: r.usesRoles}}
-	root.scope.subject = &root.subject
+	*root = rootScope{evaluation: evaluation{run: run, rule: r, object: object, oldObject: oldObject, operation: operation, podTemplate: r.podTemplate, withRoles: r.usesRoles}}
+	root.scope.evaluation = &root.evaluation
 	s := &root.scope
 	if run.Env.Values != nil {
 		s.given = run.Env.Values(&run.Policy.Info, r.name)
-		s = s.give(s.given.Variables)
+		s = s.withValues(s.given.Variables)
 	}
 	return s.define(r.context)
 }
 
-// about returns the same bindings over another subject.
-func (s *scope) about(change func(*subject)) *scope {
-	changed := *s.subject
+// withEvaluation returns the same bindings over a changed copy of the evaluation.
+func (s *scope) withEvaluation(change func(*evaluation)) *scope {
+	changed := *s.evaluation
 	changed.request, changed.images = nil, nil
 	change(&changed)
 	return s.relink(&changed)
 }
 
-func (s *scope) relink(to *subject) *scope {
+func (s *scope) relink(to *evaluation) *scope {
 	link := *s
-	link.subject = to
+	link.evaluation = to
 	if s.parent != nil {
 		link.parent = s.parent.relink(to)
 	}
 	return &link
 }
 
-func (s *subject) builtIn(name string, braces bool) (any, bool, error) {
+func (s *evaluation) builtIn(name string, braces bool) (any, bool, error) {
 	switch name {
 	case "request":
 		request, err := s.requestValue()
@@ -103,7 +103,7 @@ func (s *subject) builtIn(name string, braces bool) (any, bool, error) {
 }
 
 // requestField gives the fields of request that most rules read, without building the rest.
-func (s *subject) requestField(field string, braces bool) (any, bool) {
+func (s *evaluation) requestField(field string, braces bool) (any, bool) {
 	switch {
 	case s.withRoles: // A failed lookup of roles fails every read of request.
 	case field == "operation":
@@ -127,7 +127,7 @@ func newSharedRequest(run *eval.Run) *sharedRequest {
 	return &sharedRequest{value}
 }
 
-func (s *subject) requestValue() (map[string]any, error) {
+func (s *evaluation) requestValue() (map[string]any, error) {
 	if s.request != nil {
 		return s.request, nil
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
-// give binds values that an offline run supplies, by dotted paths.
-func (s *scope) give(values map[string]any) *scope {
+// withValues binds the values that an offline run supplies. Their keys are dotted paths.
+func (s *scope) withValues(values map[string]any) *scope {
 	for _, path := range slices.Sorted(maps.Keys(values)) {
 		keys := splitPath(path)
-		s = &scope{subject: s.subject, parent: s, name: keys[0], value: jsonvalue.With(nil, keys[1:], values[path]), isGiven: true}
+		s = &scope{evaluation: s.evaluation, parent: s, name: keys[0], value: jsonvalue.With(nil, keys[1:], values[path]), isGiven: true}
 	}
 	return s
 }
@@ -29,7 +29,7 @@ func (s *scope) merged(braces bool) (any, bool, error) {
 }
 
 // supplies reports whether an offline run gives the variable, or a part of it.
-func (s *subject) supplies(name string) bool {
+func (s *evaluation) supplies(name string) bool {
 	for path := range s.given.Variables {
 		if splitPath(path)[0] == name {
 			return true
