@@ -15,7 +15,7 @@ func (s *Selector) unlessNamed(ctx context.Context, request *policy.Request) Ver
 	// Its author is not trusted with the service's rights, so it reads only the candidate and its Namespace.
 	env := policy.Env{Objects: s.config.Env.Objects, Namespace: s.config.Env.Namespace, Now: s.config.Env.Now}.Intercept(onlyNamespaces)
 	for _, exception := range s.config.Exceptions.Unhonoured {
-		switch named, err := exception.Names(ctx, request, &env); {
+		switch named, err := exception.Matches(ctx, request, &env); {
 		case err != nil:
 			return Verdict{Decision: Undecided, Reason: fmt.Sprintf("%s, and may name it: %v", unhonoured(exception), err), Unanswered: s.lookups.err}
 		case named:

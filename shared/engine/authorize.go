@@ -16,18 +16,3 @@ func (s *Set) Authorize(ctx context.Context, access *authorizationv1.SubjectAcce
 	runSteps(run, s.authorizers)
 	return run.Results
 }
-
-func authorizersOf(members []member) (steps []step) {
-	for i := range members {
-		next := step{member: &members[i]}
-		for j, rule := range next.member.program.Rules {
-			if rule.Type == policy.Authorize {
-				next.rules = append(next.rules, j)
-			}
-		}
-		if len(next.rules) > 0 {
-			steps = append(steps, next)
-		}
-	}
-	return steps
-}

@@ -157,7 +157,7 @@ func TestWhatAnExceptionNames(t *testing.T) {
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: web}]}`): true,
 		legacy(anyPod + `, conditions: {all: [{key: "{{ request.object.metadata.labels.app }}", operator: Equals, value: db}]}`):  false,
 	} {
-		if named, err := enginetest.Compile(t, document).Names(t.Context(), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env()); named != want || err != nil {
+		if named, err := enginetest.Compile(t, document).Matches(t.Context(), enginetest.Create(t, enginetest.Pod("")), enginetest.NewCluster(t).Env()); named != want || err != nil {
 			t.Errorf("%s: got %t, %v", document, named, err)
 		}
 	}

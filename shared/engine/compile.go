@@ -7,6 +7,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -65,14 +66,14 @@ func (e *InvalidError) Error() string {
 // Compile compiles one JSON document. A policy that is wrong, or that uses something
 // unsupported, gives an *InvalidError. A namespaced kind without a namespace is in "default".
 func (c *Compiler) Compile(document []byte) (*Policy, error) {
-	source, kind, err := c.open(document)
+	source, kind, err := c.readEnvelope(document)
 	if err != nil {
 		return nil, err
 	}
 	if problems := compile(source, kind); len(problems) > 0 {
 		return nil, &InvalidError{Fields: problems}
 	}
-	source.Program.Reads = worthCaching(source.Program)
+	source.Program.Reads = cacheableReads(source.Program)
 	// A JSON pointer writes a slash as ~1.
 	namesTTL := bytes.Contains(source.Spec, []byte(ttl.Label)) || bytes.Contains(source.Spec, []byte(strings.ReplaceAll(ttl.Label, "/", "~1")))
 	for _, rule := range source.Program.Rules {
@@ -110,19 +111,19 @@ func compile(source eval.Source, kind Kind) (problems field.ErrorList) {
 // policy would have enforced or mutated, it gives an Error that quotes cause, and so follows the
 // policy's failurePolicy. It is nil if the document is not a policy at all.
 func (c *Compiler) StandIn(document []byte, cause error) *Policy {
-	source, kind, err := c.open(document)
+	source, kind, err := c.readEnvelope(document)
 	if source.Program == nil || errors.Is(err, ErrNotAPolicy) {
 		return nil
 	}
 	if kind.FrontEnd.StandIn != nil {
-		kind.FrontEnd.StandIn(source, notReady{kind, "the policy is invalid: " + cause.Error() + wayOut(kind, &source.Program.Info)})
+		kind.FrontEnd.StandIn(source, invalidPolicy{kind, "the policy is invalid: " + cause.Error() + repairHint(kind, &source.Program.Info)})
 	}
-	source.Program.Reads = worthCaching(source.Program)
+	source.Program.Reads = cacheableReads(source.Program)
 	return &Policy{program: source.Program}
 }
 
-// wayOut tells whoever is refused by a broken policy what to ask for.
-func wayOut(kind Kind, info *policy.Info) string {
+// repairHint tells a user whose request an invalid policy refused how an administrator can fix that.
+func repairHint(kind Kind, info *policy.Info) string {
 	object := kind.Resource + "." + kind.Group + "/" + info.Name
 	if info.Namespace != "" {
 		object += " -n " + info.Namespace
@@ -130,12 +131,13 @@ func wayOut(kind Kind, info *policy.Info) string {
 	return fmt.Sprintf(". An administrator can fix it, set its failurePolicy to Ignore, or turn it off with: kubectl label %s %s=true", object, policy.IgnoreLabel)
 }
 
-type notReady struct {
+// invalidPolicy is the evaluator of a stand-in.
+type invalidPolicy struct {
 	kind    Kind
 	message string
 }
 
-func (n notReady) Evaluate(run *eval.Run) {
+func (n invalidPolicy) Evaluate(run *eval.Run) {
 	if request := run.Request; request != nil && request.Resource.Group == n.kind.Group && request.Resource.Resource == n.kind.Resource &&
 		request.Name == run.Policy.Name && request.Namespace == run.Policy.Namespace {
 		run.Report(policy.Result{Outcome: policy.Skip, Message: "an invalid policy does not refuse its own repair"})
@@ -144,7 +146,7 @@ func (n notReady) Evaluate(run *eval.Run) {
 	run.Report(policy.Result{Outcome: policy.Error, Message: n.message, Actions: policy.Deny})
 }
 
-// envelope is what all kinds have in common. Annotations are read apart, so that a bad one
+// envelope is what all kinds have in common. Annotations are decoded separately, so that a bad one
 // still leaves a document that a stand-in can be made from.
 type envelope struct {
 	APIVersion string `json:"apiVersion"`
@@ -158,7 +160,7 @@ type envelope struct {
 	Spec jsontext.Value `json:"spec"`
 }
 
-func (c *Compiler) open(document []byte) (eval.Source, Kind, error) {
+func (c *Compiler) readEnvelope(document []byte) (eval.Source, Kind, error) {
 	var e envelope
 	if err := json.Unmarshal(document, &e); err != nil {
 		return eval.Source{}, Kind{}, fmt.Errorf("reading apiVersion, kind and metadata: %w", err)
@@ -170,23 +172,20 @@ func (c *Compiler) open(document []byte) (eval.Source, Kind, error) {
 	}
 	program := &eval.Program{Info: policy.Info{Kind: gvk, Traits: kind.Traits, Name: e.Metadata.Name}}
 	if kind.Namespaced {
-		program.Namespace = e.Metadata.Namespace
-		if program.Namespace == "" {
-			program.Namespace = "default"
-		}
+		program.Namespace = cmp.Or(e.Metadata.Namespace, "default")
 	}
 	source := eval.Source{Program: program, Spec: e.Spec, Labels: e.Metadata.Labels}
 	if len(e.Metadata.Annotations) > 0 && json.Unmarshal(e.Metadata.Annotations, &program.Annotations) != nil {
 		problem := field.TypeInvalid(field.NewPath("metadata", "annotations"), field.OmitValueType{}, "every value must be a string")
 		return source, kind, &InvalidError{Fields: field.ErrorList{problem}}
 	}
-	// It repeats the whole policy.
+	// This annotation holds a second copy of the whole policy, which would waste memory.
 	delete(program.Annotations, "kubectl.kubernetes.io/last-applied-configuration")
 	return source, kind, nil
 }
 
-// worthCaching drops the reads that are always live, and those that another covers.
-func worthCaching(program *eval.Program) []policy.Query {
+// cacheableReads drops the reads that are always live, and those that another covers.
+func cacheableReads(program *eval.Program) []policy.Query {
 	if program.ReadsLive() {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -39,12 +40,12 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 			}
 			byRule[result.Policy.Name][result.Rule.Name] = strings.ToValidUTF8(result.Message, "\uFFFD")
 		case result.Blocks():
-			sentences = append(sentences, sentence(result))
+			sentences = append(sentences, resultMessage(result))
 			if decision.Reason == "" && result.Detail != nil {
 				decision.Reason = result.Detail.Reason
 			}
 		case result.Actions.Has(policy.Warn) && (result.Outcome == policy.Fail || result.Outcome == policy.Error):
-			decision.Warnings = append(decision.Warnings, sentence(result))
+			decision.Warnings = append(decision.Warnings, resultMessage(result))
 		}
 	}
 	decision.Allowed = len(sentences) == 0 && len(byRule) == 0
@@ -55,7 +56,7 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 	return decision
 }
 
-func sentence(result policy.Result) string {
+func resultMessage(result policy.Result) string {
 	switch {
 	case result.Policy.Traits.NamedRules:
 		return fmt.Sprintf("policy %s.%s: %s", result.Policy.Name, result.Rule.Name, result.Message)
@@ -71,10 +72,7 @@ func blockedBy(request *policy.Request, byRule map[string]map[string]string) str
 	if err != nil {
 		list = fmt.Append(nil, byRule)
 	}
-	name := jsonvalue.String(request.Subject(), "metadata", "name")
-	if name == "" {
-		name = request.Name
-	}
+	name := cmp.Or(jsonvalue.String(request.Subject(), "metadata", "name"), request.Name)
 	namespace := ""
 	if request.IsNamespaced() {
 		namespace = request.Namespace

@@ -4,12 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// forwarding is the phase, in the index, of the rules that need to hear of a request.
+// forwarding is the phase under which plans list the rules whose requests admission forwards to the background service.
 const forwarding policy.RuleType = "forwarding"
 
 // Effects runs every rule that generates, or mutates existing objects, for a request that has taken
@@ -23,13 +22,13 @@ func (s *Set) Effects(ctx context.Context, request *policy.Request, env *policy.
 // It reports whether every lookup was answered, since a rule can go on without one.
 func (s *Set) Effect(ctx context.Context, rule *policy.Rule, request *policy.Request, env *policy.Env, each func(policy.Result)) (complete bool) {
 	complete = true
-	for _, step := range s.index.planFor(shapeOf(rule.Type, request), s.members).stepsIn(request.Namespace) {
+	for _, step := range s.planFor(rule.Type, request).stepsIn(request.Namespace) {
 		program := step.member.program
 		at := slices.IndexFunc(step.rules, func(i int) bool { return &program.Rules[i] == rule })
 		if at < 0 {
 			continue
 		}
-		run := &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
+		run := s.newRun(ctx, request, env)
 		if program.ApplyOne {
 			runPolicy(run, step.member, step.rules[:at])
 			if slices.ContainsFunc(run.Results, applied) {
@@ -43,13 +42,13 @@ func (s *Set) Effect(ctx context.Context, rule *policy.Rule, request *policy.Req
 	return complete
 }
 
-// AsksWho reports whether a rule that needs requests covers this one's kind, operation and namespace. The rule may
-// then match a review that differs from this one only in its user.
-func (s *Set) AsksWho(request *policy.Request) bool {
+// MayDependOnUser reports whether a rule with Effect.NeedsRequest covers the request's kind, operation and namespace.
+// If so, the rule may match the same request when another user sends it.
+func (s *Set) MayDependOnUser(request *policy.Request) bool {
 	if !s.forwards || request.DryRun {
 		return false
 	}
-	for _, step := range s.index.planFor(shapeOf(forwarding, request), s.members).stepsIn(request.Namespace) {
+	for _, step := range s.planFor(forwarding, request).stepsIn(request.Namespace) {
 		if slices.ContainsFunc(step.rules, func(i int) bool { return step.member.program.Rules[i].Effect.NeedsRequest }) {
 			return true
 		}
@@ -63,11 +62,11 @@ func (s *Set) Forwards(ctx context.Context, request *policy.Request, env *policy
 	if !s.forwards || request.DryRun {
 		return nil
 	}
-	steps := s.index.planFor(shapeOf(forwarding, request), s.members).stepsIn(request.Namespace)
+	steps := s.planFor(forwarding, request).stepsIn(request.Namespace)
 	if len(steps) == 0 {
 		return nil
 	}
-	run := &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
+	run := s.newRun(ctx, request, env)
 	for _, step := range steps {
 		run.Policy = step.member.program
 		run.Budget.Reset(ctx)

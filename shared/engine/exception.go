@@ -9,9 +9,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// Names reports whether a PolicyException describes a stored object, given as for Select. The exception need not
-// be attached to any policy. It may name an object in any namespace.
-func (p *Policy) Names(ctx context.Context, request *policy.Request, env *policy.Env) (named bool, err error) {
+// Matches reports whether a PolicyException matches a stored object, given as for Select. The exception need not
+// be attached to any policy. It may match an object in any namespace.
+func (p *Policy) Matches(ctx context.Context, request *policy.Request, env *policy.Env) (named bool, err error) {
 	exception, isException := p.program.Attachment.(eval.Exception)
 	if !isException {
 		return false, fmt.Errorf("%s is not a PolicyException", p.program.Key())

@@ -26,7 +26,7 @@ func External(info policy.Info, judge Judge) *Policy {
 	for range info.Rules {
 		program.Evaluators = append(program.Evaluators, external(judge))
 	}
-	program.Reads = worthCaching(program)
+	program.Reads = cacheableReads(program)
 	return &Policy{program: program}
 }
 
@@ -51,7 +51,7 @@ func (judge external) Evaluate(run *eval.Run) {
 		before := run.Request.Object
 		after, err := patch.ApplyOperations(run.Budget, before, judgement.Patch, false)
 		if err != nil {
-			// The object is in violation, so this is no error that a policy could ignore.
+			// The object violates the policy, so this is a Fail. An Error would be allowed under failurePolicy: Ignore.
 			report(policy.Fail, "cannot apply the patches: "+err.Error(), nil)
 			return
 		}

@@ -7,10 +7,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// releaseFinalizers lets an object that is older than a policy lose its finalizers, or it could never go.
-// Only a failure that the stored object has by itself is lifted, so a rule about finalizers still holds.
+// releaseFinalizers lets an object that is older than a policy lose its finalizers, so that it is not stuck in Terminating.
+// It skips only the failures that the stored object has too, so a rule about finalizers still holds.
 func (s *Set) releaseFinalizers(ctx context.Context, request *policy.Request, env *policy.Env, results []policy.Result) {
-	if !slices.ContainsFunc(results, policy.Result.Blocks) || !mustLetGo(request) || !request.OnlyRemovesFinalizers() {
+	if !slices.ContainsFunc(results, policy.Result.Blocks) || !cannotBeRepaired(request) || !request.OnlyRemovesFinalizers() {
 		return
 	}
 	stored := *request
@@ -27,8 +27,8 @@ func (s *Set) releaseFinalizers(ctx context.Context, request *policy.Request, en
 	}
 }
 
-// mustLetGo is true where nobody could repair the object instead: a Pod's spec is immutable, and
-// Kubernetes' own controllers only try again.
-func mustLetGo(request *policy.Request) bool {
+// cannotBeRepaired reports whether the requester has no way to make the object pass: a Pod's spec is immutable, and
+// Kubernetes' own controllers only send the same update again.
+func cannotBeRepaired(request *policy.Request) bool {
 	return request.Kind.Group == "" && request.Kind.Kind == "Pod" || request.User.IsController()
 }

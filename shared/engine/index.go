@@ -3,8 +3,6 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -14,7 +12,7 @@ const (
 	// maxPlans is far above the kinds and operations of a real cluster. Past it, plans are
 	// worked out for each request, so made-up kinds cannot fill memory.
 	maxPlans = 4096
-	// maxShapeBytes keeps the remembered names as short as real ones.
+	// maxShapeBytes keeps requests with very long made-up names out of the cache.
 	maxShapeBytes = 1024
 )
 
@@ -24,11 +22,7 @@ type shape struct {
 	eval.Shape
 }
 
-func shapeOf(phase policy.RuleType, request *policy.Request) shape {
-	return shape{phase, eval.ShapeOf(request)}
-}
-
-func (s shape) takes(rule *policy.Rule) bool {
+func (s shape) includes(rule *policy.Rule) bool {
 	if s.phase == forwarding {
 		return s.FitsRule(&policy.Rule{Targets: rule.Forwarded()})
 	}
@@ -39,10 +33,11 @@ func (s shape) takes(rule *policy.Rule) bool {
 type plan struct {
 	clusterWide []step
 	namespaced  map[string][]step
-	// rules counts those of clusterWide.
+	// rules is the number of rules in clusterWide.
 	rules int
 }
 
+// step is one policy, its place in the Set, and the indexes of the rules to run.
 type step struct {
 	order  int
 	member *member
@@ -60,37 +55,40 @@ func (p *plan) stepsIn(namespace string) []step {
 	return steps
 }
 
-// index remembers a plan for each shape seen, so that policies for other kinds cost nothing.
-type index struct {
-	plans sync.Map // shape to *plan
-	size  atomic.Int64
-}
-
-func (x *index) planFor(s shape, members []member) *plan {
-	if known, found := x.plans.Load(s); found {
-		if p, ok := known.(*plan); ok {
-			return p
-		}
+// planFor remembers a plan for each shape that it sees, so that policies for other kinds cost nothing.
+func (s *Set) planFor(phase policy.RuleType, request *policy.Request) *plan {
+	key := shape{phase, eval.ShapeOf(request)}
+	known, _ := s.plans.Load(key)
+	if p, found := known.(*plan); found {
+		return p
 	}
-	p := newPlan(s, members)
-	if s.Bytes() <= maxShapeBytes && x.size.Add(1) <= maxPlans {
-		x.plans.Store(shape{s.phase, s.Clone()}, p)
+	p := newPlan(key, s.members)
+	if key.Bytes() <= maxShapeBytes && s.planCount.Add(1) <= maxPlans {
+		s.plans.Store(shape{phase, key.Clone()}, p)
 	}
 	return p
 }
 
-func newPlan(s shape, members []member) *plan {
-	p := &plan{namespaced: map[string][]step{}}
+// stepsOf returns a step for each member that has a wanted rule.
+func stepsOf(members []member, wanted func(*policy.Rule) bool) (steps []step) {
 	for order := range members {
 		next := step{order: order, member: &members[order]}
-		program := next.member.program
-		for i := range program.Rules {
-			if rule := &program.Rules[i]; s.takes(rule) {
+		for i := range next.member.program.Rules {
+			if wanted(&next.member.program.Rules[i]) {
 				next.rules = append(next.rules, i)
 			}
 		}
-		switch {
-		case len(next.rules) == 0:
+		if len(next.rules) > 0 {
+			steps = append(steps, next)
+		}
+	}
+	return steps
+}
+
+func newPlan(s shape, members []member) *plan {
+	p := &plan{namespaced: map[string][]step{}}
+	for _, next := range stepsOf(members, s.includes) {
+		switch program := next.member.program; {
 		case program.Namespace == "" || s.Payload:
 			p.clusterWide = append(p.clusterWide, next)
 			p.rules += len(next.rules)

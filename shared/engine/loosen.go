@@ -1,11 +1,12 @@
 package engine
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
@@ -15,7 +16,7 @@ import (
 // OnlyLoosens reports whether every change from one version of a policy to the next makes it do less: it audits,
 // ignores errors, switches something off, removes rules or matches fewer objects. Neither version need compile.
 func OnlyLoosens(old, next map[string]any) bool {
-	return annotationsLoosen(jsonvalue.Object(jsonvalue.Get(old, "metadata", "annotations")), jsonvalue.Object(jsonvalue.Get(next, "metadata", "annotations"))) &&
+	return annotationsLoosen(jsonvalue.Object(old, "metadata", "annotations"), jsonvalue.Object(next, "metadata", "annotations")) &&
 		loosens("", old["spec"], next["spec"])
 }
 
@@ -40,7 +41,7 @@ func loosens(path string, old, next any) bool {
 	case "rules.exclude.any", "exclude.any", "matchConstraints.excludeResourceRules":
 		return isSublist("excluded", next, old)
 	case "excluded.resources.namespaces", "override.namespaces":
-		// The two versions have changed places.
+		// The callers have swapped old and next, because a longer list of exclusions is the looser one.
 		return len(jsonvalue.List(next)) > 0 && isSublist(path, old, next)
 	case "validationFailureActionOverrides", "rules.validate.failureActionOverrides":
 		return overridesLoosen(jsonvalue.List(old), jsonvalue.List(next))
@@ -50,7 +51,7 @@ func loosens(path string, old, next any) bool {
 	if after == nil || before == nil && (old != nil || len(after) == 0) {
 		return false
 	}
-	// The compiler passes over the other fields of an exclusion once it has any.
+	// Once an exclusion has the field any, the compiler ignores its other fields, so adding any may exclude less.
 	if (path == "rules.exclude" || path == "exclude") && len(before) > 0 && len(jsonvalue.List(before["any"])) == 0 && after["any"] != nil {
 		return false
 	}
@@ -58,10 +59,8 @@ func loosens(path string, old, next any) bool {
 }
 
 func fieldsLoosen(path string, before, after map[string]any) bool {
-	all := maps.Clone(after)
-	maps.Copy(all, before)
-	for key := range all {
-		// A key with a dot must not pass for a path.
+	for key := range sets.KeySet(before).Union(sets.KeySet(after)) {
+		// Dots in a key are replaced, so that the key is not mistaken for a nested path.
 		if !loosens(strings.TrimPrefix(path+"."+strings.ReplaceAll(key, ".", "/"), "."), before[key], after[key]) {
 			return false
 		}
@@ -135,12 +134,9 @@ func overridesLoosen(old, next []any) bool {
 	return true
 }
 
-// annotationsLoosen passes over the annotations that only describe a policy.
+// annotationsLoosen ignores the annotations that only describe a policy.
 func annotationsLoosen(old, next map[string]any) bool {
-	all := map[string]any{}
-	maps.Copy(all, old)
-	maps.Copy(all, next)
-	for key := range all {
+	for key := range sets.KeySet(old).Union(sets.KeySet(next)) {
 		counts := strings.HasPrefix(key, "plimsoll.io/") || strings.HasPrefix(key, "pod-policies.kyverno.io/")
 		if counts && !reflect.DeepEqual(old[key], next[key]) && !annotationLoosens(key, old[key], next[key]) {
 			return false
@@ -158,9 +154,9 @@ func annotationLoosens(key string, old, next any) bool {
 	case "pod-policies.kyverno.io/autogen-controllers":
 		return next == "none"
 	case policy.MaxDeletionsAnnotation:
-		was, wasErr := strconv.Atoi(jsonvalue.String(old))
+		oldLimit, oldErr := strconv.Atoi(jsonvalue.String(old))
 		limit, err := strconv.Atoi(jsonvalue.String(next))
-		return err == nil && (old == nil || wasErr == nil && limit < was)
+		return err == nil && (old == nil || oldErr == nil && limit < oldLimit)
 	default:
 		return false
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -28,7 +27,7 @@ const (
 	TopUp
 )
 
-// ApplyAll is the part of a webhook that stands alone.
+// ApplyAll is the partOf function for a caller that runs every policy itself.
 func ApplyAll(*policy.Info) Part { return Apply }
 
 // MutateParts is Mutate for a live cluster, where it may be one of several webhooks.
@@ -36,14 +35,14 @@ func (s *Set) MutateParts(ctx context.Context, request *policy.Request, env *pol
 	if env.Explain {
 		return s.Mutate(ctx, request, env)
 	}
-	run := &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
-	steps := s.index.planFor(shapeOf(policy.Mutate, request), s.members).stepsIn(request.Namespace)
+	run := s.newRun(ctx, request, env)
+	steps := s.planFor(policy.Mutate, request).stepsIn(request.Namespace)
 	deadlines := map[policy.Allowance]time.Time{}
 	var once []int
 	for i, step := range steps {
 		info := &step.member.program.Info
 		part := partOf(info)
-		if part == Omit || part == TopUp && slices.Contains(markedOnce(request.Object), markOf(info)) {
+		if part == Omit || part == TopUp && slices.Contains(onceEntries(request.Object), onceEntry(info)) {
 			continue
 		}
 		var cancel context.CancelFunc
@@ -60,7 +59,7 @@ func (s *Set) MutateParts(ctx context.Context, request *policy.Request, env *pol
 	}
 	run.Context = ctx
 	s.reinvoke(run)
-	markRepeats(run, steps, once)
+	updateOnceAnnotation(run, steps, once)
 	return run.Request.Object, run.Results
 }
 
@@ -81,11 +80,12 @@ func apply(run *eval.Run, own step) {
 			continue
 		}
 		after := run.Request.Object
-		if again, sound := try(run, after, rule); !sound || patch.Equal(again, after) {
+		if again, ok := try(run, after, rule); !ok || patch.Equal(again, after) {
 			continue
 		}
-		// A random value differs too, but replaces the last one and does not build on it.
-		if afresh, sound := try(run, before, rule); sound && patch.Equal(afresh, after) {
+		// A rule that writes a random value also differs on a second run. It is told apart by running it
+		// on the original object, where it differs again, and its change is kept.
+		if afresh, ok := try(run, before, rule); ok && patch.Equal(afresh, after) {
 			run.SetObject(before)
 			run.Results = run.Results[:reported]
 			run.Report(policy.Result{Outcome: policy.Skip, Message: "the rule would change each Pod again, so only the Pods are mutated"})

@@ -7,8 +7,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// reinvoke gives a second turn to each policy with reinvocationPolicy: IfNeeded whose object has
-// changed since its first. A second result is kept only if it is a change or an error.
+// reinvoke runs each policy with reinvocationPolicy: IfNeeded again if the object has changed
+// since it ran. A second result is kept only if it is a change or an error.
 func (s *Set) reinvoke(run *eval.Run) {
 	firstRound := len(run.Results)
 	for i := range firstRound {
@@ -17,7 +17,7 @@ func (s *Set) reinvoke(run *eval.Run) {
 		if m == nil || result.Outcome == policy.NoMatch || result.Outcome == policy.Error {
 			continue
 		}
-		// A policy has one result for each binding, and one turn for them all.
+		// A policy has one result for each binding, but runs again only once, at the last of them.
 		if i+1 < firstRound && run.Results[i+1].Rule == result.Rule && run.Results[i+1].Outcome != policy.NoMatch {
 			continue
 		}

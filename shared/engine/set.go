@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
@@ -17,13 +19,14 @@ import (
 // It runs every policy that it is given: the caller leaves out those that are not meant for
 // admission, and exceptions from namespaces that it does not trust.
 type Set struct {
-	members []member
-	globals map[string]*eval.Program
-	index   index
+	members   []member
+	globals   map[string]*eval.Program
+	plans     sync.Map // shape to *plan
+	planCount atomic.Int64
 	// reinvoked holds the members that may run twice.
 	reinvoked   map[*policy.Info]*member
 	authorizers []step
-	// forwards is set if some rule needs to hear of requests.
+	// forwards is set if some rule needs admission to forward requests.
 	forwards bool
 }
 
@@ -55,7 +58,7 @@ func NewSet(policies []*Policy) *Set {
 			set.reinvoked[&m.program.Info] = &set.members[i]
 		}
 	}
-	set.authorizers = authorizersOf(set.members)
+	set.authorizers = stepsOf(set.members, func(rule *policy.Rule) bool { return rule.Type == policy.Authorize })
 	return set
 }
 
@@ -86,7 +89,7 @@ func (s *Set) Mutate(ctx context.Context, request *policy.Request, env *policy.E
 // Select runs the cleanup rules on a stored object, given as a request to create it. A Pass means that
 // the policy deletes it, and a Fail that its conditions do not hold. Any other outcome, or none, keeps it too.
 func (s *Set) Select(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
-	// A sweep is one trace, of thousands of objects.
+	// A cleanup run is one trace, and a span for each of its thousands of objects would swamp it.
 	return s.run(withoutSpans(ctx), policy.Cleanup, request, env).Results
 }
 
@@ -99,14 +102,17 @@ func Patch(before, after map[string]any) ([]byte, error) {
 	return json.Marshal(operations)
 }
 
+func (s *Set) newRun(ctx context.Context, request *policy.Request, env *policy.Env) *eval.Run {
+	return &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
+}
+
 func (s *Set) run(ctx context.Context, phase policy.RuleType, request *policy.Request, env *policy.Env) *eval.Run {
-	run := &eval.Run{Context: ctx, Env: env, Request: request, Budget: budget.New(ctx), Globals: s.globals}
-	shape := shapeOf(phase, request)
+	run := s.newRun(ctx, request, env)
 	if env.Explain {
-		s.explain(run, shape)
+		s.explain(run, shape{phase, eval.ShapeOf(request)})
 		return run
 	}
-	plan := s.index.planFor(shape, s.members)
+	plan := s.planFor(phase, request)
 	run.Results = make([]policy.Result, 0, plan.rules)
 	runSteps(run, plan.stepsIn(request.Namespace))
 	return run

@@ -13,25 +13,25 @@ import (
 )
 
 // onceAnnotation lists the policies that a top-up would apply to their own result, such as one that strips the first part
-// of an image's name. A top-up cannot see that for itself, and may reach another replica, so the object carries the news.
+// of an image's name. A top-up cannot detect that, and may run on another replica, so the list is kept on the object.
 const onceAnnotation = "plimsoll.io/mutated-once"
 
-func markOf(info *policy.Info) string { return info.Kind.Kind + "/" + info.Key() }
+func onceEntry(info *policy.Info) string { return info.Kind.Kind + "/" + info.Key() }
 
-func markedOnce(object map[string]any) []string {
+func onceEntries(object map[string]any) []string {
 	return strings.Fields(jsonvalue.String(object, "metadata", "annotations", onceAnnotation))
 }
 
-// markRepeats tries a top-up of the steps at some indexes, and annotates the object with those that would change it.
-// It also takes out a mark that does not hold, so that a requester cannot keep a policy from an injected container.
-func markRepeats(run *eval.Run, steps []step, indexes []int) {
+// updateOnceAnnotation tries a top-up of the steps at some indexes, and annotates the object with those that would change it.
+// It also removes their wrong entries, so that a requester cannot use the annotation to exempt an injected container.
+func updateOnceAnnotation(run *eval.Run, steps []step, indexes []int) {
 	object := run.Request.Object
 	if len(indexes) == 0 || jsonvalue.Object(object, "metadata") == nil {
 		return
 	}
-	marks, isChanged := markedOnce(object), slices.ContainsFunc(run.Results, changed)
+	marks, isChanged := onceEntries(object), slices.ContainsFunc(run.Results, changed)
 	for _, i := range indexes {
-		mark := markOf(&steps[i].member.program.Info)
+		mark := onceEntry(&steps[i].member.program.Info)
 		marks = slices.DeleteFunc(marks, func(other string) bool { return other == mark })
 		if !isChanged {
 			continue
@@ -42,7 +42,7 @@ func markRepeats(run *eval.Run, steps []step, indexes []int) {
 			marks = append(marks, mark)
 		}
 	}
-	if slices.Equal(marks, markedOnce(object)) {
+	if slices.Equal(marks, onceEntries(object)) {
 		return
 	}
 	annotations := map[string]any{}
@@ -70,18 +70,19 @@ func topUp(run *eval.Run, steps []step) {
 		again := step{member: own.member, rules: own.rules[i : i+1]}
 		later := slices.Concat([]step{{member: own.member, rules: own.rules[i+1:]}}, steps[1:])
 		after := run.Request.Object
-		repeated, sound := try(run, after, []step{again})
-		// A later rule that fails changes nothing, so it need not be sound.
+		repeated, ok := try(run, after, []step{again})
+		// A later rule that fails changes nothing, so its error does not matter.
 		final, _ := try(run, after, later)
-		if !sound || run.Context.Err() != nil || !keeps(before, after, repeated) || !keeps(before, after, final) {
+		if !ok || run.Context.Err() != nil || !keepsChange(before, after, repeated) || !keepsChange(before, after, final) {
 			run.SetObject(before)
 			run.Results = run.Results[:reported]
 		}
 	}
 }
 
-// try returns what steps make of an object, with no other effect. A trial that fails or is cut short is not sound, and shows nothing.
-func try(run *eval.Run, object map[string]any, steps []step) (final map[string]any, sound bool) {
+// try returns what steps make of an object, with no other effect.
+// If a rule fails or time runs out, ok is false and final means nothing.
+func try(run *eval.Run, object map[string]any, steps []step) (final map[string]any, ok bool) {
 	trial := newTrial(run, object)
 	runSteps(trial, steps)
 	failed := slices.ContainsFunc(trial.Results, func(result policy.Result) bool { return result.Outcome == policy.Error })
@@ -100,8 +101,8 @@ func dryRun(env *policy.Env) *policy.Env {
 	return &dry
 }
 
-// keeps reports whether final agrees with after wherever that differs from before.
-func keeps(before, after, final any) bool {
+// keepsChange reports whether final agrees with after wherever that differs from before.
+func keepsChange(before, after, final any) bool {
 	if patch.Equal(before, after) || patch.Equal(after, final) {
 		return true
 	}
@@ -110,7 +111,7 @@ func keeps(before, after, final any) bool {
 		was, is := jsonvalue.Object(before), jsonvalue.Object(final)
 		for _, fields := range []map[string]any{was, after} {
 			for key := range fields {
-				if !keeps(was[key], after[key], is[key]) {
+				if !keepsChange(was[key], after[key], is[key]) {
 					return false
 				}
 			}
@@ -122,7 +123,7 @@ func keeps(before, after, final any) bool {
 			return false
 		}
 		for i, item := range after {
-			if !keeps(counterpart(was, i, item), item, counterpart(is, i, item)) {
+			if !keepsChange(counterpart(was, i, item), item, counterpart(is, i, item)) {
 				return false
 			}
 		}

@@ -46,7 +46,7 @@ func describe(span trace.Span, info *policy.Info, results []policy.Result) {
 		attribute.StringSlice("policy.results", outcomes))
 }
 
-// withoutSpans stays in the caller's trace, for logs, and adds nothing to it.
+// withoutSpans returns a context that records no spans. It keeps the trace ID, for logs.
 func withoutSpans(ctx context.Context) context.Context {
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		return trace.ContextWithSpanContext(ctx, span.SpanContext())

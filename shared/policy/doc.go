@@ -1,5 +1,5 @@
-// Package policy is the vocabulary between the engine and its callers: the request to judge,
-// what a compiled policy says about itself, the world that it may read, and its results.
+// Package policy holds the types that the engine and its callers share: the request to evaluate,
+// the description of a compiled policy, the sources of data that it may read, and its results.
 //
 // JSON values (map[string]any, []any, string, bool, nil, int64 and float64) that cross this
 // boundary are shared, not copied. Neither side may modify one after handing it over.

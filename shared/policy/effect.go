@@ -16,7 +16,7 @@ type Effect struct {
 	Synchronize bool
 	// Orphan keeps what was generated when the rule goes.
 	Orphan bool
-	// Existing also takes the objects that are older than the rule for triggers.
+	// Existing makes triggers of the objects that are older than the rule, too.
 	Existing bool
 	// ServerSideApply leaves alone the fields of a generated object that the rule does not set.
 	ServerSideApply bool
@@ -24,9 +24,9 @@ type Effect struct {
 	SeesOwnWrites bool
 	// OnItself marks a mutation whose only target is its trigger.
 	OnItself bool
-	// NeedsRequest is set if the rule reads what the stored trigger cannot tell, such as the user.
+	// NeedsRequest is set if the rule reads a part of the request that is not in the stored trigger, such as the user.
 	NeedsRequest bool
-	// Uses is how much of that goes into what the rule writes. What it only matches on does not count.
+	// Uses says how much of such data goes into the objects that the rule writes. Data that it only matches on does not count.
 	Uses RequestUse
 	// NamesTTL is set if the policy spells out the TTL label. Only then may a mutation change that label.
 	NamesTTL bool
@@ -35,7 +35,7 @@ type Effect struct {
 	Writes, Reads []Reach
 }
 
-// RequestUse is a part of a request that the stored object does not tell. Each includes the one before.
+// RequestUse says how much a rule uses of the request data that is not in the stored object. Each value includes the one before.
 type RequestUse int
 
 // The background service stores these, so the values stay as they are.
@@ -45,7 +45,7 @@ const (
 	UsesAnything
 )
 
-// Reach is a set of objects, as far as a policy's text tells.
+// Reach is the set of objects that a rule may read or write, as far as that is known at compile time.
 type Reach struct {
 	// Group, Version, Kind and Resource are * where they can be anything.
 	// Exactly one of Kind and Resource is set.
@@ -89,7 +89,7 @@ func (t *Target) IsWatchable() bool {
 }
 
 // Forwarded returns the requests that a rule with an Effect can learn of only from admission.
-// It learns of all others from the objects that they leave behind.
+// The background service learns of all others by watching the stored objects.
 func (r *Rule) Forwarded() []Target {
 	if r.Effect == nil {
 		return nil
@@ -118,7 +118,7 @@ type Existing interface {
 	// Resources returns one version of each resource that has the reach's group, version and name.
 	Resources(reach Reach) ([]Resource, error)
 	// Each calls visit with every whole object that the query finds, which may be none, or with its
-	// subresource. If visit's change met a newer version of the object, it may be called again with that.
+	// subresource. If writing visit's change gives a conflict, visit may be called again with the newer object.
 	Each(ctx context.Context, query Query, subresource string, visit func(object map[string]any) error) error
 }
 

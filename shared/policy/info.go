@@ -41,7 +41,7 @@ type Info struct {
 	UsesRoles bool
 	// Deletion is set for the kinds that delete on a schedule.
 	Deletion *Deletion
-	// Partial is set for the stand-in of an invalid AuthorizationPolicy that cannot tell all the requests that it is for.
+	// Partial is set for the stand-in of an invalid AuthorizationPolicy if a match is unreadable, so that it misses some requests.
 	Partial bool
 	// Warnings are for the author, about things that are accepted but probably not meant.
 	Warnings []string

@@ -21,7 +21,7 @@ const (
 	FromDNS
 )
 
-// Lookup is one question that a policy puts to a source.
+// Lookup is one call from a policy to a source.
 type Lookup struct {
 	Source Source
 	// Query is for FromObjects, and User for FromRoles.

@@ -15,7 +15,7 @@ func (r *Request) IsMutable() bool {
 	return r.Operation != Delete && r.Object != nil && !r.OnlyRemovesFinalizers()
 }
 
-// KeepFixedFields undoes the mutations that a controller would fight, or that would have the API server refuse an update.
+// KeepFixedFields undoes the mutations that a controller would keep reverting, or that would make the API server refuse an update.
 func (r *Request) KeepFixedFields(mutated map[string]any) map[string]any {
 	mutated = r.KeepControlledFields(mutated)
 	switch kind := r.Kind.GroupKind(); {
@@ -67,7 +67,7 @@ func (r *Request) KeepControlledFields(mutated map[string]any) map[string]any {
 }
 
 func hasController(object map[string]any) bool {
-	owners, _ := jsonvalue.Object(object, "metadata")["ownerReferences"].([]any)
+	owners := jsonvalue.List(object, "metadata", "ownerReferences")
 	return slices.ContainsFunc(owners, func(owner any) bool { return jsonvalue.Get(owner, "controller") == true })
 }
 
@@ -81,8 +81,7 @@ func copyField(object, source map[string]any, path ...string) map[string]any {
 	inner, isObject := object[key].(map[string]any)
 	switch {
 	case len(path) > 1 && isObject:
-		from, _ := value.(map[string]any)
-		changed[key] = copyField(inner, from, path[1:]...)
+		changed[key] = copyField(inner, jsonvalue.Object(value), path[1:]...)
 	case found:
 		changed[key] = value
 	default:
@@ -91,15 +90,14 @@ func copyField(object, source map[string]any, path ...string) map[string]any {
 	return changed
 }
 
-// OnlyRemovesFinalizers spots an update that must not fail over the rest of the object, which may be
-// older than the policy and would be stuck for ever.
+// OnlyRemovesFinalizers reports whether an update removes finalizers and changes nothing else. Refusing it
+// could leave an object that is older than the policy stuck in Terminating.
 func (r *Request) OnlyRemovesFinalizers() bool {
 	if r.Operation != Update {
 		return false
 	}
 	now, before := jsonvalue.Object(r.Object, "metadata"), jsonvalue.Object(r.OldObject, "metadata")
-	left, _ := now["finalizers"].([]any)
-	had, _ := before["finalizers"].([]any)
+	left, had := jsonvalue.List(now, "finalizers"), jsonvalue.List(before, "finalizers")
 	return len(left) < len(had) && isSubsequence(left, had) &&
 		equalWithout(now, before, "finalizers", "managedFields", "resourceVersion") &&
 		equalWithout(r.Object, r.OldObject, "metadata")

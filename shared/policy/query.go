@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // Query names cluster data. When it is asked, a Name makes it a get and none a list.
@@ -26,7 +27,7 @@ type Query struct {
 	AsOf time.Time
 }
 
-// For returns the query as a policy asks it for one request. A policy that reads the resource that it admits, as to keep
+// For sets AsOf if the policy reads the same resource that it admits. Such a policy, for example one that keeps
 // a value unique, must see the object that it admitted a moment ago.
 func (q Query) For(request *Request, info *Info) Query {
 	if request.Arrived.IsZero() {
@@ -69,7 +70,5 @@ func (q Query) Covers(other Query) bool {
 }
 
 func (q Query) holds(path []string) bool {
-	return len(q.Fields) == 0 || slices.ContainsFunc(q.Fields, func(kept []string) bool {
-		return len(kept) <= len(path) && slices.Equal(kept, path[:len(kept)])
-	})
+	return len(q.Fields) == 0 || slices.ContainsFunc(q.Fields, func(kept []string) bool { return jsonvalue.HasPrefix(path, kept) })
 }

@@ -12,7 +12,7 @@ func (r *review) read(in *jsontree.Reader) {
 		case "kind":
 			r.Kind = in.Text()
 		case "request":
-			r.Request = (&reviewRequest{})
+			r.Request = &reviewRequest{}
 			if !r.Request.read(in) {
 				r.Request = nil
 			}
@@ -93,7 +93,7 @@ func (u *User) read(in *jsontree.Reader) {
 		case "groups":
 			u.Groups = in.Strings()
 		case "extra":
-			u.Extra = (map[string][]string{})
+			u.Extra = map[string][]string{}
 			if !in.Fields(func(key string) { u.Extra[key] = in.Strings() }) {
 				u.Extra = nil
 			}

@@ -1,10 +1,10 @@
 package policy
 
-// Reinvocation says whether a policy's mutations may meet the same request again. The API server calls
+// Reinvocation says whether a policy's mutations may run twice on one request. The API server calls
 // a webhook a second time when the object has changed since, and does not say that it is the second.
 type Reinvocation uint8
 
-// The values are in order of caution, so a policy has the greatest that one of its rules has.
+// Each value is stricter than the one before, so a policy takes the greatest value among its rules.
 const (
 	// Idempotent mutations change nothing in an object that they have been applied to.
 	Idempotent Reinvocation = iota

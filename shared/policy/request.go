@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,8 +49,8 @@ type Request struct {
 	Name      string
 	User      User
 	DryRun    bool
-	// UserMatched says that a rule with an Effect has matched this request before, so what its match and its
-	// matchConditions ask is taken as met, though User may be incomplete.
+	// UserMatched says that a rule with an Effect has matched this request before. User may now be incomplete,
+	// so the rule's conditions on the user and its matchConditions count as met.
 	UserMatched bool
 	// Object is nil on DELETE. OldObject is set on UPDATE and DELETE.
 	Object    map[string]any
@@ -61,7 +62,7 @@ type Request struct {
 	// OnlyByName hides the request from wildcards, and from the rules that autogen makes.
 	OnlyByName bool
 
-	// Payload is a JSON document that is no Kubernetes object. When it is set the other
+	// Payload is a JSON document that is not a Kubernetes object. When it is set the other
 	// fields are ignored, and only policies in JSON mode apply.
 	Payload any
 }
@@ -81,3 +82,8 @@ func (r *Request) IsNamespace() bool {
 
 // IsNamespaced reports whether the object lives in a namespace.
 func (r *Request) IsNamespaced() bool { return r.Namespace != "" && !r.IsNamespace() }
+
+// IsController reports whether the user is one of Kubernetes' own controllers.
+func (u *User) IsController() bool {
+	return u.Username == "system:kube-controller-manager" || slices.Contains(u.Groups, "system:serviceaccounts:kube-system")
+}

@@ -45,7 +45,7 @@ func (r Result) Blocks() bool {
 	return r.Actions.Has(Deny) && (r.Outcome == Fail || r.Outcome == Error && !r.Policy.IgnoreErrors)
 }
 
-// Detail is the part of a Result that few have.
+// Detail holds the fields that most results lack, which keeps a Result small.
 type Detail struct {
 	// Path is where a pattern failed in the object, or the field of the CEL expression that did.
 	Path string

@@ -2,6 +2,8 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -80,8 +82,7 @@ func DecodeRequest(data []byte) (*Request, error) {
 }
 
 func (in *reviewRequest) request() *Request {
-	in.fillIn()
-	return &Request{
+	request := &Request{
 		UID:             in.UID,
 		Operation:       in.Operation,
 		Kind:            schema.GroupVersionKind(in.Kind),
@@ -97,18 +98,9 @@ func (in *reviewRequest) request() *Request {
 		OldObject:       in.OldObject,
 		Options:         in.Options,
 	}
-}
-
-// fillIn takes from the object what a review written by hand may leave out, and policies match on.
-// The API server never sends an object with a namespace in a request without one.
-func (in *reviewRequest) fillIn() {
-	metadata := jsonvalue.Object(in.Object, "metadata")
-	if in.Object == nil {
-		metadata = jsonvalue.Object(in.OldObject, "metadata")
-	}
-	if in.Namespace == "" {
-		in.Namespace, _ = metadata["namespace"].(string)
-	}
+	// A review written by hand may leave out the namespace, which policies match on. The API server never does.
+	request.Namespace = cmp.Or(in.Namespace, jsonvalue.String(request.Subject(), "metadata", "namespace"))
+	return request
 }
 
 func (r *review) check() error {
@@ -130,4 +122,13 @@ func (r *review) check() error {
 		return fmt.Errorf("request.object is missing from a %s", in.Operation)
 	}
 	return nil
+}
+
+// EncodeReview writes the AdmissionReview that DecodeReview reads the request from.
+func EncodeReview(r *Request) ([]byte, error) {
+	return json.Marshal(review{APIVersion: reviewAPIVersion, Kind: "AdmissionReview", Request: &reviewRequest{
+		UID: r.UID, Operation: r.Operation, Kind: reviewKind(r.Kind), Resource: reviewResource(r.Resource), Subresource: r.Subresource,
+		RequestKind: reviewKind(r.RequestKind), RequestResource: reviewResource(r.RequestResource),
+		Namespace: r.Namespace, Name: r.Name, User: r.User, DryRun: r.DryRun, Object: r.Object, OldObject: r.OldObject, Options: r.Options,
+	}})
 }

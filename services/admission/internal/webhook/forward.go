@@ -22,7 +22,7 @@ func (h *Handler) forward(ctx context.Context, c call, verdict answer) answer {
 	rules := set.Forwards(ctx, c.request, &c.snapshot.Env)
 	rules = slices.DeleteFunc(rules, func(r policy.Result) bool { return hold.Check(r.Policy.Annotations) != nil })
 	if len(rules) == 0 {
-		if c.caller == apiServer && set.AsksWho(c.request) {
+		if c.caller == apiServer && set.MayDependOnUser(c.request) {
 			h.config.Forwarder.Witness(ctx, c.request)
 		}
 		return verdict

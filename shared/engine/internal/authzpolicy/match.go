@@ -29,10 +29,10 @@ func (m matched) Evaluate(run *eval.Run) {
 
 func selects(match *plimsoll.AccessMatch, access *authorizationv1.SubjectAccessReviewSpec) bool {
 	if url := access.NonResourceAttributes; url != nil {
-		return wildcard.Any(match.NonResourceURLs, url.Path) && admits(match.Verbs, url.Verb)
+		return wildcard.Any(match.NonResourceURLs, url.Path) && matchesOrEmpty(match.Verbs, url.Verb)
 	}
 	asked := access.ResourceAttributes
-	if asked == nil || !admits(match.Verbs, asked.Verb) || !admits(match.APIGroups, asked.Group) {
+	if asked == nil || !matchesOrEmpty(match.Verbs, asked.Verb) || !matchesOrEmpty(match.APIGroups, asked.Group) {
 		return false
 	}
 	resource := asked.Resource
@@ -40,14 +40,14 @@ func selects(match *plimsoll.AccessMatch, access *authorizationv1.SubjectAccessR
 		resource += "/" + asked.Subresource
 	}
 	everywhere := asked.Namespace == "" && (asked.Verb == "list" || asked.Verb == "watch")
-	return wildcard.Any(match.Resources, resource) && (everywhere || admits(match.Namespaces, asked.Namespace))
+	return wildcard.Any(match.Resources, resource) && (everywhere || matchesOrEmpty(match.Namespaces, asked.Namespace))
 }
 
-func admits(patterns []string, value string) bool {
+func matchesOrEmpty(patterns []string, value string) bool {
 	return len(patterns) == 0 || wildcard.Any(patterns, value)
 }
 
-// checkMatch refuses what could never match, and so would deny nothing without a word.
+// checkMatch refuses a match that can never hold, since its rule would silently deny nothing.
 func checkMatch(path *field.Path, match plimsoll.AccessMatch) (problems field.ErrorList) {
 	switch urls := len(match.NonResourceURLs) > 0; {
 	case !urls && len(match.Resources) == 0:
@@ -78,17 +78,17 @@ func checkMatch(path *field.Path, match plimsoll.AccessMatch) (problems field.Er
 	return problems
 }
 
-// gaps warns of the well-known ways round a list of verbs.
-func gaps(path *field.Path, match plimsoll.AccessMatch) (warnings []string) {
+// verbWarnings warns if a list of verbs leaves out one that gives the same access.
+func verbWarnings(path *field.Path, match plimsoll.AccessMatch) (warnings []string) {
 	warn := func(format string, args ...any) {
 		warnings = append(warnings, path.Child("verbs").String()+": "+fmt.Sprintf(format, args...))
 	}
 	for _, resource := range []string{"pods/exec", "pods/attach", "pods/portforward"} {
-		if slices.Contains(match.Resources, resource) && admits(match.Verbs, "create") != admits(match.Verbs, "get") {
+		if slices.Contains(match.Resources, resource) && matchesOrEmpty(match.Verbs, "create") != matchesOrEmpty(match.Verbs, "get") {
 			warn("%s can be opened with both get and create; list both", resource)
 		}
 	}
-	if slices.Contains(match.Resources, "secrets") && admits(match.Verbs, "get") && (!admits(match.Verbs, "list") || !admits(match.Verbs, "watch")) {
+	if slices.Contains(match.Resources, "secrets") && matchesOrEmpty(match.Verbs, "get") && (!matchesOrEmpty(match.Verbs, "list") || !matchesOrEmpty(match.Verbs, "watch")) {
 		warn("list and watch return the content of secrets too")
 	}
 	return warnings

@@ -21,15 +21,13 @@ const (
 )
 
 // Policies returns the front end.
-func Policies() eval.FrontEnd { return eval.FrontEnd{Compile: compile, StandIn: standIn} }
+func Policies() eval.FrontEnd {
+	return eval.FrontEnd{Compile: eval.WithSpec(compile), StandIn: standIn}
+}
 
-func compile(source eval.Source) field.ErrorList {
-	var spec plimsoll.AuthorizationSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compile(source eval.Source, spec *plimsoll.AuthorizationSpec) field.ErrorList {
 	path, c := field.NewPath("spec"), celenv.NewCompiler(celenv.Authorization, nil)
-	c.Refuse(check(path, &spec)...)
+	c.Refuse(check(path, spec)...)
 	for i, variable := range spec.Variables {
 		c.Variable(path.Child("variables").Index(i), variable.Name, variable.Expression)
 	}
@@ -39,19 +37,19 @@ func compile(source eval.Source) field.ErrorList {
 		c.Refuse(checkMatch(at.Child("match"), written.Match)...)
 		rules[i] = &rule{deny: c.Compile(at.Child("deny"), written.Deny, celenv.Bool), message: strings.TrimSpace(written.Message), actions: policy.Deny}
 		if written.MessageExpression != "" {
-			rules[i].computed = c.Compile(at.Child("messageExpression"), written.MessageExpression, celenv.Text)
+			rules[i].messageExpression = c.Compile(at.Child("messageExpression"), written.MessageExpression, celenv.Text)
 		}
 		if spec.Mode == modeAudit {
 			rules[i].actions = policy.Audit
 		}
-		source.Program.Warnings = append(source.Program.Warnings, gaps(at.Child("match"), written.Match)...)
+		source.Program.Warnings = append(source.Program.Warnings, verbWarnings(at.Child("match"), written.Match)...)
 	}
 	variables, _, problems := c.Finish()
 	for i, r := range rules {
 		r.variables = variables
 		add(source.Program, spec.Rules[i], r)
 	}
-	settle(source.Program, &spec)
+	source.Program.IgnoreErrors = spec.FailurePolicy == admissionv1.Ignore
 	return problems
 }
 
@@ -78,11 +76,11 @@ func check(path *field.Path, spec *plimsoll.AuthorizationSpec) (problems field.E
 	return problems
 }
 
-// standIn covers what each rule matches. A match that cannot be read names nothing, since denying
+// standIn covers what each rule matches. A match that cannot be read matches nothing, since denying
 // every request instead would lock the cluster out.
 func standIn(source eval.Source, evaluator eval.Evaluator) {
 	var spec plimsoll.AuthorizationSpec
-	// This decoder passes over unknown fields and values of the wrong type.
+	// This decoder ignores unknown fields and values of the wrong type.
 	_ = json.Unmarshal(source.Spec, &spec)
 	if spec.Mode == modeAudit {
 		return
@@ -92,11 +90,7 @@ func standIn(source eval.Source, evaluator eval.Evaluator) {
 		add(source.Program, written, evaluator)
 		source.Program.Partial = source.Program.Partial || len(checkMatch(field.NewPath("match"), written.Match)) > 0
 	}
-	settle(source.Program, &spec)
-}
-
-func settle(program *eval.Program, spec *plimsoll.AuthorizationSpec) {
-	program.IgnoreErrors = spec.FailurePolicy == admissionv1.Ignore
+	source.Program.IgnoreErrors = spec.FailurePolicy == admissionv1.Ignore
 }
 
 func add(program *eval.Program, written plimsoll.AuthorizationRule, evaluator eval.Evaluator) {
@@ -104,10 +98,10 @@ func add(program *eval.Program, written plimsoll.AuthorizationRule, evaluator ev
 }
 
 type rule struct {
-	variables      *celenv.Variables
-	deny, computed *celenv.Expression
-	message        string
-	actions        policy.Actions
+	variables               *celenv.Variables
+	deny, messageExpression *celenv.Expression
+	message                 string
+	actions                 policy.Actions
 }
 
 func (r *rule) Evaluate(run *eval.Run) {
@@ -116,17 +110,17 @@ func (r *rule) Evaluate(run *eval.Run) {
 	case err != nil:
 		run.Report(policy.Result{Outcome: policy.Error, Message: r.deny.Path + ": " + err.Error(), Actions: r.actions})
 	case denied:
-		run.Report(policy.Result{Outcome: policy.Fail, Message: r.explain(scope), Actions: r.actions})
+		run.Report(policy.Result{Outcome: policy.Fail, Message: r.denialMessage(scope), Actions: r.actions})
 	default:
 		run.Report(policy.Result{Outcome: policy.Pass, Actions: r.actions})
 	}
 }
 
-// explain never fails: that would turn a denial into an error, which a policy may ignore.
-func (r *rule) explain(scope *celenv.Scope) string {
+// denialMessage never fails: that would turn a denial into an error, which a policy may ignore.
+func (r *rule) denialMessage(scope *celenv.Scope) string {
 	var computed string
-	if r.computed != nil {
-		computed, _ = r.computed.Text(scope)
+	if r.messageExpression != nil {
+		computed, _ = r.messageExpression.Text(scope)
 	}
 	return cmp.Or(strings.TrimSpace(computed), r.message, "the request is denied")
 }

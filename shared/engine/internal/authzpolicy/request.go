@@ -7,16 +7,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
-// request is the value of that name in expressions. Empty strings and lists are present, as in the
+// request is the value of the CEL variable request. Empty strings and lists are present, as in the
 // API server's own match conditions, so that reading them is no error.
 type request struct{ fields map[string]any }
 
 func newRequest(run *eval.Run) *request {
 	access := run.Access
-	extra := make(map[string]any, len(access.Extra))
-	for key, values := range access.Extra {
-		extra[key] = jsonvalue.Strings(values)
-	}
+	extra := eval.ExtraValue(access.Extra)
 	fields := map[string]any{"user": access.User, "uid": access.UID, "groups": jsonvalue.Strings(access.Groups), "extra": extra}
 	if url := access.NonResourceAttributes; url != nil {
 		fields["nonResourceAttributes"] = map[string]any{"path": url.Path, "verb": url.Verb}

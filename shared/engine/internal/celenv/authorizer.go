@@ -57,10 +57,7 @@ func (a accessReviewer) Authorize(_ context.Context, asked authorizer.Attributes
 
 func reviewSpec(asked authorizer.Attributes) map[string]any {
 	who := asked.GetUser()
-	extra := map[string]any{}
-	for key, values := range who.GetExtra() {
-		extra[key] = jsonvalue.Strings(values)
-	}
+	extra := eval.ExtraValue(who.GetExtra())
 	spec := map[string]any{"user": who.GetName(), "uid": who.GetUID(), "groups": jsonvalue.Strings(who.GetGroups()), "extra": extra}
 	if !asked.IsResourceRequest() {
 		spec["nonResourceAttributes"] = map[string]any{"path": asked.GetPath(), "verb": asked.GetVerb()}
@@ -70,7 +67,7 @@ func reviewSpec(asked authorizer.Attributes) map[string]any {
 		"verb": asked.GetVerb(), "group": asked.GetAPIGroup(), "version": asked.GetAPIVersion(), "resource": asked.GetResource(),
 		"subresource": asked.GetSubresource(), "namespace": asked.GetNamespace(), "name": asked.GetName(),
 	}
-	// As in the API server, a selector that does not parse is left out, which asks about more.
+	// As in the API server, a selector that does not parse is left out, so the review asks for wider access.
 	if terms, err := asked.GetLabelSelector(); err == nil && len(terms) > 0 {
 		attributes["labelSelector"] = map[string]any{"rawSelector": terms.String()}
 	}

@@ -1,6 +1,7 @@
 package celenv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -30,11 +31,11 @@ type Compiler struct {
 	provider   *provider
 	analysis   reads.Analysis
 	effort     *Effort
-	reach      Reach
+	redirect   Redirect
 	variables  *Variables
 	reads      []policy.Query
 	paramItems bool
-	// usesRequest is set once an expression reads what the stored object does not tell.
+	// usesRequest is set once an expression reads request data that is not in the stored object, such as the user.
 	usesRequest bool
 	// requestReads counts such reads outside match conditions, and usernameReads those of them that are of the username.
 	requestReads, usernameReads int
@@ -46,12 +47,9 @@ type Compiler struct {
 
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
 func NewCompiler(dialect Dialect, effort *Effort) *Compiler {
-	if effort == nil {
-		effort = &Effort{}
-	}
 	c := &Compiler{
 		analysis:  reads.Analysis{Namespaced: dialect == NamespacedKyverno},
-		effort:    effort,
+		effort:    cmp.Or(effort, &Effort{}),
 		variables: &Variables{index: map[string]int{}},
 	}
 	env, err := environments[dialect]()
@@ -119,7 +117,7 @@ func (c *Compiler) Compile(path *field.Path, source string, want Result) *Expres
 	if checked == nil {
 		return nil
 	}
-	if t := checked.GetType(checked.Expr().ID()); !want.admits(t) {
+	if t := checked.GetType(checked.Expr().ID()); !want.accepts(t) {
 		c.Refuse(eval.Invalid(path, fmt.Errorf("must give %s, not %s", want, checker.FormatCELType(t))))
 		return nil
 	}
@@ -148,12 +146,12 @@ func (c *Compiler) check(path *field.Path, source string) *ast.AST {
 		c.Refuse(eval.Invalid(path, err))
 		return nil
 	}
-	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(c.notice))
+	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(c.inspect))
 	return checked
 }
 
-func (c *Compiler) notice(e ast.Expr) {
-	c.content.notice(e)
+func (c *Compiler) inspect(e ast.Expr) {
+	c.content.inspect(e)
 	switch e.Kind() {
 	case ast.IdentKind:
 		switch strings.TrimPrefix(e.AsIdent(), ".") {
@@ -163,20 +161,21 @@ func (c *Compiler) notice(e ast.Expr) {
 			c.noteRequestRead(true)
 		}
 	case ast.LiteralKind:
-		// This is how request.?userInfo and request['userInfo'] name the field.
+		// In request.?userInfo and request['userInfo'], the field's name is a literal.
 		c.noteRequestRead(e.AsLiteral() == types.String("userInfo") || e.AsLiteral() == types.String("oldObject"))
 	case ast.CallKind:
 		if name := e.AsCall().FunctionName(); kinds.IsApply(name) && !c.generates {
 			c.Refuse(field.Forbidden(field.NewPath("spec"), name+" can be used only in a GeneratingPolicy"))
 		}
 	case ast.SelectKind:
-		// The request may have come through a variable, but other objects have a uid and roles too.
+		// userInfo and oldObject count on any operand, since a variable may hold the request. Fields such as
+		// uid count only on request itself, since other objects have them too.
 		name := e.AsSelect().FieldName()
 		c.noteRequestRead(name == "userInfo" || name == "oldObject" || e.AsSelect().Operand().AsIdent() == "request" && eval.OnlyInRequest(name))
 		if name == "username" && e.AsSelect().Operand().AsSelect().FieldName() == "userInfo" {
 			c.usernameReads++
 		}
-		if e.AsSelect().FieldName() == "items" && e.AsSelect().Operand().AsIdent() == "params" {
+		if name == "items" && e.AsSelect().Operand().AsIdent() == "params" {
 			c.paramItems = true
 		}
 	}
@@ -196,7 +195,7 @@ func (c *Compiler) CompileCondition(path *field.Path, source string) *Expression
 	return c.Compile(path, source, Bool)
 }
 
-// RequestUse says how much of what the stored object does not tell goes into the results of the expressions so far.
+// RequestUse says how much request data, beyond the stored object, goes into the results of the expressions so far.
 func (c *Compiler) RequestUse() policy.RequestUse {
 	switch c.requestReads {
 	case 0:
@@ -207,7 +206,7 @@ func (c *Compiler) RequestUse() policy.RequestUse {
 	return policy.UsesAnything
 }
 
-// UsesRequest reports whether an expression so far reads what the stored object does not tell.
+// UsesRequest reports whether an expression so far reads request data that is not in the stored object.
 func (c *Compiler) UsesRequest() bool { return c.usesRequest }
 
 // ReadsAnyKind reports whether a lookup so far works out its resource when it runs.
@@ -231,7 +230,7 @@ func (c *Compiler) parseAndCheck(source string) (*ast.AST, error) {
 	if len(issues.Errors()) > 0 {
 		return nil, describe(issues.Errors())
 	}
-	c.reach.redirect(parsed.NativeRep())
+	c.redirect.apply(parsed.NativeRep())
 	hideKeyTypes(parsed.NativeRep())
 	if err := c.effort.chargeCheck(parsed.NativeRep()); err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 // contentUse counts the mentions of the object, and those that go straight to its metadata.
 type contentUse struct{ mentions, ofMetadata int }
 
-func (u *contentUse) notice(e ast.Expr) {
+func (u *contentUse) inspect(e ast.Expr) {
 	var operand ast.Expr
 	var key string
 	switch e.Kind() {

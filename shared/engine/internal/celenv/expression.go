@@ -34,7 +34,7 @@ func (e *Expression) Bool(s *Scope) (bool, error) {
 	if result, ok := value.(types.Bool); ok {
 		return bool(result), nil
 	}
-	return false, unwanted(value, Bool)
+	return false, resultError(value, Bool)
 }
 
 // Text evaluates an expression that was compiled for Text or TextOrNull. Null is the empty string.
@@ -45,7 +45,7 @@ func (e *Expression) Text(s *Scope) (string, error) {
 	case types.Null:
 		return "", nil
 	default:
-		return "", unwanted(value, Text)
+		return "", resultError(value, Text)
 	}
 }
 
@@ -61,7 +61,7 @@ func (e *Expression) Patches(s *Scope) ([]any, error) { return asJSON[[]any](e, 
 func (e *Expression) JSON(s *Scope) (any, error) {
 	value := e.value(s)
 	if types.IsError(value) {
-		return nil, unwanted(value, Anything)
+		return nil, resultError(value, Anything)
 	}
 	return celvalue.JSON(s.run.Budget, value)
 }
@@ -69,7 +69,7 @@ func (e *Expression) JSON(s *Scope) (any, error) {
 func asJSON[T any](e *Expression, s *Scope, want Result) (result T, err error) {
 	value := e.value(s)
 	if types.IsError(value) {
-		return result, unwanted(value, want)
+		return result, resultError(value, want)
 	}
 	converted, err := celvalue.JSON(s.run.Budget, value)
 	if err != nil {
@@ -77,12 +77,12 @@ func asJSON[T any](e *Expression, s *Scope, want Result) (result T, err error) {
 	}
 	result, ok := converted.(T)
 	if !ok {
-		return result, unwanted(value, want)
+		return result, resultError(value, want)
 	}
 	return result, nil
 }
 
-func unwanted(value ref.Val, want Result) error {
+func resultError(value ref.Val, want Result) error {
 	if err, failed := value.(*types.Err); failed {
 		return errors.New(truncate.Bytes(err.Error(), maxMessageBytes))
 	}
@@ -103,7 +103,8 @@ func (e *Expression) value(s *Scope) (value ref.Val) {
 	return value
 }
 
-// note has a budget of its own, so that asking for an explanation never changes the verdict.
+// note records a value for an explanation. It has a budget of its own,
+// so that asking for an explanation never changes the verdict.
 func (s *Scope) note(label string, value ref.Val) {
 	if s.notes == nil {
 		s.notes = budget.New(s.run.Context)

@@ -1,6 +1,7 @@
 package celenv
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -24,7 +25,7 @@ type Variables struct {
 // Inputs are the JSON values that differ between the evaluations of one request.
 type Inputs struct {
 	Object, OldObject any
-	// Pod and OldPod are their autogen views, for what is within Reach. Nil stands for the object itself.
+	// Pod and OldPod are their autogen views, for the selections that a Redirect covers. Nil stands for the object itself.
 	Pod, OldPod any
 	Params      any
 	// Request, if set, takes the place of the admission request.
@@ -58,9 +59,9 @@ func (s *Scope) Reset(run *eval.Run, variables *Variables, inputs Inputs) *Scope
 	return s
 }
 
-// Starved reports whether the evaluation lacked something that is no fault of the object's:
-// budget, or its Namespace.
-func (s *Scope) Starved() bool {
+// Incomplete reports whether the evaluation ran out of budget or could not read the Namespace.
+// An error then says nothing about the object.
+func (s *Scope) Incomplete() bool {
 	_, unread := s.namespace.(*types.Err)
 	return unread || s.run.Budget.Err() != nil
 }
@@ -78,9 +79,9 @@ func (a activation) ResolveName(name string) (any, bool) {
 	case "oldObject":
 		return a.inputs.OldObject, true
 	case namePod:
-		return viewOr(a.inputs.Pod, a.inputs.Object), true
+		return cmp.Or(a.inputs.Pod, a.inputs.Object), true
 	case nameOldPod:
-		return viewOr(a.inputs.OldPod, a.inputs.OldObject), true
+		return cmp.Or(a.inputs.OldPod, a.inputs.OldObject), true
 	case "params":
 		return a.inputs.Params, true
 	case "variables":
@@ -98,13 +99,6 @@ func (a activation) ResolveName(name string) (any, bool) {
 	default:
 		return nil, false
 	}
-}
-
-func viewOr(view, object any) any {
-	if view == nil {
-		return object
-	}
-	return view
 }
 
 // sharedRequest is the part of request that is the same for every policy.

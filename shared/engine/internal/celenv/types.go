@@ -149,8 +149,8 @@ func (r Result) String() string {
 	return [...]string{Bool: "a bool", Text: "a string", TextOrNull: "a string or null", Object: "an Object", Patches: "a list of JSONPatch", Anything: "a JSON value"}[r]
 }
 
-// admits reports whether an expression of type t can give the result.
-func (r Result) admits(t *types.Type) bool {
+// accepts reports whether an expression of type t can give the result.
+func (r Result) accepts(t *types.Type) bool {
 	switch kind := t.Kind(); {
 	case kind == types.DynKind || r == Anything:
 		return true

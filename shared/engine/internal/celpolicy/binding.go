@@ -12,26 +12,22 @@ import (
 
 // ValidatingBinding returns the front end of ValidatingAdmissionPolicyBinding.
 func ValidatingBinding() eval.FrontEnd {
-	return eval.FrontEnd{Compile: func(source eval.Source) field.ErrorList {
-		var spec admissionv1.ValidatingAdmissionPolicyBindingSpec
-		if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-			return problems
-		}
-		return compileBinding(source.Program, "ValidatingAdmissionPolicy", spec)
-	}}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileValidatingBinding)}
 }
 
 // MutatingBinding returns the front end of MutatingAdmissionPolicyBinding.
 func MutatingBinding() eval.FrontEnd {
-	return eval.FrontEnd{Compile: func(source eval.Source) field.ErrorList {
-		var spec admissionv1.MutatingAdmissionPolicyBindingSpec
-		if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-			return problems
-		}
-		return compileBinding(source.Program, "MutatingAdmissionPolicy", admissionv1.ValidatingAdmissionPolicyBindingSpec{
-			PolicyName: spec.PolicyName, ParamRef: spec.ParamRef, MatchResources: spec.MatchResources,
-		})
-	}}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileMutatingBinding)}
+}
+
+func compileValidatingBinding(source eval.Source, spec *admissionv1.ValidatingAdmissionPolicyBindingSpec) field.ErrorList {
+	return compileBinding(source.Program, "ValidatingAdmissionPolicy", spec)
+}
+
+func compileMutatingBinding(source eval.Source, spec *admissionv1.MutatingAdmissionPolicyBindingSpec) field.ErrorList {
+	return compileBinding(source.Program, "MutatingAdmissionPolicy", &admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: spec.PolicyName, ParamRef: spec.ParamRef, MatchResources: spec.MatchResources,
+	})
 }
 
 // binding puts a native policy in force for some requests, with some parameters.
@@ -44,12 +40,12 @@ type binding struct {
 
 func (b *binding) Key() string { return b.name }
 
-func compileBinding(program *eval.Program, kind string, spec admissionv1.ValidatingAdmissionPolicyBindingSpec) field.ErrorList {
+func compileBinding(program *eval.Program, kind string, spec *admissionv1.ValidatingAdmissionPolicyBindingSpec) field.ErrorList {
 	path := field.NewPath("spec")
-	matcher, badMatch := compileMatcher(path.Child("matchResources"), spec.MatchResources)
-	ref, badRef := compileParamRef(path.Child("paramRef"), spec.ParamRef)
-	actions, badActions := compileActions(spec.ValidationActions)
-	problems := slices.Concat(badMatch, badRef, badActions)
+	matcher, matchProblems := compileMatcher(path.Child("matchResources"), spec.MatchResources)
+	ref, refProblems := compileParamRef(path.Child("paramRef"), spec.ParamRef)
+	actions, actionProblems := compileActions(spec.ValidationActions)
+	problems := slices.Concat(matchProblems, refProblems, actionProblems)
 	if spec.PolicyName == "" {
 		problems = append(problems, field.Required(path.Child("policyName"), ""))
 	}

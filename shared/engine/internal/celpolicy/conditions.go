@@ -32,8 +32,8 @@ func compileConditions(c *celenv.Compiler, path *field.Path, specs []admissionv1
 	return compiled
 }
 
-// narrow passes match conditions that compile on to the webhooks of the rules.
-func narrow(rules []policy.Rule, specs []admissionv1.MatchCondition) {
+// narrowWebhooks sets Unless in the rules' targets, so that the API server can apply the match conditions. They must have compiled.
+func narrowWebhooks(rules []policy.Rule, specs []admissionv1.MatchCondition) {
 	unless := matchcondition.Unless(specs, matchcondition.View{})
 	for _, rule := range rules {
 		for i, target := range rule.Targets {
@@ -49,7 +49,7 @@ func narrow(rules []policy.Rule, specs []admissionv1.MatchCondition) {
 func compileVariables(c *celenv.Compiler, path *field.Path, specs []admissionv1.Variable) {
 	seen := map[admissionv1.Variable]bool{}
 	for i, spec := range specs {
-		// Kyverno takes a name twice. That is harmless only if it means the same both times.
+		// Kyverno accepts a repeated variable name. We accept it only if the expression is the same.
 		if !seen[spec] {
 			c.Variable(path.Index(i), spec.Name, spec.Expression)
 		}
@@ -69,14 +69,14 @@ func (cs conditions) check(scope *celenv.Scope) policy.Result {
 				Detail:  &policy.Detail{Path: c.expression.Path},
 			}
 		case err != nil && result.Outcome == policy.Pass:
-			result = failure(c.expression, err)
+			result = expressionError(c.expression, err)
 		}
 	}
 	return result
 }
 
-// failure is the result of an expression that could not be evaluated or applied.
-func failure(expression *celenv.Expression, err error) policy.Result {
+// expressionError is the result of an expression that could not be evaluated or applied.
+func expressionError(expression *celenv.Expression, err error) policy.Result {
 	return policy.Result{
 		Outcome: policy.Error,
 		Message: expression.Path + ": " + err.Error(),

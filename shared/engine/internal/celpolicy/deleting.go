@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
@@ -17,7 +18,7 @@ import (
 
 // Deleting returns the front end of DeletingPolicy and NamespacedDeletingPolicy. One that does not
 // compile has no stand-in, and so deletes nothing.
-func Deleting() eval.FrontEnd { return eval.FrontEnd{Compile: compileDeleting} }
+func Deleting() eval.FrontEnd { return eval.FrontEnd{Compile: eval.WithSpec(compileDeleting)} }
 
 type deletingPolicy struct {
 	matcher    *matcher
@@ -25,11 +26,7 @@ type deletingPolicy struct {
 	conditions conditions
 }
 
-func compileDeleting(source eval.Source) field.ErrorList {
-	var spec policies.DeletingSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compileDeleting(source eval.Source, spec *policies.DeletingSpec) field.ErrorList {
 	program, path, c, p := source.Program, field.NewPath("spec"), newCompiler(source.Program), &deletingPolicy{}
 	c.Refuse(deletion.Compile(source, spec.Schedule, spec.DeletionPropagationPolicy)...)
 	c.Refuse(p.addRule(program, spec.MatchConstraints, path.Child("matchConstraints"))...)
@@ -47,18 +44,14 @@ func (p *deletingPolicy) addRule(program *eval.Program, match *admissionv1.Match
 		program.AddRule(policy.Rule{Type: policy.Cleanup, Payload: true}, p)
 		return nil
 	}
-	for _, rules := range [][]resourceRule{match.ResourceRules, match.ExcludeResourceRules} {
-		for i := range rules {
-			rules[i].Operations = []admissionv1.OperationType{admissionv1.OperationAll}
-		}
-	}
+	match = withEveryOperation(*match)
 	p.matcher, problems = compileMatcher(path, match)
 	if len(match.ResourceRules) == 0 {
 		problems = append(problems, field.Required(path.Child("resourceRules"), ""))
 	}
-	problems = slices.Concat(problems, checkLiteral(match.ResourceRules, path.Child("resourceRules")),
+	problems = slices.Concat(problems, checkNoWildcards(match.ResourceRules, path.Child("resourceRules")),
 		checkExclusions(match.ExcludeResourceRules, path.Child("excludeResourceRules")))
-	if match.MatchPolicy == nil || *match.MatchPolicy != admissionv1.Exact {
+	if ptr.Deref(match.MatchPolicy, admissionv1.Equivalent) != admissionv1.Exact {
 		// An object is the same in every version, so an exclusion holds for the one that is listed.
 		for i := range match.ExcludeResourceRules {
 			match.ExcludeResourceRules[i].APIVersions = []string{"*"}
@@ -69,9 +62,9 @@ func (p *deletingPolicy) addRule(program *eval.Program, match *admissionv1.Match
 	return problems
 }
 
-// checkLiteral refuses wildcards. They select nothing in Kyverno, so expanding them here would
-// turn a policy that has never deleted anything on the whole cluster.
-func checkLiteral(rules []resourceRule, path *field.Path) (problems field.ErrorList) {
+// checkNoWildcards refuses wildcards. They select nothing in Kyverno, so expanding them here would
+// let a policy that has never deleted anything delete across the whole cluster.
+func checkNoWildcards(rules []resourceRule, path *field.Path) (problems field.ErrorList) {
 	combinations := 0
 	for i, rule := range rules {
 		check := func(name string, values []string) {
@@ -124,9 +117,9 @@ func (p *deletingPolicy) Evaluate(run *eval.Run) {
 
 func (p *deletingPolicy) judge(run *eval.Run) policy.Result {
 	run.Missing = nil
-	granted, doubt := exceptionsOrDoubt(run)
+	granted, exceptionErr := matchExceptions(run)
 	if result, exempt := granted.exemption(); exempt {
-		// Whatever the exception would report, a pass here means deletion.
+		// A Pass would delete the object, so this is a Skip even under reportResult: pass.
 		result.Outcome, result.Message = policy.Skip, "rule is skipped due to policy exception: "+strings.Join(result.Detail.Exceptions, ", ")
 		return result
 	}
@@ -136,8 +129,9 @@ func (p *deletingPolicy) judge(run *eval.Run) policy.Result {
 	switch {
 	case result.Outcome == policy.Skip:
 		result.Outcome = policy.Fail
-	case result.Outcome == policy.Pass && doubt != nil:
-		return errorResult(doubt)
+	case result.Outcome == policy.Pass && exceptionErr != nil:
+		// The exception might have spared the object.
+		return errorResult(exceptionErr)
 	case result.Outcome == policy.Pass:
 		return deletion.Select(run)
 	}

@@ -19,7 +19,7 @@ import (
 
 // Exception returns the front end of policies.kyverno.io's PolicyException. One that does not
 // compile has no stand-in, and so exempts nothing.
-func Exception() eval.FrontEnd { return eval.FrontEnd{Compile: compileException} }
+func Exception() eval.FrontEnd { return eval.FrontEnd{Compile: eval.WithSpec(compileException)} }
 
 type exception struct {
 	key        string
@@ -36,11 +36,7 @@ type exception struct {
 
 func (e *exception) Key() string { return e.key }
 
-func compileException(source eval.Source) field.ErrorList {
-	var spec policies.ExceptionSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compileException(source eval.Source, spec *policies.ExceptionSpec) field.ErrorList {
 	program, path, c := source.Program, field.NewPath("spec"), celenv.NewCompiler(celenv.Kyverno, nil)
 	e := &exception{
 		key:          program.Key(),
@@ -100,18 +96,12 @@ func (e *exception) Names(run *eval.Run) (bool, error) {
 	return result.Outcome == policy.Pass, nil
 }
 
-// granted are the exceptions that apply to a request.
-type granted []*exception
+// matchedExceptions are the exceptions that apply to a request.
+type matchedExceptions []*exception
 
-// exceptionsFor judges each exception alone, on the request's own objects. One that fails
-// exempts nothing, and does not fail the policy, whose errors may be ignored.
-func exceptionsFor(run *eval.Run) granted {
-	found, _ := exceptionsOrDoubt(run)
-	return found
-}
-
-// exceptionsOrDoubt also returns the error of an exception that might have applied.
-func exceptionsOrDoubt(run *eval.Run) (found granted, doubt error) {
+// matchExceptions evaluates each exception alone, on the request's own objects. It returns those that
+// match, and the error of the last one that could not be evaluated.
+func matchExceptions(run *eval.Run) (found matchedExceptions, lastErr error) {
 	for _, attachment := range run.Attachments {
 		e, ok := attachment.(*exception)
 		if !ok {
@@ -120,18 +110,18 @@ func exceptionsOrDoubt(run *eval.Run) (found granted, doubt error) {
 		switch named, err := e.Names(run); {
 		case err != nil:
 			run.Note("exception "+e.key, err.Error())
-			doubt = fmt.Errorf("exception %s: %w", e.key, err)
+			lastErr = fmt.Errorf("exception %s: %w", e.key, err)
 		case named:
 			found = append(found, e)
 		}
 	}
-	// For the same reason, what they spent is not taken from the policy.
+	// An expensive exception must not make the policy run out of budget, since that error may be ignored.
 	run.Budget.Reset(run.Context)
-	return found, doubt
+	return found, lastErr
 }
 
 // exemption returns the result of a request that is exempt from the whole policy.
-func (g granted) exemption() (result policy.Result, exempt bool) {
+func (g matchedExceptions) exemption() (result policy.Result, exempt bool) {
 	outcome, verb, detail := policy.Skip, "skipped", &policy.Detail{}
 	for _, e := range g {
 		if len(e.images) > 0 || len(e.values) > 0 {
@@ -154,7 +144,7 @@ func (g granted) exemption() (result policy.Result, exempt bool) {
 	return policy.Result{Outcome: outcome, Message: message, Detail: detail}, true
 }
 
-func (g granted) allowances() (images, values []any) {
+func (g matchedExceptions) allowances() (images, values []any) {
 	for _, e := range g {
 		images, values = append(images, e.images...), append(values, e.values...)
 	}

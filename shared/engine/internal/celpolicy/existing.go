@@ -9,6 +9,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
@@ -30,12 +31,12 @@ func compileTargetMutation(program *eval.Program, spec *policies.MutatingSpec) f
 	settings := cmp.Or(spec.Evaluation, &policies.MutatingEvaluation{})
 	effect := &policy.Effect{
 		Existing: settings.MutateExisting.Or(false), OnItself: !hasTargets(spec),
-		SeesOwnWrites: settings.SkipBackgroundRequests != nil && !*settings.SkipBackgroundRequests,
+		SeesOwnWrites: !ptr.Deref(settings.SkipBackgroundRequests, true),
 	}
-	o, c, path := mutatingOutline(spec), newCompiler(program), field.NewPath("spec", "targetMatchConstraints")
-	o.phase = policy.MutateExisting
+	cs, c, path := mutatingCommon(spec), newCompiler(program), field.NewPath("spec", "targetMatchConstraints")
+	cs.phase = policy.MutateExisting
 	c.TraceKinds(false)
-	problems := o.compileEffect(c, program, effect, func() body {
+	problems := cs.compileEffect(c, program, effect, func() body {
 		targets := cmp.Or(spec.TargetMatchConstraints, &policies.TargetConstraints{})
 		matcher, problems := compileMatcher(path, withEveryOperation(targets.MatchResources))
 		c.Refuse(problems...)
@@ -57,20 +58,20 @@ func compileTargetMutation(program *eval.Program, spec *policies.MutatingSpec) f
 		m.mutations = newMutations(c, spec)
 		return m
 	})
-	// Admission has already given the request its due.
+	// A policy that mutates its own trigger has already run on the request in admission, so nothing need be forwarded.
 	effect.NeedsRequest = effect.NeedsRequest && !effect.OnItself
 	return problems
 }
 
-// withEveryOperation lifts the operations of targets, for which there is no request.
+// withEveryOperation returns a copy that matches any operation. It is for stored objects, which come with no request.
 func withEveryOperation(spec admissionv1.MatchResources) *admissionv1.MatchResources {
-	lifted := spec.DeepCopy()
-	for _, rules := range [][]resourceRule{lifted.ResourceRules, lifted.ExcludeResourceRules} {
+	match := spec.DeepCopy()
+	for _, rules := range [][]resourceRule{match.ResourceRules, match.ExcludeResourceRules} {
 		for i := range rules {
 			rules[i].Operations = []admissionv1.OperationType{admissionv1.OperationAll}
 		}
 	}
-	return lifted
+	return match
 }
 
 func reachesOf(rules []resourceRule) (reaches []policy.Reach) {
@@ -145,7 +146,7 @@ func (m *targetMutation) reaches(s subject) ([]policy.Reach, error) {
 	case m.expression != nil:
 		var err error
 		if found, err = m.expression.JSON(s.scope); err != nil {
-			return nil, errors.New(failure(m.expression, err).Message)
+			return nil, errors.New(expressionError(m.expression, err).Message)
 		}
 	case !s.run.Rule.Effect.OnItself:
 		return s.run.Rule.Effect.Writes, nil
@@ -168,7 +169,7 @@ func (m *targetMutation) reaches(s subject) ([]policy.Reach, error) {
 // mutate runs the policy's mutations as if the target were being updated. request stays the trigger's.
 func (m *targetMutation) mutate(s subject, change policy.Change) (map[string]any, policy.Result) {
 	target := change.Before
-	run := s.run.About(&policy.Request{
+	run := s.run.ForTarget(&policy.Request{
 		Operation: policy.Update, Resource: change.Resource, Subresource: change.Subresource, Object: target,
 		Kind:      schema.FromAPIVersionAndKind(jsonvalue.String(target, "apiVersion"), jsonvalue.String(target, "kind")),
 		Namespace: jsonvalue.String(target, "metadata", "namespace"), Name: jsonvalue.String(target, "metadata", "name"),
@@ -181,7 +182,7 @@ func (m *targetMutation) mutate(s subject, change policy.Change) (map[string]any
 		return nil, errorResult(err)
 	}
 	s.inputs.Request, s.run = s.scope.Request(), run
-	s = s.showing(target)
+	s = s.withObject(target)
 	if result := m.conditions.check(s.scope); result.Outcome != policy.Pass {
 		return nil, result
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
@@ -14,23 +15,19 @@ import (
 
 // Generating returns the front end of GeneratingPolicy and NamespacedGeneratingPolicy. One that
 // does not compile has no stand-in, since it could not have refused or changed a request.
-func Generating() eval.FrontEnd { return eval.FrontEnd{Compile: compileGenerating} }
+func Generating() eval.FrontEnd { return eval.FrontEnd{Compile: eval.WithSpec(compileGenerating)} }
 
-func compileGenerating(source eval.Source) field.ErrorList {
-	var spec policies.GeneratingSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compileGenerating(source eval.Source, spec *policies.GeneratingSpec) field.ErrorList {
 	settings := cmp.Or(spec.Evaluation, &policies.GeneratingEvaluation{})
 	effect := &policy.Effect{
 		Synchronize: settings.Synchronize.Or(false), Orphan: settings.OrphanDownstreamOnPolicyDelete.Or(false),
 		Existing: settings.GenerateExisting.Or(false), ServerSideApply: spec.UseServerSideApply || settings.UseServerSideApply,
-		SeesOwnWrites: settings.SkipBackgroundRequests != nil && !*settings.SkipBackgroundRequests,
+		SeesOwnWrites: !ptr.Deref(settings.SkipBackgroundRequests, true),
 	}
-	o := &outline{Common: spec.Common, phase: policy.Generate, match: spec.MatchConstraints, evaluation: policies.Evaluation{Admission: settings.Admission}}
+	cs := &commonSpec{Common: spec.Common, phase: policy.Generate, match: spec.MatchConstraints, evaluation: policies.Evaluation{Admission: settings.Admission}}
 	c, path := newCompiler(source.Program), field.NewPath("spec")
 	tracer := c.TraceKinds(true)
-	problems := o.compileEffect(c, source.Program, effect, func() body {
+	problems := cs.compileEffect(c, source.Program, effect, func() body {
 		if len(spec.Generate) == 0 {
 			c.Refuse(field.Required(path.Child("generate"), ""))
 		}
@@ -54,15 +51,10 @@ func compileGenerating(source eval.Source) field.ErrorList {
 
 // compileEffect adds a rule that writes other objects. Its lookups are made live, so no service
 // subscribes to them.
-func (o *outline) compileEffect(c *celenv.Compiler, program *eval.Program, effect *policy.Effect, compileBody func() body) field.ErrorList {
-	path := field.NewPath("spec", "matchConstraints")
-	c.Refuse(o.describe(program)...)
-	matcher, problems := compileMatcher(path, o.match)
+func (cs *commonSpec) compileEffect(c *celenv.Compiler, program *eval.Program, effect *policy.Effect, compileBody func() body) field.ErrorList {
+	matcher, problems := cs.compileMatch(program)
 	c.Refuse(problems...)
-	if len(matcher.spec.ResourceRules) == 0 {
-		c.Refuse(field.Required(path.Child("resourceRules"), ""))
-	}
-	p := &kyvernoPolicy{matcher: matcher, conditions: o.compileConditions(c, o.Variables)}
+	p := &kyvernoPolicy{matcher: matcher, conditions: cs.compileConditions(c, cs.Variables)}
 	p.body = compileBody()
 	variables, reads, problems := c.Finish()
 	p.variables, effect.Reads, effect.NeedsRequest = variables, eval.ReachesOf(reads), c.UsesRequest()
@@ -70,15 +62,16 @@ func (o *outline) compileEffect(c *celenv.Compiler, program *eval.Program, effec
 	if c.ReadsAnyKind() {
 		effect.Reads = append(effect.Reads, policy.AnyKind())
 	}
-	phase := o.phase
+	phase := cs.phase
 	if effect.OnItself {
 		phase = policy.Mutate
 	} else {
-		program.Reads, program.Warnings = matcher.reads(), slices.Concat(matcher.warnings(path), o.warnings)
+		program.Reads = matcher.reads()
+		program.Warnings = slices.Concat(matcher.warnings(field.NewPath("spec", "matchConstraints")), cs.warnings)
 	}
-	program.AddRule(policy.Rule{Type: o.phase, Targets: matcher.targets(program.Namespace, phase), Effect: effect}, p)
+	program.AddRule(policy.Rule{Type: cs.phase, Targets: matcher.targets(program.Namespace, phase), Effect: effect}, p)
 	if len(problems) == 0 {
-		narrow(program.Rules[len(program.Rules)-1:], o.MatchConditions)
+		narrowWebhooks(program.Rules[len(program.Rules)-1:], cs.MatchConditions)
 	}
 	return problems
 }
@@ -95,7 +88,7 @@ type generation struct {
 	annotations annotations
 }
 
-// generationStep has one of its fields.
+// generationStep has exactly one of its fields set.
 type generationStep struct {
 	expression *celenv.Expression
 	template   *objectTemplate
@@ -103,7 +96,7 @@ type generationStep struct {
 
 func (g *generation) apply(s subject) policy.Result {
 	s.run.BeginGeneration()
-	// A source that a match condition has read is read again, to be known as one.
+	// A new scope evaluates the variables again, so that an object which a match condition looked up is recorded as a source.
 	s.scope = celenv.NewScope(s.run, s.variables, s.inputs)
 	for _, step := range g.steps {
 		if step.template != nil {
@@ -111,7 +104,7 @@ func (g *generation) apply(s subject) policy.Result {
 				return errorResult(err)
 			}
 		} else if _, err := step.expression.JSON(s.scope); err != nil {
-			return failure(step.expression, err)
+			return expressionError(step.expression, err)
 		}
 	}
 	generated := s.run.Generated()

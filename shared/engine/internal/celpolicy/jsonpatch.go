@@ -18,16 +18,15 @@ func applyPatches(s subject, expression *celenv.Expression, object map[string]an
 	if err != nil {
 		return nil, err
 	}
-	var prepared []any
 	for i, item := range operations {
 		operation, ok := item.(map[string]any)
 		if !ok {
 			return nil, fmt.Errorf("element %d is not a JSONPatch", i)
 		}
-		prepared = append(prepared, replaceOrAdd(operation))
+		replaceOrAdd(operation)
 	}
-	patched, err := patch.ApplyOperations(s.run.Budget, object, prepared, false)
-	if errors.Is(err, patch.ErrTestFailed) || err == nil && len(prepared) == 0 {
+	patched, err := patch.ApplyOperations(s.run.Budget, object, operations, false)
+	if errors.Is(err, patch.ErrTestFailed) || err == nil && len(operations) == 0 {
 		return object, nil
 	}
 	if err != nil {
@@ -41,12 +40,11 @@ func applyPatches(s subject, expression *celenv.Expression, object map[string]an
 }
 
 // replaceOrAdd lets replace create a missing key, as the API server's patch library does.
-// For a key, add is that. The operation was built for this call, and so can be changed.
-func replaceOrAdd(operation map[string]any) map[string]any {
+// On a key of an object, add does just that. The operation was built for this call, and so can be changed.
+func replaceOrAdd(operation map[string]any) {
 	path := jsonvalue.String(operation, "path")
 	last := path[strings.LastIndex(path, "/")+1:]
 	if operation["op"] == "replace" && strings.Trim(last, "-0123456789") != "" {
 		operation["op"] = "add"
 	}
-	return operation
 }

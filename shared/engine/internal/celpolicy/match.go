@@ -154,9 +154,9 @@ func ruleMatches(rule *resourceRule, resource schema.GroupVersionResource, reque
 	if scope := scopeOf(rule); scope != policy.AnyScope && request.IsNamespaced() != (scope == policy.Namespaced) {
 		return false
 	}
-	return lists(rule.Operations, admissionv1.OperationType(request.Operation)) &&
-		lists(rule.APIGroups, resource.Group) &&
-		lists(rule.APIVersions, resource.Version) &&
+	return containsOrWildcard(rule.Operations, admissionv1.OperationType(request.Operation)) &&
+		containsOrWildcard(rule.APIGroups, resource.Group) &&
+		containsOrWildcard(rule.APIVersions, resource.Version) &&
 		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.Name)) &&
 		slices.ContainsFunc(rule.Resources, func(entry string) bool {
 			name, subresource, _ := strings.Cut(entry, "/")
@@ -164,7 +164,7 @@ func ruleMatches(rule *resourceRule, resource schema.GroupVersionResource, reque
 		})
 }
 
-func lists[T ~string](entries []T, value T) bool {
+func containsOrWildcard[T ~string](entries []T, value T) bool {
 	return slices.Contains(entries, value) || slices.Contains(entries, "*")
 }
 

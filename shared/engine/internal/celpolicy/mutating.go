@@ -12,39 +12,35 @@ import (
 
 // Mutating returns the front end of MutatingPolicy and NamespacedMutatingPolicy.
 func Mutating() eval.FrontEnd {
-	return eval.FrontEnd{Compile: compileMutating, StandIn: standInMutating}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileMutating), StandIn: standInMutating}
 }
 
-func mutatingOutline(spec *policies.MutatingSpec) *outline {
-	o := &outline{Common: spec.Common, phase: policy.Mutate, match: spec.MatchConstraints}
+func mutatingCommon(spec *policies.MutatingSpec) *commonSpec {
+	cs := &commonSpec{Common: spec.Common, phase: policy.Mutate, match: spec.MatchConstraints}
 	if spec.Evaluation != nil {
-		o.evaluation = spec.Evaluation.Evaluation
+		cs.evaluation = spec.Evaluation.Evaluation
 	}
 	if spec.Autogen != nil {
-		o.controllers = spec.Autogen.PodControllers
-		o.warnings = notGenerated(spec.Autogen.MutatingAdmissionPolicy, "mutatingAdmissionPolicy", "MutatingAdmissionPolicy")
+		cs.controllers = spec.Autogen.PodControllers
+		cs.warnings = notGenerated(spec.Autogen.MutatingAdmissionPolicy, "mutatingAdmissionPolicy", "MutatingAdmissionPolicy")
 	}
-	return o
+	return cs
 }
 
-func compileMutating(source eval.Source) field.ErrorList {
-	var spec policies.MutatingSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compileMutating(source eval.Source, spec *policies.MutatingSpec) field.ErrorList {
 	path := field.NewPath("spec")
 	switch {
 	case spec.Evaluation != nil && spec.Evaluation.Mode == policies.ModeJSON:
 		return field.ErrorList{eval.Unsupported(path.Child("evaluation", "mode"), "mutating a JSON payload")}
-	case hasTargets(&spec):
-		return compileTargetMutation(source.Program, &spec)
+	case hasTargets(spec):
+		return compileTargetMutation(source.Program, spec)
 	}
-	problems := mutatingOutline(&spec).compile(source.Program, policy.Deny, func(c *celenv.Compiler) body {
+	problems := mutatingCommon(spec).compile(source.Program, policy.Deny, func(c *celenv.Compiler) body {
 		c.Refuse(setReinvocation(source.Program, spec.ReinvocationPolicy)...)
-		return newMutations(c, &spec)
+		return newMutations(c, spec)
 	})
 	if len(problems) == 0 && spec.Evaluation != nil && spec.Evaluation.MutateExisting.Or(false) {
-		return compileTargetMutation(source.Program, &spec)
+		return compileTargetMutation(source.Program, spec)
 	}
 	if len(spec.TargetMatchConditions) > 0 {
 		source.Program.Warnings = append(source.Program.Warnings, "spec.targetMatchConditions has no effect: the policy mutates no existing objects")

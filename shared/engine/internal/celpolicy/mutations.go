@@ -33,12 +33,12 @@ func compileMutations(c *celenv.Compiler, path *field.Path, specs []admissionv1.
 		case spec.PatchType == admissionv1.PatchTypeApplyConfiguration && spec.ApplyConfiguration == nil:
 			c.Refuse(field.Required(merge, ""))
 		case spec.PatchType == admissionv1.PatchTypeApplyConfiguration:
-			c.SetReach(celenv.ReachLabels)
+			c.SetRedirect(celenv.RedirectLabels)
 			steps[i].expression = c.Compile(merge.Child("expression"), spec.ApplyConfiguration.Expression, celenv.Object)
 		case spec.PatchType == admissionv1.PatchTypeJSONPatch && spec.JSONPatch == nil:
 			c.Refuse(field.Required(patches, ""))
 		case spec.PatchType == admissionv1.PatchTypeJSONPatch:
-			c.SetReach(celenv.ReachNothing)
+			c.SetRedirect(celenv.RedirectNothing)
 			steps[i] = mutation{c.Compile(patches.Child("expression"), spec.JSONPatch.Expression, celenv.Patches), true}
 		default:
 			c.Refuse(field.NotSupported(path.Index(i).Child("patchType"), spec.PatchType, []string{"ApplyConfiguration", "JSONPatch"}))
@@ -47,11 +47,11 @@ func compileMutations(c *celenv.Compiler, path *field.Path, specs []admissionv1.
 	return steps
 }
 
-// failed does not refuse a controller for a patch or variable that was written for Pods. Those
-// see the controller itself, and its Pods are mutated when they are created.
+// failed returns the result of a step that gave an error. Under autogen, patches and variables see the controller
+// although they were written for Pods, so their errors only skip it. Its Pods are mutated when they are created.
 func (m *mutations) failed(s subject, step mutation, err error) policy.Result {
-	result := failure(step.expression, err)
-	if s.template != nil && (step.isPatch || m.hasVariables) && !s.scope.Starved() {
+	result := expressionError(step.expression, err)
+	if s.template != nil && (step.isPatch || m.hasVariables) && !s.scope.Incomplete() {
 		result.Outcome, result.Message = policy.Skip, "left for the controller's Pods: "+result.Message
 	}
 	return result
@@ -66,7 +66,7 @@ func (m *mutations) apply(s subject) policy.Result {
 	after := before
 	for i, step := range m.steps {
 		if i > 0 {
-			s = s.showing(after)
+			s = s.withObject(after)
 		}
 		var err error
 		if step.isPatch {
@@ -80,7 +80,7 @@ func (m *mutations) apply(s subject) policy.Result {
 	}
 	result := policy.Result{Outcome: policy.Pass, Message: passMessage}
 	if len(m.annotations) > 0 {
-		result = m.annotations.addTo(result, s.showing(after).scope)
+		result = m.annotations.addTo(result, s.withObject(after).scope)
 	}
 	if result.Outcome == policy.Pass && !patch.Equal(before, after) {
 		if result.Detail == nil {

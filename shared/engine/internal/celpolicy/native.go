@@ -6,6 +6,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
@@ -13,64 +14,50 @@ import (
 )
 
 // NativeValidating returns the front end of ValidatingAdmissionPolicy.
-func NativeValidating() eval.FrontEnd { return eval.FrontEnd{Compile: compileNativeValidating} }
-
-// NativeMutating returns the front end of MutatingAdmissionPolicy.
-func NativeMutating() eval.FrontEnd { return eval.FrontEnd{Compile: compileNativeMutating} }
-
-// nativeOutline is what the two kinds have in common.
-type nativeOutline struct {
-	phase         policy.RuleType
-	match         *admissionv1.MatchResources
-	conditions    []admissionv1.MatchCondition
-	variables     []admissionv1.Variable
-	paramKind     *admissionv1.ParamKind
-	failurePolicy *admissionv1.FailurePolicyType
+func NativeValidating() eval.FrontEnd {
+	return eval.FrontEnd{Compile: eval.WithSpec(compileNativeValidating)}
 }
 
-func compileNativeValidating(source eval.Source) field.ErrorList {
-	var spec admissionv1.ValidatingAdmissionPolicySpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
-	o := nativeOutline{policy.Validate, spec.MatchConstraints, spec.MatchConditions, spec.Variables, spec.ParamKind, spec.FailurePolicy}
-	return o.compile(source.Program, func(c *celenv.Compiler) body {
+// NativeMutating returns the front end of MutatingAdmissionPolicy.
+func NativeMutating() eval.FrontEnd {
+	return eval.FrontEnd{Compile: eval.WithSpec(compileNativeMutating)}
+}
+
+func compileNativeValidating(source eval.Source, spec *admissionv1.ValidatingAdmissionPolicySpec) field.ErrorList {
+	common := policies.Common{MatchConditions: spec.MatchConditions, Variables: spec.Variables, FailurePolicy: spec.FailurePolicy}
+	cs := &commonSpec{Common: common, phase: policy.Validate, match: spec.MatchConstraints}
+	return cs.compileNative(source.Program, spec.ParamKind, func(c *celenv.Compiler) body {
 		return &validations{
-			checks:      compileChecks(c, field.NewPath("spec", "validations"), spec.Validations, kubernetesFallback),
-			annotations: compileAnnotations(c, field.NewPath("spec", "auditAnnotations"), spec.AuditAnnotations),
-			pastErrors:  source.Program.IgnoreErrors,
+			checks:             compileChecks(c, field.NewPath("spec", "validations"), spec.Validations, kubernetesFallback),
+			annotations:        compileAnnotations(c, field.NewPath("spec", "auditAnnotations"), spec.AuditAnnotations),
+			continueAfterError: source.Program.IgnoreErrors,
 		}
 	})
 }
 
-func compileNativeMutating(source eval.Source) field.ErrorList {
-	var spec admissionv1.MutatingAdmissionPolicySpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
-	o := nativeOutline{policy.Mutate, spec.MatchConstraints, spec.MatchConditions, spec.Variables, spec.ParamKind, spec.FailurePolicy}
-	return o.compile(source.Program, func(c *celenv.Compiler) body {
+func compileNativeMutating(source eval.Source, spec *admissionv1.MutatingAdmissionPolicySpec) field.ErrorList {
+	common := policies.Common{MatchConditions: spec.MatchConditions, Variables: spec.Variables, FailurePolicy: spec.FailurePolicy}
+	cs := &commonSpec{Common: common, phase: policy.Mutate, match: spec.MatchConstraints}
+	return cs.compileNative(source.Program, spec.ParamKind, func(c *celenv.Compiler) body {
 		c.Refuse(setReinvocation(source.Program, spec.ReinvocationPolicy)...)
 		return &mutations{steps: compileMutations(c, field.NewPath("spec", "mutations"), spec.Mutations)}
 	})
 }
 
-func (o nativeOutline) compile(program *eval.Program, compileBody func(*celenv.Compiler) body) field.ErrorList {
-	c, spec, p := celenv.NewCompiler(celenv.Kubernetes, nil), field.NewPath("spec"), &nativePolicy{}
-	c.Refuse(setFailurePolicy(program, o.failurePolicy)...)
-	var problems field.ErrorList
-	p.matcher, problems = compileMatcher(spec.Child("matchConstraints"), o.match)
+// compileNative is compile for Kubernetes' own kinds, which have parameters and no autogen.
+func (cs *commonSpec) compileNative(program *eval.Program, paramKind *admissionv1.ParamKind, compileBody func(*celenv.Compiler) body) field.ErrorList {
+	c, path := celenv.NewCompiler(celenv.Kubernetes, nil), field.NewPath("spec")
+	matcher, problems := cs.compileMatch(program)
 	c.Refuse(problems...)
-	if len(p.matcher.spec.ResourceRules) == 0 {
-		c.Refuse(field.Required(spec.Child("matchConstraints", "resourceRules"), ""))
-	}
-	compileVariables(c, spec.Child("variables"), o.variables)
-	p.conditions = compileConditions(c, spec.Child("matchConditions"), o.conditions)
+	compileVariables(c, path.Child("variables"), cs.Variables)
+	p := &nativePolicy{matcher: matcher, conditions: compileConditions(c, path.Child("matchConditions"), cs.MatchConditions)}
 	p.body = compileBody(c)
-	p.paramKind = compileParamKind(c, spec.Child("paramKind"), o.paramKind)
+	p.paramKind = compileParamKind(c, path.Child("paramKind"), paramKind)
 	p.variables, _, problems = c.Finish()
-	program.Background, program.Warnings = true, p.matcher.warnings(spec.Child("matchConstraints"))
-	program.AddRule(policy.Rule{Type: o.phase, Targets: p.matcher.targets("", o.phase)}, p)
+	// The API server runs these itself, so our webhooks must not.
+	program.Admission = false
+	program.Warnings = matcher.warnings(path.Child("matchConstraints"))
+	program.AddRule(policy.Rule{Type: cs.phase, Targets: matcher.targets("", cs.phase)}, p)
 	return problems
 }
 
@@ -102,14 +89,14 @@ func (p *nativePolicy) Evaluate(run *eval.Run) {
 	}
 }
 
-func (p *nativePolicy) evaluateBound(run *eval.Run, b *binding, matchError error) {
+func (p *nativePolicy) evaluateBound(run *eval.Run, b *binding, matchErr error) {
 	var result policy.Result
 	switch reason, err := b.matcher.mismatch(run); {
 	case reason != "":
 		run.NoMatch("binding %s: %s", b.name, reason)
 		return
-	case matchError != nil || err != nil:
-		result = errorResult(cmp.Or(matchError, err))
+	case matchErr != nil || err != nil:
+		result = errorResult(cmp.Or(matchErr, err))
 	default:
 		result = p.judge(run, b)
 	}

@@ -24,7 +24,7 @@ type paramKind struct {
 	asList bool
 }
 
-// compileParamKind must follow the policy's expressions.
+// compileParamKind must be called after the policy's expressions are compiled, to know whether they read params.items.
 func compileParamKind(c *celenv.Compiler, path *field.Path, spec *admissionv1.ParamKind) *paramKind {
 	if spec == nil {
 		return nil
@@ -69,7 +69,7 @@ func compileParamRef(path *field.Path, spec *admissionv1.ParamRef) (*paramRef, f
 	return ref, problems
 }
 
-// reads goes by the kind's usual plural. If that is wrong, the parameters are read live.
+// reads guesses the resource from the kind's usual plural. If that is wrong, the parameters are read live.
 func (k *paramKind) reads(ref *paramRef) []policy.Query {
 	if k == nil || ref == nil {
 		return nil

@@ -7,6 +7,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
@@ -16,11 +17,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// maxTimeoutSeconds is the API server's limit for a webhook.
-const maxTimeoutSeconds = 30
-
-// outline is what ValidatingPolicy and MutatingPolicy have in common.
-type outline struct {
+// commonSpec is the part of a spec that the validating, mutating and generating kinds share.
+type commonSpec struct {
 	policies.Common
 	phase       policy.RuleType
 	match       *admissionv1.MatchResources
@@ -47,10 +45,10 @@ type subject struct {
 	scope *celenv.Scope
 }
 
-// showing returns the subject with another object.
-func (s subject) showing(object map[string]any) subject {
+// withObject returns the subject with another object.
+func (s subject) withObject(object map[string]any) subject {
 	if s.template != nil {
-		s.inputs.Pod = jsonops.OrNull(autogen.View(object, s.template))
+		s.inputs.Pod = podView(object, s.template)
 	}
 	s.inputs.Object = jsonops.OrNull(object)
 	s.scope = celenv.NewScope(s.run, s.variables, s.inputs)
@@ -74,74 +72,88 @@ func newCompiler(program *eval.Program) *celenv.Compiler {
 }
 
 // compile fills in the program. compileBody is called once the variables are declared.
-func (o *outline) compile(program *eval.Program, actions policy.Actions, compileBody func(*celenv.Compiler) body) field.ErrorList {
+func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, compileBody func(*celenv.Compiler) body) field.ErrorList {
 	c := newCompiler(program)
 	p := &kyvernoPolicy{actions: actions}
-	c.Refuse(o.addRules(program, p)...)
-	p.conditions = o.compileConditions(c, o.Variables)
+	c.Refuse(cs.addRules(program, p)...)
+	p.conditions = cs.compileConditions(c, cs.Variables)
 	p.body = compileBody(c)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)
 	if len(problems) == 0 {
-		narrow(program.Rules, o.MatchConditions)
+		narrowWebhooks(program.Rules, cs.MatchConditions)
 	}
 	return problems
 }
 
-// compileConditions declares the variables first. What reaches a Pod template is as in Kyverno,
-// where a mutating policy's variables always see the controller.
-func (o *outline) compileConditions(c *celenv.Compiler, variables []admissionv1.Variable) conditions {
-	if o.phase == policy.Validate {
-		c.SetReach(celenv.ReachMetadata)
+// compileConditions compiles the variables and then the match conditions. As in Kyverno, autogen does not
+// redirect a mutating policy's variables to the Pod template: they always see the controller.
+func (cs *commonSpec) compileConditions(c *celenv.Compiler, variables []admissionv1.Variable) conditions {
+	if cs.phase == policy.Validate {
+		c.SetRedirect(celenv.RedirectMetadata)
 	}
 	compileVariables(c, field.NewPath("spec", "variables"), variables)
-	if o.phase == policy.Mutate {
-		c.SetReach(celenv.ReachLabels)
+	if cs.phase == policy.Mutate {
+		c.SetRedirect(celenv.RedirectLabels)
 	}
-	return compileConditions(c, field.NewPath("spec", "matchConditions"), o.MatchConditions)
+	return compileConditions(c, field.NewPath("spec", "matchConditions"), cs.MatchConditions)
 }
 
 // addRules sets everything in the program that does not depend on an expression. It does as
-// much as it can of an outline that has problems.
-func (o *outline) addRules(program *eval.Program, p *kyvernoPolicy) field.ErrorList {
-	path := field.NewPath("spec", "matchConstraints")
-	problems := o.describe(program)
-	matcher, wrong := compileMatcher(path, o.match)
-	p.matcher, problems = matcher, append(problems, wrong...)
-	if o.evaluation.Mode == policies.ModeJSON {
-		program.AddRule(policy.Rule{Type: o.phase, Payload: true}, p)
+// much as it can even if the spec has problems, because a stand-in needs the rules.
+func (cs *commonSpec) addRules(program *eval.Program, p *kyvernoPolicy) field.ErrorList {
+	matcher, problems := cs.compileMatch(program)
+	p.matcher = matcher
+	if cs.evaluation.Mode == policies.ModeJSON {
+		program.AddRule(policy.Rule{Type: cs.phase, Payload: true}, p)
 		return problems
 	}
 	if len(matcher.spec.ResourceRules) == 0 {
-		return append(problems, field.Required(path.Child("resourceRules"), ""))
+		return problems
 	}
-	targets := matcher.targets(program.Namespace, o.phase)
-	program.AddRule(policy.Rule{Type: o.phase, Targets: targets}, p)
-	controllers, warnings := chosenControllers(o.controllers)
-	if matcher.isForPodsAlone() && len(targets) > 0 && len(controllers) > 0 {
-		program.AddRule(policy.Rule{Type: o.phase, Autogen: true, Targets: controllerTargets(targets[0], controllers)}, p)
+	targets := matcher.targets(program.Namespace, cs.phase)
+	program.AddRule(policy.Rule{Type: cs.phase, Targets: targets}, p)
+	controllers, warnings := chosenControllers(cs.controllers)
+	if matcher.matchesOnlyPods() && len(targets) > 0 && len(controllers) > 0 {
+		program.AddRule(policy.Rule{Type: cs.phase, Autogen: true, Targets: controllerTargets(targets[0], controllers)}, p)
 	}
-	program.Reads, program.Warnings = matcher.reads(), slices.Concat(matcher.warnings(path), warnings, o.warnings)
+	program.Reads = matcher.reads()
+	program.Warnings = slices.Concat(matcher.warnings(field.NewPath("spec", "matchConstraints")), warnings, cs.warnings)
 	return problems
 }
 
-func (o *outline) describe(program *eval.Program) field.ErrorList {
+// compileMatch applies the policy's settings to the program, and compiles its matchConstraints.
+func (cs *commonSpec) compileMatch(program *eval.Program) (*matcher, field.ErrorList) {
+	path := field.NewPath("spec", "matchConstraints")
+	matcher, problems := compileMatcher(path, cs.match)
+	if len(matcher.spec.ResourceRules) == 0 && cs.evaluation.Mode != policies.ModeJSON {
+		problems = append(problems, field.Required(path.Child("resourceRules"), ""))
+	}
+	return matcher, append(cs.applySettings(program), problems...)
+}
+
+func (cs *commonSpec) applySettings(program *eval.Program) (problems field.ErrorList) {
 	spec := field.NewPath("spec")
-	problems := setFailurePolicy(program, o.FailurePolicy)
-	program.Admission, program.Background = o.evaluation.Admission.Or(true), o.evaluation.Background.Or(true)
-	switch mode := o.evaluation.Mode; mode {
+	failurePolicy := ptr.Deref(cs.FailurePolicy, admissionv1.Fail)
+	program.IgnoreErrors = failurePolicy == admissionv1.Ignore
+	if !program.IgnoreErrors && failurePolicy != admissionv1.Fail {
+		problems = append(problems, field.NotSupported(spec.Child("failurePolicy"), failurePolicy, []string{"Fail", "Ignore"}))
+	}
+	program.Admission, program.Background = cs.evaluation.Admission.Or(true), cs.evaluation.Background.Or(true)
+	switch mode := cs.evaluation.Mode; mode {
 	case "", policies.ModeKubernetes:
 	case policies.ModeJSON:
 		program.Admission, program.Background = false, false
 	default:
 		problems = append(problems, unknownMode(spec.Child("evaluation", "mode"), mode))
 	}
-	if o.WebhookConfiguration != nil && o.WebhookConfiguration.TimeoutSeconds != nil {
-		seconds := *o.WebhookConfiguration.TimeoutSeconds
-		if seconds < 1 || seconds > maxTimeoutSeconds {
+	if cs.WebhookConfiguration != nil && cs.WebhookConfiguration.TimeoutSeconds != nil {
+		seconds := *cs.WebhookConfiguration.TimeoutSeconds
+		timeout := time.Duration(seconds) * time.Second
+		if timeout < time.Second || timeout > policy.MaxTimeout {
 			return append(problems, field.Invalid(spec.Child("webhookConfiguration", "timeoutSeconds"), seconds, "must be from 1 to 30"))
 		}
-		program.Timeout = time.Duration(seconds) * time.Second
+		program.Timeout = timeout
 	}
 	return problems
 }
@@ -156,14 +168,6 @@ func notGenerated(asked *policies.Switch, name, kind string) []string {
 
 func unknownMode(path *field.Path, mode policies.Mode) *field.Error {
 	return field.NotSupported(path, mode, []policies.Mode{policies.ModeKubernetes, policies.ModeJSON})
-}
-
-func setFailurePolicy(program *eval.Program, spec *admissionv1.FailurePolicyType) field.ErrorList {
-	program.IgnoreErrors = spec != nil && *spec == admissionv1.Ignore
-	if spec != nil && !program.IgnoreErrors && *spec != admissionv1.Fail {
-		return field.ErrorList{field.NotSupported(field.NewPath("spec", "failurePolicy"), *spec, []string{"Fail", "Ignore"})}
-	}
-	return nil
 }
 
 func (p *kyvernoPolicy) Evaluate(run *eval.Run) {
@@ -188,7 +192,7 @@ func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 	case run.Rule.Payload:
 		return "", nil
 	case run.Rule.Autogen:
-		// Its targets say everything that the one resource rule does.
+		// The rule's targets have already matched the resource and operation, so only the selectors are left.
 		return p.matcher.selectorMismatch(run)
 	default:
 		return p.matcher.mismatch(run)
@@ -198,7 +202,8 @@ func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 	s := subject{run: run, variables: p.variables, inputs: inputsOf(run)}
 	if len(run.Attachments) > 0 {
-		granted := exceptionsFor(run)
+		// An exception that fails exempts nothing. It must not fail the policy, whose errors may be ignored.
+		granted, _ := matchExceptions(run)
 		if result, exempt := granted.exemption(); exempt {
 			return result
 		}
@@ -208,13 +213,14 @@ func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 		views := eval.Once(run, newPodViews)
 		s.template, s.inputs.Pod, s.inputs.OldPod = views.template, views.object, views.oldObject
 	}
-	// Results hold plain JSON, so each policy can have the scope of the one before.
+	// Results hold plain JSON, so each policy can reuse the memory of the previous one's scope.
 	s.scope = eval.Once(run, func(*eval.Run) *celenv.Scope { return new(celenv.Scope) }).Reset(run, p.variables, s.inputs)
 	switch result := p.conditions.check(s.scope); {
 	case result.Outcome == policy.Pass, run.Request.UserMatched:
 		return p.body.apply(s)
 	case run.Policy.IgnoreErrors && (run.Rule.Effect == nil || !run.Rule.Effect.Synchronize):
-		// As with a webhook's match conditions, one that fails then means no match, unless no match would delete.
+		// As in a webhook with failurePolicy: Ignore, an error in a condition means no match. A synchronized
+		// rule keeps the error, because no match would delete the objects that it generated.
 		result.Outcome = policy.Skip
 		return result
 	default:
@@ -229,9 +235,10 @@ type podViews struct {
 }
 
 func newPodViews(run *eval.Run) *podViews {
-	request := run.Request
-	views := &podViews{template: autogen.TemplateOfResource(request.Resource.Resource)}
-	views.object = jsonops.OrNull(autogen.View(request.Object, views.template))
-	views.oldObject = jsonops.OrNull(autogen.View(request.OldObject, views.template))
-	return views
+	template := autogen.TemplateOfResource(run.Request.Resource.Resource)
+	return &podViews{template, podView(run.Request.Object, template), podView(run.Request.OldObject, template)}
+}
+
+func podView(object map[string]any, template []string) any {
+	return jsonops.OrNull(autogen.View(object, template))
 }

@@ -6,7 +6,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
@@ -45,7 +44,7 @@ type Rule struct {
 // CompileRule compiles the CEL of the rule at rulePath. It may have only preconditions.
 func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	c, path, r := celenv.NewCompiler(celenv.Kubernetes, spec.Effort), rulePath.Child("validate", "cel"), &Rule{}
-	c.SetReach(celenv.ReachMetadata)
+	c.SetRedirect(celenv.RedirectMetadata)
 	compileVariables(c, path.Child("variables"), spec.Variables)
 	r.preconditions = compileConditions(c, rulePath.Child("celPreconditions"), spec.Preconditions)
 	r.validations.checks = compileChecks(c, path.Child("expressions"), spec.Expressions, kubernetesFallback)
@@ -73,7 +72,7 @@ func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	return r, nil
 }
 
-// UsesRequest reports whether the rule reads what the stored object does not tell.
+// UsesRequest reports whether the rule reads request data that is not in the stored object.
 func (r *Rule) UsesRequest() bool { return r.usesRequest }
 
 // Reads returns the cluster data that the rule reads.
@@ -89,7 +88,7 @@ func (r *Rule) Evaluate(run *eval.Run, object, oldObject map[string]any) policy.
 func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, template []string) policy.Result {
 	inputs := celenv.Inputs{Object: jsonops.OrNull(object), OldObject: jsonops.OrNull(oldObject)}
 	if template != nil {
-		inputs.Pod, inputs.OldPod = jsonops.OrNull(autogen.View(object, template)), jsonops.OrNull(autogen.View(oldObject, template))
+		inputs.Pod, inputs.OldPod = podView(object, template), podView(oldObject, template)
 	}
 	return r.paramKind.withParams(run, r.paramRef, func(params any) policy.Result {
 		inputs.Params = params
@@ -98,14 +97,14 @@ func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, te
 		if result.Outcome == policy.Pass {
 			result = r.validations.evaluate(scope)
 		}
-		// In this kind of rule Kyverno counts an expression's error as a failure. Our own trouble
-		// stays an Error: the old object would meet it too, and pass for an existing violation.
-		if result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Starved() {
+		// In this kind of rule Kyverno counts an expression's error as a failure. A spent budget or an unread Namespace
+		// stays an Error: the old object would fail in the same way, so the update would be allowed as an existing violation.
+		if result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Incomplete() {
 			result.Outcome = policy.Fail
 		}
 		if result.Outcome == policy.Skip {
 			return result
 		}
-		return r.annotations.note(result, scope)
+		return r.annotations.addIgnoringErrors(result, scope)
 	})
 }

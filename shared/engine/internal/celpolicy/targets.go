@@ -47,7 +47,7 @@ func (m *matcher) targets(namespace string, phase policy.RuleType) (targets []po
 func (m *matcher) targetFor(rule *resourceRule, namespace string, phase policy.RuleType) (target policy.Target, possible bool) {
 	target = policy.Target{Scope: scopeOf(rule), NamespaceSelector: m.spec.NamespaceSelector, ObjectSelector: m.spec.ObjectSelector}
 	for _, operation := range policy.Operations() {
-		listed := lists(rule.Operations, admissionv1.OperationType(operation))
+		listed := containsOrWildcard(rule.Operations, admissionv1.OperationType(operation))
 		if operation == policy.Delete && (phase == policy.Mutate || phase == policy.Generate || phase == policy.MutateExisting) {
 			// A deletion has no object to change, and is a trigger only for a policy that names it.
 			listed = phase != policy.Mutate && slices.Contains(rule.Operations, admissionv1.Delete)
@@ -68,9 +68,9 @@ func (m *matcher) targetFor(rule *resourceRule, namespace string, phase policy.R
 	return target, len(target.Operations) > 0
 }
 
-// isForPodsAlone reports whether autogen applies. Names, labels and exclusions that select Pods
+// matchesOnlyPods reports whether autogen applies. Names, labels and exclusions that select Pods
 // would mean something else for their controllers.
-func (m *matcher) isForPodsAlone() bool {
+func (m *matcher) matchesOnlyPods() bool {
 	if len(m.spec.ResourceRules) != 1 || len(m.spec.ExcludeResourceRules) > 0 || m.objects != nil {
 		return false
 	}
@@ -80,7 +80,7 @@ func (m *matcher) isForPodsAlone() bool {
 }
 
 // chosenControllers returns the controllers that autogen covers, and a warning for each name
-// that is no controller. ReplicationControllers are covered only when named.
+// that is not a controller. ReplicationControllers are covered only when named.
 func chosenControllers(spec *policies.PodControllers) (chosen []autogen.Controller, warnings []string) {
 	all := autogen.Controllers()
 	if spec == nil || spec.Controllers == nil {

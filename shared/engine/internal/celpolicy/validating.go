@@ -15,29 +15,25 @@ const passMessage = "success"
 
 // Validating returns the front end of ValidatingPolicy and NamespacedValidatingPolicy.
 func Validating() eval.FrontEnd {
-	return eval.FrontEnd{Compile: compileValidating, StandIn: standInValidating}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileValidating), StandIn: standInValidating}
 }
 
-func validatingOutline(spec *policies.ValidatingSpec) *outline {
-	o := &outline{Common: spec.Common, phase: policy.Validate, match: spec.MatchConstraints}
+func validatingCommon(spec *policies.ValidatingSpec) *commonSpec {
+	cs := &commonSpec{Common: spec.Common, phase: policy.Validate, match: spec.MatchConstraints}
 	if spec.Evaluation != nil {
-		o.evaluation = *spec.Evaluation
+		cs.evaluation = *spec.Evaluation
 	}
 	if spec.Autogen != nil {
-		o.controllers = spec.Autogen.PodControllers
-		o.warnings = notGenerated(spec.Autogen.ValidatingAdmissionPolicy, "validatingAdmissionPolicy", "ValidatingAdmissionPolicy")
+		cs.controllers = spec.Autogen.PodControllers
+		cs.warnings = notGenerated(spec.Autogen.ValidatingAdmissionPolicy, "validatingAdmissionPolicy", "ValidatingAdmissionPolicy")
 	}
-	return o
+	return cs
 }
 
-func compileValidating(source eval.Source) field.ErrorList {
-	var spec policies.ValidatingSpec
-	if problems := eval.DecodeSpec(source, &spec); len(problems) > 0 {
-		return problems
-	}
+func compileValidating(source eval.Source, spec *policies.ValidatingSpec) field.ErrorList {
 	path := field.NewPath("spec")
 	actions, problems := compileActions(spec.ValidationActions)
-	return append(problems, validatingOutline(&spec).compile(source.Program, actions, func(c *celenv.Compiler) body {
+	return append(problems, validatingCommon(spec).compile(source.Program, actions, func(c *celenv.Compiler) body {
 		return &validations{
 			checks:      compileChecks(c, path.Child("validations"), spec.Validations, kyvernoFallback),
 			annotations: compileAnnotations(c, path.Child("auditAnnotations"), spec.AuditAnnotations),
@@ -65,12 +61,4 @@ func compileActions(specs []admissionv1.ValidationAction) (actions policy.Action
 		}
 	}
 	return actions, problems
-}
-
-func (v *validations) apply(s subject) policy.Result {
-	result := v.evaluate(s.scope)
-	if result.Outcome == policy.Pass {
-		result.Message = passMessage
-	}
-	return result
 }

@@ -18,19 +18,19 @@ import (
 type validations struct {
 	checks      []validation
 	annotations annotations
-	// pastErrors goes on after an error, so that ignoring it cannot hide a later failure.
-	pastErrors bool
+	// continueAfterError goes on after an error, so that ignoring it cannot hide a later failure.
+	continueAfterError bool
 }
 
 type validation struct {
 	expression *celenv.Expression
 	reason     metav1.StatusReason
-	// computed, if set, gives the message. Otherwise it is message, or else fallback.
-	computed          *celenv.Expression
+	// messageExpression, if set, gives the message. Otherwise it is message, or else fallback.
+	messageExpression *celenv.Expression
 	message, fallback string
 }
 
-// fallbackMessage words the failure of a validation that has no message.
+// fallbackMessage gives the message for the failure of a validation that has no message.
 type fallbackMessage func(index int, expression string) string
 
 func kyvernoFallback(index int, _ string) string {
@@ -51,7 +51,7 @@ func compileChecks(c *celenv.Compiler, path *field.Path, specs []admissionv1.Val
 		check.expression = c.Compile(at.Child("expression"), spec.Expression, celenv.Bool)
 		check.message, check.fallback = strings.TrimSpace(spec.Message), fallback(i, spec.Expression)
 		if spec.MessageExpression != "" {
-			check.computed = c.Compile(at.Child("messageExpression"), spec.MessageExpression, celenv.Text)
+			check.messageExpression = c.Compile(at.Child("messageExpression"), spec.MessageExpression, celenv.Text)
 		}
 		if spec.Reason != nil {
 			check.reason = *spec.Reason
@@ -73,8 +73,8 @@ func (v *validations) evaluate(scope *celenv.Scope) policy.Result {
 			return v.annotations.addTo(check.failed(scope), scope)
 		}
 		if err != nil && result.Outcome == policy.Pass {
-			result = failure(check.expression, err)
-			if !v.pastErrors {
+			result = expressionError(check.expression, err)
+			if !v.continueAfterError {
 				break
 			}
 		}
@@ -82,11 +82,11 @@ func (v *validations) evaluate(scope *celenv.Scope) policy.Result {
 	return v.annotations.addTo(result, scope)
 }
 
-// failed is a Fail whatever happens to the message, since an Error could be ignored.
+// failed returns a Fail even if the message expression gives an error, since an Error could be ignored.
 func (v *validation) failed(scope *celenv.Scope) policy.Result {
 	message := v.message
-	if v.computed != nil {
-		computed, err := v.computed.Text(scope)
+	if v.messageExpression != nil {
+		computed, err := v.messageExpression.Text(scope)
 		message = cmp.Or(strings.TrimSpace(computed), message)
 		if message == "" && err != nil {
 			message = "failed to evaluate message expression: " + err.Error()
@@ -122,14 +122,14 @@ func compileAnnotations(c *celenv.Compiler, path *field.Path, specs []admissionv
 func (as annotations) addTo(result policy.Result, scope *celenv.Scope) policy.Result {
 	for _, a := range as {
 		if err := a.set(&result, scope); err != nil && result.Outcome == policy.Pass {
-			return failure(a.value, err)
+			return expressionError(a.value, err)
 		}
 	}
 	return result
 }
 
-// note sets the result's properties, leaving out the annotations that fail.
-func (as annotations) note(result policy.Result, scope *celenv.Scope) policy.Result {
+// addIgnoringErrors sets the result's properties, leaving out the annotations that fail.
+func (as annotations) addIgnoringErrors(result policy.Result, scope *celenv.Scope) policy.Result {
 	for _, a := range as {
 		_ = a.set(&result, scope)
 	}
@@ -159,4 +159,12 @@ func worse(first, second policy.Result) policy.Result {
 		return second
 	}
 	return first
+}
+
+func (v *validations) apply(s subject) policy.Result {
+	result := v.evaluate(s.scope)
+	if result.Outcome == policy.Pass {
+		result.Message = passMessage
+	}
+	return result
 }

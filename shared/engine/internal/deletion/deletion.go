@@ -1,5 +1,5 @@
 // Package deletion compiles what all the kinds that delete have in common: the schedule, the
-// propagation policy, and the annotations that restrain a run.
+// propagation policy, and the annotations that limit a run.
 package deletion
 
 import (
@@ -32,8 +32,8 @@ func Compile(source eval.Source, cron string, propagation *metav1.DeletionPropag
 		problems = append(problems, field.NotSupported(path.Child("deletionPropagationPolicy"), *propagation, known))
 	}
 	for _, key := range slices.Sorted(maps.Keys(info.Annotations)) {
-		if fault := restrain(info.Deletion, key, info.Annotations[key]); fault != "" {
-			problems = append(problems, field.Invalid(field.NewPath("metadata", "annotations").Key(key), field.OmitValueType{}, fault))
+		if problem := applyAnnotation(info.Deletion, key, info.Annotations[key]); problem != "" {
+			problems = append(problems, field.Invalid(field.NewPath("metadata", "annotations").Key(key), field.OmitValueType{}, problem))
 		}
 	}
 	for _, key := range []string{policy.DryRunAnnotation, policy.MaxDeletionsAnnotation} {
@@ -44,8 +44,8 @@ func Compile(source eval.Source, cron string, propagation *metav1.DeletionPropag
 	return problems
 }
 
-// restrain applies one annotation. A slip in it is a fault, since ignoring it would delete more.
-func restrain(d *policy.Deletion, key, value string) (fault string) {
+// applyAnnotation refuses an annotation with a typo, since ignoring it would delete more than was meant.
+func applyAnnotation(d *policy.Deletion, key, value string) (problem string) {
 	switch key {
 	case policy.DryRunAnnotation:
 		d.DryRun = value == "true"
@@ -68,7 +68,7 @@ func restrain(d *policy.Deletion, key, value string) (fault string) {
 }
 
 // Select is the result for an object that meets a policy's conditions. It is an error if they were met
-// without some data: a null or a default stands for a misspelt name as readily as for an object that is gone.
+// while a lookup gave no data, since the cause may be a misspelt name and not an object that is gone.
 func Select(run *eval.Run) policy.Result {
 	if run.Missing != nil {
 		return policy.Result{Outcome: policy.Error, Message: "the conditions hold, but data is missing: " + run.Missing.Error()}
@@ -82,5 +82,5 @@ func IsOutsideNamespaces(request *policy.Request) bool {
 	return !request.IsNamespaced() && !request.IsNamespace()
 }
 
-// IsMetadata reports whether a top-level key is in what a list of metadata tells about an object.
+// IsMetadata reports whether a top-level key is one that a metadata-only list returns.
 func IsMetadata(key string) bool { return key == "metadata" || key == "apiVersion" || key == "kind" }

@@ -2,6 +2,7 @@
 package enginetest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -164,9 +165,7 @@ func (c *Cluster) Env() *policy.Env {
 func (c *Cluster) Read(_ context.Context, query policy.Query) (map[string]any, error) {
 	c.Queries = append(c.Queries, query)
 	selector, err := labels.Parse(query.LabelSelector)
-	if c.Err != nil {
-		return nil, c.Err
-	} else if err != nil {
+	if err := cmp.Or(c.Err, err); err != nil {
 		return nil, err
 	}
 	items := []any{}

@@ -30,7 +30,7 @@ func (r *Run) confine(resource schema.GroupVersionResource, namespace string) er
 
 func (r *Run) confinePath(path APIPath) error {
 	if r.Policy.Namespace != "" && path.Subresource != "" {
-		// proxy, exec and token would lend a tenant our identity.
+		// Subresources such as proxy, exec and token would let a tenant act with our permissions.
 		return fmt.Errorf("%w, %q: it cannot call the subresource %q", ErrConfined, r.Policy.Namespace, path.Subresource)
 	}
 	return r.confine(path.Query.Resource, path.Query.Namespace)

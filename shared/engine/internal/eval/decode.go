@@ -27,6 +27,17 @@ type FrontEnd struct {
 	StandIn func(source Source, evaluator Evaluator)
 }
 
+// WithSpec returns a FrontEnd's Compile that decodes the spec and then calls compile with it.
+func WithSpec[T any](compile func(Source, *T) field.ErrorList) func(Source) field.ErrorList {
+	return func(source Source) field.ErrorList {
+		spec := new(T)
+		if problems := DecodeSpec(source, spec); len(problems) > 0 {
+			return problems
+		}
+		return compile(source, spec)
+	}
+}
+
 // DecodeSpec fills spec from the source, and refuses a field that it has no place for.
 func DecodeSpec[T any](source Source, spec *T) field.ErrorList {
 	root := field.NewPath("spec")

@@ -11,7 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// ErrDryRun is the error for a POST that was not sent, because its receiver knows no dry run.
+// ErrDryRun is the error for a POST that was not sent, because its receiver does not support dry runs.
 // No default value may stand in for the answer.
 var ErrDryRun = errors.New("a dry run sends no POST to a service; if the call changes nothing, annotate the policy with " +
 	policy.ReadOnlyPostsAnnotation + `: "true"`)
@@ -51,21 +51,21 @@ func (r *Run) postPath(path APIPath) (string, error) {
 	return target.RequestURI(), nil
 }
 
-// isReview spots access and token reviews, which store nothing.
+// isReview recognises access and token reviews, which store nothing.
 func isReview(path APIPath) bool {
 	group := path.Query.Resource.Group
 	return group == "authorization.k8s.io" || group == "authentication.k8s.io"
 }
 
-// ignoresDryRun spots the paths that the API server passes on to a Pod, a Service or a Node.
+// ignoresDryRun recognises the paths that the API server passes on to a Pod, a Service or a Node.
 func ignoresDryRun(path APIPath) bool {
 	subresource, _, _ := strings.Cut(path.Subresource, "/")
 	return path.Query.Resource.Resource == "" || slices.Contains([]string{"proxy", "exec", "attach", "portforward"}, subresource)
 }
 
-// excuse turns the error of a rule that a dry run could not check into a warning. Refusing the dry run would stop
+// warnIfUnchecked turns the error of a rule that a dry run could not check into a warning. Refusing the dry run would stop
 // tools that try each change before they make it, and the real request is still checked.
-func (r *Run) excuse(result *policy.Result) {
+func (r *Run) warnIfUnchecked(result *policy.Result) {
 	if r.unchecked == r.Rule && r.Request.DryRun && result.Outcome == policy.Error && result.Actions.Has(policy.Deny) {
 		result.Actions = result.Actions&^policy.Deny | policy.Warn
 	}

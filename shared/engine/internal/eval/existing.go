@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
@@ -16,7 +17,7 @@ func (r *Run) Resources(reach policy.Reach) ([]policy.Resource, error) {
 }
 
 // EachExisting visits the objects that a rule clones or mutates. For a namespaced policy, a query
-// across namespaces is one of its own.
+// without a namespace is limited to the policy's own.
 func (r *Run) EachExisting(resource policy.Resource, query policy.Query, subresource string, visit func(map[string]any) error) error {
 	query.Resource = resource.GroupVersionResource
 	if !resource.Namespaced {
@@ -54,10 +55,7 @@ func (r *Run) ReportTarget(change policy.Change, mutate func() (after map[string
 	if after != nil && identify(after) != identify(change.Before) {
 		after, result = nil, policy.Result{Outcome: policy.Error, Message: "a mutation cannot change its target's apiVersion, kind, namespace or name"}
 	}
-	detail := policy.Detail{}
-	if result.Detail != nil {
-		detail = *result.Detail
-	}
+	detail := *cmp.Or(result.Detail, &policy.Detail{})
 	change.After = after
 	detail.Before, detail.After, detail.Target = nil, nil, &change
 	result.Detail = &detail
@@ -73,10 +71,10 @@ func ReachesOf(queries []policy.Query) []policy.Reach {
 	return reaches
 }
 
-// About returns a run of the same rule, on the same budget, for a request that stands for a target.
-func (r *Run) About(request *policy.Request) *Run {
+// ForTarget returns a run of the same rule, on the same budget, whose request describes a target in place of the trigger.
+func (r *Run) ForTarget(request *policy.Request) *Run {
 	return &Run{Context: r.Context, Env: r.Env, Request: request, Budget: r.Budget, Policy: r.Policy, Rule: r.Rule, Globals: r.Globals, now: r.Now()}
 }
 
-// TakeNotes adds what was noted in a run from About to the explanation of the next result.
+// TakeNotes adds what was noted in a run from ForTarget to the explanation of the next result.
 func (r *Run) TakeNotes(from *Run) { r.notes = append(r.notes, from.notes...) }

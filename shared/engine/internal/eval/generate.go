@@ -22,7 +22,7 @@ const maxGenerated = 5000
 // generation is what the current rule has asked for so far.
 type generation struct {
 	objects []policy.Generated
-	places  map[identity]int
+	indexOf map[identity]int
 	// sources are the objects that its lookups found.
 	sources map[identity]map[string]any
 }
@@ -43,7 +43,7 @@ func OnlyInRequest(field string) bool {
 
 // BeginGeneration forgets what an earlier rule asked for.
 func (r *Run) BeginGeneration() {
-	r.generation = &generation{places: map[identity]int{}, sources: map[identity]map[string]any{}}
+	r.generation = &generation{indexOf: map[identity]int{}, sources: map[identity]map[string]any{}}
 }
 
 // NoteSources remembers an object, or the items of a list, as what the rule may go on to copy.
@@ -80,8 +80,8 @@ func Flatten(value any) []any {
 	return all
 }
 
-// Generate asks for an object in a namespace, which is passed over if the kind is cluster-scoped.
-// Of two with one name, the later counts.
+// Generate asks for an object in a namespace, which is ignored if the kind is cluster-scoped.
+// An object replaces an earlier one of the same kind, namespace and name.
 func (r *Run) Generate(object map[string]any, namespace string, source map[string]any) error {
 	id, g := identify(object), r.generation
 	switch {
@@ -108,17 +108,17 @@ func (r *Run) Generate(object map[string]any, namespace string, source map[strin
 	if err := jsonops.Charge(r.Budget, object); err != nil {
 		return err
 	}
-	generated := policy.Generated{Resource: resource, Object: placed(object, id.namespace, source), Source: source}
-	if at, taken := g.places[id]; taken && id.name != "" {
+	generated := policy.Generated{Resource: resource, Object: copyForNamespace(object, id.namespace, source), Source: source}
+	if at, taken := g.indexOf[id]; taken && id.name != "" {
 		g.objects[at] = generated
 		return nil
 	}
-	g.places[id], g.objects = len(g.objects), append(g.objects, generated)
+	g.indexOf[id], g.objects = len(g.objects), append(g.objects, generated)
 	return nil
 }
 
-// placed returns a copy in the namespace, without what the API server or the source's owners set.
-func placed(object map[string]any, namespace string, source map[string]any) map[string]any {
+// copyForNamespace returns a copy in the namespace, without what the API server or the source's owners set.
+func copyForNamespace(object map[string]any, namespace string, source map[string]any) map[string]any {
 	object = maps.Clone(object)
 	metadata := maps.Clone(jsonvalue.Object(object, "metadata"))
 	for _, key := range []string{

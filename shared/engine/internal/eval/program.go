@@ -58,7 +58,7 @@ type Attachment interface {
 
 // Exception is an Attachment that can also be judged without a policy.
 type Exception interface {
-	// Names reports whether the exception describes the request's object.
+	// Names reports whether the exception matches the request's object.
 	Names(run *Run) (bool, error)
 }
 

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -53,12 +54,9 @@ type Run struct {
 // Report records a result for the current rule, filling in Policy and Rule.
 func (r *Run) Report(result policy.Result) {
 	result.Policy, result.Rule = &r.Policy.Info, r.Rule
-	r.excuse(&result)
+	r.warnIfUnchecked(&result)
 	if len(r.notes) > 0 {
-		detail := policy.Detail{}
-		if result.Detail != nil {
-			detail = *result.Detail
-		}
+		detail := *cmp.Or(result.Detail, &policy.Detail{})
 		detail.Values, r.notes = r.notes, nil
 		result.Detail = &detail
 	}

@@ -48,7 +48,7 @@ func (s *Shape) Bytes() int {
 	return len(s.Resource.Group) + len(s.Resource.Version) + len(s.Resource.Resource) + len(s.Subresource) + len(s.Kind)
 }
 
-// Clone returns a shape that holds on to nothing of the request's text.
+// Clone copies the strings, so that a cached shape does not keep the request's body in memory.
 func (s *Shape) Clone() Shape {
 	c := *s
 	for _, name := range []*string{&c.Resource.Group, &c.Resource.Version, &c.Resource.Resource, &c.Subresource, &c.Kind, (*string)(&c.Operation)} {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -139,8 +140,7 @@ func givenProjection(name string, data any, projection string) (any, error) {
 	if projection == "" {
 		return data, nil
 	}
-	projections, _ := data.(map[string]any)
-	value, found := projections[projection]
+	value, found := jsonvalue.Object(data)[projection]
 	if !found {
 		return nil, fmt.Errorf("projection %q of GlobalContextEntry %q: %w", projection, name, policy.ErrNotFound)
 	}

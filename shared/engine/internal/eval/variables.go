@@ -49,11 +49,16 @@ func userValue(user policy.User) map[string]any {
 		value["groups"] = jsonvalue.Strings(user.Groups)
 	}
 	if len(user.Extra) > 0 {
-		extra := make(map[string]any, len(user.Extra))
-		for key, values := range user.Extra {
-			extra[key] = jsonvalue.Strings(values)
-		}
-		value["extra"] = extra
+		value["extra"] = ExtraValue(user.Extra)
+	}
+	return value
+}
+
+// ExtraValue returns a user's extra as a JSON object.
+func ExtraValue[V ~[]string](extra map[string]V) map[string]any {
+	value := make(map[string]any, len(extra))
+	for key, values := range extra {
+		value[key] = jsonvalue.Strings(values)
 	}
 	return value
 }

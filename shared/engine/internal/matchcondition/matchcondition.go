@@ -104,7 +104,7 @@ func (s scope) loop(call ast.CallExpr, wanted bool) string {
 	if wanted == (call.FunctionName() == operators.Exists) {
 		macro = operators.Exists
 	}
-	return list.ofType("list", "map").small().guarded(fmt.Sprintf("%s.%s(%s, %s)", list.value, macro, elementName, body))
+	return list.ofType("list", "map").withinMaxSize().guarded(fmt.Sprintf("%s.%s(%s, %s)", list.value, macro, elementName, body))
 }
 
 // test rewrites an expression that gives a bool and has no logical operator at its top.
@@ -139,7 +139,7 @@ func (s scope) comparison(operator string, left, right ast.Expr) (term, bool) {
 		if _, isText := text(left); !isText || s.element != "" {
 			return term{}, false
 		}
-		b = b.ofType("list", "map").small()
+		b = b.ofType("list", "map").withinMaxSize()
 	} else if operator == operators.In && right.Kind() != ast.ListKind {
 		return term{}, false
 	}
@@ -162,7 +162,7 @@ func (s scope) search(function string, target, argument ast.Expr) (term, bool) {
 	default:
 		known = false
 	}
-	t = t.small()
+	t = t.withinMaxSize()
 	t.value = fmt.Sprintf("%s.%s(%q)", t.value, function, wanted)
 	return t, known && isText
 }

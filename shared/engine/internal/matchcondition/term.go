@@ -39,7 +39,7 @@ func (t term) ofType(names ...string) term {
 	return t.where("(" + strings.Join(tests, " || ") + ")")
 }
 
-func (t term) small() term { return t.where(fmt.Sprintf("size(%s) <= %d", t.value, maxSize)) }
+func (t term) withinMaxSize() term { return t.where(fmt.Sprintf("size(%s) <= %d", t.value, maxSize)) }
 
 // term rewrites a constant, a field, or an optional field with its default.
 func (s scope) term(e ast.Expr) (term, bool) {
@@ -179,7 +179,7 @@ func isSameInAPIServer(steps []step) bool {
 	return false
 }
 
-// locate follows the spellings that autogen leads into the Pod template.
+// locate moves a path into the Pod template if autogen would redirect it there.
 func (v View) locate(p path) (path, bool) {
 	if v.Template == nil || len(p.steps) == 0 || !p.steps[0].isPlain("spec", "metadata") {
 		return p, true

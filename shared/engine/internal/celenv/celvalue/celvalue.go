@@ -1,6 +1,6 @@
 // Package celvalue moves values between JSON and CEL.
 //
-// JSON is wrapped where it lies and never copied or modified, so reading one entry of a large
+// JSON is wrapped in place and never copied or modified, so reading one entry of a large
 // value costs the same as reading one of a small value.
 package celvalue
 

@@ -35,22 +35,22 @@ func (w Weight) Text() int { return w.Values*BytesPerValue + w.Bytes }
 // Weigh measures a JSON or CEL value, and charges for one pass over it. A short expression can
 // build a value that repeats its parts a billion times, so this stops when the budget does.
 func Weigh(b *budget.Budget, value any) (Weight, error) {
-	s := scale{budget: b}
+	s := weigher{budget: b}
 	err := s.add(value, 0)
 	return s.Weight, err
 }
 
-type scale struct {
+type weigher struct {
 	Weight
 	budget *budget.Budget
 }
 
-func (s *scale) text(bytes int) error {
+func (s *weigher) text(bytes int) error {
 	s.Bytes += bytes
 	return s.budget.Step(bytes / BytesPerStep)
 }
 
-func (s *scale) add(value any, depth int) error {
+func (s *weigher) add(value any, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("a value is nested more than %d deep", maxDepth)
 	}
@@ -85,7 +85,7 @@ func (s *scale) add(value any, depth int) error {
 	return nil
 }
 
-func (s *scale) list(items []any, depth int) error {
+func (s *weigher) list(items []any, depth int) error {
 	for _, item := range items {
 		if err := s.add(item, depth+1); err != nil {
 			return err
@@ -94,7 +94,7 @@ func (s *scale) list(items []any, depth int) error {
 	return nil
 }
 
-func (s *scale) elements(list traits.Lister, depth int) error {
+func (s *weigher) elements(list traits.Lister, depth int) error {
 	if items, ok := list.Value().([]any); ok {
 		return s.list(items, depth)
 	}
@@ -106,7 +106,7 @@ func (s *scale) elements(list traits.Lister, depth int) error {
 	return nil
 }
 
-func (s *scale) object(fields map[string]any, depth int) error {
+func (s *weigher) object(fields map[string]any, depth int) error {
 	for key, item := range fields {
 		if err := s.text(len(key)); err != nil {
 			return err
@@ -118,7 +118,7 @@ func (s *scale) object(fields map[string]any, depth int) error {
 	return nil
 }
 
-func (s *scale) entries(entries traits.Mapper, depth int) error {
+func (s *weigher) entries(entries traits.Mapper, depth int) error {
 	if fields, ok := entries.Value().(map[string]any); ok {
 		return s.object(fields, depth)
 	}

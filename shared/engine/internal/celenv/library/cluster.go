@@ -14,6 +14,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -75,8 +76,8 @@ func clusterFunctions(namespaced bool) []overload {
 // scoping says whether a lookup names its namespace or takes the policy's.
 type scoping struct{ namespaced bool }
 
-// leading reads the resource and namespace of a lookup, and returns the other arguments.
-func (s scoping) leading(run *eval.Run, args []ref.Val) (query pendingQuery, rest []ref.Val, err error) {
+// resourceAndNamespace reads the resource and namespace of a lookup, and returns the other arguments.
+func (s scoping) resourceAndNamespace(run *eval.Run, args []ref.Val) (query pendingQuery, rest []ref.Val, err error) {
 	if gvr, ok := args[0].(opaque[schema.GroupVersionResource]); ok {
 		query.Resource, rest = gvr.value, args[1:]
 	} else {
@@ -92,7 +93,7 @@ func (s scoping) leading(run *eval.Run, args []ref.Val) (query pendingQuery, res
 }
 
 func (s scoping) get(run *eval.Run, args []ref.Val) (any, error) {
-	query, rest, err := s.leading(run, args)
+	query, rest, err := s.resourceAndNamespace(run, args)
 	query.Name = str(rest[0])
 	if query.Name == "" {
 		return nil, errors.New("the name is empty")
@@ -101,7 +102,7 @@ func (s scoping) get(run *eval.Run, args []ref.Val) (any, error) {
 }
 
 func (s scoping) list(run *eval.Run, args []ref.Val) (any, error) {
-	query, rest, err := s.leading(run, args)
+	query, rest, err := s.resourceAndNamespace(run, args)
 	if err != nil || len(rest) == 0 {
 		return query, err
 	}
@@ -132,7 +133,7 @@ func stringMap(run *eval.Run, value ref.Val) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	object, _ := converted.(map[string]any)
+	object := jsonvalue.Object(converted)
 	texts := make(map[string]string, len(object))
 	for key, item := range object {
 		text, ok := item.(string)

@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 )
 
-// image has a tag or a digest, never both: a digest is what a runtime goes by.
+// image has a tag or a digest, never both: a container runtime ignores the tag if there is a digest.
 type image struct {
 	registry, repository, tag, digest string
 }

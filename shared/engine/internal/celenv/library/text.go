@@ -18,13 +18,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 )
 
-// textFunctions borrows the functions that JMESPath has too, so that both families of policy
+// textFunctions calls JMESPath for the functions that it has too, so that both families of policy
 // give the same answers within the same limits.
 func textFunctions() ([]overload, error) {
-	var failed error
-	borrow := func(source string) meter.Function {
+	var errs []error
+	viaJMESPath := func(source string) meter.Function {
 		expression, err := jmespath.Compile(source)
-		failed = errors.Join(failed, err)
+		errs = append(errs, err)
 		return func(run *eval.Run, args []ref.Val) (any, error) {
 			input := ""
 			if len(args) > 0 {
@@ -36,19 +36,19 @@ func textFunctions() ([]overload, error) {
 	}
 	text, value := types.StringType, types.DynType
 	functions := []overload{
-		{"md5 hash.md5", takes(text), text, borrow("md5(@)")},
-		{"sha1 hash.sha1", takes(text), text, borrow("sha1(@)")},
-		{"sha256 hash.sha256", takes(text), text, borrow("sha256(@)")},
-		{"random random.random", nil, text, borrow("random('[0-9a-z]{8}')")},
-		{"random random.random", takes(text), text, borrow("random(@)")},
-		{"json.unmarshal", takes(text), value, borrow("parse_json(@)")},
-		{"yaml.parse", takes(text), value, borrow("parse_yaml(@)")},
-		{"x509.decode", takes(text), value, borrow("x509_decode(@)")},
+		{"md5 hash.md5", takes(text), text, viaJMESPath("md5(@)")},
+		{"sha1 hash.sha1", takes(text), text, viaJMESPath("sha1(@)")},
+		{"sha256 hash.sha256", takes(text), text, viaJMESPath("sha256(@)")},
+		{"random random.random", nil, text, viaJMESPath("random('[0-9a-z]{8}')")},
+		{"random random.random", takes(text), text, viaJMESPath("random(@)")},
+		{"json.unmarshal", takes(text), value, viaJMESPath("parse_json(@)")},
+		{"yaml.parse", takes(text), value, viaJMESPath("parse_yaml(@)")},
+		{"x509.decode", takes(text), value, viaJMESPath("x509_decode(@)")},
 		{"json.marshal", takes(value), text, marshal},
 		{"gzip.compress", takes(text), types.BytesType, compress},
 		{"gzip.decompress", takes(types.BytesType), text, decompress},
 	}
-	return functions, failed
+	return functions, errors.Join(errs...)
 }
 
 func marshal(run *eval.Run, args []ref.Val) (any, error) {

@@ -24,10 +24,10 @@ const (
 
 // decorator replaces the nodes that cel-go plans with ones that pay for their work.
 type decorator struct {
-	dispatcher interpreter.Dispatcher
-	marks      *marks
-	resolve    Resolver
-	compiling  *budget.Budget
+	dispatcher    interpreter.Dispatcher
+	marks         *marks
+	resolve       Resolver
+	patternBudget *budget.Budget
 }
 
 func (d *decorator) decorate(planned interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
@@ -87,8 +87,8 @@ func (d *decorator) call(n interpreter.InterpretableCall) (execFunc, error) {
 		operators.Divide, operators.Modulo, overloads.TypeConvertDyn, overloads.TypeConvertType,
 		"optional.of", "optional.none", "optional.ofNonZeroValue", "hasValue", "value", "first", "last":
 		return nil, nil
-	case markTurn:
-		return turn(args[0], d.marks.turns[n.ID()]), nil
+	case markIteration:
+		return iteration(args[0], d.marks.iterations[n.ID()]), nil
 	case markRange:
 		return unary(args[0], inOrder), nil
 	case markKey:
@@ -107,13 +107,13 @@ func (d *decorator) call(n interpreter.InterpretableCall) (execFunc, error) {
 		return binary(args, add(d.marks.appends[n.ID()])), nil
 	}
 	if function := d.resolve(n); function != nil {
-		return strict(args, weighed(function)), nil
+		return strict(args, priced(linear, function)), nil
 	}
 	function, err := d.bound(n)
 	return strict(args, function), err
 }
 
-// bound returns one of cel-go's or Kubernetes' functions, behind its price.
+// bound returns one of cel-go's or Kubernetes' functions, wrapped so that each call is charged first.
 func (d *decorator) bound(n interpreter.InterpretableCall) (Function, error) {
 	name := n.Function()
 	binding, found := d.dispatcher.FindOverload(n.OverloadID())
@@ -127,16 +127,10 @@ func (d *decorator) bound(n interpreter.InterpretableCall) (Function, error) {
 	if isRegexFunction(name) {
 		return d.withRegex(n, function)
 	}
-	price := priceOf(name)
-	if price == nil {
-		return weighed(function), nil
+	if price := priceOf(name); price != nil {
+		return priced(price, function), nil
 	}
-	return func(run *eval.Run, args []ref.Val) (any, error) {
-		if err := price(run.Budget, args); err != nil {
-			return nil, err
-		}
-		return function(run, args)
-	}, nil
+	return priced(linear, function), nil
 }
 
 func invoke(name string, binding *functions.Overload, args []ref.Val) ref.Val {
@@ -159,7 +153,7 @@ func shallowBytes(value ref.Val) int {
 	case types.Bytes:
 		return len(v)
 	case traits.MutableMapper:
-		// transformMap returns its growing result on every turn.
+		// transformMap returns its growing result on every iteration.
 		return 2 * celvalue.BytesPerValue
 	case traits.Sizer:
 		return bytesPerList + celvalue.Size(v)*celvalue.BytesPerValue
@@ -168,9 +162,10 @@ func shallowBytes(value ref.Val) int {
 	}
 }
 
-func weighed(function Function) Function {
+// priced charges for a call before it makes it.
+func priced(charge price, function Function) Function {
 	return func(run *eval.Run, args []ref.Val) (any, error) {
-		if err := linear(run.Budget, args); err != nil {
+		if err := charge(run.Budget, args); err != nil {
 			return nil, err
 		}
 		return function(run, args)

@@ -1,6 +1,8 @@
 package meter
 
 import (
+	"slices"
+
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
@@ -11,8 +13,8 @@ import (
 
 // Calls that no source text can spell, put where cel-go does work that is not a call.
 const (
-	// markTurn wraps the condition of a loop.
-	markTurn = "@turn"
+	// markIteration wraps the condition of a loop.
+	markIteration = "@turn"
 	// markRange wraps what a loop goes over.
 	markRange = "@range"
 	// markKey wraps a value that cel-go hashes, or prints in full if it has the wrong type.
@@ -23,18 +25,18 @@ const (
 type marks struct {
 	factory ast.ExprFactory
 	nextID  int64
-	// turns holds the steps of one turn, by the ID of its markTurn call.
-	turns map[int64]int
+	// iterations holds the steps of one iteration, by the ID of its markIteration call.
+	iterations map[int64]int
 	// appends holds the additions that extend a macro's own result.
 	appends map[int64]bool
 }
 
 func newMarks(checked *ast.AST) *marks {
 	return &marks{
-		factory: ast.NewExprFactory(),
-		nextID:  ast.MaxID(checked),
-		turns:   map[int64]int{},
-		appends: map[int64]bool{},
+		factory:    ast.NewExprFactory(),
+		nextID:     ast.MaxID(checked),
+		iterations: map[int64]int{},
+		appends:    map[int64]bool{},
 	}
 }
 
@@ -95,10 +97,9 @@ func (m *marks) markCall(e ast.Expr) (steps int) {
 
 func (m *marks) markList(e ast.Expr) (steps int) {
 	list := e.AsList()
-	elements := make([]ast.Expr, list.Size())
-	for i, element := range list.Elements() {
+	elements := slices.Clone(list.Elements())
+	for _, element := range elements {
 		steps += m.mark(element)
-		elements[i] = element
 	}
 	for _, i := range list.OptionalIndices() {
 		elements[i] = m.wrapKey(elements[i])
@@ -142,8 +143,8 @@ func (m *marks) markLoop(e ast.Expr) int {
 	loop := e.AsComprehension()
 	steps := setUp + m.mark(loop.IterRange()) + m.mark(loop.AccuInit()) + m.mark(loop.Result())
 	turn := m.mark(loop.LoopCondition()) + m.mark(loop.LoopStep())
-	condition := m.wrap(markTurn, loop.LoopCondition())
-	m.turns[condition.ID()] = turn
+	condition := m.wrap(markIteration, loop.LoopCondition())
+	m.iterations[condition.ID()] = turn
 	e.SetKindCase(m.factory.NewComprehensionTwoVar(e.ID(), m.wrap(markRange, loop.IterRange()),
 		loop.IterVar(), loop.IterVar2(), loop.AccuVar(), loop.AccuInit(), condition, loop.LoopStep(), loop.Result()))
 	return steps

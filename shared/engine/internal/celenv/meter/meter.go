@@ -1,7 +1,7 @@
 // Package meter plans checked CEL expressions so that they spend from the run's budget.
 //
 // cel-go's own cost tracker is slower, since it observes every node, and it counts a call only after it has run. Here a loop
-// pays for its whole body once per turn, and a call whose work depends on its arguments pays
+// pays for its whole body once per iteration, and a call whose work depends on its arguments pays
 // before it starts. When the budget is spent loops end and calls fail, so the value that an
 // expression then gives means nothing: the caller must check the budget first.
 package meter
@@ -72,11 +72,11 @@ type Program struct {
 }
 
 // Plan rewrites checked, which must not be used afterwards, and plans it. Constant patterns are
-// compiled now, at the cost of compiling.
-func (p *Planner) Plan(compiling *budget.Budget, checked *ast.AST, provider types.Provider, resolve Resolver) (Program, error) {
+// compiled now, and charged to patternBudget.
+func (p *Planner) Plan(patternBudget *budget.Budget, checked *ast.AST, provider types.Provider, resolve Resolver) (Program, error) {
 	marks := newMarks(checked)
 	steps := marks.mark(checked.Expr())
-	d := decorator{dispatcher: p.dispatcher, marks: marks, resolve: resolve, compiling: compiling}
+	d := decorator{dispatcher: p.dispatcher, marks: marks, resolve: resolve, patternBudget: patternBudget}
 	attributes := interpreter.NewAttributeFactory(p.env.Container, celvalue.Adapter{}, provider)
 	root, err := interpreter.NewInterpreter(p.dispatcher, p.env.Container, provider, celvalue.Adapter{}, attributes).
 		NewInterpretable(checked, interpreter.CustomDecoratorV2(d.decorate))

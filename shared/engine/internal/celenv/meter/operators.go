@@ -20,7 +20,7 @@ type (
 	binaryFunc func(frame *interpreter.ExecutionFrame, left, right ref.Val) ref.Val
 )
 
-// unary and binary are strict for the operators that most of a policy's time goes to. They build
+// unary and binary are faster forms of strict, for the operators that policies use most. They build
 // no argument list, and look for the budget only when there is something to charge.
 func unary(arg interpreter.InterpretableV2, function unaryFunc) execFunc {
 	return func(frame *interpreter.ExecutionFrame) ref.Val {
@@ -73,13 +73,13 @@ func weighKey(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val {
 	if _, optional := value.(*types.Optional); optional {
 		return value
 	}
-	if failed := weigh(frame, value); failed != nil {
-		return failed
+	if err := weigh(frame, value); err != nil {
+		return err
 	}
 	return value
 }
 
-func turn(condition interpreter.InterpretableV2, steps int) execFunc {
+func iteration(condition interpreter.InterpretableV2, steps int) execFunc {
 	return func(frame *interpreter.ExecutionFrame) ref.Val {
 		if runOf(frame).Budget.Step(steps) != nil {
 			return types.False
@@ -119,8 +119,8 @@ func or(first, fallback interpreter.InterpretableV2) execFunc {
 
 func size(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val {
 	if _, counted := value.(types.String); counted {
-		if failed := weigh(frame, value); failed != nil {
-			return failed
+		if err := weigh(frame, value); err != nil {
+			return err
 		}
 	}
 	if sizer, ok := value.(traits.Sizer); ok {
@@ -132,8 +132,8 @@ func size(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val {
 func equals(want bool) binaryFunc {
 	return func(frame *interpreter.ExecutionFrame, left, right ref.Val) ref.Val {
 		if !isSmall(left) && !isSmall(right) && !differInSize(left, right) {
-			if failed := weigh(frame, left); failed != nil {
-				return failed
+			if err := weigh(frame, left); err != nil {
+				return err
 			}
 		}
 		return types.Bool((types.Equal(left, right) == types.True) == want)
@@ -168,8 +168,8 @@ func in(frame *interpreter.ExecutionFrame, element, container ref.Val) ref.Val {
 			if err := runOf(frame).Budget.Step(celvalue.Size(c)); err != nil {
 				return types.WrapErr(err)
 			}
-		} else if failed := weigh(frame, c); failed != nil {
-			return failed
+		} else if err := weigh(frame, c); err != nil {
+			return err
 		}
 		return c.Contains(element)
 	default:
@@ -218,8 +218,8 @@ func inOrder(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val {
 	keys := make([]ref.Val, 0, celvalue.Size(entries))
 	for it := entries.Iterator(); it.HasNext() == types.True; {
 		key := it.Next()
-		if failed := weigh(frame, key); failed != nil {
-			return failed
+		if err := weigh(frame, key); err != nil {
+			return err
 		}
 		keys = append(keys, key)
 	}

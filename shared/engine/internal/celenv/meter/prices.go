@@ -123,7 +123,7 @@ func scaled(b *budget.Budget, args []ref.Val, passes, bytes int) error {
 
 func affix(b *budget.Budget, args []ref.Val) error { return linear(b, args[1:]) }
 
-// insert is one turn of transformMap, with a key and a value, or of transformMapEntry, with a map.
+// insert is one iteration of transformMap, with a key and a value, or of transformMapEntry, with a map.
 func insert(b *budget.Budget, args []ref.Val) error {
 	if entries, ok := args[1].(traits.Mapper); ok {
 		return scaled(b, args[1:2], 0, shallowBytes(entries))

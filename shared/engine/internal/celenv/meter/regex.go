@@ -42,7 +42,7 @@ func (d *decorator) withRegex(n interpreter.InterpretableCall, library Function)
 	var constant regex.Pattern
 	if literal, ok := n.Args()[1].(interpreter.InterpretableConst); ok {
 		var err error
-		if constant, err = regex.Compile(d.compiling, text([]ref.Val{literal.Value()}, 0)); err != nil {
+		if constant, err = regex.Compile(d.patternBudget, text([]ref.Val{literal.Value()}, 0)); err != nil {
 			return nil, err
 		}
 		if !isWorthKeeping(constant) {
@@ -77,7 +77,7 @@ func (d *decorator) withRegex(n interpreter.InterpretableCall, library Function)
 	}, nil
 }
 
-// recentPatterns keeps a loop from compiling, and paying for, a computed pattern on every turn.
+// recentPatterns keeps a loop from compiling, and paying for, a computed pattern on every iteration.
 type recentPatterns map[string]regex.Pattern
 
 func patternFor(run *eval.Run, source string) (regex.Pattern, error) {

@@ -180,7 +180,7 @@ func (w walker) call(e ast.Expr, bound locals) value {
 	return value{}
 }
 
-// follow handles the functions that pass a value on, or that look only at its outline.
+// follow handles the functions that pass a value on, or that look only at its size.
 func follow(function string, args []value) (result value, followed bool) {
 	switch function {
 	case overloads.TypeConvertDyn:
@@ -227,7 +227,7 @@ func (w walker) loop(loop ast.ComprehensionExpr, bound locals) value {
 	if over := w.walk(loop.IterRange(), bound); over.level == levelItems {
 		element = value{site: over.site}
 	} else {
-		// It may be a map, whose keys a projection would thin out.
+		// It may be a map, and the loop must see all of its keys.
 		over.use()
 	}
 	accumulator := w.walk(loop.AccuInit(), bound)

@@ -5,8 +5,10 @@ import (
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/library"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -25,18 +27,19 @@ type site struct {
 func (w walker) addSite(call ast.Expr, args []value, isList bool) *site {
 	s := &site{lookup: &library.Lookup{}}
 	w.lookups[call.ID()], w.sites = s.lookup, append(w.sites, s)
-	// With a resource from ToGVR, the first argument is no constant.
+	// With a resource from ToGVR, the first argument is not a constant.
 	if args[0].constant == nil || args[1].constant == nil {
 		return s
 	}
 	s.query.Resource, _ = library.Resource(*args[0].constant, *args[1].constant)
 	rest := args[2:]
+	// A namespace or name that is not constant is left empty, which matches anything in a Query.
 	if !w.Namespaced {
-		s.query.Namespace, rest = rest[0].orAny(), rest[1:]
+		s.query.Namespace, rest = ptr.Deref(rest[0].constant, ""), rest[1:]
 	}
 	switch operands := call.AsCall().Args(); {
 	case !isList:
-		s.query.Name = rest[0].orAny()
+		s.query.Name = ptr.Deref(rest[0].constant, "")
 	case len(rest) > 0:
 		s.query.LabelSelector = constantSelector(operands[len(operands)-1])
 		if s.query.LabelSelector == "" {
@@ -44,14 +47,6 @@ func (w walker) addSite(call ast.Expr, args []value, isList bool) *site {
 		}
 	}
 	return s
-}
-
-// orAny returns the constant, or the empty string that matches anything in a Query.
-func (v value) orAny() string {
-	if v.constant == nil {
-		return ""
-	}
-	return *v.constant
 }
 
 func constantSelector(e ast.Expr) string {
@@ -106,7 +101,7 @@ func shortest(paths [][]string) [][]string {
 	}
 	kept := [][]string{paths[0]}
 	for _, path := range paths[1:] {
-		if last := kept[len(kept)-1]; len(path) < len(last) || !slices.Equal(path[:len(last)], last) {
+		if !jsonvalue.HasPrefix(path, kept[len(kept)-1]) {
 			kept = append(kept, path)
 		}
 	}

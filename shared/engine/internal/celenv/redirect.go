@@ -6,19 +6,19 @@ import (
 	"github.com/google/cel-go/common/ast"
 )
 
-// Reach says which selections lead into a controller's Pod template under autogen.
+// Redirect says which selections lead into a controller's Pod template under autogen.
 //
 // Kyverno rewrites the text object.spec and the like, so other spellings, such as object.?spec
 // and object['metadata'], stay with the controller. Policies use them to read its own fields.
-type Reach uint8
+type Redirect uint8
 
-// The reaches.
+// The selections that can be redirected.
 const (
-	ReachNothing Reach = iota
-	// ReachLabels is spec, metadata.labels and metadata.annotations.
-	ReachLabels
-	// ReachMetadata is spec and all of metadata.
-	ReachMetadata
+	RedirectNothing Redirect = iota
+	// RedirectLabels is spec, metadata.labels and metadata.annotations.
+	RedirectLabels
+	// RedirectMetadata is spec and all of metadata.
+	RedirectMetadata
 )
 
 // Names that no source text can spell, for Inputs.Pod and Inputs.OldPod.
@@ -27,12 +27,12 @@ const (
 	nameOldPod = "@oldPod"
 )
 
-// SetReach applies to the expressions that follow.
-func (c *Compiler) SetReach(reach Reach) { c.reach = reach }
+// SetRedirect applies to the expressions that follow.
+func (c *Compiler) SetRedirect(redirect Redirect) { c.redirect = redirect }
 
-// redirect makes the selections within reach read the Pod in place of the object.
-func (r Reach) redirect(parsed *ast.AST) {
-	if r == ReachNothing {
+// apply makes the covered selections read the Pod in place of the object.
+func (r Redirect) apply(parsed *ast.AST) {
+	if r == RedirectNothing {
 		return
 	}
 	factory := ast.NewExprFactory()
@@ -52,8 +52,8 @@ func (r Reach) redirect(parsed *ast.AST) {
 	}
 }
 
-func (r Reach) covers(e ast.NavigableExpr) bool {
-	if selects(e, "spec") || r == ReachMetadata && selects(e, "metadata") {
+func (r Redirect) covers(e ast.NavigableExpr) bool {
+	if selects(e, "spec") || r == RedirectMetadata && selects(e, "metadata") {
 		return true
 	}
 	parent, found := e.Parent()
