@@ -45,6 +45,8 @@ type Info struct {
 	Partial bool
 	// Warnings are for the author, about things that are accepted but probably not meant.
 	Warnings []string
+	// Differences say where the policy can get another answer than under Kyverno. Only lint shows them.
+	Differences []string
 }
 
 // Key returns the name, prefixed by the namespace and a slash if there is one.
