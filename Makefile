@@ -14,7 +14,7 @@ VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 RACE     ?= 1
 GOTEST   := CGO_ENABLED=$(RACE) go test -race=$(RACE) -vet=off -timeout 60m
 
-.PHONY: help build run test integration e2e node node-test node-files node-release chaos soak lint generate tidy verify breaking corpus bench images dist clean
+.PHONY: help build run test integration e2e node node-test conformance node-files node-release chaos soak lint generate tidy verify breaking corpus bench images dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -53,6 +53,13 @@ node: node-files ## Keep a real Kubernetes node up, with this checkout's images 
 
 node-test: node-files node-release ## Install, restart, upgrade and uninstall the chart on a real node (needs root)
 	go test -vet=off -timeout 30m -count=1 -v -exec '$(ON_NODE)' $(TESTFLAGS) ./integration/node -args -released='$(CURDIR)/$(NODE)/$(RELEASED)'
+
+CHAINSAW ?= chainsaw
+conformance: ## Run chainsaw tests against the chart on a real node (needs root; TESTS=dir CHAINSAW=path CHAINSAWFLAGS= VALUES=file)
+	@test -d '$(TESTS)' || { echo 'Set TESTS to a folder of chainsaw tests.' >&2; exit 2; }
+	@command -v '$(CHAINSAW)' >/dev/null || { echo 'Put chainsaw on PATH, or set CHAINSAW to its path.' >&2; exit 2; }
+	@$(MAKE) --no-print-directory node-files
+	$(ON_NODE) bash integration/conformance/run.sh "$$(realpath "$$(command -v '$(CHAINSAW)')")" '$(TESTS)' '$(or $(VALUES),/dev/null)' $(CHAINSAWFLAGS)
 
 # The version is the chart's default tag.
 node-files:

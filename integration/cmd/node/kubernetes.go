@@ -64,7 +64,8 @@ func startControlPlane(t harness.T) *harness.Cluster {
 	env, certs := harness.NewEnv(), harness.NodeDir+"/pki"
 	harness.Check(t, env.CA(t).WriteIdentity(certs, "apiserver", "127.0.0.1", nodeAddress, apiServerService, "kubernetes.default.svc"))
 	cert, key := filepath.Join(certs, pki.CertFile), filepath.Join(certs, pki.KeyFile)
-	cluster := env.NewCluster(t, harness.ClusterOptions{Bare: true, NoAudit: true, ServiceAccounts: true, APIServerFlags: []string{
+	// Policy tests that are written for kind or kubeadm know the administrator by this name.
+	cluster := env.NewCluster(t, harness.ClusterOptions{Admin: "kubernetes-admin", Bare: true, NoAudit: true, ServiceAccounts: true, APIServerFlags: []string{
 		"--bind-address=0.0.0.0", "--advertise-address=" + nodeAddress, "--endpoint-reconciler-type=lease",
 		"--service-cluster-ip-range=" + serviceRange, "--tls-cert-file=" + cert, "--tls-private-key-file=" + key,
 		"--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction", "--kubelet-preferred-address-types=InternalIP",

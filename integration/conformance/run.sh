@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Installs Plimsoll on the test node, and runs a folder of chainsaw tests there. `make conformance` starts it.
+set -euo pipefail
+
+if [[ $# -lt 3 || ${KUBECONFIG:-} != /run/plimsoll-node/* ]]; then
+	echo "usage, on the test node only: $0 CHAINSAW TESTS VALUES [CHAINSAW_FLAG...]" >&2
+	exit 2
+fi
+chainsaw=$1 tests=$2 values=$3
+shift 3
+here=$(cd "$(dirname "$0")" && pwd)
+
+plimsoll crds | kubectl create --filename=- >/dev/null
+if [[ -d $tests/.chainsaw/crds ]]; then
+	kubectl create --filename="$tests/.chainsaw/crds" >/dev/null
+fi
+# Tests edit Kyverno's settings, and grant rights to Kyverno's service accounts and not to ours.
+kubectl create namespace kyverno
+kubectl create configmap kyverno --namespace=kyverno --from-literal=generateSuccessEvents=false \
+	--from-literal=resourceFilters='[*/*,kyverno,*] [Event,*,*] [Node,*,*] [Node/*,*,*] [Binding,*,*] [Pod/binding,*,*] [ReplicaSet,*,*] [ReplicaSet/*,*,*]'
+kubectl create clusterrolebinding plimsoll-conformance --clusterrole=cluster-admin --group=system:serviceaccounts:plimsoll
+helm install plimsoll "$here/../../deploy/helm/plimsoll" --namespace=plimsoll --create-namespace --wait --timeout=5m \
+	--values="$here/values.yaml" --values="$values" >/dev/null
+
+# chainsaw reads .chainsaw.yaml from the current folder. A cluster-wide policy would disturb a test that ran beside its own.
+cd "$tests"
+exec "$chainsaw" test --parallel=1 "$@"
