@@ -169,6 +169,44 @@ func TestASlowMutationLeavesOthersTheirTime(t *testing.T) {
 	})
 }
 
+// slowAtFirst answers every lookup but the first.
+type slowAtFirst struct{ asked bool }
+
+func (s *slowAtFirst) wait(ctx context.Context) error {
+	if !s.asked {
+		s.asked = true
+		<-ctx.Done()
+	}
+	return ctx.Err()
+}
+
+func (s *slowAtFirst) RolesOf(ctx context.Context, _ policy.User) (policy.BoundRoles, error) {
+	return policy.BoundRoles{}, s.wait(ctx)
+}
+
+func (s *slowAtFirst) Read(ctx context.Context, _ policy.Query) (map[string]any, error) {
+	return map[string]any{}, s.wait(ctx)
+}
+
+func TestOnePolicysTimeoutIsNotTheNextOnesError(t *testing.T) {
+	for _, exclude := range []string{"clusterRoles: [admin]", "resources: {namespaceSelector: {matchLabels: {a: b}}}"} {
+		within := func(seconds int) string {
+			return fmt.Sprintf(`{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p%d}, spec: {webhookTimeoutSeconds: %[1]d,
+				rules: [{name: r, match: {resources: {kinds: [Pod]}}, exclude: {any: [{%s}]}, mutate: {%s}}]}}`, seconds, exclude, addsLabel)
+		}
+		set, request := enginetest.Set(t, within(2), within(5)), enginetest.Create(t, enginetest.Pod("hostname: a"))
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 7*time.Second)
+			defer cancel()
+			source := &slowAtFirst{}
+			_, results := set.MutateParts(ctx, request, &policy.Env{Roles: source, Objects: source}, func(*policy.Info) engine.Part { return engine.Apply })
+			if len(results) != 2 || results[0].Outcome != policy.Error || results[1].Outcome != policy.Pass {
+				t.Errorf("%s: got %s", exclude, enginetest.Outcomes(results))
+			}
+		})
+	}
+}
+
 func TestFieldsThatMutationLeavesAlone(t *testing.T) {
 	const owned = `ownerReferences: [{kind: Deployment, controller: true}]`
 	object := func(kind, metadata, podSpec string) string {

@@ -118,7 +118,7 @@ func (o *regoOptions) roots() (*x509.CertPool, error) {
 		return nil, err
 	}
 	roots, err := x509.SystemCertPool()
-	if err == nil && !roots.AppendCertsFromPEM(pem) {
+	if err == nil && !roots.AppendCertsFromPEM(textfile.DecodeJoined(pem)) {
 		err = fmt.Errorf("%s holds no PEM certificate", o.caFile)
 	}
 	return roots, err

@@ -47,4 +47,7 @@ func TestARequestWithAnUnknownSecretIsNotDroppedSilently(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", path, got, want)
 		}
 	}
+	if !r.ask("/validate/key-newer/fail", reviewOf("CREATE", "Pod", plainPod, `"dryRun":true`)).Allowed {
+		t.Error("a dry run was refused, though no rule would have heard of it")
+	}
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
+	"github.com/plimsoll-io/plimsoll/shared/forwarded"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -15,7 +16,7 @@ import (
 // forward passes an allowed request on to the rules that generate from it, or mutate existing objects. If they would
 // never hear of it, the verdict follows their failurePolicy.
 func (h *Handler) forward(ctx context.Context, c call, verdict answer) answer {
-	if h.config.Forwarder == nil {
+	if h.config.Forwarder == nil || !forwarded.CanTakeEffect(c.request) {
 		return verdict
 	}
 	set := c.snapshot.SetFor(c.path, c.arrived)

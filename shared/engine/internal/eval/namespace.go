@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,9 +36,9 @@ func (r *Run) NamespaceLabels() (jsonvalue.Labels, error) {
 	}
 	if live := r.Policy.ReadsLive(); r.namespace == nil || live && !r.namespace.live {
 		object, err := r.readNamespace(NamespaceLabels())
-		if r.Budget.Err() != nil {
-			// One policy's spent budget is no reason to fail the next.
-			return nil, r.Budget.Err()
+		// One policy's spent budget or time is no reason to fail the next.
+		if spent := r.Budget.Err(); spent != nil || err != nil && r.Context.Err() != nil {
+			return nil, cmp.Or(spent, err)
 		}
 		r.namespace = &namespaceLabels{labels: jsonvalue.LabelsOf(object), live: live, err: err}
 	}

@@ -170,14 +170,19 @@ type boundRoles struct {
 
 // Roles returns what is bound to the user.
 func (r *Run) Roles() (policy.BoundRoles, error) {
-	if r.roles == nil {
-		r.roles = &boundRoles{err: errNoCluster}
-		if r.Env.Roles != nil {
-			r.roles.bound, r.roles.err = r.Env.Roles.RolesOf(r.Context, r.Request.User)
-		}
-		if r.roles.err != nil {
-			r.roles.err = fmt.Errorf("finding the user's roles: %w", r.roles.err)
-		}
+	if r.roles != nil {
+		return r.roles.bound, r.roles.err
 	}
-	return r.roles.bound, r.roles.err
+	roles := &boundRoles{err: errNoCluster}
+	if r.Env.Roles != nil {
+		roles.bound, roles.err = r.Env.Roles.RolesOf(r.Context, r.Request.User)
+	}
+	if roles.err != nil {
+		roles.err = fmt.Errorf("finding the user's roles: %w", roles.err)
+	}
+	// If this policy's time has run out, the next may still have some.
+	if roles.err == nil || r.Context.Err() == nil {
+		r.roles = roles
+	}
+	return roles.bound, roles.err
 }
