@@ -12,6 +12,16 @@ tests:
             exp_annotations:
               summary: No admission replica is being scraped. Requests that fail-closed policies match are refused.
   - interval: 1m
+    input_series: [{series: 'plimsoll_admission_break_glass', values: 0x10 1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollBreakGlass, eval_time: 10m}
+      - alertname: PlimsollBreakGlass
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Break-glass is on, so no policy is enforced. Remove the annotation from the ClusterRole plimsoll-admission.
+  - interval: 1m
     input_series: [{series: 'plimsoll_admission_policies_age_seconds', values: 1x10 60+60x30}]
     alert_rule_test:
       - {alertname: PlimsollPoliciesStale, eval_time: 10m}
