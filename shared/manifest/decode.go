@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -89,9 +90,16 @@ func locateYAML(s span, refusal error) (line int, err error) {
 		// The library skips a byte-order mark only at the very start.
 		return s.line, refusal
 	}
+	line = s.line
 	if parts := errorWithLine.FindStringSubmatch(err.Error()); parts != nil {
-		line, _ = strconv.Atoi(parts[1])
-		return max(line, s.line), errors.New(parts[2])
+		reported, _ := strconv.Atoi(parts[1])
+		line, err = max(reported, line), errors.New(parts[2])
 	}
-	return s.line, err
+	// The library does not say which character it cannot take, and a reader may not see it.
+	if at := strayCharacter.FindIndex(s.text); at != nil && s.lineAt(at[1]-1) <= line {
+		err = fmt.Errorf("%w; line %d has %+q", err, s.lineAt(at[1]-1), bytes.TrimLeft(s.text[at[0]:at[1]], " "))
+	}
+	return line, err
 }
+
+var strayCharacter = regexp.MustCompile("(?m)^ *(\t|`+)|\u00a0")
