@@ -40,7 +40,9 @@ func limitsOfAdmission() []limit {
 		{
 			name: "body", value: 40 << 20, refusal: "larger than the limit of 40 MiB",
 			try: func(t *testing.T, n int) error {
-				return startReadingRig(t).judge(t, filled(n, limitReview("Pod", limitList), limitVariable))
+				// The API server sends so much only if it has escaped most of an object's text.
+				escaped := `{"name":"` + strings.Repeat(`\u003c`, 1000) + `"},`
+				return startReadingRig(t).judge(t, filled(n, limitReview("Pod", limitList), escaped))
 			},
 		},
 		{

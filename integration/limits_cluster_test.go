@@ -62,7 +62,7 @@ func readingBulk(t *testing.T, count int, parts ...string) (uncached, unjudged e
 		checks = append(checks, fmt.Sprintf("length(part%d.items[?starts_with(data.text, 'x')]) == `%d`", i, count))
 	}
 	cluster.Apply(t, limitPolicy(limitMatch+`,"context":[`+strings.Join(entries, ",")+"]", limitDenyIf(strings.Join(checks, " && "))))
-	r := startLimitRig(t, cluster, nil)
+	r := startLimitRig(t, cluster, nil, "--anonymous-lookups")
 	r.Await(t, "the subscriptions to settle", func() error {
 		for line := range strings.Lines(r.Log(t) + r.store.Log(t)) {
 			if strings.Contains(line, "over budget") || strings.Contains(line, "not serving a subscription") && strings.Contains(line, "budget") {
