@@ -42,7 +42,7 @@ func checkMachine() (err error) {
 	}
 	for _, wanted := range []struct{ program, pkg string }{
 		{"containerd", "containerd"}, {"runc", "runc"}, {cniPlugins + "/bridge", "containernetworking-plugins"},
-		{"nft", "nftables"}, {"ip", "iproute2"}, {"unshare", "util-linux"},
+		{"nft", "nftables"}, {"ip", "iproute2"}, {"unshare", "util-linux"}, {"openssl", "openssl"},
 	} {
 		if _, lookErr := exec.LookPath(wanted.program); lookErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s is missing: run `apt-get install %s`", wanted.program, wanted.pkg))

@@ -44,7 +44,7 @@ func runInside(ctx context.Context, t harness.T, images string, command []string
 	began := time.Now()
 	harness.Check(t, os.CopyFS(harness.NodeDir, configFiles))
 	containerd := harness.StartProcess(t, "containerd", "--config="+configDir+"containerd.toml")
-	cluster := startControlPlane(t)
+	cluster := startControlPlane(ctx, t)
 	loadImages(ctx, t, containerd, images)
 	startNode(t, cluster)
 	t.Logf("Kubernetes started in %.0f s.", time.Since(began).Seconds())
@@ -60,14 +60,16 @@ func runInside(ctx context.Context, t harness.T, images string, command []string
 	return cmd.Wait() == nil
 }
 
-func startControlPlane(t harness.T) *harness.Cluster {
+func startControlPlane(ctx context.Context, t harness.T) *harness.Cluster {
 	env, certs := harness.NewEnv(), harness.NodeDir+"/pki"
 	harness.Check(t, env.CA(t).WriteIdentity(certs, "apiserver", "127.0.0.1", nodeAddress, apiServerService, "kubernetes.default.svc"))
 	cert, key := filepath.Join(certs, pki.CertFile), filepath.Join(certs, pki.KeyFile)
-	// Policy tests that are written for kind or kubeadm know the administrator by this name.
-	cluster := env.NewCluster(t, harness.ClusterOptions{Admin: "kubernetes-admin", Bare: true, NoAudit: true, ServiceAccounts: true, APIServerFlags: []string{
+	// As under kubeadm, an approved CertificateSigningRequest makes a user.
+	usersCA, usersKey := filepath.Join(certs, "users-ca.crt"), filepath.Join(certs, "users-ca.key")
+	harness.Check(t, exec.CommandContext(ctx, "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=users", "-out", usersCA, "-keyout", usersKey).Run())
+	cluster := env.NewCluster(t, harness.ClusterOptions{Bare: true, NoAudit: true, ServiceAccounts: true, APIServerFlags: []string{
 		"--bind-address=0.0.0.0", "--advertise-address=" + nodeAddress, "--endpoint-reconciler-type=lease",
-		"--service-cluster-ip-range=" + serviceRange, "--tls-cert-file=" + cert, "--tls-private-key-file=" + key,
+		"--service-cluster-ip-range=" + serviceRange, "--tls-cert-file=" + cert, "--tls-private-key-file=" + key, "--client-ca-file=" + usersCA,
 		"--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction", "--kubelet-preferred-address-types=InternalIP",
 	}})
 	harness.Check(t, os.Symlink(cluster.Kubeconfig, harness.NodeKubeconfig))
@@ -75,6 +77,7 @@ func startControlPlane(t harness.T) *harness.Cluster {
 	// With their usual identities, the controllers are to policies what they are in any cluster.
 	harness.StartProcess(t, "kube-controller-manager", "--kubeconfig="+kubeconfigOf(t, cluster, "system:kube-controller-manager"),
 		"--use-service-account-credentials", "--root-ca-file="+filepath.Join(certs, pki.CAFile), "--leader-elect=false", "--secure-port=0",
+		"--cluster-signing-cert-file="+usersCA, "--cluster-signing-key-file="+usersKey,
 		"--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins", "--kube-api-qps=200", "--kube-api-burst=200")
 	harness.StartProcess(t, "kube-scheduler", "--kubeconfig="+kubeconfigOf(t, cluster, "system:kube-scheduler"), "--leader-elect=false", "--secure-port=0")
 	return cluster

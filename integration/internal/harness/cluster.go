@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -29,7 +28,6 @@ type ClusterOptions struct {
 	APIServerFlags      []string // added last, so they win
 	Bare                bool     // without Plimsoll's namespace, roles and CRDs
 	NoAudit             bool
-	Admin               string // the administrator's name, by default "admin"
 	AuthorizationConfig string // a file, in place of RBAC alone
 	// ControllerManager runs one for as long as the cluster. See [Cluster.StartControllerManager].
 	ControllerManager bool
@@ -39,7 +37,7 @@ type ClusterOptions struct {
 
 // Cluster is an API server with RBAC, and its etcd.
 type Cluster struct {
-	Kubeconfig string       // of the administrator
+	Kubeconfig string       // of an administrator, the user "admin"
 	Config     *rest.Config // the same, without a rate limit
 	Client     *kube.Client // the same
 	APIServer  *Process     // after Start, call WaitReady
@@ -61,7 +59,7 @@ func (e *Env) NewCluster(t T, options ClusterOptions) *Cluster {
 	c := &Cluster{env: e, kubectl: e.kubernetesBinary(t, "kubectl"), dir: t.TempDir()}
 	etcdURL, addr, token := c.startEtcd(t), e.Addr(t), rand.Text()
 	c.url, c.etcdURL = "https://"+addr, etcdURL
-	flags := c.apiServerFlags(t, addr, etcdURL, cmp.Or(options.Admin, "admin"), token)
+	flags := c.apiServerFlags(t, addr, etcdURL, token)
 	if options.AuthorizationConfig != "" {
 		flags = append(flags, "--authorization-config="+options.AuthorizationConfig)
 	} else {
@@ -120,7 +118,7 @@ func (c *Cluster) startEtcd(t T) (url string) {
 	return url
 }
 
-func (c *Cluster) apiServerFlags(t T, addr, etcdURL, admin, token string) []string {
+func (c *Cluster) apiServerFlags(t T, addr, etcdURL, adminToken string) []string {
 	t.Helper()
 	host, port, err := net.SplitHostPort(addr)
 	Check(t, err)
@@ -133,7 +131,7 @@ func (c *Cluster) apiServerFlags(t T, addr, etcdURL, admin, token string) []stri
 		"--tls-cert-file=" + cert, "--tls-private-key-file=" + key,
 		"--service-account-key-file=" + cert, "--service-account-signing-key-file=" + key,
 		"--service-account-issuer=" + c.url,
-		"--token-auth-file=" + WriteFile(t, "tokens.csv", token+","+admin+","+admin+",system:masters\n"),
+		"--token-auth-file=" + WriteFile(t, "tokens.csv", adminToken+",admin,admin,system:masters\n"),
 		"--allow-privileged",
 	}
 }
