@@ -103,6 +103,8 @@ func TestAdmissionMutates(t *testing.T) {
 	r.MustKubectl(t, "", "delete", inNamespace, "pod/older", "--wait=false")
 	r.MustKubectl(t, "", "patch", inNamespace, "pod/older", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	r.expectKubectl(t, "NotFound", "", "get", inNamespace, "pod/older")
+
+	checkMergeByCRDKeys(t, r)
 }
 
 func TestAdmissionValidatesTerminatingObjects(t *testing.T) {

@@ -132,7 +132,7 @@ func keepsChange(before, after, final any) bool {
 	return false
 }
 
-// counterpart finds in another version of a list the item that was at index i. A merge can move named items.
+// counterpart finds in another version of a list the item that was at index i. A patch can move named items.
 func counterpart(list []any, i int, item any) any {
 	name := jsonvalue.String(item, "name")
 	sameName := func(other any) bool { return jsonvalue.String(other, "name") == name }

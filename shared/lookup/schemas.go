@@ -16,6 +16,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/utils/lru"
 
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -99,8 +100,11 @@ func (s *schemas) refresh(ctx context.Context, kind schema.GroupVersionKind, ent
 		next.converter = old.converter
 	}
 	data, err := s.fetch(ctx, kind.Group, kind.Version, kind.Kind)
+	if errors.Is(err, storeclient.ErrNoSchema) {
+		return fmt.Errorf("%w: %w", policy.ErrNotFound, err)
+	}
 	// Through a store outage the last schema stands.
-	if err != nil && (old == nil || errors.Is(err, storeclient.ErrNoSchema)) {
+	if err != nil && old == nil {
 		return err
 	}
 	if hash := sha256.Sum256(data); err == nil && hash != entry.hash {

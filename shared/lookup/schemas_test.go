@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -49,6 +50,7 @@ func TestSchemasAreKeptRefreshedAndBounded(t *testing.T) {
 		failure = storeclient.ErrNoSchema
 		time.Sleep(schemaLifetime)
 		expectError(t, use("Box", "shape"), "no schema is published")
+		expect(t, "no schema is not found", errors.Is(use("Box", "shape"), policy.ErrNotFound), true)
 
 		failure = nil
 		for i := range 2 * maxSchemas {

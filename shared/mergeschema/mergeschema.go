@@ -1,11 +1,12 @@
-// Package mergeschema gives the schemas that ApplyConfiguration patches merge by, without a cluster.
+// Package mergeschema gives the schemas that ApplyConfiguration and strategic merge patches merge by,
+// without a cluster.
 //
 // The built-in ones are a generated copy of client-go's. Importing those would link every API
 // group, and parse every schema to use one. Here a kind costs only the types that it reaches,
 // when it is first asked for. Everything is safe for concurrent use.
 package mergeschema
 
-//go:generate go test -run TestTypesAreThoseOfClientGo -update
+//go:generate go test -run AreThoseOfClientGo -update
 
 import (
 	"context"
@@ -51,6 +52,8 @@ func (b *BuiltIn) ConverterFor(_ context.Context, kind schema.GroupVersionKind) 
 	return c, nil
 }
 
+const typePrefix = "io.k8s.api."
+
 func typeName(kind schema.GroupVersionKind) string {
 	group, domain, _ := strings.Cut(kind.Group, ".")
 	switch {
@@ -61,7 +64,7 @@ func typeName(kind schema.GroupVersionKind) string {
 	case group == "internal":
 		group = "apiserverinternal"
 	}
-	return "io.k8s.api." + group + "." + kind.Version + "." + kind.Kind
+	return typePrefix + group + "." + kind.Version + "." + kind.Kind
 }
 
 func definitionOf(name string) string {

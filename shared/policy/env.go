@@ -51,6 +51,8 @@ type Env struct {
 	// Globals, for offline runs, is the data of GlobalContextEntries by name. A projection is a
 	// key of that data. If the map is not nil, an entry that is nowhere gives ErrNotLoaded.
 	Globals map[string]any
+	// KyvernoMerges, for offline runs, makes merges reorder and lose what Kyverno's do, to recognize a test that records it.
+	KyvernoMerges bool
 	// Permit, if set, is asked before a policy uses an answer that does not come through a source above, such as
 	// one fetched for an earlier request. The target is a path on the API server, or else a URL.
 	Permit func(ctx context.Context, method, target string) error
@@ -93,8 +95,9 @@ type Kinds interface {
 	ResourceFor(kind schema.GroupVersionKind) (resource string, namespaced bool, err error)
 }
 
-// Schemas supplies the merge schemas that ApplyConfiguration patches need.
+// Schemas supplies the merge schemas that ApplyConfiguration patches need, and strategic merges into custom resources.
 type Schemas interface {
+	// ConverterFor wraps ErrNotFound if the kind has no schema.
 	ConverterFor(ctx context.Context, kind schema.GroupVersionKind) (managedfields.TypeConverter, error)
 }
 

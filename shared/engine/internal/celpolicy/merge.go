@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
@@ -13,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
@@ -60,6 +62,12 @@ func merge(run *eval.Run, object, configuration map[string]any, replacesAtomic b
 	live, err := converter.ObjectToTyped(&unstructured.Unstructured{Object: object}, typed.AllowDuplicates)
 	if err != nil {
 		return nil, fmt.Errorf("the request's object does not fit its schema: %w", err)
+	}
+	// Kubernetes' own policies get the API server's result, in which the configuration can reorder a list.
+	if run.Policy.Kind.Group != admissionv1.GroupName && !run.Env.KyvernoMerges {
+		if wanted, err = converter.ObjectToTyped(&unstructured.Unstructured{Object: patch.InOrderOf(object, configuration, wanted)}); err != nil {
+			return nil, err
+		}
 	}
 	merged, err := live.Merge(wanted)
 	if err != nil {

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
@@ -38,7 +41,7 @@ func (c *compiler) edit(merge kyverno.JSON, jsonPatch string, loops []kyverno.Mu
 		if value, isFixed := overlay.Constant(); isFixed && value != nil && jsonvalue.Object(value) == nil {
 			c.Refuse(field.TypeInvalid(path.Child("patchStrategicMerge"), field.OmitValueType{}, "expected an object"))
 		}
-		return mergeEdit{overlay}
+		return mergeEdit{overlay, overlay.DeferringInLists()}
 	case "patchesJson6902":
 		return c.patchEdit(jsonPatch, path.Child("patchesJson6902"))
 	case "foreach":
@@ -68,14 +71,43 @@ func (m mutation) run(s *scope, _ []*exception) policy.Result {
 	return policy.Result{Outcome: policy.Pass, Message: message, Detail: &policy.Detail{Before: s.object, After: after}}
 }
 
-type mergeEdit struct{ overlay *template.Template }
+type mergeEdit struct {
+	overlay *template.Template
+	// perElement is the overlay with {{ @ }} inside lists left for the merge to resolve.
+	perElement *template.Template
+}
 
 func (m mergeEdit) apply(s *scope, object map[string]any) (map[string]any, error) {
-	overlay, err := m.overlay.Resolve(s)
+	source, options := m.perElement, patch.Options{Schema: s.mergeSchema, AsKyverno: s.run.Env.KyvernoMerges}
+	if options.AsKyverno {
+		source = m.overlay
+	}
+	overlay, err := source.Resolve(s)
 	if err != nil {
 		return nil, err
 	}
-	return patch.StrategicMerge(s.run.Budget, object, jsonvalue.With(nil, s.podTemplate, overlay))
+	// Anything else is refused as it is. A null must not remove the Pod template.
+	if jsonvalue.Object(overlay) != nil {
+		overlay = jsonvalue.With(nil, s.podTemplate, overlay)
+	}
+	return patch.StrategicMerge(s.run.Budget, object, overlay, options)
+}
+
+// mergeSchema returns nil for a kind that has none. If it cannot be read, replacing a list could lose elements, so that is an error.
+func (s *scope) mergeSchema(kind schema.GroupVersionKind) (*typed.TypedValue, error) {
+	if s.run.Env.Schemas == nil {
+		return nil, nil
+	}
+	converter, err := s.run.Env.Schemas.ConverterFor(s.run.Context, kind)
+	if errors.Is(err, policy.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("finding the merge schema of %s: %w", kind.Kind, err)
+	}
+	empty := &unstructured.Unstructured{}
+	empty.SetGroupVersionKind(kind)
+	return converter.ObjectToTyped(empty)
 }
 
 type patchEdit struct{ operations *template.Template }
@@ -121,9 +153,7 @@ type loopEdits []loopEdit
 type loopEdit struct {
 	loop
 	descending bool
-	// merges is set if the body is a strategic merge.
-	merges bool
-	body   edit
+	body       edit
 }
 
 func (c *compiler) loopEdits(written []kyverno.MutateForEach, path *field.Path) loopEdits {
@@ -134,9 +164,8 @@ func (c *compiler) loopEdits(written []kyverno.MutateForEach, path *field.Path) 
 		order := c.oneOf(w.Order, at.Child("order"), "Ascending", "Descending")
 		loops[i] = loopEdit{
 			loop: head,
-			// A merge moves the element that it touches to the front, so going backwards keeps their order.
+			// A merge puts a new element at the front, so going backwards adds them in the order of the list.
 			descending: order == "Descending" || order == "" && w.PatchStrategicMerge.IsSet(),
-			merges:     w.PatchStrategicMerge.IsSet(),
 			body:       c.edit(w.PatchStrategicMerge, w.PatchesJSON6902, w.ForEach, at),
 		}
 		leave()
@@ -161,9 +190,7 @@ func (loops loopEdits) apply(s *scope, object map[string]any) (_ map[string]any,
 }
 
 func (l *loopEdit) apply(s *scope, object map[string]any) (map[string]any, error) {
-	// Kyverno's autogen drops order, and a reordered template would restart its Pods.
-	descending := l.descending || l.merges && s.podTemplate != nil
-	err := l.each(s, descending, func(inner *scope) (err error) {
+	err := l.each(s, l.descending, func(inner *scope) (err error) {
 		object, err = l.body.apply(inner, object)
 		return err
 	})

@@ -84,6 +84,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	case "validate":
 		c.validation(r, w, shared, path)
 	case "mutate":
+		c.noteMergeDifferences(w, path.Child("mutate"))
 		if hasTargets(w) {
 			c.targetMutation(r, w.Mutate, shared, path.Child("mutate"))
 		} else {

@@ -19,66 +19,43 @@ var (
 	errGlobal = errors.New("a global anchor does not hold")
 )
 
-// StrategicMerge applies a patchStrategicMerge whose variables are already substituted. It
-// returns object itself if a condition does not hold or nothing changes.
-//
-// It gives Kyverno's results, except where those lose data or contradict Kyverno's documentation:
-// each list element is judged on its own, several anchored elements may share a list, and a list
-// that the patch does not name is left exactly as it was.
-func StrategicMerge(b *budget.Budget, object map[string]any, overlay any) (map[string]any, error) {
-	anchored, ok := overlay.(map[string]any)
-	if !ok {
-		return nil, fmt.Errorf("a strategic merge patch must be an object, not %s", typeName(overlay))
-	}
-	plain, err := resolver{b}.object(anchored, object, nil)
-	if errors.Is(err, errCondition) || errors.Is(err, errGlobal) {
-		return object, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	merged, err := merger{b}.object(object, plain, nil)
-	if err == nil && merged == nil {
-		return nil, errors.New("a patch cannot delete the whole object")
-	}
-	return merged, err
-}
-
-// resolver turns an overlay with anchors into a plain patch for one object.
+// resolver turns an overlay with anchors into a patch for one object. It leaves each list as a listPatch,
+// whose parts are resolved when they meet the elements that they are for.
 type resolver struct{ budget *budget.Budget }
 
-// value reports false if nothing is left to merge. As in Kyverno, that includes an empty object.
-func (r resolver) value(overlay, current any, s *schema) (plain any, keep bool, err error) {
-	text, _ := overlay.(string)
-	if err := cmp.Or(r.budget.Step(1), r.budget.Alloc(elementBytes+len(text))); err != nil {
+// value reports false if the anchors leave nothing to merge. An empty object or list is a value.
+func (r resolver) value(overlay, current any) (plain any, keep bool, err error) {
+	if overlay, err = r.scalar(overlay, current); err != nil {
 		return nil, false, err
 	}
 	switch o := overlay.(type) {
 	case map[string]any:
-		resolved, err := r.object(o, jsonvalue.Object(current), s)
+		if len(o) == 0 {
+			return map[string]any{}, true, r.budget.Alloc(objectBytes)
+		}
+		resolved, err := r.object(o, jsonvalue.Object(current))
 		return resolved, len(resolved) > 0, err
 	case []any:
-		resolved, err := r.list(o, current, s)
-		return resolved, len(resolved) > 0 || len(o) == 0, err
+		resolved, err := r.list(o, current)
+		return resolved, len(resolved.elements)+len(resolved.templates) > 0 || len(o) == 0, err
 	}
 	return overlay, true, nil
 }
 
-func (r resolver) object(overlay, current map[string]any, s *schema) (map[string]any, error) {
+func (r resolver) object(overlay, current map[string]any) (map[string]any, error) {
 	// Sorted, so that the same failure always comes first.
 	keys := slices.AppendSeq(make([]string, 0, 8), maps.Keys(overlay))
 	slices.Sort(keys)
 	if err := r.checkConditions(keys, overlay, current); err != nil {
 		return nil, err
 	}
-	s = s.orByKind(current, overlay)
 	var plain map[string]any
 	for _, key := range keys {
 		name, merges := r.target(key, overlay[key], current)
 		if !merges {
 			continue
 		}
-		value, keep, err := r.value(overlay[key], current[name], s.field(name))
+		value, keep, err := r.value(overlay[key], current[name])
 		if err != nil {
 			return nil, inField(name, err)
 		}
@@ -126,11 +103,10 @@ func (r resolver) checkConditions(keys []string, overlay, current map[string]any
 		}
 		value, holds := current[name]
 		if holds && !r.addsInside(overlay[key]) {
-			verdict, err := pattern.Match(r.budget, overlay[key], value)
-			if err != nil {
+			var err error
+			if holds, err = r.matches(overlay[key], value); err != nil {
 				return inField(key, err)
 			}
-			holds = verdict.Outcome == pattern.Matched
 		}
 		switch {
 		case holds:
@@ -143,48 +119,60 @@ func (r resolver) checkConditions(keys []string, overlay, current map[string]any
 	return cmp.Or(r.budget.Err(), lastErr)
 }
 
-// list puts the elements without anchors first. One with anchors is a template, which yields a
-// patch for each element of the current list that it fits.
-func (r resolver) list(overlay []any, current any, s *schema) ([]any, error) {
-	elements, isList := current.([]any)
-	if !s.isMerged() {
-		s = nil
+func (r resolver) matches(condition, value any) (holds bool, err error) {
+	if r.anchorsIn(condition).inPlace {
+		if condition, err = r.literal(condition, value); err != nil {
+			return false, err
+		}
 	}
-	plain := make([]any, 0, len(overlay))
-	var fromTemplates []any
+	verdict, err := pattern.Match(r.budget, condition, value)
+	return err == nil && verdict.Outcome == pattern.Matched, err
+}
+
+// listPatch is a list of an overlay.
+type listPatch struct {
+	// elements have no anchors.
+	elements []any
+	// templates have anchors. Each patches the existing elements that it fits, and adds none.
+	templates []map[string]any
+	// anchored is set if any element had an anchor. Such a list speaks of what is there, so it does not replace it.
+	anchored bool
+}
+
+func (r resolver) list(overlay []any, current any) (listPatch, error) {
+	existing, isList := current.([]any)
+	var patch listPatch
 	for _, element := range overlay {
-		template, isObject := element.(map[string]any)
+		anchors := r.anchorsIn(element)
+		if !anchors.condition && !anchors.global && !anchors.add {
+			patch.elements = append(patch.elements, element)
+			continue
+		}
+		patch.anchored = true
 		var err error
-		switch anchors := r.anchorsIn(element); {
-		case !isObject || anchors == anchorSet{}:
-			var keep bool
-			element, keep, err = r.value(element, nil, s)
-			if keep {
-				plain = append(plain, element)
-			}
+		switch template, isObject := element.(map[string]any); {
+		case !isObject:
 		case !isList && current != nil:
 			err = fmt.Errorf("cannot merge a list into %s", typeName(current))
 		case anchors.global && !isList:
 			err = errGlobal
 		case anchors.global:
-			err = r.checkGlobal(template, elements)
-		default:
-			var patches []any
-			patches, err = r.expand(template, elements, s, anchors.add && s != nil)
-			fromTemplates = append(fromTemplates, patches...)
+			err = r.checkGlobal(template, existing)
+		case len(existing) > 0:
+			patch.templates = append(patch.templates, template)
 		}
 		if err != nil {
-			return nil, err
+			return listPatch{}, err
 		}
 	}
-	return append(plain, fromTemplates...), nil
+	return patch, r.budget.Err()
 }
 
 // checkGlobal judges a template with a global anchor. Such a template changes nothing itself.
 func (r resolver) checkGlobal(template map[string]any, elements []any) error {
 	var lastErr error
 	for _, element := range elements {
-		switch _, err := r.object(template, jsonvalue.Object(element), nil); {
+		switch _, err := r.object(template, jsonvalue.Object(element)); {
 		case errors.Is(err, errGlobal):
 			lastErr = err
 		case !errors.Is(err, errCondition):
@@ -194,54 +182,7 @@ func (r resolver) checkGlobal(template map[string]any, elements []any) error {
 	return lastErr
 }
 
-// expand gives the template's patch for each element. Kyverno ties a patch to its element by
-// name, so it passes over elements that have none, and a name in the template selects nothing.
-//
-// A merge moves the elements that it names to the front. With keepOrder, those that already have
-// what the template would add are named too, so that a default does not reorder containers.
-func (r resolver) expand(template map[string]any, elements []any, s *schema, keepOrder bool) ([]any, error) {
-	if err := r.budget.Step(len(elements)); err != nil {
-		return nil, err
-	}
-	var patches []any
-	changes := false
-	for _, element := range elements {
-		object, _ := element.(map[string]any)
-		if object["name"] == nil {
-			continue
-		}
-		plain, err := r.object(template, object, s)
-		switch {
-		case errors.Is(err, errCondition), err == nil && plain == nil && !keepOrder:
-			continue
-		case err != nil:
-			return nil, err
-		case plain == nil:
-			plain = map[string]any{}
-		default:
-			changes = true
-		}
-		plain["name"] = object["name"]
-		if s != nil {
-			copyMissing(plain, object, s.keys)
-		}
-		patches = append(patches, plain)
-	}
-	if !changes {
-		return nil, nil
-	}
-	return patches, nil
-}
-
-func copyMissing(to, from map[string]any, keys []string) {
-	for _, key := range keys {
-		if to[key] == nil && from[key] != nil {
-			to[key] = from[key]
-		}
-	}
-}
-
-type anchorSet struct{ condition, global, add bool }
+type anchorSet struct{ condition, global, add, inPlace bool }
 
 // anchorsIn looks at every depth. It stops early once the budget is spent, which the caller's
 // next charge reports.
@@ -268,5 +209,7 @@ func (r resolver) findAnchors(overlay any, found *anchorSet) {
 		for _, element := range o {
 			r.findAnchors(element, found)
 		}
+	case InPlace:
+		found.inPlace = true
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
-	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 func mergeWithKyaml(t testing.TB, object, patch map[string]any) any {
@@ -106,62 +105,31 @@ func (s podSource) pod() map[string]any {
 	}
 }
 
-func TestMergeAgreesWithKyaml(t *testing.T) {
+func TestMergeAsKyvernoAgreesWithKyaml(t *testing.T) {
 	random := seeded()
 	for range 400 {
 		object, patch := podSource{random, false}.pod(), podSource{random, true}.pod()
-		got, err := merger{fullBudget()}.object(object, patch, nil)
+		got, err := merger{resolver{fullBudget()}, true}.object(object, patch, schema{})
 		if want := mergeWithKyaml(t, object, patch); err != nil || !Equal(got, want) {
 			t.Fatalf("object %s\npatch %s\nerror %v\n%s", encode(t, object), encode(t, patch), err, cmp.Diff(want, any(got)))
 		}
-		if again, err := (merger{fullBudget()}).object(got, patch, nil); err != nil || !Equal(again, got) {
-			t.Fatalf("patch %s\na second pass differs: %v\n%s", encode(t, patch), err, cmp.Diff(got, again))
-		}
 	}
 }
 
-func TestSchemasAgreeWithKyaml(t *testing.T) {
-	want := map[string][]string{}
+func TestKyvernosListsAreThoseOfKyaml(t *testing.T) {
+	names := map[string]bool{}
 	for _, definition := range openapi.Schema().Definitions {
-		kinds, _ := definition.Extensions["x-kubernetes-group-version-kind"].([]any)
-		for _, gvk := range kinds {
-			apiVersion := strings.TrimPrefix(jsonvalue.String(gvk, "group")+"/"+jsonvalue.String(gvk, "version"), "/")
-			if kind := jsonvalue.String(gvk, "kind"); kind != "Kustomization" {
-				kyamlLists(want, apiVersion+" "+kind, openapi.SchemaForResourceType(kyaml.TypeMeta{APIVersion: apiVersion, Kind: kind}))
+		for name, property := range definition.Properties {
+			if strategy, _ := property.Extensions.GetString("x-kubernetes-patch-strategy"); property.Type.Contains("array") && strings.Contains(strategy, "merge") {
+				names[name] = true
 			}
 		}
 	}
-	got := map[string][]string{}
-	for kind, s := range builtIn {
-		ourLists(got, kind.apiVersion+" "+kind.kind, s)
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("merged lists and their keys (-kyaml +ours):\n%s", diff)
-	}
-}
-
-func kyamlLists(found map[string][]string, path string, s *openapi.ResourceSchema) {
-	if s == nil || strings.HasSuffix(path, ".openAPIV3Schema") { // recursive, and without merged lists
-		return
-	}
-	if strategy, keys := s.PatchStrategyAndKeyList(); s.Schema.Type.Contains("array") && strings.Contains(strategy, "merge") {
-		found[path] = keys
-		kyamlLists(found, path, s.Elements())
-	}
-	for name := range s.Schema.Properties {
-		kyamlLists(found, path+"."+name, s.Field(name))
-	}
-}
-
-func ourLists(found map[string][]string, path string, s *schema) {
-	if s == nil {
-		return
-	}
-	if s.merged {
-		found[path] = append([]string{}, s.keys...)
-	}
-	for name, field := range s.fields {
-		ourLists(found, path+"."+name, field)
+	// These are lists of a Kustomization.
+	delete(names, "configMapGenerator")
+	delete(names, "secretGenerator")
+	if diff := cmp.Diff(slices.Sorted(maps.Keys(names)), kyvernoLists); diff != "" {
+		t.Errorf("merged lists (-kyaml +ours):\n%s", diff)
 	}
 }
 
@@ -182,7 +150,7 @@ func BenchmarkMerge(b *testing.B) {
 	b.Run("ours", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			if _, err := StrategicMerge(fullBudget(), object, patch); err != nil {
+			if _, err := StrategicMerge(fullBudget(), object, patch, Options{}); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -6,6 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+
+	apischema "k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/structured-merge-diff/v6/typed"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
@@ -58,11 +62,53 @@ func inField(name string, err error) error {
 	return &fieldError{[]string{name}, err}
 }
 
-// merger applies a patch that has no anchors. Where nothing changes, it returns what it was given.
-type merger struct{ budget *budget.Budget }
+// Options vary a strategic merge.
+type Options struct {
+	// Schema returns any object of a kind that is not built in, with its type, or nil if the kind has no schema.
+	// It is called at most once, and only if the result depends on it.
+	Schema func(kind apischema.GroupVersionKind) (*typed.TypedValue, error)
+	// AsKyverno repeats Kyverno's faults, to recognize a test file that records one. See kyverno.go.
+	AsKyverno bool
+}
+
+// StrategicMerge applies a patchStrategicMerge whose variables are already substituted, apart from any
+// InPlace. It returns object itself if a condition does not hold or nothing changes.
+//
+// Lists merge as under kubectl patch, or by the keys of their CRD, but existing elements never change
+// their order. A list element with anchors patches the elements that it fits, in any list.
+func StrategicMerge(b *budget.Budget, object map[string]any, overlay any, options Options) (map[string]any, error) {
+	if _, ok := overlay.(map[string]any); !ok {
+		return nil, fmt.Errorf("a strategic merge patch must be an object, not %s", typeName(overlay))
+	}
+	m := merger{resolver{b}, options.AsKyverno}
+	var s schema
+	if options.AsKyverno {
+		overlay = withoutEmptyObjects(b, overlay)
+	} else if options.Schema != nil {
+		s.custom = &customPlace{load: sync.OnceValues(func() (*typed.TypedValue, error) { return options.Schema(kindOf(object)) })}
+	}
+	plain, err := m.resolver.object(jsonvalue.Object(overlay), object)
+	if errors.Is(err, errCondition) || errors.Is(err, errGlobal) {
+		return object, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	merged, err := m.object(object, plain, s)
+	if err == nil && merged == nil {
+		return nil, errors.New("a patch cannot delete the whole object")
+	}
+	return merged, err
+}
+
+// merger applies what a resolver gives. Where nothing changes, it returns what it was given.
+type merger struct {
+	resolver
+	asKyverno bool
+}
 
 // value returns nil for a field that is to be removed.
-func (m merger) value(current, patch any, s *schema) (any, error) {
+func (m merger) value(current, patch any, s schema) (any, error) {
 	if err := m.budget.Step(1); err != nil || patch == nil {
 		return nil, err
 	}
@@ -78,6 +124,8 @@ func (m merger) value(current, patch any, s *schema) (any, error) {
 			return merged, nil
 		}
 	case []any:
+		return m.value(current, listPatch{elements: p}, s)
+	case listPatch:
 		if isList || current == nil {
 			return m.list(list, isList, p, s)
 		}
@@ -94,12 +142,14 @@ func (m merger) value(current, patch any, s *schema) (any, error) {
 }
 
 // object returns nil for an object that is to be removed.
-func (m merger) object(current, patch map[string]any, s *schema) (map[string]any, error) {
+func (m merger) object(current, patch map[string]any, s schema) (map[string]any, error) {
 	how, err := directiveOf(patch)
 	if err != nil || how == directiveDelete {
 		return nil, err
 	}
-	s = s.orByKind(current, patch)
+	if s = s.orByKind(current, patch); m.asKyverno && isNewerThanKyverno(s.builtIn) {
+		s = schema{}
+	}
 	base := current
 	if how == directiveReplace || base == nil {
 		base = map[string]any{}

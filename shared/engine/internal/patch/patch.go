@@ -7,7 +7,8 @@
 //
 // The libraries for this work, kyaml and evanphx/json-patch, take and give text, which would
 // cost a round trip of the whole object per rule; kyaml also keeps a parsed OpenAPI document
-// resident. The tests compare results with both, and the benchmarks show the gain.
+// resident. The tests compare results with both and with kubectl's library, and the
+// benchmarks show the gain.
 package patch
 
 import (
@@ -80,7 +81,7 @@ func typeName(value any) string {
 	switch value.(type) {
 	case map[string]any:
 		return "an object"
-	case []any:
+	case []any, listPatch:
 		return "a list"
 	case string:
 		return "a string"

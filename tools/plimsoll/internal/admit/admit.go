@@ -73,6 +73,8 @@ type Options struct {
 	Operation policy.Operation
 	// Explain adds a result for each rule that did not match, and the values that rules used.
 	Explain bool
+	// KyvernoMerges gives the objects that Kyverno's merges would.
+	KyvernoMerges bool
 }
 
 // Run judges one resource.
@@ -135,7 +137,7 @@ func (c *Chain) prepare(s stage, v *Verdict, options Options) (*policy.Request, 
 	if v.Resource.Object != nil {
 		variables = simulate(&request, v.Request.Object, variables, options.Operation)
 	}
-	env.Explain = options.Explain
+	env.Explain, env.KyvernoMerges = options.Explain, options.KyvernoMerges
 	env.Values = func(info *policy.Info, rule string) policy.Values { return c.values.forRule(info, rule, variables) }
 	return &request, &env
 }

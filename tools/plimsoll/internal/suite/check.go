@@ -106,7 +106,7 @@ func (t *test) checkSelection(ctx context.Context, e *expectation, s selection) 
 		verdict, before := t.verdict(ctx, r, admit.Options{Operation: e.Operation}), len(cases)
 		for _, result := range verdict.Results {
 			if e.covers(result.Policy, result.Rule) {
-				cases = append(cases, t.compare(e, r, verdict, result))
+				cases = append(cases, t.allowKyvernoMerge(ctx, t.compare(e, r, verdict, result), e, r, result))
 			}
 		}
 		if len(cases) == before {
