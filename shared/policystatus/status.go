@@ -5,6 +5,7 @@ package policystatus
 import (
 	"context"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,16 @@ import (
 )
 
 const maxMessageBytes = 4096
+
+// The conditions that the background service writes. Like all that Kyverno lacks, they exist only while they are false.
+const (
+	BackgroundApplied = "BackgroundApplied"
+	Scanned           = "Scanned"
+)
+
+// Grace is how long a problem that may pass must last to become a condition. The CRD or the role that a policy needs
+// often comes a moment after it, and users' tests compare the whole list of conditions in that moment.
+const Grace = 10 * time.Second
 
 // Conditions is embedded in the status that a service reads and writes. A dialect uses one of its fields.
 type Conditions struct {

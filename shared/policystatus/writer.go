@@ -45,6 +45,7 @@ type key struct{ uid, conditionType string }
 type pending struct {
 	entry     *catalog.Entry
 	condition *metav1.Condition
+	notBefore time.Time
 }
 
 // NewWriter returns a Writer, whose Run must be called.
@@ -55,9 +56,18 @@ func NewWriter(cluster Cluster, log *slog.Logger) *Writer {
 
 // Set asks for a condition on a policy.
 func (w *Writer) Set(entry *catalog.Entry, condition metav1.Condition) {
+	w.set(entry, condition, time.Time{})
+}
+
+// SetIfLasting is Set, unless Remove follows within Grace.
+func (w *Writer) SetIfLasting(entry *catalog.Entry, condition metav1.Condition) {
+	w.set(entry, condition, time.Now().Add(Grace))
+}
+
+func (w *Writer) set(entry *catalog.Entry, condition metav1.Condition, notBefore time.Time) {
 	condition.ObservedGeneration = entry.Generation
 	condition.Message = truncate.Bytes(condition.Message, maxMessageBytes)
-	w.add(key{entry.Object.UID, condition.Type}, &pending{entry, &condition})
+	w.add(key{entry.Object.UID, condition.Type}, &pending{entry, &condition, notBefore})
 }
 
 // Remove asks for a policy to have no condition of a type.
@@ -68,6 +78,10 @@ func (w *Writer) Remove(entry *catalog.Entry, conditionType string) {
 func (w *Writer) add(k key, next *pending) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	// A problem whose wording keeps changing has lasted all the same.
+	if was := w.pending[k]; was != nil && was.condition != nil && was.notBefore.Before(next.notBefore) {
+		next.notBefore = was.notBefore
+	}
 	w.pending[k] = next
 	w.queue.Add(k)
 }
@@ -90,6 +104,10 @@ func (w *Writer) writePending(ctx context.Context, k key) {
 	next := w.pending[k]
 	w.mu.Unlock()
 	if next == nil || ctx.Err() != nil {
+		return
+	}
+	if wait := time.Until(next.notBefore); wait > 0 {
+		w.queue.AddAfter(k, wait)
 		return
 	}
 	if err := w.write(ctx, k, next); err != nil && !apierrors.IsNotFound(err) {

@@ -28,6 +28,8 @@ shutdown-timeout: 45s
 exclude-namespaces: {{ toJson .Values.admission.excludeNamespaces }}
 {{- if .Values.background.enabled }}
 background-addr: plimsoll-background.{{ .Release.Namespace }}.svc:{{ .Values.background.port }}
+{{- else }}
+background-service-account: ""
 {{- end }}
 {{- if .Values.cleanup.enabled }}
 cleanup-protected-namespaces: {{ toJson .Values.cleanup.protectedNamespaces }}

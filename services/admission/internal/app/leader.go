@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/status"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
@@ -82,9 +83,23 @@ func (a *admission) lead(term context.Context, config webhookconfig.Config) {
 	if config.Address != nil {
 		webhookconfig.Follow(term, a.store, webhooks.Edited)
 	}
-	statuses := status.NewWriter(status.Config{Client: a.cluster, Store: a.store, Cached: a.sources.Cached, Record: a.events.Record, Log: a.rt.Log})
+	statuses := status.NewWriter(status.Config{
+		Client: a.cluster, Store: a.store, Cached: a.sources.Cached,
+		Authorizer: a.cluster, Background: a.backgroundAccounts(), Record: a.events.Record, Log: a.rt.Log,
+	})
 	var running sync.WaitGroup
 	running.Go(func() { statuses.Run(term) })
 	webhooks.Run(term, statuses.Report)
 	running.Wait()
+}
+
+// backgroundAccounts returns nil if the background service is not installed.
+func (a *admission) backgroundAccounts() *status.Accounts {
+	switch {
+	case a.backgroundAccount == "":
+		return nil
+	case a.sharedCredentials:
+		return &status.Accounts{}
+	}
+	return &status.Accounts{Service: authorcheck.ServiceAccount(a.rt.Namespace, a.backgroundAccount), Store: authorcheck.ServiceAccount(a.rt.Namespace, "plimsoll-store")}
 }

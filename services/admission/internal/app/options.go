@@ -47,6 +47,7 @@ type options struct {
 
 	kyverno settings.KyvernoFlags
 
+	backgroundAccount string
 	cleanupAccount    string
 	cleanupProtected  []string
 	sharedCredentials bool
@@ -82,6 +83,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.interceptSystem, "intercept-system-requests", false, "intercept kubelets and what a node needs to join, at the risk of locking the cluster out")
 
 	o.kyverno.Register(flags)
+	flags.StringVar(&o.backgroundAccount, "background-service-account", "plimsoll-background", "`name` of the background service's ServiceAccount, whose rights the status of policies reports; empty if it is not installed")
 	flags.StringVar(&o.cleanupAccount, "cleanup-service-account", "plimsoll-cleanup", "`name` of the cleanup service's ServiceAccount; empty turns off the checks on its policies and the TTL label")
 	flags.StringSliceVar(&o.cleanupProtected, "cleanup-protected-namespaces", cleanupplan.SystemNamespaces(), "the cleanup service's --protected-`namespaces`")
 	flags.BoolVar(&o.sharedCredentials, "shared-credentials", false, "the other services have this one's credentials, as under plimsoll up")

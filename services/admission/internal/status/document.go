@@ -2,6 +2,8 @@ package status
 
 import (
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +28,7 @@ type stored struct {
 
 func storedFields() [][]string {
 	return [][]string{
+		{"status", "cachedData"},
 		{"metadata", "uid"}, {"metadata", "resourceVersion"}, {"metadata", "generation"},
 		{"status", "conditions"}, {"status", "ready"}, {"status", "rulecount"}, {"status", "validatingadmissionpolicy"},
 		{"status", "autogen", "rules", "name"}, {"status", "autogen", "rules", "match", "any", "resources", "kinds"},
@@ -36,6 +39,9 @@ func storedFields() [][]string {
 // document is the status of any kind, as a merge patch: what is nil is left alone.
 type document struct {
 	policystatus.Conditions
+
+	// CachedData is cleared by a null. Kyverno's CRDs prune it.
+	CachedData []string `json:"cachedData"`
 
 	// Ready is an old field, which a null clears.
 	Ready     *bool      `json:"ready"`
@@ -83,49 +89,47 @@ type facts struct {
 	cached  []lookup.CachedData
 	// holdSizes keeps the stored sizes of cached data, which change all the time.
 	holdSizes bool
-}
-
-const notRegistered = "Admission has neither --webhook-url nor --webhook-service, so the policy judges only the reviews that others send."
-
-func unregistered(conditionType string) metav1.Condition {
-	return fails(conditionType, "NotRegistered", notRegistered)
+	// reporting is the condition RBACPermissionsGranted.
+	reporting metav1.Condition
+	// problems are admission's own false conditions, and onsets says by type since when they have been so.
+	problems []metav1.Condition
+	onsets   map[string]time.Time
 }
 
 // next returns the status that should follow d. It keeps the conditions of others.
 func (d document) next(f facts) document {
-	conditions := d.List(f.entry.Kind.Traits)
+	stored := d.List(f.entry.Kind.Traits)
 	readyType := typeReady
 	if f.entry.Kind.Traits.NestedStatus {
 		readyType = typeWebhook
 	}
-	ready := readiness(f.entry, f.outcome, meta.FindStatusCondition(conditions, readyType))
-	wanted := []metav1.Condition{ready}
-	plan := f.outcome.Snapshot.Plan
-	inForce := f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() && ready.Status == metav1.ConditionTrue
-	if inForce && plan == nil && f.entry.Kind.Traits.NestedStatus {
-		wanted[0] = unregistered(typeWebhook)
+	ready := readiness(f.entry, f.outcome, meta.FindStatusCondition(stored, readyType))
+	if ready.Status != metav1.ConditionTrue {
+		f.problems = nil
 	}
-	if f.entry.Kind.Traits.NestedStatus {
-		wanted = append(wanted, permissions(f.cached))
-	}
-	switch {
-	case !inForce:
-		meta.RemoveStatusCondition(&conditions, typeIntercepted)
-	case plan == nil:
-		wanted = append(wanted, unregistered(typeIntercepted))
+	conditions := conditionsAfter(stored, f, ready)
+	next := documentOf(f.entry, ready, conditions)
+	switch message, able := withProblems(conditions, f); {
+	case message == "" || ready.Status != metav1.ConditionTrue:
+	case next.Nested != nil:
+		next.Conditions = next.WithReadiness(able, message)
 	default:
-		wanted = append(wanted, interception(plan.Gaps[f.entry.Policy.Info()]))
+		next.Flat[0].Message = message
 	}
-	cached := caching(f.cached)
-	if was := meta.FindStatusCondition(conditions, typeCached); f.holdSizes && was != nil &&
-		was.Reason == reasonCached && cached.Reason == reasonCached && was.ObservedGeneration == f.entry.Generation {
-		cached.Message = was.Message
+	next.CachedData = d.cachedAfter(f)
+	return next
+}
+
+func (d document) cachedAfter(f facts) (lines []string) {
+	sameButForSizes := len(d.CachedData) == len(f.cached)
+	for i, data := range f.cached {
+		lines = append(lines, data.String())
+		sameButForSizes = sameButForSizes && (d.CachedData[i] == lines[i] || data.Fresh && strings.HasPrefix(d.CachedData[i], data.Data+": cached"))
 	}
-	for _, condition := range append(wanted, cached) {
-		condition.ObservedGeneration = f.entry.Generation
-		meta.SetStatusCondition(&conditions, condition)
+	if f.holdSizes && sameButForSizes {
+		return d.CachedData
 	}
-	return documentOf(f.entry, ready, conditions)
+	return lines
 }
 
 func documentOf(entry *catalog.Entry, ready metav1.Condition, conditions []metav1.Condition) document {

@@ -6,6 +6,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -16,8 +17,10 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
@@ -47,10 +50,17 @@ type Config struct {
 	Client policystatus.Patcher
 	Store  *storeclient.Client
 	Cached func(*policy.Info) []lookup.CachedData
+	// Authorizer answers what the services may do.
+	Authorizer authorcheck.Authorizer
+	// Background is nil if that service is not installed.
+	Background *Accounts
 	// Record writes an Event, for exceptions and for kinds whose status is not ours.
 	Record func(kube.Event)
 	Log    *slog.Logger
 }
+
+// Accounts are the users that the background service relies on. They are nil if they have admission's own credentials.
+type Accounts struct{ Service, Store authorcheck.User }
 
 // Writer keeps statuses current for one term of leadership.
 type Writer struct {
@@ -59,6 +69,7 @@ type Writer struct {
 	dirty     wakeup.Signal
 	outcome   atomic.Pointer[webhookconfig.Outcome]
 
+	rights  *rights
 	views   map[schema.GroupVersionResource]openView
 	records map[string]*record // by UID
 	// settings were the last to be looked at for problems.
@@ -84,10 +95,15 @@ type record struct {
 	sizedAt  time.Time
 	failure  string
 	// settled is what the status was last found right for, so that idle passes cost little.
-	settled inputs
+	settled   inputs
+	settledAt time.Time
+	// seen is when this generation was first looked at, and onsets has the start of each of its problems.
+	generation int64
+	seen       time.Time
+	onsets     map[string]time.Time
 }
 
-// inputs is all that decides the status of a policy that reads no cluster data.
+// inputs is all that decides the status of a healthy policy that reads no cluster data, apart from rights.
 type inputs struct {
 	live     *stored
 	snapshot *snapshot.Snapshot
@@ -95,7 +111,7 @@ type inputs struct {
 
 // NewWriter returns a Writer that waits for its first outcome.
 func NewWriter(config Config) *Writer {
-	w := &Writer{config: config, dirty: wakeup.New()}
+	w := &Writer{config: config, dirty: wakeup.New(), rights: newRights(config.Authorizer)}
 	w.subscribe = func(ctx context.Context, resource schema.GroupVersionResource) view {
 		return storeclient.Subscribe(ctx, config.Store, storeclient.Subscription{
 			Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Fields: storedFields(), Reason: "policy status",
@@ -138,6 +154,7 @@ func (w *Writer) Run(ctx context.Context) {
 
 func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 	w.warnOfSettings(outcome.Snapshot.Settings)
+	w.rights.startPass()
 	views, records := map[schema.GroupVersionResource]openView{}, map[string]*record{}
 	for _, entry := range outcome.Snapshot.Entries {
 		if entry.Object.UID == "" || ctx.Err() != nil {
@@ -214,11 +231,18 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	var now inputs
 	if len(f.cached) == 0 && f.outcome.Err == nil {
 		now = inputs{live, f.outcome.Snapshot}
-		if now == r.settled {
+		if now == r.settled && time.Since(r.settledAt) < recheckInterval {
 			return
 		}
 	}
-	r.settled = inputs{}
+	r.settled, r.settledAt = inputs{}, time.Now()
+	if r.generation != f.entry.Generation {
+		r.generation, r.seen, r.onsets = f.entry.Generation, w.rights.passStart, nil
+	}
+	w.examine(ctx, &f, r)
+	if len(f.problems) > 0 || f.reporting.Status == metav1.ConditionFalse {
+		now = inputs{}
+	}
 	f.holdSizes = time.Since(r.sizedAt) < sizeInterval
 	current, version := live.Status, live.Metadata.ResourceVersion
 	if slices.Contains(r.versions, version) {
@@ -230,6 +254,29 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	} else if r.limiter.Allow() {
 		w.write(ctx, f.entry, version, next, r)
 	}
+}
+
+// examine adds to the facts what keeps an entry from its work.
+func (w *Writer) examine(ctx context.Context, f *facts, r *record) {
+	f.reporting = readyForReporting()
+	if f.entry.Problem != nil || f.entry.Policy == nil {
+		return
+	}
+	info := f.entry.Policy.Info()
+	c := &check{config: &w.config, info: info, apis: f.outcome.Snapshot.APIs, may: func(user authorcheck.User, verb string, ref kube.Ref) bool {
+		return w.rights.may(ctx, right{user, verb, ref}, r.seen)
+	}}
+	if info.Traits.NestedStatus {
+		f.reporting = c.reporting()
+	}
+	if f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() {
+		f.problems = append(f.problems, interception(info, f.outcome.Snapshot)...)
+	}
+	f.onsets = map[string]time.Time{}
+	for _, problem := range f.problems {
+		f.onsets[problem.Type] = cmp.Or(r.onsets[problem.Type], time.Now())
+	}
+	r.onsets = f.onsets
 }
 
 func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, next document, r *record) {

@@ -96,6 +96,12 @@ func (r *rig) expect(writes int, conditions ...string) {
 	}
 }
 
+const (
+	ready     = "Ready=True Succeeded: Ready"
+	webhook   = "WebhookConfigured=True Succeeded: Webhook configured."
+	reporting = "RBACPermissionsGranted=True Succeeded: Policy is ready for reporting."
+)
+
 const clusterPolicy = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p},
   spec: {rules: [{name: r, match: {any: [{resources: {kinds: [Pod]}}]}, validate: {pattern: {spec: {hostname: a}}}}]}}`
 
@@ -178,21 +184,21 @@ func TestWithoutRegistrationAPolicyIsReadyButNotIntercepted(t *testing.T) {
 
 func TestSizesAreWrittenSeldomAndHealthAtOnce(t *testing.T) {
 	withRig(t, clusterPolicy, func(t *testing.T, r *rig) {
-		expect := func(writes int, status string) {
+		expect := func(writes int) {
 			t.Helper()
-			r.expect(writes)
-			if got := r.object.Status.Flat[2]; got.Type != typeCached || string(got.Status) != status || got.Message != r.cached[0].String() {
-				t.Errorf("got %+v", got)
+			r.expect(writes, ready)
+			if diff := cmp.Diff([]string{r.cached[0].String()}, r.object.Status.CachedData); diff != "" {
+				t.Error(diff)
 			}
 		}
 		r.cached = []lookup.CachedData{{Data: "services", Fresh: true, Objects: 1, Bytes: 1000}}
-		expect(1, "True")
+		expect(1)
 		r.cached[0].Objects, r.cached[0].Bytes = 900, 900_000
 		r.expect(1)
 		time.Sleep(sizeInterval)
-		expect(2, "True")
+		expect(2)
 		r.cached[0].Fresh, r.cached[0].State = false, "Forbidden"
-		expect(3, "False")
+		expect(3)
 	})
 }
 

@@ -23,11 +23,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-const (
-	maxScanWorkers = 64
-	// scannedCondition is on a policy only while its reports are incomplete.
-	scannedCondition = "Scanned"
-)
+const maxScanWorkers = 64
 
 type scanOptions struct {
 	enabled, openReports, skipFilters, failuresOnly bool
@@ -94,9 +90,9 @@ func (b *background) scanController() func(term context.Context) {
 		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, err error) {
 			if err == nil {
-				conditions.Remove(entry, scannedCondition)
+				conditions.Remove(entry, policystatus.Scanned)
 			} else {
-				conditions.Set(entry, notScanned(err))
+				conditions.SetIfLasting(entry, notScanned(err))
 			}
 		}
 		var writing sync.WaitGroup
@@ -111,5 +107,5 @@ func notScanned(err error) metav1.Condition {
 	if apierrors.IsForbidden(err) {
 		reason = "Forbidden"
 	}
-	return metav1.Condition{Type: scannedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
+	return metav1.Condition{Type: policystatus.Scanned, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
 }

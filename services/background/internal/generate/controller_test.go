@@ -25,7 +25,7 @@ func TestARuleActsOnceOnTheTriggersThatFollowIt(t *testing.T) {
 		r.put(app, "{}")
 		r.put("ServiceAccount kube-system/app", "{}")
 		r.expectWrites("create shop/app")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
 
 		r.put("ConfigMap shop/app", "data: {v: edited}")
 		r.remove(app)
@@ -168,7 +168,7 @@ func TestAnObjectThatWasNotGeneratedIsLeftAlone(t *testing.T) {
 		r.expectCondition("Conflict: rule r: for ServiceAccount/shop/app: ConfigMap/shop/app exists and was not generated")
 		r.remove(app)
 		r.expectWrites("")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
 	})
 }
 
@@ -182,7 +182,7 @@ func TestAMissingRightIsNamedAndThenMadeUpFor(t *testing.T) {
 		time.Sleep(longestRefusal)
 		r.settle()
 		r.expect("app", "v:1")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
 	})
 }
 

@@ -242,7 +242,10 @@ func (r *rig) expectCondition(want string) {
 		} `json:"status"`
 	}
 	check(r.t, r.Get(r.t.Context(), at(thePolicy), &stored))
-	if c := stored.Status.Conditions; len(c) != 1 || !strings.HasPrefix(c[0].Reason+": "+c[0].Message, want) {
+	if want == "" && len(stored.Status.Conditions) == 0 {
+		return
+	}
+	if c := stored.Status.Conditions; want == "" || len(c) != 1 || !strings.HasPrefix(c[0].Reason+": "+c[0].Message, want) {
 		r.t.Errorf("the conditions are %+v, want %q", c, want)
 	}
 }

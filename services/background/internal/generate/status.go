@@ -20,13 +20,15 @@ import (
 )
 
 const (
-	conditionType = "BackgroundApplied"
+	conditionType = policystatus.BackgroundApplied
 
 	reasonForbidden = "Forbidden"
 	reasonConflict  = "Conflict"
 	reasonFailed    = "Failed"
 	// reasonUnknownRequest is for objects that cannot be kept in line without the request that they were made for.
 	reasonUnknownRequest = "UnknownRequest"
+
+	cannotWatch = "cannot watch "
 
 	// maxProblemBytes bounds what each failing job holds.
 	maxProblemBytes = 512
@@ -91,7 +93,7 @@ func (r *rule) currentProblem() *problem {
 
 func watchProblem(watch *objectwatch.Watch) *problem {
 	status := watch.Status()
-	message := "cannot watch " + watch.Resource.GroupResource().String() + ": " + status.Message
+	message := cannotWatch + watch.Resource.GroupResource().String() + ": " + status.Message
 	switch status.State {
 	case storeclient.Forbidden:
 		return &problem{reasonForbidden, message}
@@ -121,7 +123,7 @@ type reporter struct {
 	reported   map[*catalog.Entry]metav1.Condition
 }
 
-// report gives each policy one condition, and an Event when it fails.
+// report gives a condition and an Event to each policy that fails, and takes the condition from the others.
 func (p *reporter) report(rules *ruleSet) {
 	wanted := map[*catalog.Entry]metav1.Condition{}
 	for _, entry := range rules.snapshot.Entries {
@@ -139,11 +141,18 @@ func (p *reporter) report(rules *ruleSet) {
 		if p.reported[entry] == next {
 			continue
 		}
-		p.conditions.Set(entry, next)
-		if next.Status == metav1.ConditionFalse {
-			p.log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
-			p.record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
+		switch {
+		case next.Status == metav1.ConditionTrue:
+			p.conditions.Remove(entry, conditionType)
+			continue
+		case strings.Contains(next.Message, cannotWatch):
+			// A watch starts with the policy, which may be a moment before its role is granted.
+			p.conditions.SetIfLasting(entry, next)
+		default:
+			p.conditions.Set(entry, next)
 		}
+		p.log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
+		p.record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
 	}
 	p.reported = wanted
 	p.failing.Set(float64(failures))
@@ -157,7 +166,7 @@ func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, k
 		return failing(p, ""), true
 	}
 	info := entry.Policy.Info()
-	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Succeeded", Message: "Every trigger has been dealt with."}, true
+	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue}, true
 	for _, written := range info.Rules {
 		r := rules.byKey[keyOf(info.Kind.Kind, info.Namespace, info.Name, written.Name)]
 		if r == nil || written.Effect == nil {
