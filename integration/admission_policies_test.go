@@ -34,6 +34,7 @@ func TestAdmissionValidates(t *testing.T) {
 	r.enforce(t, admissionNoHostPID("no-host-pid", "Audit"))
 	harness.Check(t, r.createPod(r.namespace, admissionPod("audited", "hostPID")))
 	r.awaitField(t, "events", `{.items[?(@.involvedObject.name=="audited")].reason}`, "PolicyViolation")
+	r.awaitField(t, "events", `{.items[?(@.involvedObject.name=="audited")].action}`, "Resource Passed")
 	if failures := r.admission.Metric(t, "plimsoll_admission_policy_results_total", `policy="no-host-pid"`, `result="fail"`); failures != 3 {
 		t.Errorf("the policy failed %v times in three violating requests", failures)
 	}
@@ -197,10 +198,36 @@ func TestAdmissionReportsCachedData(t *testing.T) {
 		"context: [{name: switch, configMap: {name: switch, namespace: "+r.namespace+"}}]",
 		`preconditions: {all: [{key: "{{ switch.data.on }}", operator: Equals, value: "yes"}]}`))
 	r.expectPod(t, "refused by switched")
-	r.awaitCondition(t, "clusterpolicy/switched", "DataCached", "True", `configmaps "switch"`)
+	r.awaitField(t, "clusterpolicy/switched", "{.status.conditions[*].type} {.status.conditions[*].message}", "Ready Ready")
+	lookupRig{Cluster: r.Cluster}.awaitCaching(t, "clusterpolicy switched", `configmaps "switch"`)
 
-	r.enforce(t, admissionDenies("forbidden", "Secret", "context: [{name: quotas, apiCall: {urlPath: /api/v1/resourcequotas}}]",
-		`preconditions: {all: [{key: "{{ length(quotas.items) }}", operator: Equals, value: 1}]}`))
-	r.awaitCondition(t, "clusterpolicy/forbidden", "DataCached", "False", "Forbidden")
+	r.enforce(t, admissionDenies("forbidden", "Secret", "context: [{name: templates, apiCall: {urlPath: /api/v1/podtemplates}}]",
+		`preconditions: {all: [{key: "{{ length(templates.items) }}", operator: Equals, value: 1}]}`)+`---
+apiVersion: policies.kyverno.io/v1
+kind: ValidatingPolicy
+metadata: {name: unlisted}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [podtemplates]}]}
+  validations: [{expression: "http.Get('https://check.example/' + object.metadata.name).ok"}]
+---
+apiVersion: policies.kyverno.io/v1
+kind: GeneratingPolicy
+metadata: {name: tokens}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [limitranges]}]}
+  generate: [{expression: "generator.Apply(object.metadata.namespace, [{'apiVersion': dyn('v1'), 'kind': dyn('Secret'), 'metadata': dyn({'name': 'token'})}])"}]
+`)
+	for object, want := range map[string]string{
+		"clusterpolicy/forbidden":   "Forbidden: admission may not list podtemplates",
+		"validatingpolicy/unlisted": `NotOnAllowlist: admission cannot call a service: "check.example:443" is not allowed by --lookup-allow-http`,
+		"generatingpolicy/tokens":   "Forbidden: the background service may not create secrets",
+	} {
+		if table := r.MustKubectl(t, "", "get", object); !strings.Contains(table, want) {
+			t.Errorf("kubectl get shows %s, want %s", table, want)
+		}
+	}
+	r.awaitCondition(t, "validatingpolicy/unlisted", "RBACPermissionsGranted", "False", "list /v1, Resource=podtemplates")
+	r.awaitCondition(t, "clusterpolicy/forbidden", "DataCached", "False", "podtemplates")
+	r.awaitField(t, "generatingpolicy/tokens", "{.status.conditionStatus.ready} {.status.conditionStatus.conditions[*].type}", "false WebhookConfigured RBACPermissionsGranted Permitted")
 	harness.Check(t, errors.Join(r.admission.Ready(), r.store.Ready()))
 }

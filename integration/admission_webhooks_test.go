@@ -22,7 +22,7 @@ import (
 func TestAdmissionKeepsItsWebhooksInShape(t *testing.T) {
 	r := startAdmissionRig(t, env.Cluster(t))
 	r.enforce(t, admissionDenies("no-mice", "Mouse"))
-	r.awaitCondition(t, "clusterpolicy/no-mice", "Intercepted", "False", "The API server does not serve Mouse.")
+	r.awaitCondition(t, "clusterpolicy/no-mice", "Ready", "True", "UnknownKind: The API server does not serve Mouse.")
 
 	r.Apply(t, `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -33,7 +33,7 @@ spec:
   names: {kind: Mouse, plural: mice}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 `)
-	r.awaitCondition(t, "clusterpolicy/no-mice", "Intercepted", "True", "")
+	r.awaitField(t, "clusterpolicy/no-mice", "{.status.conditions[*].message}", "Ready")
 	const rules, want = "{.webhooks[1].rules[*].resources} {.webhooks[1].failurePolicy}", `["mice"] Fail`
 	r.awaitField(t, admissionWebhooks, rules, want)
 	r.expectKubectl(t, "refused by no-mice", "apiVersion: pets.example.com/v1\nkind: Mouse\nmetadata: {name: m}", "create", "--filename=-")

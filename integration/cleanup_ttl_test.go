@@ -109,6 +109,7 @@ func (r cleanupRig) policyChecks(t *testing.T) {
   {apiGroups: ["", apps], apiVersions: [v1], resources: [configmaps, deployments]}]}`), "ann may not delete deployments.apps in"},
 		{"ann", cleanupPolicy("DeletingPolicy", "p", "", cleanupUnless), "ann may not delete configmaps, and so may not write a policy that does"},
 		{"", of("CleanupPolicy", "kinds: [Pod]"), "cleanup controller has no permission to delete kind Pod"},
+		{"", cleanupPolicy("NamespacedDeletingPolicy", "p", "", strings.Replace(cleanupUnless, "configmaps", "pods", 1)), "Warning: cleanup controller has no permission to delete kind Pod"},
 		{"", of("CleanupPolicy", "kinds: [Namespace]"), "cannot delete the cluster-scoped kind Namespace"},
 		{"", of("CleanupPolicy", "kinds: [Gadget]"), "Warning: there is nothing to list and delete as Gadget"},
 		{"", of("ClusterCleanupPolicy", "kinds: [ConfigMap], namespaces: [kube-system]"), "Warning: nothing is deleted in the protected namespace kube-system"},

@@ -82,7 +82,7 @@ func testRulesThatMatchOnTheUser(t *testing.T, r *generateRig) {
 	expect(1, "match", "name", "groups", "cel")
 	revise(2)
 	expect(2, "match", "name", "groups", "cel")
-	r.awaitCondition(t, "ClusterPolicy users", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy users")
 
 	// This is how the first release left things: the objects have their records, and no request is kept.
 	r.whileDown(t, func() {
@@ -91,7 +91,7 @@ func testRulesThatMatchOnTheUser(t *testing.T, r *generateRig) {
 		}
 	})
 	r.awaitCondition(t, "ClusterPolicy users", "UnknownRequest", "rule groups")
-	r.awaitCondition(t, "GeneratingPolicy users", "Succeeded", "")
+	r.awaitHealthy(t, "GeneratingPolicy users")
 	r.settle(t)
 	if failing := r.background.Metric(t, "plimsoll_generate_failing_policies"); failing != 1 {
 		t.Errorf("%v policies are counted as failing", failing)
@@ -106,7 +106,7 @@ func testRulesThatMatchOnTheUser(t *testing.T, r *generateRig) {
 	for rule := range by {
 		r.await(t, "ConfigMap users/"+rule+"-"+app, absent)
 	}
-	r.awaitCondition(t, "ClusterPolicy users", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy users")
 	r.awaitNoRequests(t, "trigger")
 	r.remove(t, "ClusterPolicy users")
 	r.remove(t, "GeneratingPolicy users")
@@ -242,8 +242,8 @@ func testNothingIsRepeated(t *testing.T, r *generateRig) {
 	r.make(t, "NamespacedGeneratingPolicy once/nameless", `spec:
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], resourceNames: [settings], operations: [UPDATE]}]}
   generate: [{expression: "generator.Apply([{'apiVersion': dyn('v1'), 'kind': dyn('ResourceQuota'), 'metadata': dyn({'generateName': 'log-'})}])"}]`)
-	r.awaitCondition(t, "Policy once/append", "Succeeded", "")
-	r.awaitCondition(t, "NamespacedGeneratingPolicy once/nameless", "Succeeded", "")
+	r.awaitHealthy(t, "Policy once/append")
+	r.awaitHealthy(t, "NamespacedGeneratingPolicy once/nameless")
 	r.idle(t)
 	earlier := r.find(t, ledger).Object["binaryData"]
 
@@ -265,7 +265,7 @@ func testNothingIsRepeated(t *testing.T, r *generateRig) {
 		// Only a resync reaches a target that is newer than its trigger.
 		eager.settle(t)
 		r.make(t, "Policy once/resync", "spec: {rules: [%s]}", appends("newer", "idle", "CREATE", true))
-		eager.awaitCondition(t, "Policy once/resync", "Succeeded", "")
+		eager.awaitHealthy(t, "Policy once/resync")
 		r.make(t, "ConfigMap once/newer", "data: {count: x}")
 		eager.await(t, "ConfigMap once/newer", "count:xx")
 	})

@@ -161,18 +161,39 @@ func (r *generateRig) idle(t *testing.T) {
 func (r *generateRig) awaitCondition(t *testing.T, policy, reason, text string) {
 	t.Helper()
 	r.background.Await(t, "the condition of "+policy, func() error {
-		object := r.find(t, policy).Object
-		conditions, found, _ := unstructured.NestedSlice(object, "status", "conditions")
-		if !found {
-			conditions, _, _ = unstructured.NestedSlice(object, "status", "conditionStatus", "conditions")
+		if c := r.problemOf(t, policy); c["reason"] != reason || !strings.Contains(fmt.Sprint(c["message"]), text) {
+			return fmt.Errorf("the condition is %v, want %s with %q", c, reason, text)
 		}
-		for _, item := range conditions {
-			if c, _ := item.(map[string]any); c["type"] == "BackgroundApplied" && c["reason"] == reason && strings.Contains(fmt.Sprint(c["message"]), text) {
-				return nil
-			}
-		}
-		return fmt.Errorf("the conditions are %v, want %s with %q", conditions, reason, text)
+		return nil
 	})
+}
+
+// awaitHealthy waits until the service has taken up a policy, and the policy has no BackgroundApplied.
+func (r *generateRig) awaitHealthy(t *testing.T, policy string) {
+	t.Helper()
+	r.settle(t)
+	r.background.Await(t, policy+" to have no problem", func() error {
+		if c := r.problemOf(t, policy); c != nil {
+			return fmt.Errorf("the condition is %v", c)
+		}
+		return nil
+	})
+}
+
+// problemOf returns a policy's BackgroundApplied, or nil.
+func (r *generateRig) problemOf(t *testing.T, policy string) map[string]any {
+	t.Helper()
+	object := r.find(t, policy).Object
+	conditions, found, _ := unstructured.NestedSlice(object, "status", "conditions")
+	if !found {
+		conditions, _, _ = unstructured.NestedSlice(object, "status", "conditionStatus", "conditions")
+	}
+	for _, item := range conditions {
+		if c, _ := item.(map[string]any); c["type"] == "BackgroundApplied" {
+			return c
+		}
+	}
+	return nil
 }
 
 // writes returns the service's attempts to write a resource since a time.

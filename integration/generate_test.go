@@ -66,7 +66,7 @@ func testExistingTriggers(t *testing.T, r *generateRig) {
 	// What is generated goes with its namespace, and does not keep that from going.
 	r.remove(t, "Namespace newer")
 	r.await(t, "Namespace newer", absent)
-	r.awaitCondition(t, "ClusterPolicy kept", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy kept")
 	for _, name := range []string{"all", "new", "kept"} {
 		r.remove(t, "ClusterPolicy "+name)
 	}
@@ -166,7 +166,7 @@ func testRandomContent(t *testing.T, r *generateRig) {
   fieldsType: FieldsV1, fieldsV1: {"f:data": {"f:password": {}}}}]}`)
 	r.make(t, "ClusterPolicy random", "%s", accountRule("random", `synchronize: true, data: {data: {password: "{{random('[a-z]{20}')}}"}}`))
 	r.make(t, "ServiceAccount random/app", "{}")
-	r.awaitCondition(t, "ClusterPolicy random", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy random")
 	r.idle(t)
 	first := r.find(t, "ConfigMap random/app")
 	r.whileDown(t, func() {})
@@ -183,7 +183,7 @@ func testMissingPermission(t *testing.T, r *generateRig) {
 	const triggers = 20
 	r.make(t, "Namespace vault", "{}")
 	r.make(t, "ClusterPolicy vault", "%s", strings.Replace(accountRule("vault", "data: {stringData: {a: b}}"), "ConfigMap", "Secret", 1))
-	r.awaitCondition(t, "ClusterPolicy vault", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy vault")
 	since := time.Now()
 	for i := range triggers {
 		r.make(t, fmt.Sprint("ServiceAccount vault/app-", i), "{}")
@@ -209,7 +209,7 @@ func testMissingPermission(t *testing.T, r *generateRig) {
 	for i := range triggers {
 		r.await(t, fmt.Sprint("Secret vault/app-", i), "a:Yg==")
 	}
-	r.awaitCondition(t, "ClusterPolicy vault", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy vault")
 	r.remove(t, "ClusterPolicy vault")
 }
 
@@ -228,7 +228,7 @@ func testMutateExisting(t *testing.T, r *generateRig) {
     objectSelector: {matchLabels: {fix: "yes"}}
   mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'fixed': object.metadata.name}}"}}]`)
 	r.await(t, "ConfigMap mutate/old", "a:b fixed:old")
-	r.awaitCondition(t, "Policy mutate/count", "Succeeded", "")
+	r.awaitHealthy(t, "Policy mutate/count")
 	r.stays(t, "ConfigMap mutate/counter", "count:x")
 
 	r.patch(t, "ConfigMap mutate/settings", "data: {v: '2'}")
@@ -252,7 +252,7 @@ func testMutateExisting(t *testing.T, r *generateRig) {
 	r.make(t, "ClusterPolicy ledger", stray, "name: plimsoll-background-ledger", "x")
 	r.awaitCondition(t, "ClusterPolicy nowhere", "Failed", "the namespace is empty")
 	r.awaitCondition(t, "ClusterPolicy post", "Failed", "posts only access and token reviews")
-	r.awaitCondition(t, "ClusterPolicy ledger", "Succeeded", "")
+	r.awaitHealthy(t, "ClusterPolicy ledger")
 	harness.Check(t, r.holds(t, "ConfigMap mutate/posted", absent))
 	harness.Check(t, r.holds(t, "ConfigMap "+harness.Namespace+"/plimsoll-background-ledger", "<nil>"))
 	for _, name := range []string{"nowhere", "post", "ledger"} {

@@ -65,7 +65,7 @@ spec:
 		t.Run(test.name, func(t *testing.T) {
 			namespace := r.NewNamespace(t)
 			r.Apply(t, test.data("first")+"---\n"+test.policy(namespace))
-			r.awaitCaching(t, test.kind+" "+test.name, "Cached: ", test.status)
+			r.awaitCaching(t, test.kind+" "+test.name, test.status)
 			r.awaitVerdict(t, namespace, "first", lookupTaken)
 			r.awaitReadsPerReview(t, 0, test.resource, func() error { return r.judge(namespace, "first", lookupTaken) })
 
@@ -122,8 +122,8 @@ metadata: {name: first, namespace: %[1]s}
 		policy           lookupPolicy
 		resource, status string
 	}{
-		{lookupPolicy{name: "secret", entry: call("secrets/names", "[base64_decode(data.taken)]")}, "secrets", "NothingToCache"},
-		{lookupPolicy{name: "annotated", annotations: `plimsoll.io/live-reads: "true"`, entry: lookupIngressHosts}, "ingresses", "NothingToCache"},
+		{lookupPolicy{name: "secret", entry: call("secrets/names", "[base64_decode(data.taken)]")}, "secrets", ""},
+		{lookupPolicy{name: "annotated", annotations: `plimsoll.io/live-reads: "true"`, entry: lookupIngressHosts}, "ingresses", ""},
 		{lookupPolicy{name: "large", entry: call("configmaps", "items[].data.taken")}, "configmaps", "read live (OverBudget: "},
 		{lookupPolicy{name: "store-may-not", entry: call("endpoints", "items[].metadata.name")}, "endpoints", "read live (Forbidden: "},
 	} {
@@ -162,7 +162,7 @@ spec:
       exclude: {any: [{roles: ["%[1]s:trusted"]}]}
       validate: {message: not trusted, deny: {}}
 `, namespace))
-	r.awaitCaching(t, "clusterpolicy roles", "Cached: ", "rolebindings.rbac.authorization.k8s.io: cached")
+	r.awaitCaching(t, "clusterpolicy roles", "rolebindings.rbac.authorization.k8s.io: cached")
 	r.awaitVerdict(t, namespace, "", "not trusted")
 
 	r.MustKubectl(t, "", "create", "rolebinding", "trusted", "--namespace", namespace, "--role=trusted", "--user=admin")

@@ -74,15 +74,14 @@ func (r lookupRig) awaitVerdict(t *testing.T, namespace, wants, denial string) {
 	harness.Eventually(t, "the verdict on "+wants, func() error { return r.judge(namespace, wants, denial) })
 }
 
-// awaitCaching waits until a policy's DataCached condition, written as "reason: message", has each part in it.
-func (r lookupRig) awaitCaching(t *testing.T, policy string, parts ...string) {
+// awaitCaching waits until a policy is ready, and its status.cachedData has some text. No text means that it has none.
+func (r lookupRig) awaitCaching(t *testing.T, policy, text string) {
 	t.Helper()
-	const condition = `{.status..conditions[?(@.type=="DataCached")]`
+	const path = `{.status..conditions[0].status}:{.status.cachedData[*]}`
 	harness.Eventually(t, "the status of "+policy, func() error {
-		args := append([]string{"get", "--output=jsonpath=" + condition + ".reason}: " + condition + ".message}"}, strings.Fields(policy)...)
-		got, err := r.Kubectl("", args...)
-		if err == nil && slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(got, part) }) {
-			return fmt.Errorf("it is %q, want %q", got, parts)
+		got, err := r.Kubectl("", append([]string{"get", "--output=jsonpath=" + path}, strings.Fields(policy)...)...)
+		if cached, ready := strings.CutPrefix(got, "True:"); err == nil && (!ready || !strings.Contains(cached, text) || text == "" && cached != "") {
+			return fmt.Errorf("it is %q, want %q", got, text)
 		}
 		return err
 	})

@@ -3,6 +3,7 @@ package node
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -62,6 +63,8 @@ func (r *rig) expectStoredDataKept(t *testing.T) {
 	now := r.takeSnapshot(t)
 	for name, was := range r.stored {
 		is := now[name]
+		was.Status.Conditions = keptOf(was.Status.Conditions)
+		was.Status.ConditionStatus.Conditions = keptOf(was.Status.ConditionStatus.Conditions)
 		is.Metadata.Labels = withKeysOf(was.Metadata.Labels, is.Metadata.Labels)
 		is.Metadata.Annotations = withKeysOf(was.Metadata.Annotations, is.Metadata.Annotations)
 		if name == ledger {
@@ -72,6 +75,13 @@ func (r *rig) expectStoredDataKept(t *testing.T) {
 			t.Errorf("%s has changed (-release +now):\n%s", name, diff)
 		}
 	}
+}
+
+// keptOf leaves out the release's conditions that now exist only while they are false.
+func keptOf(conditions []condition) []condition {
+	return slices.DeleteFunc(slices.Clone(conditions), func(c condition) bool {
+		return c.Status == "True" && slices.Contains([]string{"Intercepted", "DataCached", "BackgroundApplied"}, c.Type)
+	})
 }
 
 func withKeysOf(model, values map[string]string) map[string]string {

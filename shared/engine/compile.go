@@ -73,6 +73,7 @@ func (c *Compiler) Compile(document []byte) (*Policy, error) {
 	if problems := compile(source, kind); len(problems) > 0 {
 		return nil, &InvalidError{Fields: problems}
 	}
+	source.Program.Lookups = append(source.Program.Lookups, eval.ReachesOf(source.Program.Reads)...)
 	source.Program.Reads = cacheableReads(source.Program)
 	// A JSON pointer writes a slash as ~1.
 	namesTTL := bytes.Contains(source.Spec, []byte(ttl.Label)) || bytes.Contains(source.Spec, []byte(strings.ReplaceAll(ttl.Label, "/", "~1")))

@@ -32,6 +32,8 @@ type Event struct {
 	Warning bool
 	Reason  string // UpperCamelCase
 	Message string // cut to 1 KiB
+	// Action, if set, is what became of the object that a policy judged, in the words of the setting successEventActions.
+	Action string
 }
 
 // occurrences is what one stored Event says: how often it has happened, and when.
@@ -61,6 +63,7 @@ type eventObject struct {
 	InvolvedObject     ObjectRef         `json:"involvedObject"`
 	Type               string            `json:"type"`
 	Reason             string            `json:"reason"`
+	Action             string            `json:"action,omitempty"`
 	Source             eventSource       `json:"source"`
 	ReportingComponent string            `json:"reportingComponent"`
 	FirstTimestamp     metav1.Time       `json:"firstTimestamp"`
@@ -84,6 +87,7 @@ func (c *Client) writeEvent(ctx context.Context, component string, o occurrences
 		InvolvedObject:     o.Object,
 		Type:               "Normal",
 		Reason:             o.Reason,
+		Action:             o.Action,
 		Source:             eventSource{component},
 		ReportingComponent: component,
 		FirstTimestamp:     metav1.NewTime(o.first),

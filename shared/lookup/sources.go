@@ -53,9 +53,10 @@ type Sources struct {
 	schemas *schemas
 	origin  origin
 	// live is the origin too, or nil for a folder.
-	live   *liveReader
-	folder bool
-	env    policy.Env
+	live    *liveReader
+	folder  bool
+	env     policy.Env
+	allowed allowlists
 
 	// lifetime bounds subscriptions, which may start before Run does.
 	lifetime context.Context
@@ -97,9 +98,11 @@ func New(config Config) (*Sources, error) {
 		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
 		s.origin, s.env.API = s.live, s.live
 	}
-	if err := allowOutbound(&s.env, flags); err != nil {
+	allowed, err := allowOutbound(&s.env, flags)
+	if err != nil {
 		return nil, err
 	}
+	s.allowed = allowed
 	traceCalls(&s.env)
 	if config.Metrics != nil {
 		if err := config.Metrics.Register(newCollector(s)); err != nil {
@@ -110,19 +113,21 @@ func New(config Config) (*Sources, error) {
 	return s, nil
 }
 
-func allowOutbound(env *policy.Env, flags Flags) error {
+type allowlists struct{ services, registries *egress.Allowlist }
+
+func allowOutbound(env *policy.Env, flags Flags) (allowlists, error) {
 	services, err := egress.ParseAllowlist("--lookup-allow-http", flags.allowHTTP)
 	if err != nil {
-		return err
+		return allowlists{}, err
 	}
 	registries, err := egress.ParseAllowlist("--lookup-allow-registries", flags.allowRegistries)
 	if err != nil {
-		return err
+		return allowlists{}, err
 	}
 	env.HTTP = egress.NewCaller(services)
 	env.Images, err = registry.New(registries.Client(nil), flags.registryConfig)
 	if err != nil {
-		return fmt.Errorf("--lookup-registry-config: %w", err)
+		return allowlists{}, fmt.Errorf("--lookup-registry-config: %w", err)
 	}
 	env.ResolveHost = func(ctx context.Context, host string) ([]netip.Addr, error) {
 		if !flags.resolveHosts {
@@ -132,7 +137,7 @@ func allowOutbound(env *policy.Env, flags Flags) error {
 		defer cancel()
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
-	return nil
+	return allowlists{services, registries}, nil
 }
 
 // Run follows API discovery until ctx ends, and then ends every subscription.

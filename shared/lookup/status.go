@@ -101,6 +101,23 @@ func (s *Sources) report(read policy.Query, status mirror.Status) CachedData {
 	return data
 }
 
+// CheckCalls says why the allowlists refuse the first of a policy's calls that they do. It makes no call.
+func (s *Sources) CheckCalls(calls []policy.Call) error {
+	for _, call := range calls {
+		list, what := s.allowed.services, "call a service"
+		if call.Registry {
+			list, what = s.allowed.registries, "read an image"
+			if call.Origin == "https://docker.io" {
+				call.Origin = "https://registry-1.docker.io"
+			}
+		}
+		if err := list.CheckOrigin(call.Origin); err != nil {
+			return fmt.Errorf("cannot %s: %w", what, err)
+		}
+	}
+	return nil
+}
+
 // Readers names the policies that a subscription serves now. Its Reason is only the first that asked, which may
 // be gone. The result is empty for a subscription that is not a lookup's.
 func (s *Sources) Readers(subscription storeclient.Subscription) []string {

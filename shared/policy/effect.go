@@ -33,6 +33,8 @@ type Effect struct {
 
 	// Writes covers all that the rule can create or change. Reads covers its sources and lookups.
 	Writes, Reads []Reach
+	// Calls are the services and registries that it turns to.
+	Calls []Call
 }
 
 // RequestUse says how much a rule uses of the request data that is not in the stored object. Each value includes the one before.

@@ -37,6 +37,9 @@ type Info struct {
 	// Reads is the cluster data that is worth subscribing to. Each covers the queries that one
 	// place in the policy can make; what cannot be known at compile time is left out.
 	Reads []Query
+	// Lookups is the cluster data, cached or not, that the rules without an Effect read. Calls are where else they turn.
+	Lookups []Reach
+	Calls   []Call
 	// UsesRoles is set if the policy needs the user's roles or cluster roles.
 	UsesRoles bool
 	// Deletion is set for the kinds that delete on a schedule.

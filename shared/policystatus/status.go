@@ -23,6 +23,9 @@ const (
 	Scanned           = "Scanned"
 )
 
+// ReasonNotListed is for a policy that calls what an allowlist refuses.
+const ReasonNotListed = "NotOnAllowlist"
+
 // Grace is how long a problem that may pass must last to become a condition. The CRD or the role that a policy needs
 // often comes a moment after it, and users' tests compare the whole list of conditions in that moment.
 const Grace = 10 * time.Second

@@ -84,7 +84,7 @@ func (a *admission) lead(term context.Context, config webhookconfig.Config) {
 		webhookconfig.Follow(term, a.store, webhooks.Edited)
 	}
 	statuses := status.NewWriter(status.Config{
-		Client: a.cluster, Store: a.store, Cached: a.sources.Cached,
+		Client: a.cluster, Store: a.store, Cached: a.sources.Cached, CheckCalls: a.sources.CheckCalls,
 		Authorizer: a.cluster, Background: a.backgroundAccounts(), Record: a.events.Record, Log: a.rt.Log,
 	})
 	var running sync.WaitGroup

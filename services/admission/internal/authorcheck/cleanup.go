@@ -48,7 +48,12 @@ func (c *Cleanup) Policy(ctx context.Context, request *policy.Request, info *pol
 			warnings = append(warnings, warning)
 		}
 	}
-	return append(warnings, plan.Warnings()...), Require(ctx, c.Authorizer, c.Service, service...)
+	warnings, err = append(warnings, plan.Warnings()...), Require(ctx, c.Authorizer, c.Service, service...)
+	if err != nil && !info.Traits.NamedRules {
+		// As under Kyverno, a DeletingPolicy may come before the role that it needs.
+		return append(warnings, err.Error()), nil
+	}
+	return warnings, err
 }
 
 // MayDelete returns nil if the author of a policy may delete all that it can select.

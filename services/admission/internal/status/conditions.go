@@ -34,7 +34,7 @@ const (
 	reasonSucceeded    = "Succeeded"
 	reasonFailed       = "Failed"
 	reasonForbidden    = "Forbidden"
-	reasonNotListed    = "NotOnAllowlist"
+	reasonNotInstalled = "NotInstalled"
 	reasonUnregistered = "NotRegistered"
 )
 
@@ -164,9 +164,9 @@ func isKept(condition metav1.Condition, entry *catalog.Entry) bool {
 	return true
 }
 
-// withProblems says in one message, which kubectl get shows, what keeps a policy that is in force from its work.
+// summaryOf says in one message, which kubectl get shows, what keeps a policy that is in force from its work.
 // It returns false too if one of the conditions will stay until someone grants what is missing.
-func withProblems(conditions []metav1.Condition, f facts) (message string, able bool) {
+func summaryOf(conditions []metav1.Condition, f facts) (message string, able bool) {
 	problems := slices.Clone(f.problems)
 	able = true
 	for _, c := range conditions {
@@ -178,7 +178,7 @@ func withProblems(conditions []metav1.Condition, f facts) (message string, able 
 			problems = append(problems, c)
 			fallthrough
 		case typeCached, typePermitted:
-			able = able && !slices.Contains([]string{reasonForbidden, reasonNotListed, hold.Reason}, c.Reason)
+			able = able && !slices.Contains([]string{reasonForbidden, reasonNotInstalled, policystatus.ReasonNotListed, hold.Reason}, c.Reason)
 		}
 	}
 	if len(problems) == 0 {

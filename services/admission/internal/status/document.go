@@ -109,7 +109,7 @@ func (d document) next(f facts) document {
 	}
 	conditions := conditionsAfter(stored, f, ready)
 	next := documentOf(f.entry, ready, conditions)
-	switch message, able := withProblems(conditions, f); {
+	switch message, able := summaryOf(conditions, f); {
 	case message == "" || ready.Status != metav1.ConditionTrue:
 	case next.Nested != nil:
 		next.Conditions = next.WithReadiness(able, message)

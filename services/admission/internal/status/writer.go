@@ -50,6 +50,8 @@ type Config struct {
 	Client policystatus.Patcher
 	Store  *storeclient.Client
 	Cached func(*policy.Info) []lookup.CachedData
+	// CheckCalls asks admission's allowlists.
+	CheckCalls func([]policy.Call) error
 	// Authorizer answers what the services may do.
 	Authorizer authorcheck.Authorizer
 	// Background is nil if that service is not installed.
@@ -269,6 +271,7 @@ func (w *Writer) examine(ctx context.Context, f *facts, r *record) {
 	if info.Traits.NestedStatus {
 		f.reporting = c.reporting()
 	}
+	f.problems = append(c.lookups(f.entry.Runs()), c.permitted(f.entry.Runs())...)
 	if f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() {
 		f.problems = append(f.problems, interception(info, f.outcome.Snapshot)...)
 	}

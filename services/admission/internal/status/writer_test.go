@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
@@ -40,6 +43,10 @@ type rig struct {
 	cached  []lookup.CachedData
 	object  stored
 	viewed  *stored
+	// denied holds rights as "user verb resource", and refusal is what the allowlists say to any call.
+	denied  []string
+	refusal error
+	reviews int
 	prune   bool
 	writes  int
 }
@@ -55,8 +62,21 @@ func withRig(t *testing.T, yaml string, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) restart() {
-	r.writer = NewWriter(Config{Client: r, Cached: func(*policy.Info) []lookup.CachedData { return r.cached }, Log: slog.New(slog.DiscardHandler)})
+	r.writer = NewWriter(Config{
+		Client: r, Cached: func(*policy.Info) []lookup.CachedData { return r.cached }, Log: slog.New(slog.DiscardHandler),
+		Authorizer: r, Background: &Accounts{Service: authorcheck.ServiceAccount("", "background"), Store: authorcheck.ServiceAccount("", "store")},
+		CheckCalls: func([]policy.Call) error { return r.refusal },
+	})
 	r.writer.subscribe = func(context.Context, schema.GroupVersionResource) view { return r }
+}
+
+func (r *rig) May(_ context.Context, user authorcheck.User, verb string, ref kube.Ref) (bool, error) {
+	r.reviews++
+	name := "admission"
+	if user != nil {
+		name = strings.TrimPrefix(user.User, "system:serviceaccount::")
+	}
+	return !slices.Contains(r.denied, name+" "+verb+" "+path.Join(ref.Resource.Resource, ref.Subresource)), nil
 }
 
 // Get gives a new value for each version, as a view does.
@@ -82,7 +102,7 @@ func (r *rig) Patch(_ context.Context, ref kube.Ref, _ types.PatchType, patch, i
 	return nil
 }
 
-// expect makes two passes, and compares the writes so far and the first conditions.
+// expect makes two passes, and compares the writes so far and the conditions.
 func (r *rig) expect(writes int, conditions ...string) {
 	r.t.Helper()
 	r.writer.pass(r.t.Context(), r.outcome)
@@ -91,7 +111,7 @@ func (r *rig) expect(writes int, conditions ...string) {
 	for _, c := range r.object.Status.List(policy.Traits{NestedStatus: r.object.Status.Nested != nil}) {
 		got = append(got, fmt.Sprintf("%s=%s %s: %s", c.Type, c.Status, c.Reason, c.Message))
 	}
-	if diff := cmp.Diff(conditions, got[:min(len(got), len(conditions))]); r.writes != writes || diff != "" && len(conditions) > 0 {
+	if diff := cmp.Diff(conditions, got); r.writes != writes || diff != "" && len(conditions) > 0 {
 		r.t.Errorf("%d writes, want %d\n%s", r.writes, writes, diff)
 	}
 }
@@ -108,7 +128,7 @@ const clusterPolicy = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata
 func TestClusterPolicyStatus(t *testing.T) {
 	withRig(t, clusterPolicy, func(t *testing.T, r *rig) {
 		r.object.Status = document{Ready: new(true), Conditions: policystatus.Conditions{Flat: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}}
-		r.expect(1, "Theirs=True R: m", "Ready=True Succeeded: Ready")
+		r.expect(1, ready, "Theirs=True R: m")
 		status := r.object.Status
 		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || len(status.Autogen.Rules) != 2 || status.Autogen.Rules[1].Name != "autogen-cronjob-r" {
 			t.Errorf("got %+v", status)
@@ -119,22 +139,18 @@ func TestClusterPolicyStatus(t *testing.T) {
 }
 
 func TestReadyMeansThatTheWebhookIsInPlace(t *testing.T) {
-	withRig(t, catalogtest.Validating("p", "widgets", "true"), func(t *testing.T, r *rig) {
+	withRig(t, catalogtest.Validating("p", "pods", "true"), func(t *testing.T, r *rig) {
 		r.outcome.Err = errors.New("cannot write")
-		r.expect(1, "WebhookConfigured=False Failed: cannot write")
+		r.expect(1, "WebhookConfigured=False Failed: cannot write", reporting)
 		r.outcome.Err = nil
-		r.expect(2,
-			"WebhookConfigured=True Succeeded: Webhook configured.",
-			"RBACPermissionsGranted=True Succeeded: Policy is ready for reporting.",
-			"DataCached=True NothingToCache: No cluster data is cached for this policy.",
-			"Intercepted=False UnknownKind: The API server does not serve v1/widgets.")
+		r.expect(2, webhook, reporting)
 		r.outcome.Err = errors.New("cannot write another policy's rule")
 		r.expect(2)
 		if !*r.object.Status.Nested.Ready {
 			t.Error("the policy is not ready")
 		}
 		r.outcome.Err = webhookconfig.ErrNoWebhooks
-		r.expect(3, "WebhookConfigured=False Failed: no webhook is registered")
+		r.expect(3, "WebhookConfigured=False Failed: no webhook is registered", reporting)
 	})
 }
 
@@ -143,7 +159,7 @@ func TestInvalidPolicyIsNotReady(t *testing.T) {
 		r.object.Metadata.Generation = 2
 		r.expect(0)
 		r.object.Metadata.Generation = 1
-		r.expect(1, `WebhookConfigured=False Failed: The policy is invalid: spec.failurePolicy: Unsupported value: "Maybe": supported values: "Fail", "Ignore"`)
+		r.expect(1, `WebhookConfigured=False Failed: The policy is invalid: spec.failurePolicy: Unsupported value: "Maybe": supported values: "Fail", "Ignore"`, reporting)
 		if *r.object.Status.Nested.Ready {
 			t.Error("the policy is ready")
 		}
@@ -164,18 +180,15 @@ func TestAKindThatIsNotRunGetsOneEventAndNoStatus(t *testing.T) {
 }
 
 func TestWithoutRegistrationAPolicyIsReadyButNotIntercepted(t *testing.T) {
-	for text, ready := range map[string]string{
-		clusterPolicy: "Ready=True Succeeded: Ready",
-		catalogtest.Validating("p", "pods", "true"): "WebhookConfigured=False NotRegistered: " + notRegistered,
+	const why = "NotRegistered: " + notRegistered
+	for text, conditions := range map[string][]string{
+		clusterPolicy: {"Ready=True Succeeded: " + why, "Intercepted=False " + why},
+		catalogtest.Validating("p", "pods", "true"): {"WebhookConfigured=False " + why, reporting, "Intercepted=False " + why},
 	} {
 		withRig(t, text, func(t *testing.T, r *rig) {
 			r.outcome.Snapshot.Plan = nil
-			r.expect(1, ready)
-			status := r.object.Status
-			if got := meta.FindStatusCondition(status.List(policy.Traits{NestedStatus: status.Nested != nil}), typeIntercepted); got == nil || got.Status != "False" || got.Reason != "NotRegistered" {
-				t.Errorf("got %+v", got)
-			}
-			if status.Nested != nil && !*status.Nested.Ready {
+			r.expect(1, conditions...)
+			if nested := r.object.Status.Nested; nested != nil && !*nested.Ready {
 				t.Error("the policy is not ready")
 			}
 		})

@@ -45,7 +45,7 @@ func (r *reporter) report(c call, results []policy.Result, allowed bool) {
 		case result.Outcome == policy.Fail || result.Outcome == policy.Error:
 			r.violation(c.request, member.Entry.Object, result, allowed)
 		case result.Outcome == policy.Pass && allowed && member.Entry.Object.Kind != "" && c.snapshot.Settings.WantsSuccessEvent(actionOf(result)):
-			r.events.Record(kube.Event{Object: member.Entry.Object, Reason: "PolicyApplied", Message: describe(c.request) + ": " + verdictOf(c.request, result)})
+			r.events.Record(kube.Event{Object: member.Entry.Object, Reason: "PolicyApplied", Action: actionOf(result), Message: describe(c.request) + ": " + verdictOf(c.request, result)})
 		}
 	}
 }
@@ -62,9 +62,13 @@ func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, res
 	if result.Outcome == policy.Error {
 		reason = "PolicyError"
 	}
+	action := "Resource Passed"
+	if !allowed {
+		action = "Resource Blocked"
+	}
 	// Rego has no single object to put an Event on.
 	if source.Kind != "" {
-		r.events.Record(kube.Event{Object: source, Warning: true, Reason: reason, Message: describe(request) + ": " + verdict})
+		r.events.Record(kube.Event{Object: source, Warning: true, Reason: reason, Action: action, Message: describe(request) + ": " + verdict})
 	}
 
 	uid := jsonvalue.String(request.Object, "metadata", "uid")
@@ -73,7 +77,7 @@ func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, res
 			APIVersion: request.Kind.GroupVersion().String(), Kind: request.Kind.Kind,
 			Namespace: snapshot.NamespaceOf(request), Name: nameOf(request), UID: uid,
 		}
-		r.events.Record(kube.Event{Object: object, Warning: true, Reason: reason, Message: fmt.Sprintf("policy %s: %s", result.Policy.Key(), verdict)})
+		r.events.Record(kube.Event{Object: object, Warning: true, Reason: reason, Action: action, Message: fmt.Sprintf("policy %s: %s", result.Policy.Key(), verdict)})
 	}
 }
 

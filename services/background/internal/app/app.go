@@ -37,6 +37,7 @@ type background struct {
 	rt       *service.Runtime
 	cluster  *kube.Client
 	store    *storeclient.Client
+	sources  *lookup.Sources
 	policies *snapshot.Holder
 	events   *kube.Recorder
 	elector  *leader.Elector
@@ -62,7 +63,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	}
 	events, stopEvents := rt.Events(ctx, cluster, 0)
 	defer stopEvents()
-	b := &background{options: o, rt: rt, cluster: cluster, store: store, events: events, elector: rt.Elector(cluster, leader.Options{})}
+	b := &background{options: o, rt: rt, cluster: cluster, store: store, sources: lookups, events: events, elector: rt.Elector(cluster, leader.Options{})}
 
 	var following sync.WaitGroup
 	defer following.Wait()

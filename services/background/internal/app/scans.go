@@ -25,6 +25,9 @@ import (
 
 const maxScanWorkers = 64
 
+// errNotListed starts the sentence of a scan whose calls the allowlists refuse.
+var errNotListed = errors.New("the background service")
+
 type scanOptions struct {
 	enabled, openReports, skipFilters, failuresOnly bool
 
@@ -89,6 +92,11 @@ func (b *background) scanController() func(term context.Context) {
 	return func(term context.Context) {
 		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, err error) {
+			if err == nil && entry.Policy != nil && objectscan.Uses(entry.Policy.Info()) {
+				if refusal := b.sources.CheckCalls(entry.Policy.Info().Calls); refusal != nil {
+					err = fmt.Errorf("%w %w", errNotListed, refusal)
+				}
+			}
 			if err == nil {
 				conditions.Remove(entry, policystatus.Scanned)
 			} else {
@@ -106,6 +114,8 @@ func notScanned(err error) metav1.Condition {
 	reason := "Failed"
 	if apierrors.IsForbidden(err) {
 		reason = "Forbidden"
+	} else if errors.Is(err, errNotListed) {
+		reason = policystatus.ReasonNotListed
 	}
 	return metav1.Condition{Type: policystatus.Scanned, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
 }

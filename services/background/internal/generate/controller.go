@@ -23,6 +23,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/kube/history"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
@@ -64,6 +65,9 @@ type Config struct {
 	Leading   func() bool
 	Log       *slog.Logger
 	Metrics   prometheus.Registerer
+
+	// CheckCalls asks the allowlists about a rule's calls.
+	CheckCalls func([]policy.Call) error
 
 	// Shadow says that writes take no effect, so the ledger must not record them as done.
 	Shadow bool

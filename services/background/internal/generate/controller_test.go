@@ -172,6 +172,13 @@ func TestAnObjectThatWasNotGeneratedIsLeftAlone(t *testing.T) {
 	})
 }
 
+func TestAMissingAllowlistEntryIsNamedBeforeAnyTrigger(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.setRule(`context: [{name: v, apiCall: {service: {url: "https://check.example/a"}}}], ` + generates(once))
+		r.expectCondition("NotOnAllowlist: rule r: the background service cannot call https://check.example")
+	})
+}
+
 func TestAMissingRightIsNamedAndThenMadeUpFor(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.setRule(generates(once))

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -70,7 +71,7 @@ func (r *rig) start() {
 	r.inbox = inbox.New(inbox.Config{Cluster: r.fakeCluster, Namespace: ownNamespace, Leading: leading, Log: log, Metrics: metrics})
 	controller := New(Config{
 		Cluster: r.fakeCluster, Subscribe: r.subscribe, Policies: r, Inbox: r.inbox, Record: func(kube.Event) {}, Leading: leading,
-		Log: log, Metrics: metrics, Namespace: ownNamespace, Excluded: []string{"kube-system", ownNamespace}, Resync: time.Hour,
+		CheckCalls: refuseCalls, Log: log, Metrics: metrics, Namespace: ownNamespace, Excluded: []string{"kube-system", ownNamespace}, Resync: time.Hour,
 	})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
@@ -248,4 +249,11 @@ func (r *rig) expectCondition(want string) {
 	if c := stored.Status.Conditions; want == "" || len(c) != 1 || !strings.HasPrefix(c[0].Reason+": "+c[0].Message, want) {
 		r.t.Errorf("the conditions are %+v, want %q", c, want)
 	}
+}
+
+func refuseCalls(calls []policy.Call) error {
+	if len(calls) > 0 {
+		return errors.New("cannot call " + calls[0].Origin)
+	}
+	return nil
 }

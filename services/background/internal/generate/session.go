@@ -53,7 +53,7 @@ func (c *Controller) newSession(stored *ledger.Ledger, conditions *policystatus.
 		api: s.api, ledger: s.tracking.ledger, memory: s.tracking.memory, namespace: config.Namespace,
 		log: config.Log, orphaned: c.metrics.orphaned, retries: map[string]*backoff.Retry{},
 	}
-	s.reporter = &reporter{conditions: conditions, record: config.Record, log: config.Log, failing: c.metrics.failing}
+	s.reporter = &reporter{conditions: conditions, checkCalls: config.CheckCalls, record: config.Record, log: config.Log, failing: c.metrics.failing}
 	return s
 }
 

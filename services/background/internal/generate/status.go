@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/truncate"
@@ -117,6 +118,7 @@ func (r *rule) hasCaughtUp() bool {
 // reporter keeps the condition of each policy up to date.
 type reporter struct {
 	conditions *policystatus.Writer
+	checkCalls func([]policy.Call) error
 	record     func(kube.Event)
 	log        *slog.Logger
 	failing    prometheus.Gauge
@@ -127,7 +129,7 @@ type reporter struct {
 func (p *reporter) report(rules *ruleSet) {
 	wanted := map[*catalog.Entry]metav1.Condition{}
 	for _, entry := range rules.snapshot.Entries {
-		if next, known := conditionOf(rules, entry); known {
+		if next, known := p.conditionOf(rules, entry); known {
 			wanted[entry] = next
 		} else if was, found := p.reported[entry]; found {
 			wanted[entry] = was
@@ -158,12 +160,12 @@ func (p *reporter) report(rules *ruleSet) {
 	p.failing.Set(float64(failures))
 }
 
-func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
+func (p *reporter) conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
 	if !hasEffects(entry) {
 		return next, false
 	}
-	if p := holdOn(entry); p != nil {
-		return failing(p, ""), true
+	if held := holdOn(entry); held != nil {
+		return failing(held, ""), true
 	}
 	info := entry.Policy.Info()
 	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue}, true
@@ -171,6 +173,9 @@ func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, k
 		r := rules.byKey[keyOf(info.Kind.Kind, info.Namespace, info.Name, written.Name)]
 		if r == nil || written.Effect == nil {
 			continue
+		}
+		if err := p.checkCalls(written.Effect.Calls); err != nil {
+			return failing(&problem{policystatus.ReasonNotListed, "the background service " + err.Error()}, r.Name), true
 		}
 		r.reported = r.currentProblem()
 		if r.reported != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/scheduler"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -67,6 +68,9 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	guarded := &deleter.Deleter{Client: cluster, Limiter: rate.NewLimiter(rate.Limit(o.deletesPerSecond), o.deleteBurst), Leading: elector.Leading}
 	scheduled := scheduler.Config{
 		Catalog: catalog, Cluster: cluster, Deleter: guarded, Env: env, Protection: protection,
+		May: func(ctx context.Context, verb string, ref kube.Ref) (bool, error) {
+			return cluster.May(ctx, nil, verb, ref)
+		},
 		Settings: func(ctx context.Context) (cleanupplan.Settings, error) {
 			return o.scope.ReadSettings(ctx, cluster, rt.Namespace)
 		},

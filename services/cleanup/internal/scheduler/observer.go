@@ -52,7 +52,8 @@ func (o *observer) Deleted(c *cleanupplan.Candidate) {
 	o.log.Info("deleted an object", "object", c.String(), "uid", c.GetUID())
 	o.Metrics.count(o.policy, c, "deleted")
 	if o.successEvents {
-		o.event(false, "PolicyApplied", "successfully %s the target resource %s", o.done, c)
+		message := fmt.Sprintf("successfully %s the target resource %s", o.done, c)
+		o.Record(kube.Event{Object: o.policy.Object(), Reason: "PolicyApplied", Action: "Resource Cleaned Up", Message: message})
 	}
 }
 

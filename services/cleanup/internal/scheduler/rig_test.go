@@ -25,6 +25,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -37,6 +38,7 @@ const (
 // rig is a scheduler that deletes one object a second. It is also its own catalog, and the source of lookups.
 // A bubble's clock starts on the hour.
 type rig struct {
+	forbidden atomic.Bool
 	*cleanuptest.Cluster
 	t               *testing.T
 	config          Config
@@ -64,6 +66,7 @@ func inBubble(t *testing.T, pods string, test func(*rig)) {
 				r.locked(func() { settings = r.settings })
 				return settings, nil
 			},
+			May:    func(context.Context, string, kube.Ref) (bool, error) { return !r.forbidden.Load(), nil },
 			Record: r.Record, Metrics: NewMetrics(prometheus.NewRegistry()), Log: slog.New(slog.DiscardHandler),
 			Tracer: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans)).Tracer(""),
 		}

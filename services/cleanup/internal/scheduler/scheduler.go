@@ -50,6 +50,8 @@ type Config struct {
 	Env        policy.Env
 	Protection cleanupplan.Protection
 	Settings   func(context.Context) (cleanupplan.Settings, error)
+	// May asks about the service's own rights.
+	May func(ctx context.Context, verb string, ref kube.Ref) (bool, error)
 
 	Record  func(kube.Event)
 	Metrics *Metrics

@@ -214,6 +214,17 @@ func TestAStaleSnapshotPutsARunOff(t *testing.T) {
 	})
 }
 
+func TestAMissingRightShowsBeforeTheFirstRun(t *testing.T) {
+	inBubble(t, "a", func(r *rig) {
+		r.forbidden.Store(true)
+		r.hourly("", "true")
+		r.shows(readyType, "Forbidden: the cleanup service may not delete pods")
+		r.forbidden.Store(false)
+		r.at("1m", "a")
+		r.shows(readyType, "Succeeded: Ready")
+	})
+}
+
 func TestAPolicyThatFiltersUndoSaysSo(t *testing.T) {
 	inBubble(t, "a", func(r *rig) {
 		r.locked(func() { r.settings.ResourceFilters = "[Pod,shop,*]" })
@@ -239,6 +250,7 @@ func TestMissingDataMeansKeep(t *testing.T) {
 			r.hourly("", c.condition)
 			r.at("1h5m", "a b")
 			r.shows(lastRunType, "Errors: examined 2, deleted 0, kept on error 2")
+			r.shows(readyType, "Succeeded: The last run failed: examined 2")
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -42,6 +43,18 @@ func readiness(plan cleanupplan.Plan, exceptions cleanupplan.Exceptions) metav1.
 	return policystatus.Condition(readyType, true, "Succeeded", "Ready")
 }
 
+// missingRight names a right that a run would lack. One that cannot be checked is left for the run to find.
+func (w *worker) missingRight(ctx context.Context, plan cleanupplan.Plan) error {
+	for _, listing := range plan.Listings {
+		for _, verb := range []string{"delete", "list"} {
+			if allowed, err := w.May(ctx, verb, listing.Ref); err == nil && !allowed {
+				return fmt.Errorf("the cleanup service may not %s %s", verb, listing)
+			}
+		}
+	}
+	return nil
+}
+
 func (w *worker) scheduled(due time.Time) metav1.Condition {
 	switch {
 	case w.policy.Problem != nil:
@@ -56,6 +69,11 @@ func (w *worker) scheduled(due time.Time) metav1.Condition {
 func (w *worker) report(ctx context.Context, stored *storedPolicy, ready metav1.Condition, due time.Time) error {
 	w.Metrics.schedule(w.policy, ready.Status == metav1.ConditionTrue, w.finished, due)
 	conditions := stored.Status.List(w.policy.Kind.Traits)
+	// kubectl get shows this message, which must not be a plain Ready while runs fail.
+	last := cmp.Or(w.result, meta.FindStatusCondition(conditions, lastRunType))
+	if ready.Reason == "Succeeded" && last != nil && last.Status == metav1.ConditionFalse {
+		ready = policystatus.Condition(readyType, true, ready.Reason, "The last run failed: "+last.Message)
+	}
 	changed := w.finished != nil && !w.finished.Equal(stored.Status.LastExecutionTime)
 	for _, c := range []*metav1.Condition{&ready, new(w.scheduled(due)), w.result} {
 		if c != nil {

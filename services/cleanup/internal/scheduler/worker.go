@@ -23,6 +23,8 @@ const (
 	longestRetry = 10 * time.Second
 	// maxAttempts is for a run in which something fails while the API server is up. An outage uses up none.
 	maxAttempts = 5
+	// rightsInterval is how soon the status shows that a missing right was granted.
+	rightsInterval = 15 * time.Second
 	// longestSleep cuts a wait into parts, so that it follows the wall clock if that is set or the machine was suspended.
 	longestSleep = time.Minute
 )
@@ -135,13 +137,20 @@ func (w *worker) step(ctx context.Context) (next time.Time, err error) {
 	if err != nil {
 		return next, errors.Join(err, w.report(ctx, stored, notReady("Paused", err), due))
 	}
-	// A status that cannot be written does not stop a run.
-	err = w.report(ctx, stored, readiness(j.plan, j.config.Exceptions), due)
+	ready, next := readiness(j.plan, j.config.Exceptions), due
+	if missing := w.missingRight(ctx, j.plan); missing != nil {
+		ready = notReady("Forbidden", missing)
+		if time.Until(due) > rightsInterval {
+			next = time.Now().Add(rightsInterval)
+		}
+	}
+	// Neither a missing right nor a status that cannot be written stops a run.
+	err = w.report(ctx, stored, ready, due)
 	if due.IsZero() || time.Now().Before(due) {
-		return due, err
+		return next, err
 	}
 	if err := w.attempt(ctx, j); err != nil {
-		return next, err
+		return time.Time{}, err
 	}
 	return time.Now(), nil
 }

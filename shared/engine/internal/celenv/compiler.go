@@ -209,6 +209,9 @@ func (c *Compiler) RequestUse() policy.RequestUse {
 // UsesRequest reports whether an expression so far reads request data that is not in the stored object.
 func (c *Compiler) UsesRequest() bool { return c.usesRequest }
 
+// Calls returns the places so far that call a service or a registry.
+func (c *Compiler) Calls() []policy.Call { return c.analysis.Calls() }
+
 // ReadsAnyKind reports whether a lookup so far works out its resource when it runs.
 func (c *Compiler) ReadsAnyKind() bool { return c.analysis.ReadsAnyKind() }
 

@@ -58,7 +58,7 @@ func (cs *commonSpec) compileEffect(c *celenv.Compiler, program *eval.Program, e
 	p.body = compileBody()
 	variables, reads, problems := c.Finish()
 	p.variables, effect.Reads, effect.NeedsRequest = variables, eval.ReachesOf(reads), c.UsesRequest()
-	effect.Uses = c.RequestUse()
+	effect.Uses, effect.Calls = c.RequestUse(), c.Calls()
 	if c.ReadsAnyKind() {
 		effect.Reads = append(effect.Reads, policy.AnyKind())
 	}

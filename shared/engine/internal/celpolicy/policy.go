@@ -80,6 +80,7 @@ func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, com
 	p.body = compileBody(c)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)
+	program.Calls = append(program.Calls, c.Calls()...)
 	if len(problems) == 0 {
 		narrowWebhooks(program.Rules, cs.MatchConditions)
 	}

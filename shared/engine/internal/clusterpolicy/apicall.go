@@ -54,6 +54,7 @@ func (c *compiler) apiCall(w *kyverno.APICall, path *field.Path) *apiCall {
 	}
 	at := path.Child("service")
 	call.url, call.caBundle = c.requiredText(w.Service.URL, at.Child("url")).Guard(inServiceURL), w.Service.CABundle
+	c.program.Calls = append(c.program.Calls, policy.ServiceCall(constantStart(call.url)))
 	call.headers = map[string]*template.Template{}
 	for i, header := range w.Service.Headers {
 		call.headers[header.Key] = c.Template(header.Value, at.Child("headers").Index(i).Child("value"))

@@ -197,6 +197,8 @@ func (c *compiler) globalReference(w *kyverno.GlobalReference, path *field.Path)
 
 func (c *compiler) imageRegistry(w *kyverno.ImageRegistry, path *field.Path) source {
 	image := c.requiredText(w.Reference, path.Child("reference"))
+	start, _ := constantStart(image)
+	c.program.Calls = append(c.program.Calls, policy.RegistryCall(start))
 	if len(jsonvalue.Object(w.ImageRegistryCredentials.Value())) > 0 {
 		c.Refuse(eval.Unsupported(path.Child("imageRegistryCredentials"), "giving a policy its own registry credentials"))
 	}

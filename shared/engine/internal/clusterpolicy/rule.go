@@ -69,6 +69,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 		return r
 	}
 	c.selection(r, w, path)
+	defer c.noteSources(r, len(c.program.Calls))
 	readsBefore := len(c.program.Reads)
 	r.context = c.context(w.Context, path.Child("context"))
 	r.preconditions = condition.Compile(c, w.Preconditions.Value(), path.Child("preconditions"))

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -130,4 +131,23 @@ func guardedRange(address netip.Addr) (netip.Prefix, bool) {
 		return netip.PrefixFrom(address, address.BitLen()), found
 	}
 	return netip.Prefix{}, false
+}
+
+// CheckOrigin says why a call to a scheme, host and port would be refused, without making it. An empty origin stands for any.
+func (l *Allowlist) CheckOrigin(origin string) error {
+	if origin == "" {
+		if len(l.entries) == 0 {
+			return fmt.Errorf("%s is empty", l.flag)
+		}
+		return nil
+	}
+	target, err := url.Parse(origin)
+	if err != nil {
+		return withoutURL(err)
+	}
+	port, err := portOf(target)
+	if err != nil {
+		return err
+	}
+	return l.checkHost(target.Hostname(), port)
 }

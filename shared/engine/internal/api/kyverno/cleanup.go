@@ -10,6 +10,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Last run",type=date,JSONPath=`.status.lastExecutionTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Next",type=string,JSONPath=`.status.conditions[?(@.type=="Scheduled")].message`,priority=1
 // +kubebuilder:printcolumn:name="Result",type=string,JSONPath=`.status.conditions[?(@.type=="LastRun")].message`,priority=1
 type ClusterCleanupPolicy struct {
@@ -29,6 +30,7 @@ type ClusterCleanupPolicy struct {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Last run",type=date,JSONPath=`.status.lastExecutionTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Next",type=string,JSONPath=`.status.conditions[?(@.type=="Scheduled")].message`,priority=1
 // +kubebuilder:printcolumn:name="Result",type=string,JSONPath=`.status.conditions[?(@.type=="LastRun")].message`,priority=1
 type CleanupPolicy struct {

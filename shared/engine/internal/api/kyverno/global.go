@@ -8,6 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 type GlobalContextEntry struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -53,6 +54,8 @@ type Projection struct {
 
 // GlobalStatus is written by admission.
 type GlobalStatus struct {
+	// CachedData says, for each thing that is looked up, whether it is cached and how large it is.
+	CachedData []string           `json:"cachedData,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// LastRefreshTime is not set, since each replica refreshes for itself.
 	LastRefreshTime *metav1.Time `json:"lastRefreshTime,omitempty"`

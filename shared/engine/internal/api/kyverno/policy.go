@@ -96,6 +96,8 @@ type WebhookConfiguration struct {
 
 // PolicyStatus is written by admission.
 type PolicyStatus struct {
+	// CachedData says, for each thing that is looked up, whether it is cached and how large it is.
+	CachedData []string `json:"cachedData,omitempty"`
 	// Conditions include Ready.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Ready is not set; see the condition of that name.

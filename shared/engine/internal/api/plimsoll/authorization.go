@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name="MODE",type=string,JSONPath=".spec.mode"
 // +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditions[?(@.type==\"Ready\")].status"
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
+// +kubebuilder:printcolumn:name="MESSAGE",type=string,JSONPath=".status.conditions[?(@.type==\"Ready\")].message"
 type AuthorizationPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -71,6 +72,8 @@ type AccessMatch struct {
 
 // Status says whether a policy is in force.
 type Status struct {
+	// CachedData says, for each thing that is looked up, whether it is cached and how large it is.
+	CachedData []string `json:"cachedData,omitempty"`
 	// Conditions has Ready, which is false if the policy does not compile.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }

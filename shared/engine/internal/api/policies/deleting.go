@@ -13,6 +13,7 @@ import (
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Last run",type=date,JSONPath=`.status.lastExecutionTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Next",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Scheduled")].message`,priority=1
 // +kubebuilder:printcolumn:name="Result",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="LastRun")].message`,priority=1
 type DeletingPolicy struct {
@@ -32,6 +33,7 @@ type DeletingPolicy struct {
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Last run",type=date,JSONPath=`.status.lastExecutionTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:printcolumn:name="Next",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="Scheduled")].message`,priority=1
 // +kubebuilder:printcolumn:name="Result",type=string,JSONPath=`.status.conditionStatus.conditions[?(@.type=="LastRun")].message`,priority=1
 type NamespacedDeletingPolicy struct {

@@ -12,6 +12,7 @@ import (
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditionStatus.ready"
+// +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditionStatus.message"
 type GeneratingPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -30,6 +31,7 @@ type GeneratingPolicy struct {
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:printcolumn:name="READY",type=string,JSONPath=".status.conditionStatus.ready"
+// +kubebuilder:printcolumn:name="PROBLEM",type=string,JSONPath=".status.conditionStatus.message"
 type NamespacedGeneratingPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

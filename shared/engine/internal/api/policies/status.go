@@ -7,6 +7,8 @@ import (
 
 // Status says whether a policy is in force.
 type Status struct {
+	// CachedData says, for each thing that is looked up, whether it is cached and how large it is.
+	CachedData []string `json:"cachedData,omitempty"`
 	// ConditionStatus holds the policy's conditions and their sum.
 	// +optional
 	ConditionStatus ConditionStatus `json:"conditionStatus,omitzero"`
@@ -19,9 +21,9 @@ type Status struct {
 
 // ConditionStatus holds a policy's conditions and their sum.
 type ConditionStatus struct {
-	// Ready is true while the policy is in force.
+	// Ready is true while the policy is in force, and lacks no right or allowlist entry.
 	Ready *bool `json:"ready,omitempty"`
-	// Message says why it is not.
+	// Message says what keeps it from its work, if anything does.
 	// +optional
 	Message string `json:"message"`
 	// Conditions are the separate things that readiness depends on.

@@ -16,6 +16,7 @@ import (
 	"github.com/google/cel-go/common/types"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // Analysis covers the expressions of one policy.
@@ -24,6 +25,7 @@ type Analysis struct {
 	Namespaced bool
 
 	sites     []*site
+	calls     []policy.Call
 	variables map[string]value
 	// allVariables is set once variables has been used other than by naming one.
 	allVariables bool
@@ -171,6 +173,7 @@ func (w walker) call(e ast.Expr, bound locals) value {
 	for _, arg := range args {
 		arg.use()
 	}
+	w.noteCall(call.FunctionName(), operands, args)
 	switch call.FunctionName() {
 	case "resource.Get", "resource.get":
 		return value{site: w.addSite(e, args, false)}
