@@ -31,6 +31,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Scheduled")].message
       name: Next
       priority: 1
@@ -1130,6 +1133,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Scheduled")].message
       name: Next
       priority: 1

@@ -3385,6 +3385,14 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 description: Conditions include Ready.
                 items:
@@ -6843,6 +6851,14 @@ spec:
                     type: array
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 description: Conditions include Ready.
                 items:

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     name: v2beta1
     schema:
       openAPIV3Schema:
@@ -166,6 +169,14 @@ spec:
             description: GlobalStatus is written by admission.
             nullable: true
             properties:
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -233,6 +244,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     name: v2
     schema:
       openAPIV3Schema:
@@ -374,6 +388,14 @@ spec:
             description: GlobalStatus is written by admission.
             nullable: true
             properties:
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current
@@ -441,6 +463,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     deprecated: true
     name: v2alpha1
     schema:
@@ -583,6 +608,14 @@ spec:
             description: GlobalStatus is written by admission.
             nullable: true
             properties:
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 items:
                   description: Condition contains details for one aspect of the current

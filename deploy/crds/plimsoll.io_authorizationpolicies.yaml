@@ -28,6 +28,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: MESSAGE
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -171,6 +174,14 @@ spec:
             description: Status says whether the policy is in force.
             nullable: true
             properties:
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditions:
                 description: Conditions has Ready, which is false if the policy does
                   not compile.

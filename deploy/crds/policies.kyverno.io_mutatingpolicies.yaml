@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditionStatus.ready
       name: READY
       type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -1247,6 +1250,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -1302,11 +1313,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
@@ -1331,6 +1344,9 @@ spec:
       type: date
     - jsonPath: .status.conditionStatus.ready
       name: READY
+      type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
       type: string
     name: v1
     schema:
@@ -2554,6 +2570,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -2609,11 +2633,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
@@ -2638,6 +2664,9 @@ spec:
       type: date
     - jsonPath: .status.conditionStatus.ready
       name: READY
+      type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
       type: string
     deprecated: true
     name: v1alpha1
@@ -3862,6 +3891,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -3917,11 +3954,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object

@@ -31,6 +31,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditionStatus.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     - jsonPath: .status.conditionStatus.conditions[?(@.type=="Scheduled")].message
       name: Next
       priority: 1
@@ -568,11 +571,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
@@ -604,6 +609,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditionStatus.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
     - jsonPath: .status.conditionStatus.conditions[?(@.type=="Scheduled")].message
       name: Next
       priority: 1
@@ -1141,11 +1149,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditionStatus.ready
       name: READY
       type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -702,6 +705,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -757,11 +768,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
@@ -786,6 +799,9 @@ spec:
       type: date
     - jsonPath: .status.conditionStatus.ready
       name: READY
+      type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
       type: string
     name: v1
     schema:
@@ -1464,6 +1480,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -1519,11 +1543,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.conditionStatus.ready
       name: READY
       type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -781,6 +784,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -836,11 +847,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
@@ -865,6 +878,9 @@ spec:
       type: date
     - jsonPath: .status.conditionStatus.ready
       name: READY
+      type: string
+    - jsonPath: .status.conditionStatus.message
+      name: PROBLEM
       type: string
     name: v1
     schema:
@@ -1622,6 +1638,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              cachedData:
+                description: CachedData says, for each thing that is looked up, whether
+                  it is cached and how large it is.
+                items:
+                  nullable: true
+                  type: string
+                nullable: true
+                type: array
               conditionStatus:
                 description: ConditionStatus holds the policy's conditions and their
                   sum.
@@ -1677,11 +1701,13 @@ spec:
                     nullable: true
                     type: array
                   message:
-                    description: Message says why it is not.
+                    description: Message says what keeps it from its work, if anything
+                      does.
                     nullable: true
                     type: string
                   ready:
-                    description: Ready is true while the policy is in force.
+                    description: Ready is true while the policy is in force, and lacks
+                      no right or allowlist entry.
                     nullable: true
                     type: boolean
                 type: object
