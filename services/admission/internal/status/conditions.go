@@ -74,7 +74,7 @@ func interception(info *policy.Info, current *snapshot.Snapshot) []metav1.Condit
 		return []metav1.Condition{unregistered(typeIntercepted)}
 	}
 	gaps := current.Plan.Gaps[info]
-	gaps.Unserved = slices.DeleteFunc(slices.Clone(gaps.Unserved), func(name string) bool { return isServedOtherwise(path.Base(name), info, current.APIs) })
+	gaps.Unserved = slices.DeleteFunc(slices.Clone(gaps.Unserved), func(name string) bool { return !isMissed(path.Base(name), info, current.APIs) })
 	var sentences []string
 	reason := "Exempt"
 	if len(gaps.Unserved) > 0 {
@@ -95,12 +95,21 @@ func interception(info *policy.Info, current *snapshot.Snapshot) []metav1.Condit
 	return nil
 }
 
-// isServedOtherwise reports whether a policy also names a kind or resource in a group and version that have it.
+// isMissed reports whether a written rule names a kind or resource, and the policy reaches it in no group or version.
 // The groups ["", apps] with the resources [pods, deployments] name two things that will never exist, and miss nothing.
-func isServedOtherwise(name string, info *policy.Info, apis *discovery.Index) bool {
-	return slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool {
-		return slices.ContainsFunc(rule.Targets, func(t policy.Target) bool { return t.Kind+t.Resource == name && len(apis.Matching(&t)) > 0 })
-	})
+func isMissed(name string, info *policy.Info, apis *discovery.Index) (missed bool) {
+	for _, rule := range info.Rules {
+		for _, target := range rule.Targets {
+			if rule.Autogen || path.Base(target.Kind+target.Resource) != name {
+				continue
+			}
+			if len(apis.Matching(&target)) > 0 {
+				return false
+			}
+			missed = true
+		}
+	}
+	return missed
 }
 
 const notRegistered = "Admission has neither --webhook-url nor --webhook-service, so the policy judges only the reviews that others send."
