@@ -23,11 +23,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-const (
-	maxScanWorkers = 64
-	// scannedCondition is on a policy only while its reports are incomplete.
-	scannedCondition = "Scanned"
-)
+const maxScanWorkers = 64
+
+// errNotListed starts the sentence of a scan whose calls the allowlists refuse.
+var errNotListed = errors.New("the background service")
 
 type scanOptions struct {
 	enabled, openReports, skipFilters, failuresOnly bool
@@ -93,10 +92,15 @@ func (b *background) scanController() func(term context.Context) {
 	return func(term context.Context) {
 		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, err error) {
+			if err == nil && entry.Policy != nil && objectscan.Uses(entry.Policy.Info()) {
+				if refusal := b.sources.CheckCalls(entry.Policy.Info().Calls); refusal != nil {
+					err = fmt.Errorf("%w %w", errNotListed, refusal)
+				}
+			}
 			if err == nil {
-				conditions.Remove(entry, scannedCondition)
+				conditions.Remove(entry, policystatus.Scanned)
 			} else {
-				conditions.Set(entry, notScanned(err))
+				conditions.SetIfLasting(entry, notScanned(err))
 			}
 		}
 		var writing sync.WaitGroup
@@ -110,6 +114,8 @@ func notScanned(err error) metav1.Condition {
 	reason := "Failed"
 	if apierrors.IsForbidden(err) {
 		reason = "Forbidden"
+	} else if errors.Is(err, errNotListed) {
+		reason = policystatus.ReasonNotListed
 	}
-	return metav1.Condition{Type: scannedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
+	return metav1.Condition{Type: policystatus.Scanned, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
 }

@@ -25,7 +25,7 @@ func TestARuleActsOnceOnTheTriggersThatFollowIt(t *testing.T) {
 		r.put(app, "{}")
 		r.put("ServiceAccount kube-system/app", "{}")
 		r.expectWrites("create shop/app")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
 
 		r.put("ConfigMap shop/app", "data: {v: edited}")
 		r.remove(app)
@@ -168,7 +168,14 @@ func TestAnObjectThatWasNotGeneratedIsLeftAlone(t *testing.T) {
 		r.expectCondition("Conflict: rule r: for ServiceAccount/shop/app: ConfigMap/shop/app exists and was not generated")
 		r.remove(app)
 		r.expectWrites("")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
+	})
+}
+
+func TestAMissingAllowlistEntryIsNamedBeforeAnyTrigger(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.setRule(`context: [{name: v, apiCall: {service: {url: "https://check.example/a"}}}], ` + generates(once))
+		r.expectCondition("NotOnAllowlist: rule r: the background service cannot call https://check.example")
 	})
 }
 
@@ -182,7 +189,7 @@ func TestAMissingRightIsNamedAndThenMadeUpFor(t *testing.T) {
 		time.Sleep(longestRefusal)
 		r.settle()
 		r.expect("app", "v:1")
-		r.expectCondition("Succeeded")
+		r.expectCondition("")
 	})
 }
 

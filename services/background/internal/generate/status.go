@@ -14,19 +14,22 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
 
 const (
-	conditionType = "BackgroundApplied"
+	conditionType = policystatus.BackgroundApplied
 
 	reasonForbidden = "Forbidden"
 	reasonConflict  = "Conflict"
 	reasonFailed    = "Failed"
 	// reasonUnknownRequest is for objects that cannot be kept in line without the request that they were made for.
 	reasonUnknownRequest = "UnknownRequest"
+
+	cannotWatch = "cannot watch "
 
 	// maxProblemBytes bounds what each failing job holds.
 	maxProblemBytes = 512
@@ -91,7 +94,7 @@ func (r *rule) currentProblem() *problem {
 
 func watchProblem(watch *objectwatch.Watch) *problem {
 	status := watch.Status()
-	message := "cannot watch " + watch.Resource.GroupResource().String() + ": " + status.Message
+	message := cannotWatch + watch.Resource.GroupResource().String() + ": " + status.Message
 	switch status.State {
 	case storeclient.Forbidden:
 		return &problem{reasonForbidden, message}
@@ -115,17 +118,18 @@ func (r *rule) hasCaughtUp() bool {
 // reporter keeps the condition of each policy up to date.
 type reporter struct {
 	conditions *policystatus.Writer
+	checkCalls func([]policy.Call) error
 	record     func(kube.Event)
 	log        *slog.Logger
 	failing    prometheus.Gauge
 	reported   map[*catalog.Entry]metav1.Condition
 }
 
-// report gives each policy one condition, and an Event when it fails.
+// report gives a condition and an Event to each policy that fails, and takes the condition from the others.
 func (p *reporter) report(rules *ruleSet) {
 	wanted := map[*catalog.Entry]metav1.Condition{}
 	for _, entry := range rules.snapshot.Entries {
-		if next, known := conditionOf(rules, entry); known {
+		if next, known := p.conditionOf(rules, entry); known {
 			wanted[entry] = next
 		} else if was, found := p.reported[entry]; found {
 			wanted[entry] = was
@@ -139,29 +143,39 @@ func (p *reporter) report(rules *ruleSet) {
 		if p.reported[entry] == next {
 			continue
 		}
-		p.conditions.Set(entry, next)
-		if next.Status == metav1.ConditionFalse {
-			p.log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
-			p.record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
+		switch {
+		case next.Status == metav1.ConditionTrue:
+			p.conditions.Remove(entry, conditionType)
+			continue
+		case strings.Contains(next.Message, cannotWatch):
+			// A watch starts with the policy, which may be a moment before its role is granted.
+			p.conditions.SetIfLasting(entry, next)
+		default:
+			p.conditions.Set(entry, next)
 		}
+		p.log.Warn("a rule cannot do its work", "kind", entry.Kind.Kind, "policy", entry.Policy.Info().Key(), "cause", next.Message)
+		p.record(kube.Event{Object: entry.Object, Warning: true, Reason: "PolicyError", Message: next.Message})
 	}
 	p.reported = wanted
 	p.failing.Set(float64(failures))
 }
 
-func conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
+func (p *reporter) conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav1.Condition, known bool) {
 	if !hasEffects(entry) {
 		return next, false
 	}
-	if p := holdOn(entry); p != nil {
-		return failing(p, ""), true
+	if held := holdOn(entry); held != nil {
+		return failing(held, ""), true
 	}
 	info := entry.Policy.Info()
-	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Succeeded", Message: "Every trigger has been dealt with."}, true
+	next, known = metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue}, true
 	for _, written := range info.Rules {
 		r := rules.byKey[keyOf(info.Kind.Kind, info.Namespace, info.Name, written.Name)]
 		if r == nil || written.Effect == nil {
 			continue
+		}
+		if err := p.checkCalls(written.Effect.Calls); err != nil {
+			return failing(&problem{policystatus.ReasonNotListed, "the background service " + err.Error()}, r.Name), true
 		}
 		r.reported = r.currentProblem()
 		if r.reported != nil {
