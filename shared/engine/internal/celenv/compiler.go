@@ -43,6 +43,7 @@ type Compiler struct {
 	tracer                      *kinds.Tracer
 	content                     contentUse
 	problems                    field.ErrorList
+	tagReads                    []*field.Path
 }
 
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
@@ -147,6 +148,7 @@ func (c *Compiler) check(path *field.Path, source string) *ast.AST {
 		return nil
 	}
 	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(c.inspect))
+	c.noteTagRead(path, checked)
 	return checked
 }
 

@@ -59,7 +59,7 @@ func truths() []string {
 		`image.GetMetadata('web').config.architecture == 'arm64'`,
 
 		`cel.bind(i, image('envoy'), [i.registry(), i.repository(), i.tag(), i.identifier()]) == ['index.docker.io', 'library/envoy', 'latest', 'latest']`,
-		`cel.bind(i, parseImageReference('a.example:5/web:1@` + digest + `'), i.containsDigest() && i.tag() == '' && i.digest() == i.identifier())`,
+		`cel.bind(i, parseImageReference('a.example:5/web:1@` + digest + `'), i.containsDigest() && i.tag() == '1' && i.digest() == i.identifier())`,
 		`object.spec.containers.map(c, c.image).all(image, isImage(image) && image(image).tag() != '') && !isImage('Not One')`,
 		`parseServiceAccount(request.userInfo.username).Name == 'deployer' && user.parseServiceAccount('alice').Namespace == ''`,
 		`md5('a').startsWith('0cc175b9') && hash.sha1('a').startsWith('86f7e437') && sha256('a').startsWith('ca978112')`,

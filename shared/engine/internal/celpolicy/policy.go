@@ -78,6 +78,7 @@ func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, com
 	c.Refuse(cs.addRules(program, p)...)
 	p.conditions = cs.compileConditions(c, cs.Variables)
 	p.body = compileBody(c)
+	program.Differences = append(program.Differences, c.TagDifferences()...)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)
 	if len(problems) == 0 {

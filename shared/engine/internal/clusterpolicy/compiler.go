@@ -41,6 +41,8 @@ type compiler struct {
 	loops   int
 	// forException is set for an exception, whose variables come from a rule that is not known yet.
 	forException bool
+	// validates is set if the current rule does.
+	validates bool
 	// targetCells is how much of maxTargetCells the rules so far have used.
 	targetCells int
 	// usesRoles is set once an expression of the current rule may read the user's roles.
@@ -193,6 +195,7 @@ func (c *compiler) checked(compiled *template.Template, err error, path *field.P
 		c.noteReads(variable)
 		c.checkDefined(variable, path)
 	}
+	c.noteFunctions(compiled, path)
 	c.readsContent = c.readsContent || compiled.HasNested()
 	c.usesRoles = c.usesRoles || compiled.Mentions("request.roles") || compiled.Mentions("request.clusterRoles")
 	if slices.ContainsFunc([]string{"userInfo", "oldObject", "serviceAccountName"}, compiled.Mentions) {

@@ -22,7 +22,9 @@ type contextEntry struct {
 	name string
 	// external marks data from outside the request, which an offline run may supply or leave out.
 	external bool
-	source   source
+	// fromImage marks data that whoever built the image wrote.
+	fromImage bool
+	source    source
 	// inputs is set for an entry of type variable.
 	inputs *variableInputs
 }
@@ -66,7 +68,7 @@ func (c *compiler) context(written []kyverno.ContextEntry, path *field.Path) []c
 }
 
 func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) contextEntry {
-	entry := contextEntry{name: w.Name, external: w.Variable == nil}
+	entry := contextEntry{name: w.Name, external: w.Variable == nil, fromImage: w.ImageRegistry != nil}
 	switch w.Name {
 	case "":
 		c.Refuse(field.Required(path.Child("name"), ""))

@@ -46,7 +46,7 @@ func inPattern(v template.Value) (string, error) {
 	if literal == v.Text {
 		return literal, nil
 	}
-	if origin := v.Origin(); origin.Lookup || origin.AuthorWrote(v.Text) || origin.AuthorAdds(pattern.Operators) {
+	if v.Origin().MayBePattern(v.Text, pattern.Operators) {
 		return v.Text, nil
 	}
 	return literal, nil

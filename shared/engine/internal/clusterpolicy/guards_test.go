@@ -138,6 +138,7 @@ func TestTheRequestsTextIsNoPattern(t *testing.T) {
 		{`owner: "{{ request.object.spec.lost || 'a*' }}"`, "", "pass"},
 		{`owner: "{{ join('', [copied, '*']) }}"`, "al", "pass"},
 		{`owner: "{{ teams.data.allowed }}"`, "", "pass"},
+		{`owner: "{{ copied || teams.data.allowed }}"`, "*", "fail"},
 	} {
 		document := enginetest.PodRule(privateContext + `], validate: {pattern: {spec: {` + c.pattern + `}}}`)
 		expect(t, c.pattern+" with "+c.text, enginetest.Outcomes(enginetest.Set(t, document).Validate(t.Context(), noting(t, c.text), withTeams(t).Env())), c.want)

@@ -105,8 +105,9 @@ func (e *extractor) collect(s *evaluation, value any, rest []string, pointer str
 			return err
 		}
 	}
-	for key, item := range jsonvalue.Object(value) {
-		if err := e.collect(s, item, rest[1:], pointer+"/"+key, into); err != nil {
+	fields := jsonvalue.Object(value)
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if err := e.collect(s, fields[key], rest[1:], pointer+"/"+key, into); err != nil {
 			return err
 		}
 	}
@@ -133,7 +134,14 @@ func (e *extractor) add(s *evaluation, holder any, pointer string, into map[stri
 		return fmt.Errorf("invalid image %.200q at %s: %w", image, pointer, err)
 	}
 	info["jsonPointer"] = pointer
-	into[cmp.Or(jsonvalue.String(holder, e.key), pointer)] = info
+	key := cmp.Or(jsonvalue.String(holder, e.key), pointer)
+	if jsonvalue.String(into[key], "jsonPointer") != pointer {
+		// An image must not hide an earlier one that has the same key.
+		for into[key] != nil && s.run.Budget.Step(1+len(key)) == nil {
+			key += pointer
+		}
+	}
+	into[key] = info
 	return nil
 }
 

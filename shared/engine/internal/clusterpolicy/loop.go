@@ -107,7 +107,10 @@ func (l *loop) each(s *scope, descending bool, visit func(inner *scope) error) e
 
 // needsObject reports whether the list is empty whenever request.object is null.
 func (l *loop) needsObject() bool {
-	fixed, _ := l.list.Fixed()
+	fixed, ok := l.list.Fixed()
+	if !ok {
+		return false
+	}
 	for _, path := range fixed.Expression.Reads() {
 		if len(path) < 2 || path[0] != "request" || path[1] != "object" {
 			return false

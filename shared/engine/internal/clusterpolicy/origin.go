@@ -1,6 +1,11 @@
 package clusterpolicy
 
-import "github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+import (
+	"slices"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+)
 
 // stepsPerByteTraced is about what it costs to parse an expression again.
 const stepsPerByteTraced = 16
@@ -20,12 +25,54 @@ func (s *scope) Origin(variable template.Variable) template.Origin {
 	if s.run.Budget.Step(len(t.Literals)+len(t.Fragments)) != nil {
 		return template.Origin{Request: true}
 	}
+	t.RequestHas = func(match func(string) bool) bool {
+		return slices.ContainsFunc(t.requested, func(path []string) bool { return s.requestHas(path, match) })
+	}
 	return t.Origin
+}
+
+func (s *scope) requestLacks(part string) bool {
+	return part == "oldObject" && s.oldObject == nil || part == "userInfo" && hasNoUser(s.run)
+}
+
+// requestHas reports whether a string at or below a path of a built-in variable satisfies match.
+func (s *scope) requestHas(path []string, match func(string) bool) bool {
+	root, _, _ := s.Lookup(path[0])
+	if hasString(s.run.Budget, root, path[1:], match) {
+		return true
+	}
+	return len(s.podTemplate) > 0 && len(path) > 2 && hasString(s.run.Budget, root, slices.Concat(path[1:2], s.podTemplate, path[2:]), match)
+}
+
+// hasString passes through lists, as the paths of Reads do.
+func hasString(b *budget.Budget, value any, path []string, match func(string) bool) bool {
+	const bytesPerStep = 32
+	if b.Step(1) != nil {
+		return true
+	}
+	switch v := value.(type) {
+	case string:
+		return b.Step(len(v)/bytesPerStep) != nil || match(v)
+	case []any:
+		return slices.ContainsFunc(v, func(item any) bool { return hasString(b, item, path, match) })
+	case map[string]any:
+		if len(path) > 0 {
+			return hasString(b, v[path[0]], path[1:], match)
+		}
+		for key, item := range v {
+			if match(key) || hasString(b, item, nil, match) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 type tracer struct {
 	template.Origin
 	seen map[*scope]bool
+	// requested are the paths that are read in request and target.
+	requested [][]string
 }
 
 func (t *tracer) variable(s *scope, variable template.Variable, onVariables bool) {
@@ -41,10 +88,14 @@ func (t *tracer) variable(s *scope, variable template.Variable, onVariables bool
 	}
 	for _, path := range reads {
 		if len(path) == 0 {
-			t.Request, t.Lookup = true, true
-		} else {
-			t.name(s, path[0])
+			t.Request, t.Lookup, t.requested = true, true, append(t.requested, []string{"request"})
+			continue
 		}
+		if path[0] == "request" || path[0] == "target" {
+			t.requested = append(t.requested, path)
+			t.Unavailable = t.Unavailable || len(path) > 1 && s.requestLacks(path[1])
+		}
+		t.name(s, path[0])
 	}
 }
 
@@ -65,7 +116,11 @@ func (t *tracer) name(s *scope, name string) {
 		t.name(s.parent, name)
 	case s.loop != nil:
 		t.variable(s.outsideLoop(), s.loop.list.AsVariable(), true)
-	case s.entry == nil: // The index of a loop.
+	case s.entry == nil:
+		// A cleanup policy binds its target in this way. Anything else is the index of a loop.
+		t.Request = t.Request || name == "target" || name == "request"
+	case s.entry.fromImage:
+		t.Request = true
 	case s.entry.inputs == nil:
 		t.Lookup = true
 	default:

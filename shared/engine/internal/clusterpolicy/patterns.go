@@ -28,6 +28,7 @@ type patternSource struct {
 }
 
 func (c *compiler) patternSource(written any, path *field.Path) patternSource {
+	c.notePattern(written, path)
 	t := c.Template(written, path)
 	value, isFixed := t.Constant()
 	if !isFixed {

@@ -70,6 +70,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	}
 	c.selection(r, w, path)
 	readsBefore := len(c.program.Reads)
+	c.validates = isSet(w.Validate)
 	r.context = c.context(w.Context, path.Child("context"))
 	r.preconditions = condition.Compile(c, w.Preconditions.Value(), path.Child("preconditions"))
 	r.extractors = c.extractors(w.ImageExtractors, path.Child("imageExtractors"))

@@ -12,7 +12,7 @@ import (
 )
 
 // loopChecks is validate.foreach. It skips a missing list, a null element and an element whose
-// preconditions fail to evaluate. A failed lookup is still an error.
+// preconditions fail to evaluate. A failed lookup, or a value that cannot be read, is still an error.
 type loopChecks []loopCheck
 
 type loopCheck struct {
@@ -84,7 +84,7 @@ func (l *loopCheck) checkElement(s *scope, in input, index int, element any) pol
 	}
 	inner, holds, err := l.enter(s, index, element)
 	switch {
-	case err != nil && mustSurface(err):
+	case mustSurface(err), errors.Is(err, jmespath.ErrUnreadable):
 		return errorResult("failed to evaluate preconditions", err)
 	case err != nil || !holds:
 		return policy.Result{}

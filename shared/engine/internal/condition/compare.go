@@ -2,7 +2,9 @@ package condition
 
 import (
 	"cmp"
+	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/blang/semver/v4"
@@ -15,71 +17,77 @@ import (
 // bytesPerStep is how much text one step of the budget reads.
 const bytesPerStep = 32
 
+// equals ignores the quotes around a number or a boolean, since labels and annotations can hold only text.
 func equals(b *budget.Budget, key, value any) bool {
-	switch k := key.(type) {
+	switch key.(type) {
 	case nil:
 		return false
 	case bool:
-		return value == k
-	case string:
-		return equalsText(b, k, value)
-	case int64, float64:
-		order, ok := jsonops.CompareNumbers(key, numberIn(b, value))
-		return ok && order == 0
+		return jsonops.ScalarText(key) == jsonops.ScalarText(value)
+	case string, int64, float64:
+		if order, ok := compareAmounts(b, key, value); ok {
+			return order == 0
+		}
+		return isScalar(value) && matches(b, jsonops.ScalarText(value), jsonops.ScalarText(key))
 	default:
 		return jsonops.Visit(b, key) == nil && patch.Equal(key, value)
 	}
 }
 
-// notEquals is false for a null key, as equals is.
-func notEquals(b *budget.Budget, key, value any) bool { return key != nil && !equals(b, key, value) }
+func notEquals(b *budget.Budget, key, value any) bool { return !equals(b, key, value) }
 
-func equalsText(b *budget.Budget, key string, value any) bool {
-	if order, ok := compareDurations(key, value); ok {
-		return order == 0
-	}
-	text, ok := value.(string)
-	if !ok {
+func isScalar(value any) bool {
+	switch value.(type) {
+	case string, bool, int64, float64:
+		return true
+	default:
 		return false
 	}
-	if quantity, ok := jsonops.Quantity(key); ok {
-		other, ok := jsonops.Quantity(text)
-		return ok && quantity.Cmp(other) == 0
-	}
-	return b.Match(text, key)
 }
 
-func ordered(allows func(order int) bool) operator {
-	return func(b *budget.Budget, key, value any) bool {
-		order, ok := compare(b, key, value)
-		return ok && allows(order)
+// compareAmounts tries numbers, quantities and durations. So 5m is five minutes only beside what can only be a duration.
+func compareAmounts(b *budget.Budget, key, value any) (int, bool) {
+	_, keyIsText := key.(string)
+	_, valueIsText := value.(string)
+	if !keyIsText || !valueIsText {
+		if order, ok := jsonops.CompareNumbers(numberIn(b, key), numberIn(b, value)); ok {
+			return order, true
+		}
 	}
-}
-
-// compare tries durations, quantities, numbers and semantic versions, in that order.
-func compare(b *budget.Budget, key, value any) (int, bool) {
-	if order, ok := compareDurations(key, value); ok {
-		return order, true
-	}
-	keyText, _ := key.(string)
-	valueText, _ := value.(string)
-	if x, ok := jsonops.Quantity(keyText); ok {
-		if y, ok := jsonops.Quantity(valueText); ok {
+	if x, ok := jsonops.Quantity(jsonops.ScalarText(key)); ok {
+		if y, ok := jsonops.Quantity(jsonops.ScalarText(value)); ok {
 			return x.Cmp(y), true
 		}
 	}
-	if number := numberIn(b, key); number != nil {
-		if order, ok := compareDurations(number, value); ok {
-			return order, true
-		}
-		return jsonops.CompareNumbers(number, numberIn(b, value))
+	if !isDuration(key) && !isDuration(value) {
+		return 0, false
+	}
+	return compareAsDurations(b, key, value)
+}
+
+// compare orders amounts, numbers too long for a quantity, percentages and semantic versions.
+func compare(b *budget.Budget, key, value any) (int, bool) {
+	if order, ok := compareAmounts(b, key, value); ok {
+		return order, true
+	}
+	keyText, valueText := jsonops.ScalarText(key), jsonops.ScalarText(value)
+	if isPercentage(key) && isPercentage(value) {
+		key, value = strings.TrimSuffix(keyText, "%"), strings.TrimSuffix(valueText, "%")
+	}
+	if order, ok := jsonops.CompareNumbers(numberIn(b, key), numberIn(b, value)); ok {
+		return order, true
 	}
 	if b.Step(len(keyText)+len(valueText)) != nil {
 		return 0, false
 	}
-	x, keyErr := semver.Parse(keyText)
-	y, valueErr := semver.Parse(valueText)
-	return x.Compare(y), keyErr == nil && valueErr == nil
+	x, keyErr := semver.ParseTolerant(keyText)
+	y, valueErr := semver.ParseTolerant(valueText)
+	return x.Compare(y), keyErr == nil && valueErr == nil && keyText != "" && valueText != ""
+}
+
+func isPercentage(value any) bool {
+	text, _ := value.(string)
+	return strings.HasSuffix(text, "%")
 }
 
 // numberIn returns a number, or the number that a string spells, or nil.
@@ -94,42 +102,34 @@ func numberIn(b *budget.Budget, value any) any {
 		if whole, err := strconv.ParseInt(v, 10, 64); err == nil {
 			return whole
 		}
-		if number, err := strconv.ParseFloat(v, 64); err == nil {
+		if number, err := strconv.ParseFloat(v, 64); err == nil && !math.IsNaN(number) && !math.IsInf(number, 0) {
 			return number
 		}
 	}
 	return nil
 }
 
-// compareDurations needs one side written as a duration. The other may be a number of seconds.
-func compareDurations(key, value any) (int, bool) {
-	_, keyIsText := key.(string)
-	_, valueIsText := value.(string)
-	if !keyIsText && !valueIsText || key == "0" || value == "0" {
-		return 0, false
-	}
-	x, ok := durationIn(key)
-	if !ok {
-		return 0, false
-	}
-	y, ok := durationIn(value)
-	return cmp.Compare(x, y), ok
+func isDuration(value any) bool {
+	text, _ := value.(string)
+	_, ok := jsonops.Duration(text)
+	return ok
 }
 
-func orderedDurations(allows func(order int) bool) operator {
-	return func(_ *budget.Budget, key, value any) bool {
-		x, isKey := durationIn(key)
-		y, isValue := durationIn(value)
-		return isKey && isValue && allows(cmp.Compare(x, y))
-	}
+// compareAsDurations takes a number for so many seconds.
+func compareAsDurations(b *budget.Budget, key, value any) (int, bool) {
+	x, isKey := durationIn(b, key)
+	y, isValue := durationIn(b, value)
+	return cmp.Compare(x, y), isKey && isValue
 }
 
-func durationIn(value any) (time.Duration, bool) {
-	if text, ok := value.(string); ok {
-		return jsonops.Duration(text)
+func durationIn(b *budget.Budget, value any) (time.Duration, bool) {
+	text, _ := value.(string)
+	if duration, ok := jsonops.Duration(text); ok {
+		return duration, true
 	}
 	// Clamped to about 290 years, so that a huge number does not wrap around to a small one.
 	const maxSeconds = 9e9
-	seconds, ok := jsonops.Number(value)
-	return time.Duration(max(-maxSeconds, min(seconds, maxSeconds))) * time.Second, ok
+	seconds, ok := jsonops.Number(numberIn(b, value))
+	whole, fraction := math.Modf(max(-maxSeconds, min(seconds, maxSeconds)))
+	return time.Duration(whole)*time.Second + time.Duration(math.Round(fraction*float64(time.Second))), ok
 }

@@ -1,10 +1,11 @@
 // Package condition evaluates the any and all blocks of preconditions, deny rules and exceptions.
 //
-// The operators give Kyverno's answers for every pair of JSON types, the surprising ones
-// included, because a policy that was tested there must behave the same here.
+// The operators give Kyverno's answers, except where those misread a value and let a request
+// through: a requester's wildcard, a null, and text that cannot be compared. See Purpose.
 package condition
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,8 +26,11 @@ type Conditions struct {
 
 type condition struct {
 	key, value *template.Template
-	operator   operator
+	operator   *operator
 	message    *template.Template
+	purpose    Purpose
+	// keyIsList and valueIsList are set for a variable that is written to give a list.
+	keyIsList, valueIsList bool
 }
 
 // Compiler is what Compile needs from its caller.
@@ -36,6 +40,10 @@ type Compiler interface {
 	Refuse(problem *field.Error)
 	// Ignore reports something that has no effect.
 	Ignore(path *field.Path, problem string)
+	// Purpose says what the conditions that are being compiled are for.
+	Purpose() Purpose
+	// NoteDifference reports where the answer can differ from Kyverno's.
+	NoteDifference(path *field.Path, difference string)
 }
 
 // Compile prepares {any, all} or a bare list, which means all. It returns nil for null.
@@ -81,15 +89,25 @@ func compileOne(c Compiler, item any, path *field.Path) condition {
 		key:   c.Template(fields["key"], path.Child("key")),
 		value: c.Template(fields["value"], path.Child("value")),
 	}
+	compiled.purpose, compiled.keyIsList, compiled.valueIsList = c.Purpose(), givesList(compiled.key), givesList(compiled.value)
 	name, _ := fields["operator"].(string)
 	compiled.operator = operatorNamed(name)
 	if compiled.operator == nil {
 		c.Refuse(field.NotSupported(path.Child("operator"), name, operatorNames()))
+		return compiled
+	}
+	for _, difference := range compiled.differences() {
+		c.NoteDifference(path, difference)
 	}
 	if message, _ := fields["message"].(string); message != "" {
 		compiled.message = c.Template(message, path.Child("message"))
 	}
 	return compiled
+}
+
+func givesList(operand *template.Template) bool {
+	sole := operand.Sole()
+	return sole != nil && sole.GivesList()
 }
 
 // knownFields reads fields as Kyverno does: in any letter case, and ignoring unknown ones.
@@ -165,6 +183,6 @@ func (c *condition) holds(r template.Resolver) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("in a condition's value: %w", err)
 	}
-	holds := c.operator(r.Budget(), key, value)
-	return holds, r.Budget().Step(1)
+	holds, err := c.decide(r, key, value)
+	return holds, cmp.Or(r.Budget().Step(1), err)
 }

@@ -1,14 +1,13 @@
 package condition
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
-	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
@@ -17,19 +16,15 @@ import (
 type count struct {
 	valid     bool
 	in, notIn int
-	// unordered counts items that are not in a range because they are no numbers.
-	unordered int
 }
 
-func anyIn(b *budget.Budget, key, value any) bool { return countIn(b, key, asSet(key, value)).in > 0 }
+func anyIn(b *budget.Budget, key, value any) bool { return countIn(b, key, value).in > 0 }
 
-func anyNotIn(b *budget.Budget, key, value any) bool {
-	return countIn(b, key, asSet(key, value)).notIn > 0
-}
+func anyNotIn(b *budget.Budget, key, value any) bool { return countIn(b, key, value).notIn > 0 }
 
 func allIn(b *budget.Budget, key, value any) bool {
 	c := countIn(b, key, value)
-	return c.valid && c.notIn+c.unordered == 0
+	return c.valid && c.notIn == 0
 }
 
 func allNotIn(b *budget.Budget, key, value any) bool {
@@ -37,76 +32,37 @@ func allNotIn(b *budget.Budget, key, value any) bool {
 	return c.valid && c.in == 0
 }
 
-// asSet wraps a number or a boolean in a list if the key is a list. Only AnyIn and AnyNotIn allow that.
-func asSet(key, value any) any {
-	if _, isList := key.([]any); isList {
-		switch value.(type) {
-		case bool, int64, float64:
-			return []any{value}
-		}
-	}
-	return value
-}
-
 func countIn(b *budget.Budget, key, value any) count {
-	switch k := key.(type) {
-	case nil, map[string]any:
+	keys, isList := key.([]any)
+	if !isList && !isScalar(key) {
 		return count{}
-	case []any:
-		return countList(b, k, value)
-	default:
-		return countOne(contains(b, value, textOf(b, key)))
-	}
-}
-
-func countOne(found, valid bool) count {
-	switch {
-	case !valid:
-		return count{}
-	case found:
-		return count{valid: true, in: 1}
-	default:
-		return count{valid: true, notIn: 1}
-	}
-}
-
-func contains(b *budget.Budget, value any, key string) (found, valid bool) {
-	switch v := value.(type) {
-	case []any:
-		return listHas(b, v, key), true
-	case string:
-		if b.Match(v, key) {
-			return true, true
-		}
-		if r, isRange := pattern.ParseRange(v); isRange {
-			return r.Contains(b, key), true
-		}
-		items, valid := listIn(b, v)
-		return slices.Contains(items, any(key)), valid
-	default:
-		return false, false
-	}
-}
-
-func countList(b *budget.Budget, keys []any, value any) count {
-	c := count{valid: true}
-	items, isList := value.([]any)
-	if text, isText := value.(string); isText {
-		if len(keys) == 1 && textOf(b, keys[0]) == text {
-			return countOne(true, true)
-		}
-		if r, isRange := pattern.ParseRange(text); isRange {
-			return countRange(b, keys, r)
-		}
-		items, isList = listIn(b, text)
 	}
 	if !isList {
+		keys = []any{key}
+	}
+	text, isText := value.(string)
+	if isText && len(keys) == 1 && matches(b, text, textOf(b, keys[0])) {
+		return count{valid: true, in: 1}
+	}
+	if r, isRange := pattern.ParseRange(text); isRange {
+		return countEach(b, keys, func(key string) bool { return r.Contains(b, key) })
+	}
+	items, ok := itemsOf(b, value)
+	switch {
+	case !ok:
 		return count{}
+	case isText && !isList:
+		// Only beside a list is a single key a pattern too.
+		return countEach(b, keys, func(key string) bool { return listHas(b, items, hide(key)) })
+	case len(keys) > fewKeys:
+		return countEach(b, keys, indexed(b, items))
+	default:
+		return countEach(b, keys, func(key string) bool { return listHas(b, items, key) })
 	}
-	has := func(key string) bool { return listHas(b, items, key) }
-	if len(keys) > fewKeys {
-		has = indexed(b, items)
-	}
+}
+
+func countEach(b *budget.Budget, keys []any, has func(key string) bool) count {
+	c := count{valid: true}
 	for _, key := range keys {
 		if has(textOf(b, key)) {
 			c.in++
@@ -117,25 +73,10 @@ func countList(b *budget.Budget, keys []any, value any) count {
 	return c
 }
 
-func countRange(b *budget.Budget, keys []any, r *pattern.Range) count {
-	c := count{valid: true}
-	for _, key := range keys {
-		switch text := textOf(b, key); {
-		case r.Contains(b, text):
-			c.in++
-		case r.Excludes(b, text):
-			c.notIn++
-		default:
-			c.unordered++
-		}
-	}
-	return c
-}
-
 // listHas reports whether an item matches the key. Either of them may hold wildcards.
 func listHas(b *budget.Budget, items []any, key string) bool {
 	for _, item := range items {
-		if text := textOf(b, item); b.Match(text, key) || b.Match(key, text) {
+		if text := textOf(b, item); matches(b, text, key) || matches(b, key, text) {
 			return true
 		}
 		if b.Err() != nil {
@@ -167,21 +108,20 @@ func indexed(b *budget.Budget, items []any) func(key string) bool {
 	}
 }
 
-// listIn reads a JSON array of strings. Text that is not JSON is a list of itself, and other
-// JSON is no list.
-func listIn(b *budget.Budget, text string) ([]any, bool) {
-	if b.Step(len(text)/2) != nil {
-		return nil, false
+// itemsOf reads a list, or a JSON array in a string. Any other scalar is a list of itself.
+func itemsOf(b *budget.Budget, value any) ([]any, bool) {
+	if text, _ := value.(string); looksLikeArray(text) && jmespath.ChargeDecoding(b, text) == nil {
+		if decoded, err := jsonops.Decode([]byte(text)); err == nil {
+			value = decoded
+		}
 	}
-	if !json.Valid([]byte(text)) {
-		return []any{text}, true
+	if items, isList := value.([]any); isList {
+		return items, true
 	}
-	var items []string
-	if json.Unmarshal([]byte(text), &items) != nil {
-		return nil, false
-	}
-	return jsonvalue.Strings(items), true
+	return []any{value}, isScalar(value)
 }
+
+func looksLikeArray(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "[") }
 
 func textOf(b *budget.Budget, value any) string {
 	if text, ok := value.(string); ok {
@@ -196,42 +136,26 @@ func textOf(b *budget.Budget, value any) string {
 	return fmt.Sprint(value)
 }
 
-// in and notIn are deprecated. Unlike their successors they take no ranges, a string must be a
-// JSON array unless it matches outright, and the items of a list key are compared exactly.
+// in and notIn are deprecated. Unlike their successors, they compare the items of a list key exactly.
 func in(b *budget.Budget, key, value any) bool {
 	c := countExactly(b, key, value)
-	_, isBool := key.(bool)
-	return c.valid && c.notIn == 0 && !isBool
+	return c.valid && c.notIn == 0
 }
 
 func notIn(b *budget.Budget, key, value any) bool { return countExactly(b, key, value).notIn > 0 }
 
 func countExactly(b *budget.Budget, key, value any) count {
-	keys, keyIsList := key.([]any)
-	text, isText := value.(string)
-	items, isList := value.([]any)
-	switch {
-	case isText && len(keys) == 1 && keys[0] == any(text):
-		return countOne(true, true)
-	case isText && !json.Valid([]byte(text)) && (keyIsList || !b.Match(text, textOf(b, key))):
-		return count{}
-	case !keyIsList:
-		return countIn(b, key, value)
-	case isText:
-		items, isList = listIn(b, text)
-	}
+	keys, isList := key.([]any)
 	if !isList {
+		return countIn(b, key, value)
+	}
+	items, ok := itemsOf(b, value)
+	if !ok || b.Step(len(items)+len(keys)) != nil {
 		return count{}
 	}
 	held := make(map[string]bool, len(items))
 	for _, item := range items {
-		held[textOf(b, item)] = true
+		held[hide(textOf(b, item))] = true
 	}
-	c := count{valid: b.Step(len(items)+len(keys)) == nil}
-	for _, k := range keys {
-		if !held[textOf(b, k)] {
-			c.notIn++
-		}
-	}
-	return c
+	return countEach(b, keys, func(key string) bool { return held[hide(key)] })
 }

@@ -50,7 +50,21 @@ func (n *call) eval(rt *Runtime, data any) (any, error) {
 		return result, nil
 	}
 	// Report a spent budget as itself, because a projection may turn a callError into null.
-	return nil, cmp.Or[error](rt.Budget.Err(), &callError{n.name, err})
+	return nil, cmp.Or[error](rt.Budget.Err(), &callError{function: n.name, err: err, unreadable: n.gotText(args)})
+}
+
+// gotText reports whether the function was given text to read. Policies write || ” for a missing value,
+// so empty text does not count, except as the layout and the end that time_since lets one leave out.
+func (n *call) gotText(args arguments) bool {
+	hasText := false
+	for i, arg := range args {
+		want := n.param(i)
+		if want&kindAny != 0 && !want.has(arg) || arg == nil || kindArray.has(arg) || arg == "" && (n.name != "time_since" || i == 1) {
+			return false
+		}
+		hasText = hasText || kindString.has(arg)
+	}
+	return hasText
 }
 
 func (n *call) apply(rt *Runtime, args arguments) (any, error) {

@@ -127,11 +127,11 @@ func (c *compiler) compile(n syntax.ASTNode) node {
 	case syntax.ASTComparator:
 		return &comparison{operator(fmt.Sprint(n.Value)), child(0), child(1)}
 	case syntax.ASTFlatten:
-		return &flatten{child(0)}
+		return &flatten{lenient(child(0))}
 	case syntax.ASTProjection:
 		return &projection{list: child(0), each: child(1)}
 	case syntax.ASTFilterProjection:
-		return &projection{list: child(0), each: child(1), filter: child(2)}
+		return &projection{list: lenient(child(0)), each: child(1), filter: child(2)}
 	case syntax.ASTValueProjection:
 		return &projection{list: &objectValues{child(0)}, each: child(1)}
 	case syntax.ASTMultiSelectList:

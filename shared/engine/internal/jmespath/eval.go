@@ -22,10 +22,10 @@ func evalOrNull(rt *Runtime, n node, data any) (any, error) {
 	return value, err
 }
 
-// evalIgnoringCallErrors evaluates n where a function's error counts as null too.
+// evalIgnoringCallErrors evaluates n where a function's error about a missing value counts as null too.
 func evalIgnoringCallErrors(rt *Runtime, n node, data any) (any, error) {
 	value, err := evalOrNull(rt, n, data)
-	if _, failed := err.(*callError); failed { //nolint:errorlint // as above
+	if failure, failed := err.(*callError); failed && !failure.unreadable { //nolint:errorlint // as above
 		return nil, nil
 	}
 	return value, err

@@ -38,13 +38,13 @@ func imageNormalize(rt *Runtime, args arguments) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bad image %s: %w", excerpt(image), err)
 	}
-	if digested, ok := named.(reference.Digested); ok {
-		return named.Name() + "@" + digested.Digest().String(), nil
+	if _, ok := named.(reference.Digested); ok {
+		return named.String(), nil
 	}
 	return reference.TagNameOnly(named).String(), nil
 }
 
-// isExternalURL reports whether none of the host's addresses is loopback or private.
+// isExternalURL reports whether all of the host's addresses are public: none is loopback, link-local or private.
 func isExternalURL(rt *Runtime, args arguments) (any, error) {
 	if err := chargeParsing(rt, args.text(0)); err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func isExternalURL(rt *Runtime, args arguments) (any, error) {
 		return nil, err
 	}
 	return !slices.ContainsFunc(addresses, func(address netip.Addr) bool {
-		return address.Unmap().IsLoopback() || address.Unmap().IsPrivate()
+		return !address.Unmap().IsGlobalUnicast() || address.Unmap().IsPrivate()
 	}), nil
 }
 

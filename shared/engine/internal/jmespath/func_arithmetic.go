@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 	"time"
 
 	"gopkg.in/inf.v0"
@@ -19,6 +20,7 @@ var (
 	errMismatch     = errors.New("types mismatch")
 	errZeroDivisor  = errors.New("zero divisor passed")
 	errNotIntegers  = errors.New("non-integer operands")
+	errOutOfRange   = errors.New("the result is out of range")
 	errNotAnOperand = errors.New("invalid operands: expected a number, a quantity or a duration")
 )
 
@@ -68,7 +70,11 @@ func arithmetic(operate func(a, b operand) (any, error)) implementation {
 				return nil, err
 			}
 		}
-		return operate(a, b)
+		result, err := operate(a, b)
+		if f, ok := result.(float64); ok && !isFinite(f) {
+			return nil, errOutOfRange
+		}
+		return result, err
 	}
 }
 
@@ -98,7 +104,11 @@ func add(a, b operand) (any, error) {
 		a.quantity.Add(b.quantity)
 		return a.quantity.String(), nil
 	case a.unit == duration:
-		return (a.duration + b.duration).String(), nil
+		total := a.duration + b.duration
+		if (total > a.duration) != (b.duration > 0) {
+			return nil, errOutOfRange
+		}
+		return total.String(), nil
 	}
 	return number(a.number + b.number), nil
 }
@@ -123,7 +133,7 @@ func multiply(a, b operand) (any, error) {
 		}
 		return a.inFormat(new(inf.Dec).Mul(a.quantity.AsDec(), factor)), nil
 	case a.unit == duration:
-		return seconds(a.duration.Seconds() * b.number), nil
+		return seconds(a.duration.Seconds() * b.number)
 	}
 	return number(a.number * b.number), nil
 }
@@ -134,17 +144,31 @@ func divide(a, b operand) (any, error) {
 		return nil, errMismatch
 	case b.float() == 0:
 		return nil, errZeroDivisor
+	case a.unit == quantity && b.unit == quantity:
+		// As floats, 300m divided by 100m would not be 3.
+		const digits = 30
+		ratio, err := strconv.ParseFloat(new(inf.Dec).QuoRound(a.quantity.AsDec(), b.quantity.AsDec(), digits, inf.RoundHalfEven).String(), 64)
+		if err != nil {
+			return nil, errOutOfRange
+		}
+		return number(ratio), nil
 	case a.unit == b.unit:
 		return number(a.float() / b.float()), nil
 	case a.unit == duration:
-		return seconds(a.duration.Seconds() / b.number), nil
+		return seconds(a.duration.Seconds() / b.number)
 	}
 	divisor, err := decimal(b.number)
 	if err != nil {
 		return nil, err
 	}
 	dividend := a.quantity.AsDec()
-	return a.inFormat(new(inf.Dec).QuoRound(dividend, divisor, max(dividend.Scale(), divisor.Scale()), inf.RoundDown)), nil
+	quotient := new(inf.Dec).QuoRound(dividend, divisor, max(dividend.Scale(), divisor.Scale()), inf.RoundDown)
+	if quotient.Sign() == 0 {
+		// Half of one CPU is 500m. Zero would mean no limit.
+		const milli = 3
+		quotient.QuoRound(dividend, divisor, milli, inf.RoundDown)
+	}
+	return a.inFormat(quotient), nil
 }
 
 func modulo(a, b operand) (any, error) {
@@ -190,4 +214,10 @@ func decimal(f float64) (*inf.Dec, error) {
 	return q.AsDec(), nil
 }
 
-func seconds(s float64) string { return time.Duration(s * float64(time.Second)).String() }
+func seconds(s float64) (any, error) {
+	nanoseconds := math.Trunc(s * float64(time.Second))
+	if !fitsInt64(nanoseconds) {
+		return nil, errOutOfRange
+	}
+	return time.Duration(nanoseconds).String(), nil
+}

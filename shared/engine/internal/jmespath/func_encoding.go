@@ -43,10 +43,15 @@ func parseJSON(rt *Runtime, args arguments) (any, error) {
 	return decodeJSON(rt.Budget, args.text(0))
 }
 
-func decodeJSON(b *budget.Budget, text string) (any, error) {
+// ChargeDecoding pays for decoding text as JSON.
+func ChargeDecoding(b *budget.Budget, text string) error {
 	values := strings.Count(text, ",") + strings.Count(text, "[")
 	size := len(text) + values*entryBytes + strings.Count(text, "{")*minObjectBytes
-	if err := cmp.Or(b.Alloc(size), b.Step(len(text)/4)); err != nil {
+	return cmp.Or(b.Alloc(size), b.Step(len(text)/4))
+}
+
+func decodeJSON(b *budget.Budget, text string) (any, error) {
+	if err := ChargeDecoding(b, text); err != nil {
 		return nil, err
 	}
 	var value any

@@ -15,15 +15,20 @@ func toNumber(_ *Runtime, args arguments) (any, error) {
 	if kindNumber.has(args[0]) {
 		return args[0], nil
 	}
-	if f, err := strconv.ParseFloat(args.text(0), 64); err == nil {
+	if whole, err := strconv.ParseInt(args.text(0), 10, 64); err == nil {
+		return whole, nil
+	}
+	if f, err := strconv.ParseFloat(args.text(0), 64); err == nil && isFinite(f) {
 		return number(f), nil
 	}
 	return nil, nil
 }
 
+func isFinite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
+
 func avg(rt *Runtime, args arguments) (any, error) {
 	list := args.list(0)
-	if err := rt.Budget.Step(len(list)); err != nil {
+	if err := rt.Budget.Step(len(list)); err != nil || len(list) == 0 {
 		return nil, err
 	}
 	total := 0.0
@@ -41,6 +46,18 @@ func round(_ *Runtime, args arguments) (any, error) {
 	if digits != math.Trunc(digits) || digits < 0 {
 		return nil, errors.New("the number of digits must be a whole number, 0 or more")
 	}
+	return number(Round(toFloat(args[0]), digits)), nil
+}
+
+// Round keeps so many digits after the point. A negative count rounds to tens, hundreds and so on.
+func Round(x, digits float64) float64 {
 	scale := math.Pow(10, digits)
-	return number(math.Round(toFloat(args[0])*scale) / scale), nil
+	switch {
+	case scale == 0:
+		return 0
+	case !isFinite(x * scale):
+		return x
+	default:
+		return math.Round(x*scale) / scale
+	}
 }

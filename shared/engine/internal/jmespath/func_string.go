@@ -142,8 +142,10 @@ func semverCompare(rt *Runtime, args arguments) (result any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// As in Kyverno, what is not a version counts as 0.0.0.
-	version, _ := semver.Parse(args.text(0))
+	version, err := semver.Parse(args.text(0))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a version such as 1.2.3", excerpt(args.text(0)))
+	}
 	return inRange(version), nil
 }
 

@@ -4,16 +4,28 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
+
+// digitLayout is a Go layout without separators, such as 20060102.
+var digitLayout = regexp.MustCompile(`^(2006|(2006|06|01|002|02|15|03|04|05){2,})$`)
 
 func parseTime(rt *Runtime, layout, text string) (time.Time, error) {
 	if err := chargeParsing(rt, layout, text); err != nil {
 		return time.Time{}, err
 	}
 	// Not time.Parse, which would apply this machine's daylight saving rules to later arithmetic.
-	return time.ParseInLocation(layout, text, time.UTC)
+	t, err := time.ParseInLocation(layout, text, time.UTC)
+	// Go gives the offset zero to an abbreviation that it does not know.
+	hasOffset := strings.Contains(layout, "-07") || strings.Contains(layout, "Z07")
+	if zone, offset := t.Zone(); err == nil && !hasOffset && offset == 0 && !slices.Contains([]string{"UTC", "GMT", "WET", "+00"}, zone) {
+		return time.Time{}, fmt.Errorf("the offset of the time zone %s is not known", excerpt(zone))
+	}
+	return t, err
 }
 
 func now(rt *Runtime) (time.Time, error) {
@@ -68,10 +80,10 @@ func timeToCron(times []time.Time) any {
 	return fmt.Sprintf("%d %d %d %d %d", t.Minute(), t.Hour(), t.Day(), t.Month(), t.Weekday())
 }
 
-// timeParse takes a Go layout, or any whole number to say that the time is in Unix seconds.
+// timeParse takes a Go layout, or any other whole number to say that the time is in Unix seconds.
 func timeParse(rt *Runtime, args arguments) (any, error) {
 	layout, text := args.text(0), args.text(1)
-	if _, err := strconv.ParseInt(layout, 10, 64); err == nil {
+	if _, err := strconv.ParseInt(layout, 10, 64); err == nil && !digitLayout.MatchString(layout) {
 		epoch, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
 			return nil, fmt.Errorf("%s is not a number of seconds", excerpt(text))

@@ -39,7 +39,7 @@ var functionExamples = []example{
 	{"to_boolean('TRUE')", "true"}, {"to_boolean('yes')", "error: neither true nor false"},
 	{"path_canonicalize('/a//b/../c/')", `"/a/c"`}, {"path_canonicalize('')", `""`},
 	{"pattern_match('a*/?', 'ab/c')", "true"}, {"pattern_match('12345678?', ~123456789~)", "true"},
-	{"semver_compare('1.2.3', '>=1.2.0 <2.0.0 || 3.x')", "true"}, {"semver_compare('v1.2.3', '>1.0.0')", "false"},
+	{"semver_compare('1.2.3', '>=1.2.0 <2.0.0 || 3.x')", "true"}, {"semver_compare('v1.2.3', '>1.0.0')", "error: not a version"},
 	{"semver_compare('1.2.3', '^1.0.0')", "error: Could not parse"}, {"semver_compare('1.0.0', '>2.0.0 || || >3.0.0')", "error: not a range"},
 	{`regex_match('^\d+$', ~12~)`, "true"}, {"regex_match(to_lower('^A'), 'ba')", "false"},
 	{"regex_match('(', 'a')", "error: missing closing )"}, {"regex_match(~1~, 'a')", "error: expected string"}, {"'a' || regex_match('(', 'a')", `"a"`},
@@ -73,7 +73,7 @@ var functionExamples = []example{
 	{"x509_decode('text')", "error: failed to decode PEM"},
 
 	{"image_normalize('nginx')", `"docker.io/nginx:latest"`}, {"image_normalize('localhost:5000/a:1')", `"localhost:5000/a:1"`},
-	{"image_normalize('a/b:1@sha256:" + strings.Repeat("0", 64) + "')", `"docker.io/a/b@sha256:` + strings.Repeat("0", 64) + `"`},
+	{"image_normalize('a/b:1@sha256:" + strings.Repeat("0", 64) + "')", `"docker.io/a/b:1@sha256:` + strings.Repeat("0", 64) + `"`},
 	{"image_normalize('a b')", "error: bad image"},
 	{"is_external_url('https://public.example:8443/a')", "true"}, {"is_external_url('http://mixed.example')", "false"},
 	{"is_external_url('http://[::ffff:127.0.0.1]')", "false"}, {"is_external_url('http://other.example')", "error: no such host"},
@@ -97,6 +97,23 @@ func TestFunctions(t *testing.T) {
 			t.Errorf("%s has no example", name)
 		}
 	}
+}
+
+func TestFunctionsDoNotMisread(t *testing.T) {
+	checkExamples(t, decode(t, `{"rules": [{"urls": ["/a"]}, {"resources": ["secrets"], "verbs": ["get"]}]}`), []example{
+		{"semver_compare('3.1', '<2.0.0')", "error: not a version"},
+		{"['3.0.0', 'next'][?semver_compare(@, '>2.0.0')][]", "error: not a version"},
+		{"parse_json('[1')[]", "error: unexpected end"}, {"parse_json(lost || '')[]", "null"}, {"keys(lost)[]", "null"},
+		{"rules[?contains(resources, 'secrets')].verbs[]", `["get"]`}, {"rules[].sort(verbs)[]", `["get"]`},
+		{"time_parse('20060102', '20310607')", `"2031-06-07T00:00:00Z"`}, {"time_parse('1720061234', '60')", `"1970-01-01T00:01:00Z"`},
+		{"time_parse('2006 MST', '2031 PST')", "error: time zone"}, {"time_parse('2006 MST', '2031 GMT')", `"2031-01-01T00:00:00Z"`},
+		{"is_external_url('http://[fe80::1]')", "false"}, {"is_external_url('http://0.0.0.0')", "false"},
+		{"to_number('NaN')", "null"}, {"to_number('9007199254740993') == to_number('9007199254740992')", "false"},
+		{"avg(~[]~)", "null"}, {"round(~1.5~, ~400~)", "1.5"},
+		{"divide('700m', '100m')", "7"}, {"divide('1', ~2~)", `"500m"`},
+		{"add('2000000h', '2000000h')", "error: out of range"}, {"multiply('2000000h', ~2~)", "error: out of range"},
+		{"multiply(~1e308~, ~10~)", "error: out of range"},
+	})
 }
 
 func TestRuntimeSettings(t *testing.T) {

@@ -10,6 +10,7 @@
 package jmespath
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -44,15 +45,22 @@ type UnknownKeyError struct{ Key string }
 
 func (e *UnknownKeyError) Error() string { return `Unknown key "` + e.Key + `" in path` }
 
-// callError is a function's complaint about its arguments. Some projections turn it into null.
+// ErrUnreadable matches the error of a function that got text of the right type and could not read it,
+// such as a version that is none. That is never the same as a missing value.
+var ErrUnreadable = errors.New("the value cannot be read")
+
+// callError is a function's complaint about its arguments. Some projections turn it into null, unless it is ErrUnreadable.
 type callError struct {
-	function string
-	err      error
+	unreadable bool
+	function   string
+	err        error
 }
 
 func (e *callError) Error() string {
 	return fmt.Sprintf("JMESPath function '%s': %v", e.function, e.err)
 }
+
+func (e *callError) Is(target error) bool { return e.unreadable && target == ErrUnreadable }
 
 func (e *callError) Unwrap() error { return e.err }
 

@@ -166,7 +166,7 @@ func TestScopeLoadsOnlyWhatIsUsed(t *testing.T) {
 
 func TestFailuresAreNeverNull(t *testing.T) {
 	// A variable that fails to load may itself have met a missing key or a bad argument.
-	failures := []error{errors.New("forbidden"), &UnknownKeyError{"k"}, &callError{"f", errors.New("bad")}}
+	failures := []error{errors.New("forbidden"), &UnknownKeyError{"k"}, &callError{function: "f", err: errors.New("bad")}}
 	for _, form := range []string{"%s || 'x'", "!%s", "%s == 'x'", "not_null(%s)", "%s | @", "%s[]", "%s[?a]", "%s.*", "[%s]"} {
 		for _, failure := range failures {
 			if _, err := mustCompile(t, fmt.Sprintf(form, "broken")).Eval(newRuntime(), &recordingScope{failure: failure}); !errors.Is(err, failure) {

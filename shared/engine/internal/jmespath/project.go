@@ -6,6 +6,9 @@ import "errors"
 type projection struct {
 	list, each node
 	filter     node // may be nil
+	// lenient leaves out an element for which a function lacks a value. It is set where that error would
+	// turn the whole list into null, so that one odd element cannot hide the others.
+	lenient bool
 }
 
 func (n *projection) eval(rt *Runtime, data any) (any, error) {
@@ -39,12 +42,31 @@ func (n *projection) eval(rt *Runtime, data any) (any, error) {
 }
 
 func (n *projection) project(rt *Runtime, element any) (any, error) {
+	eval := evalOrNull
+	if n.lenient {
+		eval = evalIgnoringCallErrors
+	}
 	if n.filter != nil {
-		if keep, err := evalOrNull(rt, n.filter, element); err != nil || !isTrue(keep) {
+		if keep, err := eval(rt, n.filter, element); err != nil || !isTrue(keep) {
 			return nil, err
 		}
 	}
-	return evalOrNull(rt, n.each, element)
+	return eval(rt, n.each, element)
+}
+
+// lenient marks the projections that make up n, and returns n.
+func lenient(n node) node {
+	switch n := n.(type) {
+	case *projection:
+		if !n.lenient {
+			n.lenient = true
+			lenient(n.list)
+			lenient(n.each)
+		}
+	case *chain:
+		lenient(n.right)
+	}
+	return n
 }
 
 // objectValues is the list that object.* projects.
@@ -105,7 +127,7 @@ func (n *slice) eval(rt *Runtime, data any) (any, error) {
 		step = min(max(*n.step, -len(list)-1), len(list)+1)
 	}
 	if step == 0 {
-		return nil, &callError{"slice", errors.New("the step cannot be 0")}
+		return nil, &callError{function: "slice", err: errors.New("the step cannot be 0")}
 	}
 	first, last, direction := 0, len(list), 1
 	if step < 0 {

@@ -41,7 +41,8 @@ func CompareNumbers(a, b any) (order int, ok bool) {
 
 // Quantity reads text such as 500m or 1Gi.
 func Quantity(text string) (resource.Quantity, bool) {
-	if !startsLikeNumber(text) {
+	// The parser takes a bare sign or dot for zero.
+	if !startsLikeNumber(text) || !strings.ContainsAny(text, "0123456789") {
 		return resource.Quantity{}, false
 	}
 	if i := strings.IndexAny(text, "eE"); i >= 0 && len(strings.TrimLeft(text[i+1:], "+-")) > maxExponentBytes {

@@ -1,13 +1,15 @@
 package pattern
 
 import (
+	"cmp"
 	"errors"
-	"strconv"
+	"slices"
 )
 
-// list applies its first item to every element. Only a list of lists is compared by position.
+// list holds every element to every group of its items. Only a list of lists is compared by position.
 type list struct {
-	items []node
+	items  []node
+	groups []group
 }
 
 func (c compiler) compileList(pattern []any) (node, error) {
@@ -17,8 +19,11 @@ func (c compiler) compileList(pattern []any) (node, error) {
 		if l.items[i], err = c.compile(item, ""); err != nil {
 			return nil, err
 		}
+		l.addToGroup(c.budget, pattern, i)
 	}
-	return l, nil
+	// A global anchor decides whether the other items apply.
+	slices.SortStableFunc(l.groups, func(a, b group) int { return cmp.Compare(b.anchor, a.anchor) })
+	return l, c.budget.Err()
 }
 
 func (l *list) match(m *matcher, value any) Outcome {
@@ -26,25 +31,64 @@ func (l *list) match(m *matcher, value any) Outcome {
 	if !ok || len(l.items) == 0 {
 		return Failed
 	}
-	byPosition := false
-	switch first := l.items[0].(type) {
-	case *scalar:
-		return first.match(m, value)
-	case *list:
-		if len(elements) < len(l.items) {
+	if _, isNested := l.items[0].(*list); isNested {
+		return l.matchByPosition(m, elements)
+	}
+	var seen tally
+	for _, g := range l.groups {
+		outcome := l.matchGroup(m, g, elements)
+		if outcome == Failed || outcome == Skipped && g.anchor == Global {
+			return outcome
+		}
+		seen.add(m, outcome)
+	}
+	return seen.outcome(m)
+}
+
+func (l *list) matchGroup(m *matcher, g group, elements []any) Outcome {
+	_, isScalar := l.items[g.items[0]].(*scalar)
+	var seen tally
+	for i, element := range elements {
+		outcome := l.matchOneOf(m, g.items, element)
+		if outcome != Matched && !isScalar {
+			m.at(listStep(i, g.items[0]), outcome)
+		}
+		if seen.add(m, outcome) == Failed {
 			return Failed
 		}
-		byPosition, elements = true, elements[:len(l.items)]
+	}
+	return seen.outcome(m)
+}
+
+// matchOneOf reports the mismatch of the first item if none matches.
+func (l *list) matchOneOf(m *matcher, items []int, element any) (outcome Outcome) {
+	for _, i := range slices.Backward(items) {
+		m.path = nil
+		if outcome = l.items[i].match(m, element); outcome == Matched {
+			break
+		}
+	}
+	return outcome
+}
+
+// matchByPosition lets an element past the last item match any of them.
+func (l *list) matchByPosition(m *matcher, elements []any) Outcome {
+	if len(elements) < len(l.items) {
+		return Failed
+	}
+	all := make([]int, len(l.items))
+	for i := range all {
+		all[i] = i
 	}
 	var seen tally
 	for i, element := range elements {
-		item := l.items[0]
-		if byPosition {
-			item = l.items[i]
+		items := all
+		if i < len(all) {
+			items = all[i : i+1]
 		}
-		outcome := item.match(m, element)
+		outcome := l.matchOneOf(m, items, element)
 		if outcome != Matched {
-			m.at(strconv.Itoa(i), outcome)
+			m.at(listStep(i, items[0]), outcome)
 		}
 		if seen.add(m, outcome) == Failed {
 			return Failed

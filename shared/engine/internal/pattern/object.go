@@ -3,6 +3,7 @@ package pattern
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -12,6 +13,8 @@ import (
 type object struct {
 	anchors []member
 	rest    []member
+	// condition is the wider of Global and Condition that the object holds at any depth, or None.
+	condition Anchor
 }
 
 type member struct {
@@ -21,10 +24,14 @@ type member struct {
 	wildcard bool
 	// anything is set for the value "*", which any value but null satisfies.
 	anything bool
-	value    node
+	// required is set for a limit that is unbounded, and not zero, if it is missing.
+	required bool
+	// local is set if a skip inside the value says nothing about the key's siblings.
+	local bool
+	value node
 }
 
-func (c compiler) compileObject(pattern map[string]any, wildcardKeys bool) (node, error) {
+func (c compiler) compileObject(pattern map[string]any, wildcardKeys, isLimits bool) (node, error) {
 	o := &object{}
 	var deciding []member
 	for _, written := range slices.Sorted(maps.Keys(pattern)) {
@@ -43,9 +50,16 @@ func (c compiler) compileObject(pattern map[string]any, wildcardKeys bool) (node
 		} else {
 			next.value, err = c.compile(pattern[written], key)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
+		}
+		next.required = isLimits && anchor == None && isCeiling(key, pattern[written])
+		next.local = !next.isCondition() && skipsLocally(next.value)
+		o.condition = max(o.condition, conditionIn(next.value))
+		if next.isCondition() {
+			o.condition = max(o.condition, anchor)
+		}
+		switch {
 		case anchor != None && anchor != Global:
 			o.anchors = append(o.anchors, next)
 		case anchor == Global || holdsAnchors(next.value):
@@ -59,6 +73,44 @@ func (c compiler) compileObject(pattern map[string]any, wildcardKeys bool) (node
 	slices.Reverse(deciding)
 	o.rest = append(deciding, o.rest...)
 	return o, nil
+}
+
+func isCeiling(resource string, pattern any) bool {
+	text, _ := pattern.(string)
+	return (resource == "cpu" || resource == "memory" || resource == "ephemeral-storage") &&
+		(strings.Contains(text, "<") || strings.HasPrefix(text, "0") && strings.Contains(text, "-"))
+}
+
+func (f *member) isCondition() bool { return f.anchor == Condition || f.anchor == Global }
+
+// skipsLocally reports whether each condition in the node picks elements of a list for a check of their own.
+// Any other condition is there to decide about the keys around it.
+func skipsLocally(n node) bool {
+	switch n := n.(type) {
+	case *object:
+		return n.condition == None || allLocal(n.anchors) && allLocal(n.rest)
+	case *list:
+		return !slices.ContainsFunc(n.items, func(item node) bool { return !skipsLocally(item) && !isIfThen(item) })
+	default:
+		return true
+	}
+}
+
+func allLocal(members []member) bool {
+	return !slices.ContainsFunc(members, func(f member) bool { return !f.local })
+}
+
+// isIfThen reports whether the node checks something beside its conditions.
+func isIfThen(n node) bool {
+	o, ok := n.(*object)
+	if !ok || o.condition == Global {
+		return false
+	}
+	checks := func(f member) bool {
+		s, isScalar := f.value.(*scalar)
+		return f.local && (!isScalar || f.key != "name" || !onlyPresent(s.written))
+	}
+	return slices.ContainsFunc(o.anchors, checks) || slices.ContainsFunc(o.rest, checks)
 }
 
 func holdsAnchors(n node) bool {
@@ -88,14 +140,36 @@ func (o *object) match(m *matcher, value any) Outcome {
 		seen.add(m, outcome)
 	}
 	if seen.outcome(m) == Skipped {
-		return Skipped
+		if !allLocal(o.anchors) {
+			return Skipped
+		}
+		return matchAfterSkip(m, o.rest, fields)
 	}
 	for i := range o.rest {
-		if outcome := o.rest[i].match(m, fields); outcome != Matched {
+		switch outcome := o.rest[i].match(m, fields); {
+		case outcome == Skipped && o.rest[i].local:
+			return matchAfterSkip(m, o.rest[i+1:], fields)
+		case outcome != Matched:
 			return outcome
 		}
 	}
 	return Matched
+}
+
+// matchAfterSkip checks the siblings of a list in which no element met the condition. They can still fail.
+func matchAfterSkip(m *matcher, siblings []member, fields map[string]any) Outcome {
+	result, path := Skipped, m.path
+	for i := range siblings {
+		m.path = nil
+		switch outcome := siblings[i].match(m, fields); {
+		case outcome == Skipped && !siblings[i].local:
+			return Skipped
+		case outcome == Failed && result != Failed:
+			result, path = Failed, m.path
+		}
+	}
+	m.path, m.global = path, false
+	return result
 }
 
 func (f *member) match(m *matcher, fields map[string]any) Outcome {
@@ -137,7 +211,7 @@ func (f *member) matchKey(m *matcher, fields map[string]any, key string) Outcome
 		return Failed
 	case f.anything:
 		return Matched
-	case f.anchor == Negation && present:
+	case f.anchor == Negation && present, f.anchor == Existence && !present, f.required && value == nil:
 		return m.at(key, Failed)
 	case f.anchor == Condition && !present:
 		m.global = false
@@ -149,7 +223,7 @@ func (f *member) matchKey(m *matcher, fields map[string]any, key string) Outcome
 	switch {
 	case outcome == Matched:
 		return Matched
-	case f.anchor == Condition || f.anchor == Global:
+	case f.isCondition():
 		m.global = f.anchor == Global
 		return m.at(key, Skipped)
 	default:

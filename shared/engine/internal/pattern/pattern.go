@@ -6,7 +6,6 @@ package pattern
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 )
@@ -84,7 +83,7 @@ func (p *Pattern) Match(b *budget.Budget, value any) (Verdict, error) {
 		return Verdict{}, err
 	}
 	slices.Reverse(m.path)
-	return Verdict{Outcome: outcome, Path: "/" + strings.Join(append(m.path, ""), "/"), steps: m.path}, nil
+	return Verdict{Outcome: outcome, Path: pathOf(m.path), steps: m.path}, nil
 }
 
 type compiler struct {
@@ -109,7 +108,7 @@ func (c compiler) compile(pattern any, key string) (node, error) {
 	c.inMetadata = key == "metadata"
 	switch p := pattern.(type) {
 	case map[string]any:
-		return c.compileObject(p, wildcardKeys)
+		return c.compileObject(p, wildcardKeys, key == "limits")
 	case []any:
 		return c.compileList(p)
 	default:

@@ -32,6 +32,9 @@ func TestScalars(t *testing.T) {
 		{`">1h"`, `[61m, 2h]`, `[60m, 30s]`},
 		{`"1-10"`, `[1, "10", 2.5]`, `[0, 11, a]`},
 		{`"1!-10"`, `[0, 11]`, `[1, 10, a]`},
+		{`"!1-10"`, `[0, 11, a]`, `[1, 5, "1-10"]`},
+		{`"!a &\n!b"`, `[c]`, `[a, b]`},
+		{`"<5"`, `[4]`, `["-", "."]`},
 		{`"!0"`, `[1, a]`, `[0, "0", null]`},
 	} {
 		for list, want := range map[string]pattern.Outcome{c.accepted: pattern.Matched, c.refused: pattern.Failed} {
@@ -78,6 +81,47 @@ func TestStructureAndAnchors(t *testing.T) {
 		if got := verdict(t, c.pattern, c.value); got != c.want {
 			t.Errorf("%s on %s: got %q, want %q", c.pattern, c.value, got, c.want)
 		}
+	}
+}
+
+func TestNoPartOfAPatternIsIgnored(t *testing.T) {
+	const (
+		byName    = `[{(name): a, image: "a/*"}, {(name): b, image: "b/*"}]`
+		twoFields = `[{name: "*", image: "a/*"}, {name: "?*", safe: true}]`
+		twoNames  = `[{name: a, port: 1}, {name: b, port: 2}]`
+		ifThen    = `[{(image): "*:latest", pull: Always}]`
+	)
+	for _, c := range []struct{ pattern, value, want string }{
+		{byName, `[{name: a, image: a/1}, {name: b, image: c/1}]`, "fail /1/image/"},
+		{byName, `[{name: b, image: b/1}]`, "ok"},
+		{byName, `[{name: c}]`, "skip /0/name/"},
+		{twoFields, `[{name: a, image: a/1}]`, "fail /0/safe/"},
+		{twoFields, `[{name: a, image: b/1, safe: true}]`, "fail /0/image/"},
+		{twoNames, twoNames, "ok"},
+		{twoNames, `[{name: a, port: 2}]`, "fail /0/port/"},
+		{`[{a: 1}, {<(b): 1}]`, `[{a: 2, b: 2}]`, "skip /0/b/"},
+		{`[get, get, list]`, `[list, get]`, "ok"},
+		{`[get, list]`, `[get, delete]`, "fail /"},
+		{`["!a", "!b"]`, `[b]`, "fail /"},
+		{`["a*", "b*", "!bad"]`, `[a1, b1]`, "ok"},
+		{`["a*", "b*", "!bad"]`, `[bad]`, "fail /"},
+		{`[[a]]`, `[[a], [b]]`, "fail /1/"},
+		{`{^(a): [{b: 1}]}`, `{}`, "fail /a/"},
+		{`{limits: {memory: "<=1Gi"}}`, `{limits: {cpu: 1}}`, "fail /limits/memory/"},
+		{`{limits: {=(memory): "<=1Gi", gpu: "<2"}}`, `{limits: {}}`, "ok"},
+		{`{c: ` + ifThen + `, host: false}`, `{c: [{image: "a:1"}], host: true}`, "fail /host/"},
+		{`{c: ` + ifThen + `, host: false}`, `{c: [{image: "a:1"}], host: false}`, "skip /c/0/image/"},
+		{`{=(i): ` + ifThen + `, c: ` + ifThen + `}`, `{i: [{image: "a:1"}], c: [{image: "a:latest"}]}`, "fail /c/0/pull/"},
+		{`{c: [{(image): "corp/*", name: "*"}], secret: a}`, `{c: [{name: a, image: a}]}`, "skip /c/0/image/"},
+	} {
+		if got := verdict(t, c.pattern, c.value); got != c.want {
+			t.Errorf("%s on %s: got %q, want %q", c.pattern, c.value, got, c.want)
+		}
+	}
+	written, value := enginetest.Value(t, byName), enginetest.Value(t, `[{name: b, image: c/1}]`)
+	v, _ := pattern.Match(budget.New(t.Context()), written, value)
+	if wanted, found := v.WantedAndFound(written, value); wanted != "b/*" || found != "c/1" {
+		t.Errorf("the explanation wants %v and finds %v", wanted, found)
 	}
 }
 

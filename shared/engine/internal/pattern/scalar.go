@@ -30,7 +30,7 @@ func (c compiler) compileScalar(pattern any) (node, error) {
 	for alternative := range strings.SplitSeq(text, "|") {
 		var terms []term
 		for part := range strings.SplitSeq(alternative, "&") {
-			terms = append(terms, parseTerm(strings.Trim(part, " ")))
+			terms = append(terms, parseTerm(strings.TrimSpace(part)))
 		}
 		s.alternatives = append(s.alternatives, terms)
 	}

@@ -22,6 +22,8 @@ type term struct {
 	bounds []bound
 	// outside is set for a!-b, where one bound is enough.
 	outside bool
+	// except is set for !a-b, which rules out the range as well as that text.
+	except *Range
 }
 
 // bound compares with an operand, as a duration if both sides are one, else as a quantity, else as text.
@@ -38,7 +40,11 @@ func parseTerm(text string) term {
 	if len(text) >= 2 {
 		for _, operator := range []string{">=", "<=", ">", "<", "!"} {
 			if operand, found := strings.CutPrefix(text, operator); found {
-				return term{bounds: []bound{newBound(operator, operand)}}
+				t := term{bounds: []bound{newBound(operator, operand)}}
+				if operator == "!" {
+					t.except, _ = ParseRange(t.bounds[0].text)
+				}
+				return t
 			}
 		}
 	}
@@ -70,6 +76,9 @@ func newBound(operator, operand string) bound {
 }
 
 func (t *term) holds(m *matcher, value any) bool {
+	if t.except != nil && t.except.inside.holds(m, value) {
+		return false
+	}
 	for i := range t.bounds {
 		if t.bounds[i].holds(m, value) == t.outside {
 			return t.outside
@@ -137,7 +146,7 @@ func (b *bound) allows(order int) bool {
 
 // Range is a closed interval of numbers, quantities or durations, written a-b.
 type Range struct {
-	inside, outside term
+	inside term
 }
 
 // ParseRange reads a-b, and reports whether text was one.
@@ -146,17 +155,10 @@ func ParseRange(text string) (*Range, bool) {
 	if !ok || inside.outside {
 		return nil, false
 	}
-	outside := term{bounds: []bound{inside.bounds[0], inside.bounds[1]}, outside: true}
-	outside.bounds[0].operator, outside.bounds[1].operator = "<", ">"
-	return &Range{inside: inside, outside: outside}, true
+	return &Range{inside: inside}, true
 }
 
 // Contains reports whether text is in the range.
 func (r *Range) Contains(b *budget.Budget, text string) bool {
 	return r.inside.holds(&matcher{budget: b}, text)
-}
-
-// Excludes reports whether text is below or above the range. Text that is no number is neither.
-func (r *Range) Excludes(b *budget.Budget, text string) bool {
-	return r.outside.holds(&matcher{budget: b}, text)
 }

@@ -62,6 +62,16 @@ func (e *Expression) Sketch() *jmespath.Expression {
 	return sketch
 }
 
+// Sole returns the expression of a template that is one variable and nothing else, or nil.
+// Variables inside it are sketched.
+func (t *Template) Sole() *jmespath.Expression {
+	root, ok := t.root.(*text)
+	if !ok || !root.isOneVariable() {
+		return nil
+	}
+	return (&Expression{fixed: root.slots[0].Variable, text: root.slots[0].inner}).Sketch()
+}
+
 // sketch is the source of an expression with Placeholder for each variable. It is empty if a quote stays open.
 func (t *text) sketch() string {
 	var w sourceWriter

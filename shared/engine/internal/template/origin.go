@@ -15,6 +15,10 @@ type Origin struct {
 	Literals []string
 	// Fragments are the strings in the policy that can be put together with other values.
 	Fragments []string
+	// Unavailable is set if the value depends on the old object of a creation, or on the user of a scan.
+	Unavailable bool
+	// RequestHas, if set, reports whether a string satisfies match in the parts of the request that the value depends on.
+	RequestHas func(match func(string) bool) bool
 }
 
 // Value is the text of a variable that is about to be substituted.
@@ -46,6 +50,22 @@ func (o Origin) AuthorAdds(characters string) bool {
 	return slices.ContainsFunc(o.Fragments, func(fragment string) bool { return strings.ContainsAny(fragment, characters) })
 }
 
+// MayBePattern reports whether the operators in text come from the author or from a lookup.
+// If a value has several sources, text that the request holds too is taken to be the requester's.
+func (o Origin) MayBePattern(text, operators string) bool {
+	if !o.Request {
+		return true
+	}
+	if !o.Lookup && !o.AuthorWrote(text) && !o.AuthorAdds(operators) {
+		return false
+	}
+	// A function whose arguments have operators, as a regular expression does, may have cut the text out of a longer one.
+	mayBeCut := !o.Lookup && !o.AuthorWrote(text)
+	return o.RequestHas == nil || !o.RequestHas(func(s string) bool {
+		return strings.ContainsAny(s, operators) && (strings.Contains(text, s) || mayBeCut && strings.Contains(s, text))
+	})
+}
+
 // Guard escapes or refuses a value that would act as syntax in the string around it, such as a URL.
 type Guard func(Value) (string, error)
 
@@ -58,6 +78,32 @@ func (t *Template) Guard(guard Guard) *Template {
 		}
 	})
 	return t
+}
+
+// guarded is a resolver that brings its own guard.
+type guarded struct {
+	Resolver
+	guard Guard
+}
+
+// ResolveGuarded is Resolve with every variable passed through guard.
+func (t *Template) ResolveGuarded(r Resolver, guard Guard) (any, error) {
+	return t.Resolve(guarded{r, guard})
+}
+
+func (t *text) guardFor(r Resolver) Guard {
+	if g, ok := r.(guarded); ok {
+		return g.guard
+	}
+	return t.guard
+}
+
+// Origins traces each of the template's variables.
+func (t *Template) Origins(r Resolver) (origins []Origin) {
+	for _, variable := range t.AddTo(&Origin{}) {
+		origins = append(origins, r.Origin(variable))
+	}
+	return origins
 }
 
 // AddTo adds the template's own strings to an origin, and returns the variables that remain to be traced.

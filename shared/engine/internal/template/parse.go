@@ -48,7 +48,8 @@ func (p *parser) markInnermost(s string) (string, error) {
 	var out strings.Builder
 	from := 0
 	for _, span := range variableSyntax.FindAllStringIndex(s, -1) {
-		if span[0] > 0 && s[span[0]-1] == '\\' {
+		// In \{{{ the escape also takes the brace with which this match starts.
+		if before := s[:span[0]]; strings.HasSuffix(before, `\`) || strings.HasSuffix(before, `\{`) {
 			continue
 		}
 		next, err := p.slot(s[span[0]:span[1]])

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -83,6 +84,19 @@ func (t *Template) HasNested() bool { return len(t.nested) > 0 }
 // Mentions reports whether a string with nested variables contains text.
 func (t *Template) Mentions(text string) bool {
 	return slices.ContainsFunc(t.nested, func(s string) bool { return strings.Contains(s, text) })
+}
+
+// Matches reports whether syntax matches a template of one string, or else one of the strings with nested variables.
+func (t *Template) Matches(syntax *regexp.Regexp) bool {
+	switch root := t.root.(type) {
+	case *text:
+		return syntax.MatchString(root.asWritten())
+	case constant:
+		source, _ := root.value.(string)
+		return syntax.MatchString(source)
+	default:
+		return slices.ContainsFunc(t.nested, syntax.MatchString)
+	}
 }
 
 func asString(value any) (string, error) {

@@ -74,10 +74,11 @@ func (t *text) resolve(r Resolver) (any, error) {
 		return t.fill(r, false)
 	}
 	variable, value, err := t.slots[0].evaluate(r)
-	if err != nil || t.guard == nil {
+	guard := t.guardFor(r)
+	if err != nil || guard == nil {
 		return value, err
 	}
-	return guardAll(t.guard, Value{variable: variable, resolver: r}, value)
+	return guardAll(guard, Value{variable: variable, resolver: r}, value)
 }
 
 // fill substitutes each variable. If lenient, one that fails stays as it was written.
@@ -86,9 +87,9 @@ func (t *text) fill(r Resolver, lenient bool) (string, error) {
 	for i := range t.slots {
 		out.WriteString(t.literals[i])
 		v, err := t.slots[i].text(r)
-		if err == nil && t.guard != nil {
+		if guard := t.guardFor(r); err == nil && guard != nil {
 			v.Before = out.String()
-			v.Text, err = t.guard(v)
+			v.Text, err = guard(v)
 		}
 		if err != nil && lenient {
 			v.Text, err = t.slots[i].written, nil

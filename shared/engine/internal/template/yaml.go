@@ -2,6 +2,7 @@ package template
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -155,7 +156,11 @@ func (s scalar) resolve(r Resolver) (any, error) {
 
 // readBare gives numbers, booleans and JSON their type. Anything else stays text.
 func readBare(r Resolver, text string) (any, error) {
-	if err := r.Budget().Alloc(len(text) * stepsPerByteParsed); err != nil {
+	const bytesPerStep = 32
+	if err := r.Budget().Step(len(text) / bytesPerStep); err != nil || !json.Valid([]byte(text)) {
+		return text, err
+	}
+	if err := jmespath.ChargeDecoding(r.Budget(), text); err != nil {
 		return nil, err
 	}
 	if value, err := jsonops.Decode([]byte(text)); err == nil {

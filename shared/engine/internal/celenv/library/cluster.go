@@ -181,8 +181,9 @@ func global(run *eval.Run, args []ref.Val) (any, error) {
 		projection = str(args[1])
 	}
 	data, err := run.Global(str(args[0]), projection)
-	if errors.Is(err, policy.ErrNotLoaded) {
-		// Tests written for Kyverno's CLI leave out the entries that they do not need.
+	// Policies ask whether an entry exists by comparing with null. A rule that writes other objects must not act on that.
+	isAbsent := errors.Is(err, policy.ErrNotFound) && run.Globals[str(args[0])] == nil && run.Env.Globals == nil
+	if isAbsent && run.Rule != nil && run.Rule.Effect == nil || errors.Is(err, policy.ErrNotLoaded) {
 		run.Note("globalContext.Get", err.Error())
 		return nil, nil
 	}

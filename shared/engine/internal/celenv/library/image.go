@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 )
 
-// image has a tag or a digest, never both: a container runtime ignores the tag if there is a digest.
+// image may have both a tag and a digest. The digest then identifies it.
 type image struct {
 	registry, repository, tag, digest string
 }
@@ -60,12 +60,12 @@ func parseImage(run *eval.Run, text string) (image, error) {
 	if parsed.registry == "docker.io" {
 		parsed.registry = "index.docker.io"
 	}
-	switch n := named.(type) {
-	case reference.Digested:
-		parsed.digest = n.Digest().String()
-	case reference.Tagged:
-		parsed.tag = n.Tag()
-	default:
+	if digested, ok := named.(reference.Digested); ok {
+		parsed.digest = digested.Digest().String()
+	}
+	if tagged, ok := named.(reference.Tagged); ok {
+		parsed.tag = tagged.Tag()
+	} else if parsed.digest == "" {
 		parsed.tag = "latest"
 	}
 	return parsed, nil

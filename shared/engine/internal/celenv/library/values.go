@@ -3,7 +3,6 @@ package library
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/google/cel-go/common/types"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 )
 
 // ServiceAccountType names the result of parseServiceAccount, which has a Name and a Namespace.
@@ -87,6 +87,5 @@ func round(_ *eval.Run, args []ref.Val) (any, error) {
 		return nil, errors.New("the first argument must be a number")
 	}
 	digits, _ := args[1].(types.Int)
-	scale := math.Pow(10, float64(digits))
-	return math.Round(float64(x)*scale) / scale, nil
+	return jmespath.Round(float64(x), float64(digits)), nil
 }
