@@ -81,13 +81,17 @@ func (c *condition) keyMentions(syntax *regexp.Regexp) bool {
 }
 
 func (c *condition) keyReads(fields *regexp.Regexp) bool {
-	return c.keyMentions(fields) && !c.keyMentions(counts)
+	return c.keyMentions(fields) && !c.keyMentions(counts) && !c.key.Matches(counts)
 }
 
 func readsRequestersText(operand *template.Template) bool {
 	for _, variable := range operand.Variables() {
+		// The names of fields, labels and annotations hold no wildcards.
+		if counts.MatchString(variable.Source) || strings.Contains(variable.Source, "keys(") {
+			continue
+		}
 		for _, path := range variable.Expression.Reads() {
-			if len(path) > 0 && fromRequest.MatchString(path[0]) && !slices.Contains(neverWild, path[len(path)-1]) && !counts.MatchString(variable.Source) {
+			if len(path) > 0 && fromRequest.MatchString(path[0]) && !slices.Contains(neverWild, path[len(path)-1]) {
 				return true
 			}
 		}
