@@ -8,7 +8,8 @@ mount -t proc proc /proc
 for folder in /run /var/lib /var/log; do mount -t tmpfs tmpfs $folder; done
 mkdir -p /run/plimsoll-node/{tmp,sysctl}
 export TMPDIR=/run/plimsoll-node/tmp
-hostname node
+# Policy tests that are written for kind know the node by this name.
+hostname kind-control-plane
 
 mount -t sysfs -o ro sysfs /sys
 mount -t tmpfs tmpfs /sys/fs/cgroup

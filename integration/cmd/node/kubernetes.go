@@ -109,14 +109,14 @@ func loadImages(ctx context.Context, t harness.T, containerd *harness.Process, f
 
 func startNode(t harness.T, cluster *harness.Cluster) {
 	kubelet := harness.StartProcess(t, "kubelet", "--config="+configDir+"kubelet.yaml", "--node-ip="+nodeAddress,
-		"--kubeconfig="+kubeconfigOf(t, cluster, "system:node:node", "system:nodes"))
+		"--kubeconfig="+kubeconfigOf(t, cluster, "system:node:kind-control-plane", "system:nodes"))
 	// Zeros leave the machine's settings alone.
 	proxy := harness.StartProcess(t, "kube-proxy", "--kubeconfig="+kubeconfigOf(t, cluster, "system:kube-proxy"), "--proxy-mode=nftables",
 		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0")
 	dns := harness.StartProcess(t, "coredns", "-conf", configDir+"Corefile")
 
 	kubelet.Await(t, "the node to be ready", func() error {
-		_, err := cluster.Kubectl("", "wait", "--for=condition=Ready", "--timeout=5s", "node/node")
+		_, err := cluster.Kubectl("", "wait", "--for=condition=Ready", "--timeout=5s", "node/kind-control-plane")
 		return err
 	})
 	proxy.Await(t, "kube-proxy to route the API server's Service", func() error {
