@@ -72,6 +72,18 @@ func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	return r, nil
 }
 
+// Split returns a rule for each expression, without the audit annotations.
+func (r *Rule) Split() []*Rule {
+	parts := make([]*Rule, len(r.validations.checks))
+	for i, check := range r.validations.checks {
+		part := *r
+		check.messageExpression = nil
+		part.validations.checks, part.annotations = []validation{check}, nil
+		parts[i] = &part
+	}
+	return parts
+}
+
 // UsesRequest reports whether the rule reads request data that is not in the stored object.
 func (r *Rule) UsesRequest() bool { return r.usesRequest }
 

@@ -45,6 +45,8 @@ type compiler struct {
 	targetCells int
 	// usesRoles is set once an expression of the current rule may read the user's roles.
 	usesRoles bool
+	// readsUser is set once one of them reads anything about the user.
+	readsUser bool
 	// usesRequest is how much those expressions may read of the parts of a request that are not stored, such as the user.
 	usesRequest policy.RequestUse
 	// liveReads covers what the current rule's calls can read beyond the program's Reads.
@@ -218,6 +220,7 @@ func pathIn(path *field.Path, err error) *field.Path {
 func (c *compiler) noteReads(variable template.Variable) {
 	for _, path := range variable.Expression.Reads() {
 		c.usesRequest = max(c.usesRequest, requestUseOf(path))
+		c.readsUser = c.readsUser || isAboutUser(path)
 		switch {
 		case len(path) == 0, path[0] == "images", path[0] == "target" && (len(path) == 1 || !deletion.IsMetadata(path[1])):
 			c.readsContent = true

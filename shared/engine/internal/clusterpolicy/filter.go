@@ -23,6 +23,8 @@ type filter struct {
 	annotations       map[string]string
 	selector          *selector
 	namespaceSelector *selector
+	// selectsNamespaces compares namespaceSelector with a Namespace's own labels.
+	selectsNamespaces bool
 	requester
 }
 
@@ -175,9 +177,9 @@ func (f *filter) mismatch(c *candidate, ignoreUser bool) (string, error) {
 	if f.namespaceSelector == nil {
 		return "", nil
 	}
-	// As in Kyverno, a Namespace is in no namespace, so no namespaceSelector selects it.
+	// A Namespace is in no namespace, so a namespaceSelector selects it only where that is plainly meant.
 	set, err := c.run.NamespaceLabels()
-	if c.run.Request.IsNamespace() && !c.ownLabels || !f.namespaceSelector.matches(b, set) {
+	if c.run.Request.IsNamespace() && !c.ownLabels && !f.selectsNamespaces || !f.namespaceSelector.matches(b, set) {
 		return "namespaceSelector", err
 	}
 	return "", err

@@ -1,6 +1,7 @@
 package clusterpolicy
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -23,7 +24,7 @@ func (c *compiler) podSecurityCheck(w *kyverno.PodSecurity, path *field.Path) ch
 
 func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	const doing = "failed to apply the Pod Security Standards"
-	pod, err := podOf(s)
+	pod, template, err := podOf(s)
 	if err != nil {
 		return errorResult(doing, err)
 	}
@@ -32,11 +33,7 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 		return policy.Result{Outcome: policy.Pass, Message: fmt.Sprintf("Validation rule '%s' passed.", s.rule.name)}
 	}
 	if err == nil && len(in.exceptions) > 0 {
-		var waivers []podsecurity.Waiver
-		for _, e := range in.exceptions {
-			waivers = append(waivers, e.waivers...)
-		}
-		if violations, err = p.standard.Check(s.run.Budget, pod, waivers); err == nil && len(violations) == 0 {
+		if violations, err = p.standard.Check(s.run.Budget, pod, in.waivers()); err == nil && len(violations) == 0 {
 			return excepted(in.exceptions)
 		}
 	}
@@ -47,23 +44,34 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	for i, violation := range violations {
 		controls[i] = violation.ID
 	}
+	described, _ := json.Marshal(violations) // It holds only strings.
 	level, version := p.standard.Level, p.standard.Version
 	return policy.Result{
 		Outcome: policy.Fail,
-		Message: fmt.Sprintf("Validation rule '%s' failed. It violates PodSecurity %q: %s", s.rule.name, level+":"+version, violations),
-		Detail:  &policy.Detail{Properties: map[string]string{"standard": level, "version": version, "controls": strings.Join(controls, ",")}},
+		Message: fmt.Sprintf("Validation rule '%s' failed. It violates PodSecurity %q: %s", s.rule.name, level+":"+version, violations.Describe(template)),
+		Detail: &policy.Detail{Properties: map[string]string{
+			"standard": level, "version": version, "controls": strings.Join(controls, ","), "controlsJSON": string(described),
+		}},
 	}
 }
 
-// podOf returns the Pod or the Pod template, also where a rule matches a controller without autogen.
-func podOf(s *scope) (*podsecurity.Pod, error) {
+func (in input) waivers() (waivers []podsecurity.Waiver) {
+	for _, e := range in.exceptions {
+		waivers = append(waivers, e.waivers...)
+	}
+	return waivers
+}
+
+// podOf returns the Pod, or the Pod template and its path, also where a rule matches a controller without autogen.
+func podOf(s *scope) (*podsecurity.Pod, []string, error) {
 	template := s.podTemplate
 	if kind := s.run.Request.Kind.Kind; template == nil && kind != "Pod" {
 		var isController bool
 		template, isController = autogen.TemplateOf(kind)
 		if !isController {
-			return nil, fmt.Errorf("a %s holds no Pod", kind)
+			return nil, nil, fmt.Errorf("a %s holds no Pod", kind)
 		}
 	}
-	return podsecurity.NewPod(s.run.Budget, jsonvalue.Object(s.object, template...))
+	pod, err := podsecurity.NewPod(s.run.Budget, jsonvalue.Object(s.object, template...))
+	return pod, template, err
 }

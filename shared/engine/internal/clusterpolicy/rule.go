@@ -56,6 +56,7 @@ func allButDelete() []policy.Operation {
 
 func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rule {
 	c.defined, c.liveReads, c.usesRoles, c.usesRequest = nil, nil, false, policy.UsesNothing
+	c.readsUser = false
 	if hasTargets(w) {
 		c.defined = []string{"target"}
 	}
@@ -117,6 +118,7 @@ func (c *compiler) selection(r *rule, w *kyverno.Rule, path *field.Path) {
 	case !r.match.namesKinds():
 		c.warn("%s: no kinds are named, so the rule applies to every kind", path.Child("match"))
 	}
+	c.selectNamespaces(&r.match, path.Child("match"))
 	c.chargeTargets(r, path.Child("match"))
 }
 

@@ -1,6 +1,8 @@
 package clusterpolicy
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -8,6 +10,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
@@ -63,4 +66,24 @@ wanted:
 		return false
 	}
 	return true
+}
+
+// selectNamespaces lets a namespaceSelector in a rule's match select the Namespaces that it names by kind, since the
+// rule could otherwise never apply to one. A wildcard kind means only what is inside the selected namespaces.
+func (c *compiler) selectNamespaces(m *match, path *field.Path) {
+	namesNamespace := func(f filter) bool {
+		return slices.ContainsFunc(f.kinds, func(kind policy.Target) bool { return kind.Kind == "Namespace" && wildcard.Match(kind.Group, "") })
+	}
+	for _, group := range m.alternatives() {
+		if !slices.ContainsFunc(group, namesNamespace) {
+			continue
+		}
+		for i := range group {
+			group[i].selectsNamespaces = group[i].namespaceSelector != nil
+		}
+	}
+	if slices.ContainsFunc(m.filters, func(f filter) bool { return f.selectsNamespaces }) {
+		c.program.Differences = append(c.program.Differences,
+			path.String()+": namespaceSelector selects a Namespace by its own labels, and in Kyverno it selects none")
+	}
 }

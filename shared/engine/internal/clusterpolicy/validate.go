@@ -16,13 +16,17 @@ import (
 // validation is the body of a validate rule.
 type validation struct {
 	check check
-	// allowExisting skips an update if the old object already failed the rule.
+	// allowExisting skips an update that only keeps violations of the old object.
 	allowExisting bool
+	// aboutRequest marks a rule that judges who asks, so that an old object's failure excuses nothing.
+	aboutRequest bool
 }
 
 // check judges the scope's object, or the loop element that it is given.
 type check interface {
 	check(s *scope, in input) policy.Result
+	// violations lists every reason for which check fails or gives an error.
+	violations(s *scope, in input) []violation
 }
 
 // input is what a check gets from the rule and the loops around it.
@@ -35,8 +39,10 @@ type input struct {
 func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, rulePath *field.Path) {
 	w, path := written.Validate, rulePath.Child("validate")
 	r.ruleType, r.action = policy.Validate, c.failureAction(w, shared, path)
+	readsUser := c.readsUser
 	message := c.Template(w.Message, path.Child("message"))
-	v := &validation{allowExisting: r.action.base == enforce && (w.AllowExistingViolations == nil || *w.AllowExistingViolations)}
+	c.readsUser = readsUser // A message decides nothing.
+	v := &validation{}
 	r.body, r.operations = v, policy.Operations()
 
 	// Without an object there is nothing for a pattern to match, so deletions need not come here.
@@ -58,35 +64,18 @@ func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, r
 			r.operations = withObject
 		}
 	case "cel":
-		v.check, v.allowExisting = c.celCheck(written, rulePath), false
+		v.check = c.celCheck(written, rulePath)
 	}
+	c.existingViolations(v, r, written, path)
 }
 
 func (v *validation) run(s *scope, exceptions []*exception) policy.Result {
-	result := v.check.check(s, input{exceptions: exceptions})
-	if result.Outcome == policy.Fail && v.allowExisting && s.operation == policy.Update && v.failedBefore(s, exceptions) {
-		return policy.Result{Outcome: policy.Skip, Message: "skipping the rule evaluation as pre-existing violations are allowed"}
+	in := input{exceptions: exceptions}
+	result := v.check.check(s, in)
+	if result.Outcome == policy.Fail && v.allowExisting && s.operation == policy.Update {
+		return v.judgeUpdate(s, in, result)
 	}
 	return result
-}
-
-// failedBefore reports whether the old object would fail the rule if an unknown user created it.
-// It is false after an error and, as in Kyverno, if the rule has preconditions.
-func (v *validation) failedBefore(s *scope, exceptions []*exception) bool {
-	r, run := s.rule, s.run
-	if s.oldObject == nil || r.preconditions != nil {
-		return false
-	}
-	c := candidateOf(run)
-	c.object, c.shape.Operation, c.unknownUser = s.oldObject, policy.Create, true
-	if matched, err := r.match.selects(&c, false); err != nil || !matched {
-		return false
-	}
-	if excluded, err := r.exclude.selects(&c, false); err != nil || excluded {
-		return false
-	}
-	old := r.scopeIn(new(rootScope), run, policy.Create, s.oldObject, nil)
-	return v.check.check(old, input{exceptions: exceptions}).Outcome == policy.Fail
 }
 
 func passed(s *scope) policy.Result {

@@ -72,23 +72,32 @@ func isMissingList(s *scope, err error) bool {
 }
 
 func (l *loopCheck) checkElement(s *scope, in input, index int, element any) policy.Result {
+	inner, result := l.enterElement(s, &in, index, element)
+	if inner == nil {
+		return result
+	}
+	return l.body.check(inner, in)
+}
+
+// enterElement returns the scope for the loop's body, or else an error result, or neither if the element is passed over.
+func (l *loopCheck) enterElement(s *scope, in *input, index int, element any) (*scope, policy.Result) {
 	if element == nil {
-		return policy.Result{}
+		return nil, policy.Result{}
 	}
 	object, isObject := element.(map[string]any)
 	switch {
 	case l.elementScope != nil && *l.elementScope && !isObject:
-		return errorResult("failed to process foreach", errors.New("elementScope is true, but an element is not an object"))
+		return nil, errorResult("failed to process foreach", errors.New("elementScope is true, but an element is not an object"))
 	case isObject && (l.elementScope == nil || *l.elementScope):
 		in.element = object
 	}
 	inner, holds, err := l.enter(s, index, element)
 	switch {
 	case err != nil && mustSurface(err):
-		return errorResult("failed to evaluate preconditions", err)
+		return nil, errorResult("failed to evaluate preconditions", err)
 	case err != nil || !holds:
-		return policy.Result{}
+		return nil, policy.Result{}
 	default:
-		return l.body.check(inner, in)
+		return inner, policy.Result{}
 	}
 }

@@ -34,20 +34,35 @@ type check struct {
 	run psa.CheckPodFn
 }
 
-// Violation is a check that a Pod failed.
+// Violation is a check that a Pod failed. Its JSON is an entry of the report property controlsJSON.
 type Violation struct {
-	ID     string
-	Reason string
-	Detail string
+	ID string
+	// Name is the control's, as an exclusion spells it.
+	Name string
+	// Images are those of the containers that break the check, whether they are waived or not.
+	Images []string
+	Reason string  `json:"-"`
+	Detail string  `json:"-"`
+	Fields []Field `json:"-"`
 }
 
 // Violations is what Check found.
 type Violations []Violation
 
-func (v Violations) String() string {
+// Describe names each forbidden field. template is the path of the Pod template, if the object is not a Pod.
+func (v Violations) Describe(template []string) string {
+	prefix := strings.Join(append(slices.Clone(template), ""), ".")
 	var text strings.Builder
 	for _, violation := range v {
-		fmt.Fprintf(&text, "(Forbidden reason: %s, %s)", violation.Reason, violation.Detail)
+		detail := violation.Detail
+		if len(violation.Fields) > 0 {
+			fields := make([]string, len(violation.Fields))
+			for i, f := range violation.Fields {
+				fields[i] = f.describe(prefix)
+			}
+			detail = "field error list: [" + strings.Join(fields, ", ") + "]"
+		}
+		fmt.Fprintf(&text, "(Forbidden reason: %s, %s)", violation.Reason, detail)
 	}
 	return text.String()
 }
@@ -115,16 +130,25 @@ func (s *Standard) Check(b *budget.Budget, pod *Pod, extra []Waiver) (Violations
 		if result.Allowed {
 			continue
 		}
+		rest := pod
 		if value, waived := waive(b, pod.value, c.id, slices.Concat(s.waivers, extra)); waived {
-			rest, err := NewPod(b, value)
-			if err != nil {
+			var err error
+			if rest, err = NewPod(b, value); err != nil {
 				return nil, err
 			}
-			result = c.run(&rest.typed.ObjectMeta, &rest.typed.Spec)
+			if result = c.run(&rest.typed.ObjectMeta, &rest.typed.Spec); result.Allowed {
+				continue
+			}
 		}
-		if !result.Allowed {
-			violations = append(violations, Violation{ID: string(c.id), Reason: result.ForbiddenReason, Detail: result.ForbiddenDetail})
+		of := controlOf(c.id)
+		fields := locate(b, c, of, pod)
+		images := imagesOf(fields)
+		if rest != pod {
+			fields = locate(b, c, of, rest)
 		}
+		violations = append(violations, Violation{
+			ID: string(c.id), Name: of.name, Images: images, Reason: result.ForbiddenReason, Detail: result.ForbiddenDetail, Fields: fields,
+		})
 	}
 	return violations, b.Err()
 }
