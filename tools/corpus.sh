@@ -14,7 +14,7 @@ passed=0 failed=0
 while IFS=$'\t' read -r folder _ mode || [[ -n $folder ]]; do
 	[[ -n $folder ]] || continue
 	flags=(--fail-only --require-tests)
-	[[ $mode == lenient* ]] || flags+=(--strict)
+	if [[ $mode == lenient* ]]; then flags+=(--lenient); else flags+=(--strict); fi
 	if output=$("$plimsoll" test "${flags[@]}" "$corpus/$folder/kyverno-test.yaml" 2>&1); then
 		passed=$((passed + 1))
 	else

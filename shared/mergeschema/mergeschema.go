@@ -5,7 +5,7 @@
 // when it is first asked for. Everything is safe for concurrent use.
 package mergeschema
 
-//go:generate go test -run TestTypesAreThoseOfClientGo -update
+//go:generate go test -run AreThoseOfClientGo -update
 
 import (
 	"context"

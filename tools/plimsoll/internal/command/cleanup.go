@@ -85,7 +85,7 @@ func (p *previewCommand) run(cmd *cobra.Command, paths []string) error {
 			r.Print(out)
 		}
 	}
-	err = render(cmd, p.output, text, func(w io.Writer) error { return report.IndentedJSON(w, results) })
+	err = render(cmd, p.output, text, func(w io.Writer) error { return report.WriteJSON(w, results) })
 	if err == nil && slices.ContainsFunc(results, func(r preview.Result) bool { return r.Incomplete || r.Count(preview.Error) > 0 }) {
 		return errFailed
 	}

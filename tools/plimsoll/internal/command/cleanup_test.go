@@ -129,3 +129,12 @@ func TestTheOtherCommandsTakePoliciesThatDelete(t *testing.T) {
 	run("lint policy.yaml").has(t, 0, "CleanupPolicy", "DeletingPolicy")
 	run("lint wide.yaml").has(t, 1, "wide.yaml:6", "without wildcards")
 }
+
+func TestPreviewEscapesControlCharactersInJSON(t *testing.T) {
+	files{"policy.yaml": deletes("", "true"), "pods.yaml": pod(`name: "a\u009b2J\u202e"`)}.enter(t)
+	got := run("cleanup preview policy.yaml -r pods.yaml -o json")
+	got.has(t, 0, `a\u009b2J\u202e`)
+	if strings.ContainsAny(got.Stdout, "\u009b\u202e") {
+		t.Errorf("a control character is written raw: %q", got.Stdout)
+	}
+}

@@ -23,8 +23,9 @@ func newLint() *cobra.Command {
 		Use:   "lint PATH...",
 		Short: "Say which policies would not run here, and why",
 		Long: `Compile the policies under each PATH, and say which are invalid or use something that Plimsoll
-does not support, by file, line and field. For the others, show warnings and the cluster data
-that the store would cache. A PATH of - is standard input.
+does not support, by file, line and field. For the others, show warnings, where they can get
+another answer than under Kyverno, and the cluster data that the store would cache. Those
+differences never change the exit code. A PATH of - is standard input.
 
 Exit codes: 0 every policy would run, 1 one would not or a file is unreadable, 2 the command could not run.`,
 		Example: `  plimsoll lint policies/

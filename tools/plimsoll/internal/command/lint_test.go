@@ -48,6 +48,7 @@ INVALID e-broken.yaml
       }
     ],
     "warnings": [],
+    "differences": [],
     "caches": []
   }
 ]
@@ -55,6 +56,19 @@ INVALID e-broken.yaml
 	run("lint b-twice.yaml").has(t, 0)
 	run("lint b-twice.yaml --strict").has(t, 1)
 	run("lint f-pod.yaml").is(t, 2, "", "error: no policy found in f-pod.yaml\n")
+}
+
+func TestLintSaysWhereTheAnswerCanDifferFromKyvernos(t *testing.T) {
+	const note = "spec.rules[0].validate: an update may keep a violation but not add one, and Kyverno allows any update of an object that already fails"
+	files{"a.yaml": stream(needsTeam(), clusterPolicy("baseline", "validate: {failureAction: Enforce, podSecurity: {level: baseline}}"))}.enter(t)
+	run("lint . --strict").is(t, 0, `
+OK ClusterPolicy needs-team (a.yaml:1)
+OK ClusterPolicy baseline (a.yaml:10)
+  differs from Kyverno: `+note+`
+
+2 ok, 0 invalid, 0 unsupported, 0 warnings; 1 policy can get another answer than under Kyverno
+`, "")
+	run("lint . --strict -o json").has(t, 0, `"differences": [],`, "\"differences\": [\n      \""+note)
 }
 
 func TestLintAuthorizationAndRego(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/offline"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/remote"
 )
 
@@ -52,6 +53,7 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) ([]*admit.Verdict, er
 	if j.files.UserInfo != "" {
 		options.User = &user.User
 	}
+	offline.DropNulls(resources)
 	client, err := j.server.Connect()
 	if err != nil {
 		return nil, err

@@ -14,9 +14,9 @@ import (
 )
 
 type testCommand struct {
-	fileName, selector                       string
-	format                                   *choice
-	strict, failOnly, detailed, requireTests bool
+	fileName, selector                                string
+	format                                            *choice
+	strict, lenient, failOnly, detailed, requireTests bool
 }
 
 func newTest() *cobra.Command {
@@ -26,9 +26,9 @@ func newTest() *cobra.Command {
 		Short: "Run kyverno-test.yaml files",
 		Long: `Run the kyverno-test.yaml files under each PATH, hidden folders included.
 
-A result that passes without having been checked is a warning: its rule never matched, its
-policy is invalid, its resource does not exist, or the patched file lacks the object.
---strict makes these failures.
+A result can go unchecked: its rule never matched, its policy is invalid, its resource does not
+exist, or the patched file lacks the object. That is a failure if the result expected is fail, and
+otherwise a warning. --strict makes them all failures, and --lenient makes them all warnings.
 
 Exit codes: 0 no test failed, 1 a test failed or could not be loaded, 2 the command could not run.`,
 		Example: `  plimsoll test policies/ --strict
@@ -39,6 +39,8 @@ Exit codes: 0 no test failed, 1 a test failed or could not be loaded, 2 the comm
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&t.strict, "strict", false, "fail on results that were not really checked")
+	flags.BoolVar(&t.lenient, "lenient", false, "only warn of an expected fail that was never checked, which Kyverno's CLI passes")
+	cmd.MarkFlagsMutuallyExclusive("strict", "lenient")
 	flags.StringVarP(&t.fileName, "file-name", "f", "kyverno-test.yaml", "name of the test files")
 	flags.StringVarP(&t.selector, "test-case-selector", "t", "", "run only the cases that match policy=PATTERN,rule=PATTERN,resource=PATTERN")
 	flags.BoolVar(&t.failOnly, "fail-only", false, "show only failures")
@@ -68,7 +70,7 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 		"json": report.TestsJSON, "yaml": report.TestsYAML, "markdown": report.TestsMarkdown, "junit": report.TestsJUnit,
 	}[t.format.value]
 	text := printer(cmd, cmd.OutOrStdout())
-	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Selector: selector}) {
+	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector}) {
 		totals.Add(r)
 		if t.failOnly {
 			r.Cases = slices.DeleteFunc(r.Cases, func(c suite.Case) bool { return c.Status != suite.Failed })

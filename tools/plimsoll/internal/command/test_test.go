@@ -47,7 +47,7 @@ Test Summary: 1 tests passed and 2 tests failed
 `, "")
 }
 
-func TestEmptyPassesWarnAndFailUnderStrict(t *testing.T) {
+func TestResultsThatWereNotChecked(t *testing.T) {
 	const configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n"
 	expect := func(fields string) string { return "results: [{policy: needs-team, " + fields + "}]" }
 	for name, test := range map[string]struct {
@@ -78,11 +78,26 @@ func TestEmptyPassesWarnAndFailUnderStrict(t *testing.T) {
 			suiteOf(setsLabel("needs-team", "a", "b"), pod("name: web"), expect("rule: rule, result: pass, patchedResources: other.yaml")).with(files{"other.yaml": pod("name: db")}),
 			[]string{"other.yaml has no Pod/default/web of v1"},
 		},
+		"an invalid policy that should deny": {
+			suiteOf(clusterPolicy("needs-team", `validate: {message: "{{ request.[ }}", deny: {}}`), pod("name: web"), expect("rule: rule, result: fail")),
+			[]string{"the policy is invalid"},
+		},
+		"a pass whose rule never matched": {
+			suiteOf(needsTeam(), configMap, expect("rule: rule, resources: [web], result: pass")),
+			[]string{"expected pass, but the rule never matched"},
+		},
 		"no results": {suiteOf(needsTeam(), pod("name: web"), ""), []string{"the test expects no results"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.files.enter(t)
-			run("test .").has(t, 0, append(test.says, "WARN", "1 test passed with a warning, and would fail under --strict")...)
+			warning := append([]string{"WARN", "1 test passed with a warning, and would fail under --strict"}, test.says...)
+			if strings.Contains(test.files["kyverno-test.yaml"], "result: fail") {
+				run("test .").has(t, 1, append(test.says, "FAIL", "1 test expected a fail that was never checked, and would pass under --lenient")...)
+			} else {
+				run("test .").has(t, 0, warning...)
+			}
+			run("test . --lenient").has(t, 0, warning...)
+			run("test . --lenient --strict").has(t, 2, "lenient strict")
 			run("test . --strict").has(t, 1, append(test.says, "FAIL", "and 1 tests failed")...)
 		})
 	}

@@ -30,12 +30,12 @@ func TestValuesCombineAsInKyverno(t *testing.T) {
 	}
 }
 
-func TestTheOldObjectOfValuesIsNotItsOwnOldObject(t *testing.T) {
+func TestValuesSetTheOldObject(t *testing.T) {
 	files{
 		"policy.yaml": clusterPolicy("p", `validate: {failureAction: Enforce, deny: {conditions: [`,
 			`  {key: "{{ request.oldObject.spec.a || 'none' }}", operator: NotEquals, value: "{{ request.object.spec.a }}"}]}}`),
 		"pod.yaml":    pod("name: web"),
 		"values.yaml": cliFile("Values", "globalValues: {request.operation: UPDATE, request.object.spec.a: after, request.oldObject.spec.a: before}"),
 	}.enter(t)
-	run("apply policy.yaml -r pod.yaml -f values.yaml -o json").has(t, 0, "pre-existing violations")
+	run("apply policy.yaml -r pod.yaml -f values.yaml -o json").has(t, 1, "the update adds a violation")
 }

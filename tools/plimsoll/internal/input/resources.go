@@ -3,7 +3,6 @@ package input
 import (
 	"errors"
 	"maps"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -61,31 +60,12 @@ func resourceOf(document manifest.Document) (resource Resource, err error) {
 	resource = Resource{File: document.File, Line: document.Line}
 	if document.Kind != "AdmissionReview" && !strings.HasPrefix(document.APIVersion, "admission.k8s.io/") {
 		resource.Object, err = ObjectOf(document)
-		fillEmptyMaps(map[string]any(resource.Object))
 	} else if resource.Review, err = policy.DecodeReview(document.JSON); err != nil {
 		err = Errorf(document, "", "%w", err)
 	} else {
 		resource.ReviewJSON = document.JSON
 	}
 	return resource, err
-}
-
-// fillEmptyMaps makes "labels:" with nothing under it an empty map, as Kyverno's CLI does.
-// The API server never sends a null there, so policies do not expect one.
-func fillEmptyMaps(value any) {
-	switch v := value.(type) {
-	case []any:
-		for _, item := range v {
-			fillEmptyMaps(item)
-		}
-	case map[string]any:
-		for key, item := range v {
-			if item == nil && slices.Contains([]string{"annotations", "data", "labels", "matchLabels", "nodeSelector"}, key) {
-				v[key] = map[string]any{}
-			}
-			fillEmptyMaps(item)
-		}
-	}
 }
 
 // CheckKinds refuses the kinds that no API server would accept, such as "pod", since no rule

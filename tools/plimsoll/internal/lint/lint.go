@@ -37,6 +37,8 @@ type Finding struct {
 	Status    Status          `json:"status"`
 	Problems  []input.Problem `json:"problems"`
 	Warnings  []string        `json:"warnings"`
+	// Differences say where the policy can get another answer than under Kyverno. They are not faults.
+	Differences []string `json:"differences"`
 	// Caches describes the cluster data that the store would hold for the policy.
 	Caches []string `json:"caches"`
 	// Writes describes what the background service would need the right to create or change.
@@ -83,7 +85,7 @@ func identify(p input.Policy) identity {
 func newFinding(d manifest.Document) Finding {
 	return Finding{
 		File: d.File, Line: d.Line, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name,
-		Status: OK, Problems: []input.Problem{}, Warnings: []string{}, Caches: []string{},
+		Status: OK, Problems: []input.Problem{}, Warnings: []string{}, Differences: []string{}, Caches: []string{},
 	}
 }
 
@@ -97,6 +99,11 @@ func examine(p input.Policy) Finding {
 		f.Status = Invalid
 	default:
 		f.Warnings = append(f.Warnings, p.Compiled.Info().Warnings...)
+		for _, difference := range p.Compiled.Info().Differences {
+			if !slices.Contains(f.Differences, difference) {
+				f.Differences = append(f.Differences, difference)
+			}
+		}
 		f.examineEffects(p.Compiled.Info())
 		// The API server runs its own kinds of policy, and cleanup reads live, so the store holds nothing for them.
 		if p.Role != engine.RoleNative && p.Role != engine.RoleCleanup {

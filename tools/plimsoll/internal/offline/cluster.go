@@ -50,7 +50,7 @@ type Cluster struct {
 	missed sync.Map
 }
 
-// New indexes data.
+// New indexes data. It drops null fields from the objects themselves, those under test included.
 func New(data Data) *Cluster {
 	if data.Globals == nil {
 		data.Globals = map[string]any{}
@@ -60,14 +60,16 @@ func New(data Data) *Cluster {
 		crds:       map[schema.GroupKind]*crd{},
 		namespaces: map[string]input.Object{},
 	}
-	for _, objects := range [][]input.Object{data.UnderTest, data.Existing, data.Parameters, data.Objects} {
-		for _, object := range objects {
-			switch object.Kind().GroupKind() {
-			case schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
-				c.addCRD(object)
-			case schema.GroupKind{Kind: "Namespace"}:
-				c.addNamespace(object, nil)
-			}
+	objects := slices.Concat(data.UnderTest, data.Existing, data.Parameters, data.Objects)
+	for _, object := range objects {
+		if object.Kind().GroupKind() == (schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}) {
+			c.addCRD(object)
+		}
+	}
+	for _, object := range objects {
+		c.dropNulls(object)
+		if object.Kind().GroupKind() == (schema.GroupKind{Kind: "Namespace"}) {
+			c.addNamespace(object, nil)
 		}
 	}
 	for _, namespace := range data.Values.Namespaces {

@@ -17,7 +17,8 @@ import (
 type crd struct {
 	plural     string
 	namespaced bool
-	// converters has an entry for each version with a schema.
+	// schemas and converters have an entry for each version with a schema.
+	schemas    map[string]map[string]any
 	converters map[string]func() (managedfields.TypeConverter, error)
 }
 
@@ -25,10 +26,12 @@ func (c *Cluster) addCRD(object input.Object) {
 	defined := &crd{
 		plural:     object.String("spec", "names", "plural"),
 		namespaced: object.String("spec", "scope") != "Cluster",
+		schemas:    map[string]map[string]any{},
 		converters: map[string]func() (managedfields.TypeConverter, error){},
 	}
 	for _, version := range jsonvalue.List(object["spec"], "versions") {
 		if openAPI, found := jsonvalue.Object(version, "schema")["openAPIV3Schema"]; found {
+			defined.schemas[jsonvalue.String(version, "name")] = jsonvalue.Object(openAPI)
 			defined.converters[jsonvalue.String(version, "name")] = sync.OnceValues(func() (managedfields.TypeConverter, error) {
 				converter, err := mergeschema.Custom(openAPI)
 				if err != nil {

@@ -78,7 +78,7 @@ func (a Applied) ExplainJSON(w io.Writer) error {
 	for _, v := range a.Verdicts {
 		all = append(all, a.explanations(v)...)
 	}
-	return writeJSON(w, all)
+	return WriteJSON(w, all)
 }
 
 // ExplainText says, for each resource, what each rule did and why.

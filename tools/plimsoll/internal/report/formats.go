@@ -17,7 +17,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-func writeJSON(w io.Writer, value any) error {
+// WriteJSON writes indented JSON that is safe to show on a terminal.
+func WriteJSON(w io.Writer, value any) error {
 	var buffer bytes.Buffer
 	encoder := json.NewEncoder(&buffer)
 	encoder.SetEscapeHTML(false)
@@ -27,13 +28,6 @@ func writeJSON(w io.Writer, value any) error {
 	}
 	_, err := w.Write(escapeJSON(buffer.Bytes()))
 	return err
-}
-
-// IndentedJSON is the JSON of scan and cleanup preview. Unlike writeJSON it keeps encoding/json's own escaping.
-func IndentedJSON(w io.Writer, value any) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 // escapeJSON escapes the control characters that JSON allows in a string, such as U+009B.

@@ -13,14 +13,15 @@ import (
 type Lint []lint.Finding
 
 // JSON writes an array with an entry for each finding.
-func (findings Lint) JSON(w io.Writer) error { return writeJSON(w, findings) }
+func (findings Lint) JSON(w io.Writer) error { return WriteJSON(w, findings) }
 
 // Text writes each finding, and the totals.
 func (findings Lint) Text(p *terminal.Printer) {
-	totals, warnings := map[lint.Status]int{}, 0
+	totals, warnings, differing := map[lint.Status]int{}, 0, 0
 	for _, f := range findings {
 		totals[f.Status]++
 		warnings += len(f.Warnings)
+		differing += min(len(f.Differences), 1)
 		style := terminal.Red
 		if f.Status == lint.OK {
 			style = terminal.Green
@@ -38,6 +39,9 @@ func (findings Lint) Text(p *terminal.Printer) {
 		for _, warning := range f.Warnings {
 			p.Line(terminal.Yellow.Of("  warning: "), terminal.Plain.Of(warning))
 		}
+		for _, difference := range f.Differences {
+			p.Line(terminal.Yellow.Of("  differs from Kyverno: "), terminal.Plain.Of(difference))
+		}
 		for _, data := range f.Caches {
 			p.Line(terminal.Faint.Of("  caches: "), terminal.Plain.Of(data))
 		}
@@ -46,6 +50,10 @@ func (findings Lint) Text(p *terminal.Printer) {
 		}
 	}
 	p.Line()
-	p.Line(terminal.Bold.Of(fmt.Sprintf("%d ok, %d invalid, %d unsupported, %s",
-		totals[lint.OK], totals[lint.Invalid], totals[lint.Unsupported], count(warnings, "warning", "warnings"))))
+	summary := fmt.Sprintf("%d ok, %d invalid, %d unsupported, %s",
+		totals[lint.OK], totals[lint.Invalid], totals[lint.Unsupported], count(warnings, "warning", "warnings"))
+	if differing > 0 {
+		summary += "; " + count(differing, "policy", "policies") + " can get another answer than under Kyverno"
+	}
+	p.Line(terminal.Bold.Of(summary))
 }

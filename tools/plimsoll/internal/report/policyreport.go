@@ -39,7 +39,7 @@ func (a Applied) PolicyReport(w io.Writer, asJSON bool, now time.Time) error {
 		}
 	}
 	if asJSON {
-		return writeJSON(w, r)
+		return WriteJSON(w, r)
 	}
 	return writeYAML(w, r)
 }

@@ -169,7 +169,7 @@ func (a Applied) rows() []resultRow {
 }
 
 // JSON writes an array with an entry for each result.
-func (a Applied) JSON(w io.Writer) error { return writeJSON(w, a.rows()) }
+func (a Applied) JSON(w io.Writer) error { return WriteJSON(w, a.rows()) }
 
 // YAML writes what JSON does, as YAML.
 func (a Applied) YAML(w io.Writer) error { return writeYAML(w, a.rows()) }

@@ -35,7 +35,7 @@ func (a Applied) Reviews(w io.Writer) error {
 		if err != nil {
 			return err
 		}
-		if err := writeJSON(w, review{"admission.k8s.io/v1", "AdmissionReview", answer}); err != nil {
+		if err := WriteJSON(w, review{"admission.k8s.io/v1", "AdmissionReview", answer}); err != nil {
 			return err
 		}
 	}

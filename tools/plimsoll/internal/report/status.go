@@ -53,7 +53,7 @@ func (s Status) JSON(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, json.RawMessage(encoded))
+	return WriteJSON(w, json.RawMessage(encoded))
 }
 
 // Text writes a table of services, and one of subscriptions for each.

@@ -13,9 +13,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// TestTotals counts cases. Passed includes Warned.
+// TestTotals counts cases. Passed includes Warned, and Failed includes UncheckedFail.
 type TestTotals struct {
-	Passed, Warned, Failed int
+	Passed, Warned, Failed, UncheckedFail int
 }
 
 // Add counts the cases of a report.
@@ -24,6 +24,9 @@ func (t *TestTotals) Add(r suite.Report) {
 		switch c.Status {
 		case suite.Failed:
 			t.Failed++
+			if c.UncheckedFail {
+				t.UncheckedFail++
+			}
 		case suite.Warned:
 			t.Warned++
 			t.Passed++
@@ -37,6 +40,9 @@ func (t *TestTotals) Add(r suite.Report) {
 func (t *TestTotals) Write(p *terminal.Printer) {
 	if t.Warned > 0 {
 		p.Line(terminal.Yellow.Of(count(t.Warned, "test", "tests") + " passed with a warning, and would fail under --strict"))
+	}
+	if t.UncheckedFail > 0 {
+		p.Line(terminal.Red.Of(count(t.UncheckedFail, "test", "tests") + " expected a fail that was never checked, and would pass under --lenient"))
 	}
 	p.Line(terminal.Bold.Of(fmt.Sprintf("Test Summary: %d tests passed and %d tests failed", t.Passed, t.Failed)))
 }
@@ -105,7 +111,7 @@ func testRows(reports []suite.Report) []testRow {
 }
 
 // TestsJSON writes one array for all tests.
-func TestsJSON(w io.Writer, reports []suite.Report) error { return writeJSON(w, testRows(reports)) }
+func TestsJSON(w io.Writer, reports []suite.Report) error { return WriteJSON(w, testRows(reports)) }
 
 // TestsYAML writes one list for all tests.
 func TestsYAML(w io.Writer, reports []suite.Report) error { return writeYAML(w, testRows(reports)) }

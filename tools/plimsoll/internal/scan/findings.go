@@ -72,7 +72,7 @@ type cell struct {
 }
 
 // JSON writes the findings as one object.
-func (f *Findings) JSON(w io.Writer) error { return report.IndentedJSON(w, f) }
+func (f *Findings) JSON(w io.Writer) error { return report.WriteJSON(w, f) }
 
 // tally gathers Findings.
 type tally struct {

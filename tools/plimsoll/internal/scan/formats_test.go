@@ -87,6 +87,17 @@ func TestThePageHoldsClusterTextAsData(t *testing.T) {
 	}
 }
 
+func TestJSONAndSARIFEscapeControlCharacters(t *testing.T) {
+	findings := scanned(t)
+	findings.Results[0].Message = "a\u009b2J"
+	for name, write := range map[string]func(io.Writer) error{"JSON": findings.JSON, "SARIF": findings.SARIF} {
+		var out strings.Builder
+		if err := write(&out); err != nil || strings.Contains(out.String(), "\u009b") || !strings.Contains(out.String(), `a\u009b2J`) {
+			t.Errorf("%s: %v in %q", name, err, &out)
+		}
+	}
+}
+
 func TestSARIF(t *testing.T) {
 	findings := scanned(t)
 	findings.Results, findings.Gaps = findings.Results[:1], []string{"no {list}"}

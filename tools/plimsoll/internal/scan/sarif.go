@@ -92,7 +92,7 @@ func (f *Findings) SARIF(w io.Writer) error {
 			run.Results = append(run.Results, sarifResultOf(&r, driver.Rules[i].ID, i))
 		}
 	}
-	return report.IndentedJSON(w, struct {
+	return report.WriteJSON(w, struct {
 		Schema  string     `json:"$schema"`
 		Version string     `json:"version"`
 		Runs    []sarifRun `json:"runs"`

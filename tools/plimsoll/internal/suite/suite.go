@@ -17,7 +17,9 @@ import (
 // Options apply to a whole run.
 type Options struct {
 	// Strict turns every warning into a failure.
-	Strict   bool
+	Strict bool
+	// Lenient keeps as a warning an expected fail that was never checked, since Kyverno's CLI passes it.
+	Lenient  bool
 	Selector Selector
 }
 
@@ -43,6 +45,8 @@ type Case struct {
 	Message string
 	// Diff leads from the expected patched resource to the actual one.
 	Diff string
+	// UncheckedFail marks a case that fails only because Options.Lenient is off.
+	UncheckedFail bool
 }
 
 // Report is the outcome of one Test document.
@@ -76,12 +80,22 @@ func runFile(ctx context.Context, file string, options Options) []Report {
 	for i, document := range documents {
 		reports[i] = Report{File: file, Cases: runTest(ctx, document, options.Selector)}
 		for j := range reports[i].Cases {
-			if c := &reports[i].Cases[j]; options.Strict && c.Status == Warned {
-				c.Status = Failed
-			}
+			options.settle(&reports[i].Cases[j])
 		}
 	}
 	return reports
+}
+
+// settle decides whether a warning is a failure. A test that expects a denial and never sees one
+// would go on passing for a policy that enforces nothing.
+func (o Options) settle(c *Case) {
+	switch {
+	case c.Status != Warned:
+	case o.Strict:
+		c.Status = Failed
+	case c.Want == policy.Fail && c.Got != policy.Fail && !o.Lenient:
+		c.Status, c.UncheckedFail = Failed, true
+	}
 }
 
 func runTest(ctx context.Context, document manifest.Document, selector Selector) []Case {
