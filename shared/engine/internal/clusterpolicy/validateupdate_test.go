@@ -118,6 +118,7 @@ func TestWhatCountsAsAnotherViolation(t *testing.T) {
 		{cel(`size(object.spec.items) < 2`), `items: [a, b]`, `items: [a, b, c]`, "fail"},
 		{cel(`object.spec.hosts.all(h, h in object.spec.tls)`), `hosts: [a, b], tls: [a]`, `hosts: [a, b, c], tls: [a, c]`, "skip"},
 		{cel(`object.spec.hosts.all(h, h in object.spec.tls)`), `hosts: [a, b], tls: [a]`, `hosts: [a, b, c], tls: [a]`, "fail"},
+		{cel(`object.spec.mounts.all(m, !(m.volume in object.spec.volumes))`), `mounts: [{name: a, volume: v}], volumes: [v]`, `mounts: [{name: a, volume: v}, {name: b, volume: v}], volumes: [v]`, "fail"},
 
 		// These are about the request, and not about the stored object.
 		{cel(`object.spec.a == oldObject.spec.a`), `a: 1`, `a: 2`, "fail"},

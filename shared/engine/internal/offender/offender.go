@@ -25,8 +25,13 @@ func Added(b *budget.Budget, before, after Subject) bool {
 	if before.Value == nil || after.Value == nil {
 		return false
 	}
+	// Where two parts offend together, as a volume and its mount do, the one that goes back last is blamed. So both get a turn.
+	return added(b, before, after, false) || added(b, before, after, true)
+}
+
+func added(b *budget.Budget, before, after Subject, backward bool) bool {
 	known := places{}
-	old, found := find(b, known, before)
+	old, found := find(b, known, before, backward)
 	if !found {
 		return false
 	}
@@ -35,7 +40,7 @@ func Added(b *budget.Budget, before, after Subject) bool {
 	if rest, _ := known.without(after.Value, nil, maps.Clone(old)).(map[string]any); jsonops.Visit(b, after.Value) != nil || after.Passes(rest) {
 		return false
 	}
-	current, found := find(b, known, after)
+	current, found := find(b, known, after, backward)
 	if !found {
 		return true
 	}
@@ -115,13 +120,14 @@ type search struct {
 	budget    *budget.Budget
 	known     places
 	subject   Subject
+	backward  bool
 	root      part
 	offenders map[*place]int
 }
 
 // find counts the offenders at each place. It fails if no reduced form of the subject passes.
-func find(b *budget.Budget, known places, subject Subject) (offenders map[*place]int, found bool) {
-	s := &search{budget: b, known: known, subject: subject, root: part{value: subject.Value}, offenders: map[*place]int{}}
+func find(b *budget.Budget, known places, subject Subject, backward bool) (offenders map[*place]int, found bool) {
+	s := &search{budget: b, known: known, subject: subject, backward: backward, root: part{value: subject.Value}, offenders: map[*place]int{}}
 	return s.offenders, s.reduce(&s.root)
 }
 
@@ -129,6 +135,9 @@ func find(b *budget.Budget, known places, subject Subject) (offenders map[*place
 func (s *search) reduce(object *part) bool {
 	for _, scalars := range []bool{false, true} {
 		if omitted := s.empty(object, scalars, nil); len(omitted) > 0 && s.passes() {
+			if s.backward {
+				slices.Reverse(omitted)
+			}
 			s.restore(omitted)
 			return true
 		}
