@@ -35,6 +35,7 @@ func TestReports(t *testing.T) {
 	t.Run("policies and exceptions change", r.testPolicyChanges)
 	t.Run("several versions", r.testVersions)
 	t.Run("reviews create nothing", r.testReviews)
+	t.Run("what happens at admission", r.testAdmission)
 	t.Run("a missing right", r.testMissingRight)
 	t.Run("while the service is down", r.testDowntime)
 	t.Run("a second scan writes nothing", r.testSecondScan)
@@ -114,7 +115,7 @@ func (r *reportsRig) testPolicyChanges(t *testing.T) {
 	excepted := reportsBaseline()
 	excepted[3] = "Pod/bad no-host-pid skip"
 	r.await(t, excepted...)
-	if got := fmt.Sprint(r.reportOf(t, "bad").Results[1]["properties"]); got != "map[exceptions:shop/bad process:background scan]" {
+	if got := fmt.Sprint(r.reportOf(t, "bad").Results[1]["properties"]); got != "map[exceptions:bad process:background scan]" {
 		t.Errorf("the properties are %s", got)
 	}
 	r.MustKubectl(t, exceptions, "delete", "--filename=-")

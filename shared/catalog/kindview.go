@@ -59,6 +59,9 @@ func OpenKind[T any](ctx context.Context, subscribe Subscriber[T], kind engine.K
 // fieldsOf leaves out status and resourceVersion, so that a status write is no change.
 func fieldsOf(kind engine.Kind) [][]string {
 	fields := [][]string{{"spec"}, {"metadata", "annotations"}, {"metadata", "uid"}, {"metadata", "generation"}, {"metadata", "labels", policy.IgnoreLabel}}
+	if kind.Role == engine.RolePolicy {
+		fields = append(fields, []string{"metadata", "labels", policy.NoReportsLabel})
+	}
 	if kind.Role == engine.RoleCleanup {
 		// The compiler refuses these annotations where they are written as labels.
 		fields = append(fields, []string{"metadata", "labels", policy.DryRunAnnotation}, []string{"metadata", "labels", policy.MaxDeletionsAnnotation},

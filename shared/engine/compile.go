@@ -174,6 +174,7 @@ func (c *Compiler) readEnvelope(document []byte) (eval.Source, Kind, error) {
 	if kind.Namespaced {
 		program.Namespace = cmp.Or(e.Metadata.Namespace, "default")
 	}
+	program.Unreported = isUnreported(e.Metadata.Labels)
 	source := eval.Source{Program: program, Spec: e.Spec, Labels: e.Metadata.Labels}
 	if len(e.Metadata.Annotations) > 0 && json.Unmarshal(e.Metadata.Annotations, &program.Annotations) != nil {
 		problem := field.TypeInvalid(field.NewPath("metadata", "annotations"), field.OmitValueType{}, "every value must be a string")

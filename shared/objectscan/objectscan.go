@@ -33,6 +33,8 @@ type Config struct {
 	Cluster   cleanupplan.Scanner
 	// Ignores, if set, says which objects get no results.
 	Ignores func(*policy.Request) bool
+	// Types are those of the rules that reports are kept for, also where no scan runs them. Nil is only what a scan runs.
+	Types []policy.RuleType
 }
 
 // Evaluator applies one set of policies.
@@ -44,6 +46,8 @@ type Evaluator struct {
 
 	config Config
 	set    *engine.Set
+	// unscanned has the policies with a rule whose results come from elsewhere.
+	unscanned *engine.Set
 }
 
 // Uses reports whether a document takes part in scans.
@@ -53,7 +57,8 @@ func Uses(info *policy.Info) bool {
 
 // New plans a scan.
 func New(config Config) *Evaluator {
-	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !Uses(p.Info()) })
+	validates := config.Types == nil || slices.Contains(config.Types, policy.Validate)
+	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !validates || !Uses(p.Info()) })
 	config.Env.Roles = noRoles{}
 	e := &Evaluator{config: config, set: engine.NewSet(documents)}
 	var policies []*policy.Info
@@ -65,9 +70,10 @@ func New(config Config) *Evaluator {
 		}
 	}
 	e.Resources = plan(policies, config.APIs)
+	e.planUnscanned()
 	for _, resource := range e.Resources {
 		if resource.Namespaced {
-			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, e.Attachments))
+			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, resource.Unscanned, e.Attachments))
 		}
 	}
 	return e
@@ -101,10 +107,8 @@ func (e *Evaluator) Evaluate(ctx context.Context, resource *Resource, object *cl
 	for i, result := range found {
 		results[i] = ResultOf(result)
 	}
-	redact(request, results)
-	slices.SortStableFunc(results, func(a, b Result) int {
-		return cmp.Or(cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Source, b.Source))
-	})
+	Redact(request, results)
+	Sort(results)
 	return results, nil
 }
 

@@ -62,7 +62,7 @@ func TestASecretIsNotQuoted(t *testing.T) {
 		{Result: policy.Fail, Message: `no: hunter2, aHVudGVyMgo=, a\u0026b\nc and hunt`, Properties: map[string]string{"seen": "hunter2"}},
 		{Result: policy.Error, Message: `cannot parse "hunter"...`},
 	}
-	redact(secret, results)
+	Redact(secret, results)
 	const want = "no: [redacted], [redacted], [redacted] and [redacted] map[seen:[redacted]] the rule gave an error, whose text is withheld because it may quote a Secret or a key\n"
 	if got := fmt.Sprintln(results[0].Message, results[0].Properties, results[1].Message); got != want {
 		t.Errorf("got %s", got)
@@ -74,7 +74,7 @@ func TestAnInlineKeyIsNotQuoted(t *testing.T) {
 		"spec": map[string]any{"auth": map[string]any{"privateKey": "QUdFLUtFWQ==", "passphrase": "aHVudGVyMg=="}},
 	}}
 	results := []Result{{Result: policy.Fail, Message: "no inline QUdFLUtFWQ== with hunter2"}}
-	redact(parent, results)
+	Redact(parent, results)
 	if results[0].Message != "no inline [redacted] with [redacted]" {
 		t.Errorf("got %s", results[0].Message)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// Resource is one kind of stored object that some policy validates.
+// Resource is one kind of stored object that can have results.
 type Resource struct {
 	schema.GroupVersionResource
 	Kind       string
@@ -25,7 +25,16 @@ type Resource struct {
 	OtherVersions []string
 	// Policies are those that reach the resource. Named are those of them that do so without a wildcard.
 	Policies, Named []*policy.Info
+	// Unscanned are the policies that reach it with a rule that no scan runs.
+	Unscanned []*policy.Info
 
+	api *storeclient.APIResource
+	// scanned are the targets of Policies.
+	scanned []policy.Target
+	// unscannedVersions together satisfy the rules of Unscanned.
+	unscannedVersions []string
+	// mutatedBy are the rules that have a result for each object that they change, whatever their trigger.
+	mutatedBy []policy.Result
 	// namespacesRead has the Namespaces that can decide the results of what is in them. The empty name is all.
 	namespacesRead map[string]bool
 }
@@ -67,20 +76,25 @@ func (r *Resource) Listing() cleanupplan.Listing {
 // Targets returns what a scan can show to a policy: stored objects, as if each were being created.
 func Targets(info *policy.Info) (targets []policy.Target) {
 	for _, rule := range info.Rules {
-		if rule.Type != policy.Validate {
-			continue
-		}
 		for _, target := range rule.Targets {
-			if !slices.Contains(target.Operations, policy.Create) || !wildcard.Match(target.Subresource, "") {
-				continue
+			if rule.Type == policy.Validate && stores(&target, policy.Create) {
+				targets = append(targets, confined(target, info))
 			}
-			if info.Namespace != "" {
-				target.Scope, target.Namespaces = policy.Namespaced, []string{info.Namespace}
-			}
-			targets = append(targets, target)
 		}
 	}
 	return targets
+}
+
+// stores reports whether a target has an operation on the object itself.
+func stores(target *policy.Target, operation policy.Operation) bool {
+	return slices.Contains(target.Operations, operation) && wildcard.Match(target.Subresource, "")
+}
+
+func confined(target policy.Target, info *policy.Info) policy.Target {
+	if info.Namespace != "" {
+		target.Scope, target.Namespaces = policy.Namespaced, []string{info.Namespace}
+	}
+	return target
 }
 
 // demand is what the policies want of one resource.
@@ -106,10 +120,12 @@ func plan(policies []*policy.Info, apis *discovery.Index) (resources []*Resource
 	for _, d := range demands {
 		resources = append(resources, d.resource())
 	}
-	slices.SortFunc(resources, func(a, b *Resource) int {
-		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
-	})
+	slices.SortFunc(resources, byName)
 	return resources
+}
+
+func byName(a, b *Resource) int {
+	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
 }
 
 func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResource][]*storeclient.APIResource {
@@ -120,7 +136,7 @@ func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResou
 		// What cannot be deleted, such as metrics, is computed and not stored.
 		case !slices.Contains(r.Verbs, "list") || !slices.Contains(r.Verbs, "delete"):
 		case target.Scope != policy.AnyScope && r.Namespaced != (target.Scope == policy.Namespaced):
-		case isWrittenByScans(name), name == schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"} && cleanupplan.IsWildcard(*target):
+		case IsWrittenByScans(name), name == schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"} && cleanupplan.IsWildcard(*target):
 		default:
 			found[name] = append(found[name], r)
 		}
@@ -128,8 +144,8 @@ func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResou
 	return found
 }
 
-// isWrittenByScans is true of reports and Events. Scanning them would write more of them, without end.
-func isWrittenByScans(r schema.GroupResource) bool {
+// IsWrittenByScans is true of reports and Events. Scanning them would write more of them, without end.
+func IsWrittenByScans(r schema.GroupResource) bool {
 	return slices.Contains([]string{"wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "events.k8s.io"}, r.Group) ||
 		r == schema.GroupResource{Resource: "events"}
 }
@@ -164,6 +180,7 @@ func (d *demand) resource() *Resource {
 		GroupVersionResource: schema.GroupVersionResource{Group: first.Group, Version: first.Version, Resource: first.Plural},
 		Kind:                 first.Kind, Namespaced: first.Namespaced,
 		Listings: cleanupplan.ListingsOf(*first, d.targets), Policies: d.policies, Named: d.named,
+		api: first, scanned: d.targets,
 	}
 	for _, other := range chosen[1:] {
 		r.OtherVersions = append(r.OtherVersions, other.Version)

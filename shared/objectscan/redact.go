@@ -14,14 +14,14 @@ import (
 // shortestSecret spares words such as "1" and "no", which would otherwise be cut out of every message.
 const shortestSecret = 4
 
-// redact takes the values of a Secret, or the inline key of an EncryptedResource, out of its results. A message can
-// quote the object, and more people may read reports than Secrets.
-func redact(request *policy.Request, results []Result) {
+// Redact takes the values of a Secret, or the inline key of an EncryptedResource, out of its results. A message can
+// quote the object, and more people may read reports than Secrets. The versions are those that mutations have made of it.
+func Redact(request *policy.Request, results []Result, versions ...map[string]any) {
 	if !request.IsSensitive() {
 		return
 	}
 	var values []string
-	for _, encoded := range secretValues(request.Object) {
+	for _, encoded := range secretValues(append(versions, request.Object, request.OldObject)) {
 		decoded, _ := base64.StdEncoding.DecodeString(encoded)
 		plain := strings.TrimSpace(string(decoded))
 		// kubectl keeps stringData, as JSON, in the last-applied annotation.
@@ -53,12 +53,17 @@ func redact(request *policy.Request, results []Result) {
 }
 
 // secretValues returns the values in base64.
-func secretValues(object map[string]any) (values []string) {
-	for _, fields := range []map[string]any{jsonvalue.Object(object, "data"), jsonvalue.Object(object, "spec", "auth")} {
-		for _, value := range fields {
-			if text, isText := value.(string); isText {
-				values = append(values, text)
+func secretValues(objects []map[string]any) (values []string) {
+	for _, object := range objects {
+		for _, fields := range []map[string]any{jsonvalue.Object(object, "data"), jsonvalue.Object(object, "spec", "auth")} {
+			for _, value := range fields {
+				if text, isText := value.(string); isText {
+					values = append(values, text)
+				}
 			}
+		}
+		for _, value := range jsonvalue.Object(object, "stringData") {
+			values = append(values, base64.StdEncoding.EncodeToString([]byte(jsonvalue.String(value))))
 		}
 	}
 	return values

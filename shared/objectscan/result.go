@@ -1,8 +1,11 @@
 package objectscan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -10,6 +13,9 @@ import (
 
 // Warn is what a failure is reported as when it is not meant to count.
 const Warn policy.Outcome = "warn"
+
+// The values of the property process.
+const byScan, byAdmission = "background scan", "admission review"
 
 // Outcomes returns what a Result can be.
 func Outcomes() []policy.Outcome {
@@ -55,6 +61,13 @@ func ResultOf(result policy.Result) Result {
 	}
 }
 
+// Sort puts results in the order that reports have.
+func Sort(results []Result) {
+	slices.SortStableFunc(results, func(a, b Result) int {
+		return cmp.Or(cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.Source, b.Source))
+	})
+}
+
 // Severity is empty unless it is one that the report APIs allow, since any other makes them refuse the whole report.
 func Severity(info *policy.Info) string {
 	switch severity := strings.ToLower(info.Annotations["policies.kyverno.io/severity"]); severity {
@@ -65,14 +78,19 @@ func Severity(info *policy.Info) string {
 }
 
 func propertiesOf(result policy.Result) map[string]string {
-	properties := map[string]string{"process": "admission review"}
-	if result.Policy.Background {
-		properties["process"] = "background scan"
+	properties := map[string]string{"process": byAdmission}
+	// A GeneratingPolicy has no setting for the background.
+	if result.Policy.Background && (result.Rule.Type != policy.Generate || result.Policy.Traits.NamedRules) {
+		properties["process"] = byScan
 	}
 	if result.Detail != nil {
 		maps.Copy(properties, result.Detail.Properties)
 		if len(result.Detail.Exceptions) > 0 {
-			properties["exceptions"] = strings.Join(result.Detail.Exceptions, ",")
+			names := make([]string, len(result.Detail.Exceptions))
+			for i, key := range result.Detail.Exceptions {
+				names[i] = path.Base(key)
+			}
+			properties["exceptions"] = strings.Join(names, ",")
 		}
 	}
 	return properties

@@ -30,6 +30,8 @@ type Info struct {
 	// Admission and Background say where the policy is meant to run.
 	Admission  bool
 	Background bool
+	// Unreported is set by NoReportsLabel.
+	Unreported bool
 
 	// Rules lists written rules first, then those made by autogen. Exceptions, bindings and
 	// GlobalContextEntries have none.

@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhook"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
@@ -54,6 +55,8 @@ type admission struct {
 	secure     *tls.Config        // nil if nothing is served over TLS
 	// forwarder is nil without a background service.
 	forwarder *forward.Queue
+	// reports is nil if admission adds nothing to policy reports.
+	reports webhook.Reports
 	// callers is nil if there is no way, or no need, to tell the API server from others by its path.
 	callers *pathsecret.Verifier
 	// These are nil when standalone.

@@ -2,14 +2,16 @@ package app
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"sync"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/reportqueue"
 )
 
-// forwardRequests starts the queue to the background service, if there is one.
+// forwardRequests starts the queues to the background service, if there is one.
 func (a *admission) forwardRequests(ctx context.Context, running *sync.WaitGroup) error {
 	if a.backgroundAddr == "" {
 		return nil
@@ -33,6 +35,24 @@ func (a *admission) forwardRequests(ctx context.Context, running *sync.WaitGroup
 	running.Go(func() {
 		defer conn.Close()
 		a.forwarder.Run(ctx)
+	})
+	return a.sendReports(ctx, running, identity.ClientConfig("background"))
+}
+
+// sendReports has a connection of its own, so that the calls that reviews wait for never queue behind it.
+func (a *admission) sendReports(ctx context.Context, running *sync.WaitGroup, config *tls.Config) error {
+	if !a.admissionReports {
+		return nil
+	}
+	conn, err := forward.Dial(a.backgroundAddr, config)
+	if err != nil {
+		return fmt.Errorf("--background-addr: %w", err)
+	}
+	queue := reportqueue.New(backgroundv1.NewReportServiceClient(conn), a.rt.Log, a.rt.Metrics)
+	a.reports = queue
+	running.Go(func() {
+		defer conn.Close()
+		queue.Run(ctx)
 	})
 	return nil
 }

@@ -88,7 +88,7 @@ func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapsho
 func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler {
 	config := webhook.Config{
 		Snapshot: current, Exceptions: a.exceptions, Cleanup: a.cleanupChecks(), Authorizer: &a.authorizer, Guard: a.guard,
-		Forwarder: a.forwarder, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
+		Forwarder: a.forwarder, Reports: a.reports, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
 	}
 	if a.callers != nil {
 		config.Callers, config.AnonymousLookups = a.callers, a.anonymousLookups

@@ -29,7 +29,8 @@ type options struct {
 	storeAddrs []string
 	standalone bool
 
-	backgroundAddr string
+	backgroundAddr   string
+	admissionReports bool
 
 	certFile, keyFile string
 	clientCAFile      string
@@ -62,7 +63,8 @@ func (o *options) register(flags *pflag.FlagSet) {
 	o.given = flags.Changed
 	flags.StringSliceVar(&o.addrs, "addr", []string{":9443"}, "`address` for the webhooks, which may be repeated; one that starts with http:// has no TLS")
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
-	flags.StringVar(&o.backgroundAddr, "background-addr", "", "`host:port` of the background service, for the rules that need the request")
+	flags.StringVar(&o.backgroundAddr, "background-addr", "", "`host:port` of the background service, for policy reports and the rules that need the request")
+	flags.BoolVar(&o.admissionReports, "admissionReports", true, "give the background service the results that no scan can, for its policy reports")
 	flags.BoolVar(&o.standalone, "standalone", false, "run without a cluster, on a store that serves a folder")
 
 	flags.StringVar(&o.certFile, "tls-cert-file", "", "`file` with the webhooks' certificate, which is reloaded")

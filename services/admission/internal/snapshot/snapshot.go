@@ -44,6 +44,8 @@ type Snapshot struct {
 	members   map[*policy.Info]Member
 	tallies   map[tallyKey]*Tally
 	webhookOf map[policyID]string
+	// unscanned has the types of the rules whose results only admission can give to reports.
+	unscanned map[policy.RuleType]bool
 	// settled is when the last move of a policy between webhooks has reached every replica.
 	settled time.Time
 }
@@ -91,7 +93,7 @@ func New(input Input, previous *Snapshot) *Snapshot {
 		}
 		s.members[entry.Policy.Info()] = Member{entry, s.tallyFor(entry, previous)}
 	}
-	s.all = engine.NewSet(all)
+	s.all, s.unscanned = engine.NewSet(all), unscannedTypes(policies)
 	if input.Exemptions != nil {
 		exemptions := *input.Exemptions
 		exemptions.Namespaces = slices.Concat(exemptions.Namespaces, input.Settings.IgnoredNamespaces())

@@ -54,6 +54,8 @@ type Config struct {
 	Cleanup *authorcheck.Cleanup
 	// Forwarder is nil without a background service.
 	Forwarder *forward.Queue
+	// Reports is nil if admission adds nothing to policy reports.
+	Reports Reports
 	// Cluster and Events are nil without a cluster.
 	Cluster authorcheck.Authorizer
 	Events  Recorder

@@ -21,10 +21,14 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 		return c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
 	}})
 	h.reporter.report(c, verdict.Validations, verdict.Allowed)
-	if verdict.Allowed && c.caller != stranger {
-		return h.forward(ctx, c, answerOf(verdict.Decision))
+	reply := answerOf(verdict.Decision)
+	if reply.Allowed && c.caller != stranger {
+		reply = h.forward(ctx, c, reply)
 	}
-	return answerOf(verdict.Decision)
+	if reply.Allowed {
+		h.reportValidations(ctx, c, verdict.Validations)
+	}
+	return reply
 }
 
 func (h *Handler) mutate(ctx context.Context, c call) answer {
@@ -42,6 +46,9 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 	}
 	if patch != nil {
 		reply.Patch, reply.PatchType = patch, "JSONPatch"
+	}
+	if reply.Allowed {
+		h.reportMutations(c, verdict.Object, verdict.Mutations)
 	}
 	return reply
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/pending"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -41,6 +42,7 @@ type background struct {
 	events   *kube.Recorder
 	elector  *leader.Elector
 	inbox    *inbox.Inbox
+	pending  *pending.Queue
 }
 
 func (o *options) run(ctx context.Context, rt *service.Runtime) error {
@@ -78,7 +80,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	lead := b.leaderWork()
 	following.Go(func() {
 		b.policies.Run(sources, func(state catalog.State, _ *snapshot.Snapshot) *snapshot.Snapshot {
-			return snapshot.New(state, lookups, o.scans.uses)
+			return snapshot.New(state, lookups, o.scans.reader)
 		})
 	})
 	following.Go(func() {

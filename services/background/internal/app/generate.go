@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generate"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
+	"github.com/plimsoll-io/plimsoll/services/background/internal/pending"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -27,7 +28,7 @@ type generateOptions struct {
 }
 
 func (o *generateOptions) register(flags *pflag.FlagSet) {
-	flags.StringVar(&o.addr, "addr", ":7444", "`address` at which admission forwards the requests that rules need")
+	flags.StringVar(&o.addr, "addr", ":7444", "`address` at which admission forwards results, and the requests that rules need")
 	flags.StringSliceVar(&o.excluded, "generate-exclude-namespaces", []string{"kube-system"}, "`namespaces` that, like --namespace, hold no triggers")
 	flags.BoolVar(&o.overwrite, "generate-overwrite", false, "let a synchronized rule overwrite an object that was not generated, as in Kyverno")
 	flags.DurationVar(&o.resync, "generate-resync", time.Hour, "how often synchronized rules, and mutations of all existing objects, look at every trigger again")
@@ -50,7 +51,10 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 	if err != nil {
 		return fmt.Errorf("--addr: %w", err)
 	}
-	b.inbox = inbox.New(inbox.Config{Cluster: b.cluster, Namespace: b.rt.Namespace, Leading: b.elector.Leading, Log: b.rt.Log, Metrics: b.rt.Metrics})
+	b.pending = pending.New(pending.Config{Off: !b.scans.enabled, Leading: b.elector.Leading, Metrics: b.rt.Metrics})
+	b.inbox = inbox.New(inbox.Config{
+		Reports: b.pending, Cluster: b.cluster, Namespace: b.rt.Namespace, Leading: b.elector.Leading, Log: b.rt.Log, Metrics: b.rt.Metrics,
+	})
 	running.Go(func() {
 		if err := b.inbox.Serve(ctx, listener, identity.ServerConfig()); err != nil && ctx.Err() == nil {
 			b.rt.Log.Error("requests from admission are no longer received", "error", err)
@@ -62,7 +66,7 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 func (b *background) generateController() *generate.Controller {
 	return generate.New(generate.Config{
 		Cluster: b.cluster, Subscribe: catalog.SubscriberFor[*objectwatch.ObjectVersion](b.store, "generate"), Policies: b.policies,
-		Inbox: b.inbox, Record: b.events.Record, Leading: b.elector.Leading,
+		Inbox: b.inbox, Record: b.events.Record, Report: b.pending.Add, Leading: b.elector.Leading,
 		Log: b.rt.Log, Metrics: b.rt.Metrics, Namespace: b.rt.Namespace, Shadow: b.rt.Shadow,
 		Excluded: append(slices.Clone(b.generation.excluded), b.rt.Namespace), Overwrite: b.generation.overwrite, Resync: b.generation.resync,
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -36,6 +37,7 @@ type scanOptions struct {
 	workers        int
 	rate           float64
 	allowedResults []string
+	reporting      []string
 }
 
 func (o *scanOptions) register(flags *pflag.FlagSet) {
@@ -49,10 +51,12 @@ func (o *scanOptions) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.openReports, "openreportsEnabled", false, "write the reports of openreports.io instead of wgpolicyk8s.io")
 	flags.BoolVar(&o.skipFilters, "skipResourceFilters", true, "scan also what the resourceFilters setting names")
 	flags.StringSliceVar(&o.allowedResults, "allowedResults", []string{"pass", "fail", "warn", "error", "skip"}, "the `results` that reports keep")
+	flags.StringSliceVar(&o.reporting, "enableReporting", reportableTypes(), "the `types` of rule that have results in reports")
 }
 
 func (o *scanOptions) check() error {
 	unknown := slices.IndexFunc(o.allowedResults, func(name string) bool { return !slices.Contains(objectscan.Outcomes(), policy.Outcome(name)) })
+	unknownType := slices.IndexFunc(o.reporting, func(name string) bool { return !slices.Contains(reportableTypes(), name) })
 	switch {
 	case o.interval < time.Second:
 		return errors.New("--backgroundScanInterval must be at least 1s")
@@ -62,6 +66,10 @@ func (o *scanOptions) check() error {
 		return errors.New("--report-rate must be a number, and at least 1")
 	case unknown >= 0:
 		return fmt.Errorf("--allowedResults: %q is none of pass, fail, warn, error and skip", o.allowedResults[unknown])
+	case unknownType >= 0:
+		return fmt.Errorf("--enableReporting: %q is none of %s", o.reporting[unknownType], strings.Join(reportableTypes(), ", "))
+	case len(o.reporting) == 0:
+		return errors.New("--enableReporting leaves nothing to report; to turn reports off, use --backgroundScan=false")
 	case len(o.kept()) == 0:
 		return errors.New("--allowedResults leaves nothing to report; to turn scans off, use --backgroundScan=false")
 	}
@@ -74,12 +82,32 @@ func (o *scanOptions) kept() []policy.Outcome {
 	})
 }
 
-// uses reports whether a document's lookups are cached. Only scans need that: generate rules read everything live.
-func (o *scanOptions) uses(info *policy.Info) bool { return o.enabled && objectscan.Uses(info) }
+// reportableTypes has imageVerify so that Kyverno's value of the flag is accepted.
+func reportableTypes() []string {
+	return []string{string(policy.Validate), string(policy.Mutate), string(policy.MutateExisting), string(policy.Generate), "imageVerify"}
+}
+
+func (o *scanOptions) types() (types []policy.RuleType) {
+	for _, name := range o.reporting {
+		types = append(types, policy.RuleType(name))
+	}
+	return types
+}
+
+// reader returns the part of a document whose lookups are cached, or nil. Only scans need that: generate rules read everything live.
+func (o *scanOptions) reader(info *policy.Info) *policy.Info {
+	switch {
+	case !o.enabled || info.Unreported:
+		return nil
+	case objectscan.Uses(info):
+		return info
+	}
+	return objectscan.MatchReads(info)
+}
 
 func (b *background) scanController() func(term context.Context) {
 	config := scan.Config{
-		Cluster: b.cluster, Policies: b.policies,
+		Cluster: b.cluster, Policies: b.policies, Pending: b.pending, Types: b.scans.types(),
 		Watch: func(ctx context.Context, s storeclient.Subscription, notify func(storeclient.Update[struct{}])) {
 			storeclient.Subscribe(ctx, b.store, s, storeclient.Handler[struct{}]{Notify: notify})
 		},

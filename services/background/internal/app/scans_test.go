@@ -17,6 +17,8 @@ func TestScanFlags(t *testing.T) {
 		"--allowedResults=failed":                           `--allowedResults: "failed" is none of pass, fail, warn, error and skip`,
 		"--backgroundScanInterval=0":                        "--backgroundScanInterval must be at least 1s",
 		"--backgroundScanWorkers=0":                         "--backgroundScanWorkers must be from 1 to 64",
+		"--enableReporting=validate,imageVerify":            "[pass fail warn error skip]",
+		"--enableReporting=mutation":                        `--enableReporting: "mutation" is none of validate, mutate, mutateExisting, generate, imageVerify`,
 		"--report-rate=NaN":                                 "--report-rate must be a number, and at least 1",
 	} {
 		o, flags := &scanOptions{}, pflag.NewFlagSet("test", pflag.ContinueOnError)

@@ -18,6 +18,7 @@ type attempt struct {
 	job   *job
 	// isInForce is false once the rule's policy has been edited or deleted.
 	isInForce func() bool
+	results   results
 
 	// trigger is nil if it is gone. at is where it is, and has no name if nothing depends on its being there.
 	trigger *unstructured.Unstructured

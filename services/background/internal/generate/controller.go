@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
@@ -61,9 +62,11 @@ type Config struct {
 	Policies  Policies
 	Inbox     *inbox.Inbox
 	Record    func(kube.Event)
-	Leading   func() bool
-	Log       *slog.Logger
-	Metrics   prometheus.Registerer
+	// Report takes results for policy reports, and must not block. It may be nil.
+	Report  func(*backgroundv1.Review)
+	Leading func() bool
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
 
 	// Shadow says that writes take no effect, so the ledger must not record them as done.
 	Shadow bool

@@ -52,7 +52,7 @@ func (g *generation) run(ctx context.Context, requests []*policy.Request) error 
 	for _, request := range requests {
 		next := g.evaluate(ctx, request, g.evaluation.env())
 		if next.Outcome != "" {
-			result, g.request = next, request
+			result, g.request, g.results.last = next, request, next
 		}
 		if next.Outcome == policy.Pass || next.Outcome == policy.Error {
 			break

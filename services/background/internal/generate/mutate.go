@@ -53,6 +53,7 @@ func (m *mutation) note(result policy.Result) {
 	if m.probing {
 		return
 	}
+	m.results.last = result
 	m.matched = m.matched || result.Outcome != policy.Skip || result.Detail != nil && result.Detail.Target != nil
 	if !m.lacksRequest {
 		m.firstErr = cmp.Or(m.firstErr, m.evaluation.errorOf(m.request, result))
@@ -130,6 +131,7 @@ func (m *mutation) change(ctx context.Context, change *policy.Change, isIdempote
 			m.job.done = map[string]bool{}
 		}
 		m.job.done[uid] = true
+		m.reportChange(change)
 	}
 	return nil
 }

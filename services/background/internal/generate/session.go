@@ -170,6 +170,7 @@ func (s *session) work(ctx context.Context, r *rule, j *job) {
 		current := s.config.Policies.Current()
 		return current == s.rules.snapshot || slices.Contains(current.Entries, r.entry)
 	}}
+	a.results.report = s.config.Report
 	w := &worker{attempt: a, tracking: s.tracking, inbox: s.config.Inbox, excluded: s.config.Excluded}
 	j.again = 0
 	err := w.run(ctx)

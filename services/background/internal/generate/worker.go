@@ -71,9 +71,11 @@ func (w *worker) run(ctx context.Context) (err error) {
 
 func (w *worker) carryOut(ctx context.Context, requests []*policy.Request) error {
 	if w.rule.Type == policy.MutateExisting {
-		return (&mutation{attempt: w.attempt, ledgerUID: w.tracking.ledger.Metadata().GetUID()}).run(ctx, requests)
+		m := &mutation{attempt: w.attempt, ledgerUID: w.tracking.ledger.Metadata().GetUID()}
+		return m.reported(m.run(ctx, requests))
 	}
-	return w.newGeneration().run(ctx, requests)
+	g := w.newGeneration()
+	return g.reported(g.run(ctx, requests))
 }
 
 // findTrigger treats a trigger that is being deleted as gone, since nothing can bring it back.

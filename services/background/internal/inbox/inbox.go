@@ -37,6 +37,9 @@ type Cluster interface {
 
 // Config is what an Inbox needs.
 type Config struct {
+	// Reports, if set, is served at the same address.
+	Reports backgroundv1.ReportServiceServer
+
 	Cluster Cluster
 	// Namespace holds the backlog.
 	Namespace string

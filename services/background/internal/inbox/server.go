@@ -35,6 +35,9 @@ func (in *Inbox) Serve(ctx context.Context, listener net.Listener, config *tls.C
 	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreams),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: connectionAge}))
 	backgroundv1.RegisterBackgroundServiceServer(server, in)
+	if in.config.Reports != nil {
+		backgroundv1.RegisterReportServiceServer(server, reportServer{in.config.Reports})
+	}
 	defer context.AfterFunc(ctx, func() {
 		defer time.AfterFunc(stopTime, server.Stop).Stop()
 		server.GracefulStop()
@@ -82,6 +85,18 @@ func (in *Inbox) Receive(ctx context.Context, message *backgroundv1.ForwardReque
 	in.add(r)
 	response, _ := in.progressOf(r.Key)
 	return response, nil
+}
+
+// reportServer lets only admission call the service that it wraps.
+type reportServer struct {
+	backgroundv1.ReportServiceServer
+}
+
+func (s reportServer) Report(ctx context.Context, request *backgroundv1.ReportRequest) (*backgroundv1.ReportResponse, error) {
+	if caller(ctx) != "admission" {
+		return nil, status.Error(codes.PermissionDenied, "only admission may report results")
+	}
+	return s.ReportServiceServer.Report(ctx, request)
 }
 
 func caller(ctx context.Context) string {

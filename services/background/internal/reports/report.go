@@ -24,6 +24,7 @@ const (
 
 	managedBy, kyverno = "app.kubernetes.io/managed-by", "kyverno"
 	digestAnnotation   = "plimsoll.io/digest"
+	basisAnnotation    = "plimsoll.io/basis"
 	omittedAnnotation  = "plimsoll.io/omitted-results"
 
 	maxMessageBytes = 4 << 10
@@ -44,7 +45,9 @@ const (
 
 // Report is ready to be written.
 type Report struct {
-	Digest  Digest
+	Digest Digest
+	// Basis is set if it has results that no scan can give.
+	Basis   Basis
 	content content
 	omitted int
 }
@@ -130,6 +133,9 @@ func (r *Report) Encode(api API, now time.Time) ([]byte, error) {
 		OwnerReferences: []metav1.OwnerReference{
 			{APIVersion: subject.APIVersion, Kind: subject.Kind, Name: subject.Name, UID: types.UID(subject.UID)},
 		},
+	}
+	if r.Basis != 0 {
+		metadata.Annotations[basisAnnotation] = strconv.FormatUint(uint64(r.Basis), 16)
 	}
 	if r.omitted > 0 {
 		metadata.Annotations[omittedAnnotation] = strconv.Itoa(r.omitted)

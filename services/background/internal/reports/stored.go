@@ -16,6 +16,7 @@ type Stored struct {
 	// Subject is empty if the object was deleted and left its report an orphan.
 	Subject schema.GroupKind
 	Digest  Digest
+	Basis   Basis
 	// Version keeps a deletion from removing a report that has been written since.
 	Version metav1.Preconditions
 }
@@ -43,7 +44,8 @@ func Read(item []byte) (*Stored, error) {
 	}
 	s.Subject = schema.FromAPIVersionAndKind(report.OwnerReferences[owner].APIVersion, report.OwnerReferences[owner].Kind).GroupKind()
 	if digest, err := strconv.ParseUint(text, 16, 64); err == nil && !edited(report.ManagedFields) {
-		s.Digest = max(Digest(digest), Unknown)
+		basis, _ := strconv.ParseUint(report.Annotations[basisAnnotation], 16, 64) // Most reports have none.
+		s.Digest, s.Basis = max(Digest(digest), Unknown), Basis(basis)
 	}
 	return s, nil
 }

@@ -80,7 +80,7 @@ func (c *changes) take() []storeclient.Key {
 	return batch
 }
 
-// recheck reads some of the objects that have changed, and reports whether more may be waiting.
+// recheck reads some of the objects that have changed or have pending results, and reports whether more may be waiting.
 // The report of one that is gone is left to the garbage collector.
 func (s *scanner) recheck(ctx context.Context) (backlog bool) {
 	for _, t := range s.targets {
@@ -103,7 +103,7 @@ func (s *scanner) recheck(ctx context.Context) (backlog bool) {
 			s.finish(ctx, t, err)
 		}
 	}
-	return backlog
+	return s.lookForPending(ctx) || backlog
 }
 
 func (s *scanner) recheckOne(ctx context.Context, t *target, key storeclient.Key) error {
@@ -123,5 +123,5 @@ func (s *scanner) recheckOne(ctx context.Context, t *target, key storeclient.Key
 	if object == nil {
 		return nil
 	}
-	return s.updateReport(ctx, t, object, s.markSeen(object).digest)
+	return s.updateReport(ctx, t, object, s.markSeen(object))
 }

@@ -45,7 +45,7 @@ func (s *scanner) explain() {
 		}
 		info := entry.Policy.Info()
 		now := causes[info]
-		if s.loading.err != nil && objectscan.Uses(info) {
+		if s.loading.err != nil && objectscan.Uses(info) && !info.Unreported {
 			now = causeOf(&s.loading)
 		}
 		// Keep the condition that an earlier leader wrote until this one has scanned the policy's resources.
@@ -70,6 +70,9 @@ func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.I
 	failing := 0
 	for _, resource := range s.evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
+		if t == nil {
+			continue
+		}
 		if t.err == nil {
 			if t.complete == 0 {
 				for _, info := range resource.Policies {

@@ -14,7 +14,7 @@ const spareEntries = 5000
 // round numbers the lists of one term, of objects and of reports alike.
 type round uint32
 
-// reportIndex holds all that is remembered of each object: 24 bytes, under a hash of its UID.
+// reportIndex holds all that is remembered of each object: 32 bytes, under a hash of its UID.
 type reportIndex struct {
 	seed maphash.Seed
 
@@ -25,8 +25,9 @@ type reportIndex struct {
 }
 
 type indexEntry struct {
-	// digest is that of the stored report.
+	// digest and basis are those of the stored report.
 	digest reports.Digest
+	basis  reports.Basis
 	// seen is the last round in which the object was read, and listed that in which its report was.
 	seen, listed round
 }
@@ -47,8 +48,11 @@ func (x *reportIndex) update(uid string, change func(*indexEntry)) indexEntry {
 	return was
 }
 
-func (x *reportIndex) record(uid string, digest reports.Digest) {
-	x.update(uid, func(next *indexEntry) { next.digest = digest })
+// hasUnscanned is true if the report may hold results that no scan can give.
+func (e indexEntry) hasUnscanned() bool { return e.basis != 0 || e.digest == reports.Unknown }
+
+func (x *reportIndex) record(uid string, digest reports.Digest, basis reports.Basis) {
+	x.update(uid, func(next *indexEntry) { next.digest, next.basis = digest, basis })
 }
 
 // keepListed forgets the objects for which a complete list found no report, and returns how many are left.

@@ -7,10 +7,13 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 var (
@@ -40,7 +43,7 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 		// An object that was read by itself in this round is newer than the list's copy.
 		was := s.markSeen(object)
 		if was.seen != s.round && !failures.skips(object.GetNamespace()) {
-			s.start(func() { failures.note(object.GetNamespace(), s.updateReport(ctx, t, object, was.digest)) })
+			s.start(func() { failures.note(object.GetNamespace(), s.updateReport(ctx, t, object, was)) })
 		}
 		return nil
 	}
@@ -53,6 +56,12 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 		if err != nil && listErr == nil {
 			listErr = listError{listing, err}
 		}
+	}
+	if apierrors.IsForbidden(listErr) && t.resource.IsWidened() {
+		// The service may have the right to list only what its scans need.
+		s.narrowed[t.resource.GroupKind()], s.mustReplan = true, true
+		t.schedule(began)
+		return
 	}
 	took := time.Since(began)
 	t.restUntil = time.Now().Add(restFactor * took)
@@ -97,13 +106,13 @@ func (s *scanner) markSeen(object *cleanupplan.Candidate) indexEntry {
 	return s.index.update(string(object.GetUID()), func(next *indexEntry) { next.seen = s.round })
 }
 
-// updateReport brings an object's report, which has the given digest, up to date.
-func (s *scanner) updateReport(ctx context.Context, t *target, object *cleanupplan.Candidate, stored reports.Digest) error {
+// updateReport brings an object's report, which has the given entry, up to date.
+func (s *scanner) updateReport(ctx context.Context, t *target, object *cleanupplan.Candidate, stored indexEntry) error {
 	subject := kube.ObjectRef{
 		APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID()),
 	}
 	// An object that is being deleted gets no new report, which the garbage collector would only have to delete.
-	if subject.UID == "" || object.GetDeletionTimestamp() != nil && stored == reports.Absent {
+	if subject.UID == "" || object.GetDeletionTimestamp() != nil && stored.digest == reports.Absent {
 		return nil
 	}
 	results, err := s.evaluator.Evaluate(ctx, t.resource, object)
@@ -111,9 +120,40 @@ func (s *scanner) updateReport(ctx context.Context, t *target, object *cleanuppl
 		return err
 	}
 	s.Metrics.objects.Inc()
-	report, err := reports.New(subject, slices.DeleteFunc(results, func(r objectscan.Result) bool { return !slices.Contains(s.Keep, r.Result) }))
-	if err != nil || report.Digest == stored {
+	findings := reports.Findings{Subject: subject, Scanned: s.kept(results), Keep: s.Keep}
+	if len(t.resource.Unscanned) > 0 {
+		err = s.mergeAndWrite(ctx, t, object, findings, stored)
+	} else {
+		err = s.write(ctx, t, findings, nil, stored.digest)
+	}
+	if errors.Is(err, errOutdated) {
+		t.changes.add(storeclient.Key{Namespace: subject.Namespace, Name: subject.Name})
+		return nil
+	}
+	return err
+}
+
+func (s *scanner) kept(results []objectscan.Result) []objectscan.Result {
+	return slices.DeleteFunc(results, func(r objectscan.Result) bool { return !slices.Contains(s.Keep, r.Result) })
+}
+
+// write stores a report, unless it has the digest of the stored one.
+func (s *scanner) write(ctx context.Context, t *target, findings reports.Findings, unscanned []objectscan.Result, stored reports.Digest) error {
+	subject, results := findings.Subject, findings.Scanned
+	if len(unscanned) > 0 {
+		results = slices.Concat(results, unscanned)
+		objectscan.Sort(results)
+	}
+	report, err := reports.New(subject, results)
+	if err != nil {
 		return err
+	}
+	if len(unscanned) > 0 {
+		report.Basis = findings.Basis(report.Digest)
+	}
+	if report.Digest == stored {
+		s.index.record(subject.UID, stored, report.Basis)
+		return nil
 	}
 	return s.store(ctx, s.API.Ref(subject.Namespace, subject.UID), t.resource.GroupKind(), report, stored)
 }

@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plimsoll-io/plimsoll/services/background/internal/pending"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
@@ -49,6 +50,7 @@ type fakeCluster struct {
 	// labels are those of Namespaces, as lookups see them.
 	labels  map[string]map[string]any
 	metrics *Metrics
+	pending *pending.Queue
 }
 
 func servedAPIs(failed []string, plurals ...string) *discovery.Index {
@@ -81,6 +83,7 @@ func newCluster(t *testing.T, pods int) *fakeCluster {
 		snapshot: &snapshot.Snapshot{State: catalog.State{Settings: &settings.Settings{}, APIs: servedAPIs(nil)}},
 	}
 	w.snapshot.Env.Objects = w
+	w.pending = pending.New(pending.Config{Leading: func() bool { return true }, Metrics: prometheus.NewRegistry()})
 	for i := range pods {
 		w.put("pods", i, "1")
 	}
@@ -124,7 +127,7 @@ func (w *fakeCluster) start() {
 	w.t.Cleanup(w.stop)
 	running.Go(func() {
 		Run(ctx, Config{
-			Cluster: w, Policies: w, Watch: w.watch,
+			Cluster: w, Policies: w, Watch: w.watch, Pending: w.pending, Types: []policy.RuleType{policy.Validate, policy.Mutate, policy.MutateExisting, policy.Generate},
 			Explain: func(entry *catalog.Entry, err error) {
 				w.do(func() { w.obstacles = append(w.obstacles, fmt.Sprint(entry.Object.Name, ": ", err)) })
 			},

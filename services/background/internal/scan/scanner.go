@@ -4,6 +4,9 @@
 // have changed. It hands each object to a few workers, and waits for them before it goes on to anything else,
 // so no two work on one report. Objects are held a page at a time. Nothing is written while the policies are
 // not known to be current.
+//
+// The results of admission, generation and mutation live only in the reports. A scan keeps those whose rules still match,
+// and adds what is pending.
 package scan
 
 import (
@@ -17,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/services/background/internal/pending"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
@@ -49,6 +53,8 @@ type Policies interface {
 type Config struct {
 	Cluster  Cluster
 	Policies Policies
+	// Pending has the results that no scan can give.
+	Pending *pending.Queue
 	// Watch follows a subscription until its context ends.
 	Watch func(context.Context, storeclient.Subscription, func(storeclient.Update[struct{}]))
 	// Explain is told what keeps a policy's reports from being complete, or nil. It must not block.
@@ -61,6 +67,8 @@ type Config struct {
 	Limiter *rate.Limiter
 	// Keep lists the outcomes that reports hold.
 	Keep []policy.Outcome
+	// Types lists the rules that have results.
+	Types []policy.RuleType
 	// Filter applies the resourceFilters setting.
 	Filter bool
 
@@ -78,6 +86,11 @@ type scanner struct {
 	snapshot  *snapshot.Snapshot
 	evaluator *objectscan.Evaluator
 	targets   map[schema.GroupKind]*target
+	// dormant are the resources that only unscanned rules reach. They are neither watched nor listed until one has a result.
+	dormant map[schema.GroupKind]*objectscan.Resource
+	// narrowed are the resources that may not be listed as widely as their unscanned rules reach.
+	narrowed   map[schema.GroupKind]bool
+	mustReplan bool
 	// namespaces is nil while no policy reads any.
 	namespaces *namespaceWatch
 	round      round
@@ -93,9 +106,10 @@ type scanner struct {
 
 // Run scans until ctx ends. It starts from what the cluster holds, and so needs nothing from an earlier term.
 func Run(ctx context.Context, config Config) {
-	s := &scanner{Config: config, index: newReportIndex(), targets: map[schema.GroupKind]*target{}}
+	s := &scanner{Config: config, index: newReportIndex(), targets: map[schema.GroupKind]*target{}, narrowed: map[schema.GroupKind]bool{}}
 	s.workers.SetLimit(config.Workers)
 	defer config.Metrics.reset()
+	defer config.Pending.Clear()
 	for s.catchUp(ctx) == nil {
 		if busy := s.step(ctx); !busy {
 			backoff.Sleep(ctx, tick)
@@ -110,11 +124,13 @@ func (s *scanner) step(ctx context.Context) (busy bool) {
 	if !now.Before(s.nextFull) {
 		s.nextFull = now.Add(s.Interval)
 		s.loading.schedule(now)
+		s.mustReplan = len(s.narrowed) > 0
+		clear(s.narrowed)
 		for _, t := range s.targets {
 			t.rescan(now)
 		}
 	}
-	s.Metrics.pending.Set(float64(s.pending()))
+	s.Metrics.pending.Set(float64(s.pendingLists()))
 	if s.loading.isDue(now) {
 		s.listReports(ctx)
 		return true
@@ -137,7 +153,7 @@ func (s *scanner) step(ctx context.Context) (busy bool) {
 	return backlog
 }
 
-func (s *scanner) pending() (lists int) {
+func (s *scanner) pendingLists() (lists int) {
 	count := func(j *job) {
 		if !j.due.IsZero() && j.err == nil {
 			lists++
@@ -153,7 +169,7 @@ func (s *scanner) pending() (lists int) {
 
 func (s *scanner) mostOverdue(now time.Time) (found *target) {
 	for _, resource := range s.evaluator.Resources {
-		if t := s.targets[resource.GroupKind()]; t.isDue(now) && (found == nil || t.due.Before(found.due)) {
+		if t := s.targets[resource.GroupKind()]; t != nil && t.isDue(now) && (found == nil || t.due.Before(found.due)) {
 			found = t
 		}
 	}

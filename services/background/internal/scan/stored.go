@@ -59,7 +59,14 @@ func (s *scanner) listReportsOf(ctx context.Context, resource schema.GroupVersio
 		if report == nil {
 			return err
 		}
-		was := s.index.update(report.Name, func(next *indexEntry) { next.digest, next.listed = report.Digest, s.round })
+		was := s.index.update(report.Name, func(next *indexEntry) {
+			// A basis that has changed without the content is known only here.
+			if next.digest != report.Digest || next.basis == 0 {
+				next.basis = report.Basis
+			}
+			next.digest, next.listed = report.Digest, s.round
+		})
+		s.wake(ctx, report.Subject)
 		if s.isStale(report.Subject, was.seen) && !failures.skips(report.Namespace) {
 			s.start(func() {
 				if s.Limiter.Wait(ctx) == nil {

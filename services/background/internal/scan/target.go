@@ -69,10 +69,11 @@ func (t *target) rescan(now time.Time) {
 // replan takes in a new snapshot. Only the resources whose results it can change are scanned again.
 func (s *scanner) replan(ctx context.Context) {
 	previous, next := s.snapshot, s.Policies.Current()
-	if previous == next {
+	if previous == next && !s.mustReplan {
 		return
 	}
-	config := objectscan.Config{Documents: documentsOf(next.Entries), APIs: next.APIs, Env: next.Env, Cluster: s.Cluster}
+	s.mustReplan, s.dormant = false, map[schema.GroupKind]*objectscan.Resource{}
+	config := objectscan.Config{Documents: documentsOf(next.Entries), APIs: next.APIs, Env: next.Env, Cluster: s.Cluster, Types: s.Types}
 	if s.Filter {
 		config.Ignores = next.Settings.Filters
 	}
@@ -81,10 +82,16 @@ func (s *scanner) replan(ctx context.Context) {
 	targets := make(map[schema.GroupKind]*target, len(evaluator.Resources))
 	for _, resource := range evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
+		if s.narrowed[resource.GroupKind()] && resource.IsWidened() {
+			resource = resource.Narrowed()
+		}
 		switch {
+		case t == nil && len(resource.Policies) == 0:
+			s.dormant[resource.GroupKind()] = resource
+			continue
 		case t == nil || subscriptionOf(t.resource) != subscriptionOf(resource):
 			t = s.open(ctx, resource)
-		case allChanged || !slices.Equal(t.resource.Policies, resource.Policies) || !slices.Equal(t.resource.OtherVersions, resource.OtherVersions):
+		case allChanged || !isPlannedAlike(t.resource, resource):
 			t.rescan(now)
 		}
 		t.resource, targets[resource.GroupKind()] = resource, t
@@ -102,10 +109,25 @@ func (s *scanner) replan(ctx context.Context) {
 	s.watchNamespaces(ctx)
 }
 
+func isPlannedAlike(a, b *objectscan.Resource) bool {
+	return slices.Equal(a.Policies, b.Policies) && slices.Equal(a.Unscanned, b.Unscanned) &&
+		slices.Equal(a.OtherVersions, b.OtherVersions) && slices.Equal(a.Listings, b.Listings)
+}
+
+// wake returns the target of a kind that has a result or a report, or nil if no policy reaches the kind.
+func (s *scanner) wake(ctx context.Context, kind schema.GroupKind) *target {
+	if resource := s.dormant[kind]; resource != nil {
+		delete(s.dormant, kind)
+		s.targets[kind] = s.open(ctx, resource)
+		s.targets[kind].resource = resource
+	}
+	return s.targets[kind]
+}
+
 // documentsOf leaves out what does not compile. Its own status says so, better than an error in every report.
 func documentsOf(entries []*catalog.Entry) (documents []*engine.Policy) {
 	for _, entry := range entries {
-		if entry.Problem == nil && entry.Policy != nil {
+		if entry.Problem == nil && entry.Policy != nil && !entry.Policy.Info().Unreported {
 			documents = append(documents, entry.Policy)
 		}
 	}

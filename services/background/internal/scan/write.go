@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
+
+// errOutdated means that a report has results which were not taken into account, as when the last leader has just written it.
+var errOutdated = errors.New("the report has changed")
 
 // store writes a report, or deletes the stored one if the new one is Absent. believed is the stored digest, as far as is known.
 func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupKind, report *reports.Report, believed reports.Digest) error {
@@ -30,7 +34,7 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 		err := s.Cluster.Create(ctx, ref, body, nil)
 		s.Metrics.wrote("create", err)
 		if !apierrors.IsAlreadyExists(err) {
-			return s.written(ref, report.Digest, err)
+			return s.written(ref, report, err)
 		}
 	}
 	found, exists, err := s.find(ctx, ref)
@@ -41,18 +45,21 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 		s.nameTaken.Do(func() {
 			s.Log.Warn("an object gets no report where another tool's has its name; this is said once", "namespace", ref.Namespace, "report", ref.Name)
 		})
-		s.index.record(ref.Name, reports.Unknown)
+		s.index.record(ref.Name, reports.Unknown, 0)
 	case exists && found.Subject != subject && !found.Subject.Empty():
 		// Some aggregated APIs show one object as a second kind, with the same UID. The two must not overwrite each other.
-		s.index.record(ref.Name, found.Digest)
+		s.index.record(ref.Name, found.Digest, found.Basis)
+	case exists && found.Basis != 0 && believed != reports.Unknown && found.Digest != believed:
+		s.index.record(ref.Name, found.Digest, found.Basis)
+		return errOutdated
 	case report.Digest != reports.Absent:
 		err := s.Cluster.ApplyAs(ctx, ref, reports.Manager, body)
 		s.Metrics.wrote("apply", err)
-		return s.written(ref, report.Digest, err)
+		return s.written(ref, report, err)
 	case exists:
 		return s.remove(ctx, found)
 	default:
-		s.index.record(ref.Name, reports.Absent)
+		s.index.record(ref.Name, reports.Absent, 0)
 	}
 	return nil
 }
@@ -68,16 +75,16 @@ func (s *scanner) find(ctx context.Context, ref kube.Ref) (found *reports.Stored
 	return found, exists, err
 }
 
-func (s *scanner) written(ref kube.Ref, digest reports.Digest, err error) error {
+func (s *scanner) written(ref kube.Ref, report *reports.Report, err error) error {
 	if err == nil {
-		s.index.record(ref.Name, digest)
+		s.index.record(ref.Name, report.Digest, report.Basis)
 		return nil
 	}
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
 	// A request that failed may yet have taken effect.
-	s.index.record(ref.Name, reports.Unknown)
+	s.index.record(ref.Name, reports.Unknown, 0)
 	return fmt.Errorf("cannot write %s: %w", describe(ref), err)
 }
 
@@ -90,10 +97,10 @@ func (s *scanner) remove(ctx context.Context, report *reports.Stored) error {
 	}
 	s.Metrics.wrote("delete", err)
 	if err == nil {
-		s.index.record(ref.Name, reports.Absent)
+		s.index.record(ref.Name, reports.Absent, 0)
 		return nil
 	}
-	s.index.record(ref.Name, reports.Unknown)
+	s.index.record(ref.Name, reports.Unknown, 0)
 	if apierrors.IsConflict(err) {
 		return nil
 	}

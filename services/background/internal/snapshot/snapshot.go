@@ -26,12 +26,15 @@ type Lookups interface {
 	Env() policy.Env
 }
 
-// New also subscribes to the cluster data of the documents that some controller uses.
-func New(state catalog.State, lookups Lookups, used func(*policy.Info) bool) *Snapshot {
+// New also subscribes to the cluster data that controllers read. readerOf returns what they read of a document's, or nil.
+func New(state catalog.State, lookups Lookups, readerOf func(*policy.Info) *policy.Info) *Snapshot {
 	var readers []*policy.Info
 	for _, entry := range state.Entries {
-		if entry.Problem == nil && entry.Policy != nil && used(entry.Policy.Info()) {
-			readers = append(readers, entry.Policy.Info())
+		if entry.Problem != nil || entry.Policy == nil {
+			continue
+		}
+		if reader := readerOf(entry.Policy.Info()); reader != nil {
+			readers = append(readers, reader)
 		}
 	}
 	lookups.Want(readers)

@@ -62,6 +62,8 @@ type kyvernoPolicy struct {
 	conditions conditions
 	body       body
 	actions    policy.Actions
+	// conditionsUseRequest is set if the conditions or variables read request data that is not stored.
+	conditionsUseRequest bool
 }
 
 func newCompiler(program *eval.Program) *celenv.Compiler {
@@ -77,6 +79,7 @@ func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, com
 	p := &kyvernoPolicy{actions: actions}
 	c.Refuse(cs.addRules(program, p)...)
 	p.conditions = cs.compileConditions(c, cs.Variables)
+	p.conditionsUseRequest = c.UsesRequest()
 	p.body = compileBody(c)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)

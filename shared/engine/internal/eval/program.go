@@ -43,6 +43,13 @@ type Triggered interface {
 	MayApply(run *Run) bool
 }
 
+// Matcher is an Evaluator that can tell whether its rule is about a stored object.
+type Matcher interface {
+	// MayMatch is true where that cannot be known. It leaves out the match conditions that read more of a request than
+	// is stored, and those of a mutation, which are about the object as it was before.
+	MayMatch(run *Run) bool
+}
+
 // Ref names a policy. An empty Namespace matches that kind and name in every namespace.
 type Ref struct {
 	Kind      string
