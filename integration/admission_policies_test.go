@@ -28,6 +28,7 @@ func TestAdmissionValidates(t *testing.T) {
 		r.expectKubectl(t, refusal, "---\n"+deployment, "create", "--validate=false", "--namespace="+r.namespace, "--filename=-")
 	}
 	r.awaitField(t, "clusterpolicy/no-host-pid", "{.status.rulecount.validate} {.status.autogen.rules[*].name}", "1 autogen-host-pid autogen-cronjob-host-pid")
+	r.expectAutogenStatus(t)
 	r.awaitField(t, "validatingpolicy/no-host-ipc", "{.status.conditionStatus.ready}", "true")
 
 	// Audit admits the Pod and says so on it.

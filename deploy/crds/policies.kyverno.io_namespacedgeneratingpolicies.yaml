@@ -654,8 +654,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -1416,8 +1415,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:

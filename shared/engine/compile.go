@@ -81,6 +81,7 @@ func (c *Compiler) Compile(document []byte) (*Policy, error) {
 			rule.Effect.NamesTTL = namesTTL
 		}
 	}
+	source.Program.ReadsOwners = bytes.Contains(source.Spec, []byte("ownerReferences"))
 	compiled := &Policy{program: source.Program}
 	if kind.Defines != nil {
 		compiled.defines = new(kind.Defines(source.Program))

@@ -68,7 +68,7 @@ func (s *Set) MutateParts(ctx context.Context, request *policy.Request, env *pol
 func apply(run *eval.Run, own step) {
 	program := own.member.program
 	hasAutogen := slices.ContainsFunc(own.rules, func(i int) bool { return program.Rules[i].Autogen })
-	if program.Reinvocation != policy.Cumulative || !hasAutogen {
+	if !hasAutogen || program.ApplyOne || program.Traits.NamedRules && program.Reinvocation == policy.Idempotent {
 		runSteps(run, []step{own})
 		return
 	}
@@ -80,7 +80,8 @@ func apply(run *eval.Run, own step) {
 			continue
 		}
 		after := run.Request.Object
-		if again, ok := try(run, after, rule); !ok || patch.Equal(again, after) {
+		// A second run that fails, as one that reads a removed key does, would refuse the Pods.
+		if again, ok := try(run, after, rule); ok && patch.Equal(again, after) {
 			continue
 		}
 		// A rule that writes a random value also differs on a second run. It is told apart by running it

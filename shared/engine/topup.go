@@ -85,7 +85,7 @@ func topUp(run *eval.Run, steps []step) {
 func try(run *eval.Run, object map[string]any, steps []step) (final map[string]any, ok bool) {
 	trial := newTrial(run, object)
 	runSteps(trial, steps)
-	failed := slices.ContainsFunc(trial.Results, func(result policy.Result) bool { return result.Outcome == policy.Error })
+	failed := slices.ContainsFunc(trial.Results, eval.Failed)
 	return trial.Request.Object, !failed && trial.Context.Err() == nil
 }
 

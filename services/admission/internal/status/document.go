@@ -1,8 +1,6 @@
 package status
 
 import (
-	"slices"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,6 +27,8 @@ func storedFields() [][]string {
 		{"metadata", "uid"}, {"metadata", "resourceVersion"}, {"metadata", "generation"},
 		{"status", "conditions"}, {"status", "ready"}, {"status", "rulecount"}, {"status", "validatingadmissionpolicy"},
 		{"status", "autogen", "rules", "name"}, {"status", "autogen", "rules", "match", "any", "resources", "kinds"},
+		{"status", "autogen", "rules", "match", "all", "resources", "kinds"}, {"status", "autogen", "rules", "match", "resources", "kinds"},
+		{"status", "autogen", "configs", "defaults", "targets", "resource"}, {"status", "autogen", "configs", "cronjobs", "targets", "resource"},
 		{"status", "conditionStatus"}, {"status", "generated"},
 	}
 }
@@ -40,7 +40,7 @@ type document struct {
 	// Ready is an old field, which a null clears.
 	Ready     *bool      `json:"ready"`
 	RuleCount *ruleCount `json:"rulecount,omitempty"`
-	Autogen   *autogen   `json:"autogen,omitempty"`
+	Autogen   outline    `json:"autogen,omitempty"`
 	Native    *native    `json:"validatingadmissionpolicy,omitempty"`
 
 	Generated *bool `json:"generated,omitempty"`
@@ -51,24 +51,6 @@ type ruleCount struct {
 	Mutate       int `json:"mutate"`
 	Generate     int `json:"generate"`
 	VerifyImages int `json:"verifyimages"`
-}
-
-type autogen struct {
-	Rules []autogenRule `json:"rules"`
-}
-
-// autogenRule has no body: the written rule runs as it is, on the controller's Pod template.
-type autogenRule struct {
-	Name  string `json:"name"`
-	Match struct {
-		Any []kindFilter `json:"any"`
-	} `json:"match"`
-}
-
-type kindFilter struct {
-	Resources struct {
-		Kinds []string `json:"kinds"`
-	} `json:"resources"`
 }
 
 type native struct {
@@ -135,18 +117,17 @@ func documentOf(entry *catalog.Entry, ready metav1.Condition, conditions []metav
 	}
 	switch {
 	case entry.Kind.Traits.NestedStatus:
-		return document{Conditions: shaped, Generated: new(false)}
+		return document{Conditions: shaped, Generated: new(false), Autogen: outlineOf(entry)}
 	case entry.Kind.Role != engine.RolePolicy:
 		return document{Conditions: shaped}
 	}
-	d := document{Conditions: shaped, RuleCount: &ruleCount{}, Autogen: &autogen{}, Native: &native{}}
+	d := document{Conditions: shaped, RuleCount: &ruleCount{}, Autogen: outlineOf(entry), Native: &native{}}
 	if entry.Problem != nil {
 		return d
 	}
 	for _, rule := range entry.Policy.Info().Rules {
 		switch {
 		case rule.Autogen:
-			d.Autogen.Rules = append(d.Autogen.Rules, autogenRuleOf(rule))
 		case rule.Type == policy.Validate:
 			d.RuleCount.Validate++
 		case rule.Type == policy.Generate:
@@ -156,16 +137,4 @@ func documentOf(entry *catalog.Entry, ready metav1.Condition, conditions []metav
 		}
 	}
 	return d
-}
-
-func autogenRuleOf(rule policy.Rule) autogenRule {
-	var filter kindFilter
-	for _, target := range rule.Targets {
-		if target.Kind != "" && !slices.Contains(filter.Resources.Kinds, target.Kind) {
-			filter.Resources.Kinds = append(filter.Resources.Kinds, target.Kind)
-		}
-	}
-	out := autogenRule{Name: rule.Name}
-	out.Match.Any = []kindFilter{filter}
-	return out
 }

@@ -228,13 +228,13 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	if equality.Semantic.DeepEqual(next, current) {
 		r.settled = now
 	} else if r.limiter.Allow() {
-		w.write(ctx, f.entry, version, next, r)
+		w.write(ctx, f.entry, version, current, next, r)
 	}
 }
 
-func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, next document, r *record) {
+func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, current, next document, r *record) {
 	ref := entry.Ref()
-	switch written, err := policystatus.Patch(ctx, w.config.Client, ref, version, next); {
+	switch written, err := w.patch(ctx, entry, version, current, next); {
 	case err == nil:
 		r.sent, r.versions, r.sizedAt, r.failure = next, []string{version, written}, time.Now(), ""
 	case ctx.Err() != nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err):

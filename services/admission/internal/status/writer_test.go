@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -104,7 +105,7 @@ func TestClusterPolicyStatus(t *testing.T) {
 		r.object.Status = document{Ready: new(true), Conditions: policystatus.Conditions{Flat: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}}
 		r.expect(1, "Theirs=True R: m", "Ready=True Succeeded: Ready")
 		status := r.object.Status
-		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || len(status.Autogen.Rules) != 2 || status.Autogen.Rules[1].Name != "autogen-cronjob-r" {
+		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || !strings.HasPrefix(string(status.Autogen), "autogen-cronjob-r=batch/v1/CronJob autogen-r=apps/v1/DaemonSet,") {
 			t.Errorf("got %+v", status)
 		}
 		r.restart()

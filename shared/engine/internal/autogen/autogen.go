@@ -1,14 +1,8 @@
 // Package autogen lets a rule written for Pods judge the controllers that make Pods.
 //
-// The rule is not copied and compiled again. Its patterns are applied to the Pod template, and
-// its CEL expressions are shown a view of the controller that looks like a Pod.
+// The rule is not copied or rewritten. It runs on the Pod that the controller would make, so the spelling of an
+// expression does not matter, and what it changes in that Pod is put back into the template.
 package autogen
-
-import (
-	"maps"
-
-	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
-)
 
 // Controller is a kind that holds a Pod template.
 type Controller struct {
@@ -51,26 +45,4 @@ func TemplateOfResource(resource string) []string {
 		}
 	}
 	return nil
-}
-
-// View returns object with the spec and metadata of its Pod template. The namespace is the
-// controller's, as it will be for its Pods. Their names are not known yet.
-func View(object map[string]any, template []string) map[string]any {
-	if object == nil {
-		return nil
-	}
-	pod := jsonvalue.Object(object, template...)
-	metadata := map[string]any{}
-	maps.Copy(metadata, jsonvalue.Object(pod, "metadata"))
-	if namespace, found := jsonvalue.Object(object, "metadata")["namespace"]; found {
-		metadata["namespace"] = namespace
-	}
-
-	view := maps.Clone(object)
-	view["metadata"] = metadata
-	delete(view, "spec")
-	if spec, found := pod["spec"]; found {
-		view["spec"] = spec
-	}
-	return view
 }

@@ -31,7 +31,6 @@ type Compiler struct {
 	provider   *provider
 	analysis   reads.Analysis
 	effort     *Effort
-	redirect   Redirect
 	variables  *Variables
 	reads      []policy.Query
 	paramItems bool
@@ -230,7 +229,6 @@ func (c *Compiler) parseAndCheck(source string) (*ast.AST, error) {
 	if len(issues.Errors()) > 0 {
 		return nil, describe(issues.Errors())
 	}
-	c.redirect.apply(parsed.NativeRep())
 	hideKeyTypes(parsed.NativeRep())
 	if err := c.effort.chargeCheck(parsed.NativeRep()); err != nil {
 		return nil, err

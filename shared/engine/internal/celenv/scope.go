@@ -1,7 +1,6 @@
 package celenv
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -25,9 +24,7 @@ type Variables struct {
 // Inputs are the JSON values that differ between the evaluations of one request.
 type Inputs struct {
 	Object, OldObject any
-	// Pod and OldPod are their autogen views, for the selections that a Redirect covers. Nil stands for the object itself.
-	Pod, OldPod any
-	Params      any
+	Params            any
 	// Request, if set, takes the place of the admission request.
 	Request map[string]any
 	// AllowedImages and AllowedValues are from the exceptions that apply.
@@ -78,10 +75,6 @@ func (a activation) ResolveName(name string) (any, bool) {
 		return a.inputs.Object, true
 	case "oldObject":
 		return a.inputs.OldObject, true
-	case namePod:
-		return cmp.Or(a.inputs.Pod, a.inputs.Object), true
-	case nameOldPod:
-		return cmp.Or(a.inputs.OldPod, a.inputs.OldObject), true
 	case "params":
 		return a.inputs.Params, true
 	case "variables":

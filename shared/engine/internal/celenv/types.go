@@ -36,8 +36,6 @@ func variablesOf(dialect Dialect) []*decls.VariableDecl {
 	variables := []*decls.VariableDecl{
 		decls.NewVariable("object", types.DynType),
 		decls.NewVariable("oldObject", types.DynType),
-		decls.NewVariable(namePod, types.DynType),
-		decls.NewVariable(nameOldPod, types.DynType),
 		decls.NewVariable("request", types.NewObjectType(typeRequest)),
 		decls.NewVariable("namespaceObject", types.NewObjectType(typeNamespace)),
 		decls.NewVariable("variables", types.NewObjectType(typeVariables)),

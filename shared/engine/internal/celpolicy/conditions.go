@@ -39,7 +39,7 @@ func narrowWebhooks(rules []policy.Rule, specs []admissionv1.MatchCondition) {
 		for i, target := range rule.Targets {
 			rule.Targets[i].Unless = unless
 			if rule.Autogen {
-				view := matchcondition.View{Template: autogen.TemplateOfResource(target.Resource), AllMetadata: rule.Type == policy.Validate}
+				view := matchcondition.View{Template: autogen.TemplateOfResource(target.Resource)}
 				rule.Targets[i].Unless = matchcondition.Unless(specs, view)
 			}
 		}

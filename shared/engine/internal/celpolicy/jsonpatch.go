@@ -11,8 +11,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
-// applyPatches returns object as it was if a test operation does not hold. Under autogen its
-// paths are the controller's, as in Kyverno.
+// applyPatches returns object as it was if a test operation does not hold.
 func applyPatches(s subject, expression *celenv.Expression, object map[string]any) (map[string]any, error) {
 	operations, err := expression.Patches(s.scope)
 	if err != nil {

@@ -121,22 +121,21 @@ validations:
   messageExpression: >-
     [object.kind, object.metadata.namespace, object.metadata.?labels.owner.orValue('-'), object.spec.containers[0].image,
      request.object.spec.containers[0].name, oldObject == null ? '-' : oldObject.spec.containers[0].image].join(' ')`)
-	expect(t, validate(creating(t, cronJob), &policy.Env{}, p), "fail: CronJob shop - report task -")
+	expect(t, validate(creating(t, cronJob), &policy.Env{}, p), "fail: Pod shop - report task -")
 	update := creating(t, deployment)
 	update.Operation, update.OldObject = policy.Update, object(t, strings.Replace(deployment, "image: web", "image: old", 1))
-	expect(t, validate(update, &policy.Env{}, p), "fail: Deployment shop template web app old")
+	expect(t, validate(update, &policy.Env{}, p), "fail: Pod shop template web app old")
 }
 
-// The answers are those of Kyverno's CLI.
-func TestAutogenGoesBySpelling(t *testing.T) {
+func TestAutogenIgnoresSpelling(t *testing.T) {
 	for expression, want := range map[string]string{
 		"object.metadata.labels.owner":                                    "template",
 		"request.object.metadata.labels.owner":                            "template",
 		"string(has(object.spec.containers))":                             "true",
-		"object.?metadata.labels.owner.value()":                           "deployment",
+		"object.?metadata.labels.owner.value()":                           "template",
 		"object['metadata'].name":                                         "web",
-		"string(object.?spec.template.hasValue())":                        "true",
-		"[object].map(o, o.metadata.labels.owner)[0]":                     "deployment",
+		"string(object.?spec.template.hasValue())":                        "false",
+		"[object].map(o, o.metadata.labels.owner)[0]":                     "template",
 		"object.spec.containers.map(object, string(has(object.spec)))[0]": "false",
 	} {
 		checks := "[{expression: \"variables.v == ''\", messageExpression: " + encode(expression) + "}]"

@@ -37,8 +37,11 @@ func compileMutating(source eval.Source, spec *policies.MutatingSpec) field.Erro
 	}
 	problems := mutatingCommon(spec).compile(source.Program, policy.Deny, func(c *celenv.Compiler) body {
 		c.Refuse(setReinvocation(source.Program, spec.ReinvocationPolicy)...)
-		return newMutations(c, spec)
+		m := newMutations(c, spec)
+		markControllerPatches(m.steps, spec)
+		return m
 	})
+	noteAutogen(source)
 	if len(problems) == 0 && spec.Evaluation != nil && spec.Evaluation.MutateExisting.Or(false) {
 		return compileTargetMutation(source.Program, spec)
 	}

@@ -69,21 +69,21 @@ func TestMutations(t *testing.T) {
 		"condition":   {mutating(addLabel) + "matchConditions: [{name: c, expression: 'false'}]", pod, "", `skip: condition "c" is false`},
 		"merge into a template": {mutating(pullAlways), cronJob,
 			`add /spec/jobTemplate/spec/template/spec/containers/0/imagePullPolicy "Always"`, passed},
-		"patch a controller": {mutating(addLabel), deployment, `add /metadata/labels/a~1b "c"`, passed},
+		"patch a controller": {mutating(addLabel), deployment, `add /spec/template/metadata/labels/a~1b "c"`, passed},
 		"patch written for the controller": {mutating(`[JSONPatch{op: 'add', path: '/spec/template/spec/hostname', value: object.spec.template.spec.containers[0].name}]`), deployment,
 			`add /spec/template/spec/hostname "app"`, passed},
-		"patch written for Pods": {mutating(`[JSONPatch{op: 'add', path: '/spec/hostname', value: object.spec.containers[0].name}]`), cronJob, "",
-			"skip: left for the controller's Pods: spec.mutations[0].jsonPatch.expression: no such key: containers"},
+		"patch that needs a real Pod": {mutating(`[JSONPatch{op: 'add', path: '/spec/hostname', value: object.spec.volumes[0].name}]`), cronJob, "",
+			"skip: left for the controller's Pods: spec.mutations[0].jsonPatch.expression: no such key: volumes"},
 		"template without metadata": {mutating(`Object{metadata: Object.metadata{labels: {'a': 'b'}}}`), cronJob,
 			`add /spec/jobTemplate/spec/template/metadata {"labels":{"a":"b"}}`, passed},
-		"only labels are the template's": {
+		"variables see the Pod": {
 			mutating(`Object{spec: Object.spec{hostname: [object.metadata.name, object.metadata.labels.owner, variables.owner].join('-')}}`) +
 				"variables: [{name: owner, expression: object.metadata.labels.owner}]\n" +
 				`matchConditions: [{name: c, expression: "object.metadata.name == 'web' && has(object.spec.containers)"}]`,
-			deployment, `add /spec/template/spec/hostname "web-template-deployment"`, passed},
-		"variable written for Pods": {
-			mutating(`Object{spec: Object.spec{priority: variables.count}}`) + "variables: [{name: count, expression: object.spec.containers.size()}]", deployment, "",
-			"skip: left for the controller's Pods: spec.mutations[0].applyConfiguration.expression: no such key: containers"},
+			deployment, `add /spec/template/spec/hostname "web-template-template"`, passed},
+		"variable that needs a real Pod": {
+			mutating(`Object{spec: Object.spec{priority: variables.count}}`) + "variables: [{name: count, expression: object.spec.volumes.size()}]", deployment, "",
+			"skip: left for the controller's Pods: spec.mutations[0].applyConfiguration.expression: no such key: volumes"},
 		"error in a template": {mutating(`Object{spec: Object.spec{hostname: object.spec.nope}}`), deployment, "",
 			"error: spec.mutations[0].applyConfiguration.expression: no such key: nope"},
 	} {

@@ -4,7 +4,10 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -21,6 +24,8 @@ type mutations struct {
 type mutation struct {
 	expression *celenv.Expression
 	isPatch    bool
+	// forController marks a patch that spells out the path to a Pod template.
+	forController bool
 }
 
 func compileMutations(c *celenv.Compiler, path *field.Path, specs []admissionv1.Mutation) []mutation {
@@ -33,13 +38,11 @@ func compileMutations(c *celenv.Compiler, path *field.Path, specs []admissionv1.
 		case spec.PatchType == admissionv1.PatchTypeApplyConfiguration && spec.ApplyConfiguration == nil:
 			c.Refuse(field.Required(merge, ""))
 		case spec.PatchType == admissionv1.PatchTypeApplyConfiguration:
-			c.SetRedirect(celenv.RedirectLabels)
 			steps[i].expression = c.Compile(merge.Child("expression"), spec.ApplyConfiguration.Expression, celenv.Object)
 		case spec.PatchType == admissionv1.PatchTypeJSONPatch && spec.JSONPatch == nil:
 			c.Refuse(field.Required(patches, ""))
 		case spec.PatchType == admissionv1.PatchTypeJSONPatch:
-			c.SetRedirect(celenv.RedirectNothing)
-			steps[i] = mutation{c.Compile(patches.Child("expression"), spec.JSONPatch.Expression, celenv.Patches), true}
+			steps[i] = mutation{expression: c.Compile(patches.Child("expression"), spec.JSONPatch.Expression, celenv.Patches), isPatch: true}
 		default:
 			c.Refuse(field.NotSupported(path.Index(i).Child("patchType"), spec.PatchType, []string{"ApplyConfiguration", "JSONPatch"}))
 		}
@@ -47,12 +50,12 @@ func compileMutations(c *celenv.Compiler, path *field.Path, specs []admissionv1.
 	return steps
 }
 
-// failed returns the result of a step that gave an error. Under autogen, patches and variables see the controller
-// although they were written for Pods, so their errors only skip it. Its Pods are mutated when they are created.
+// failed returns the result of a step that gave an error. Under autogen, patches and variables may count on what the
+// API server adds to a Pod, such as tolerations, so their errors only skip the controller. Its Pods are still mutated.
 func (m *mutations) failed(s subject, step mutation, err error) policy.Result {
 	result := expressionError(step.expression, err)
 	if s.template != nil && (step.isPatch || m.hasVariables) && !s.scope.Incomplete() {
-		result.Outcome, result.Message = policy.Skip, "left for the controller's Pods: "+result.Message
+		return eval.LeaveForPods(result)
 	}
 	return result
 }
@@ -69,12 +72,7 @@ func (m *mutations) apply(s subject) policy.Result {
 			s = s.withObject(after)
 		}
 		var err error
-		if step.isPatch {
-			after, err = applyPatches(s, step.expression, after)
-		} else {
-			after, err = applyConfiguration(s, step.expression, after, m.replacesAtomic)
-		}
-		if err != nil {
+		if after, err = m.applyStep(s, step, after); err != nil {
 			return m.failed(s, step, err)
 		}
 	}
@@ -90,4 +88,23 @@ func (m *mutations) apply(s subject) policy.Result {
 		s.run.SetObject(after)
 	}
 	return result
+}
+
+func (m *mutations) applyStep(s subject, step mutation, object map[string]any) (map[string]any, error) {
+	if step.forController && s.template != nil {
+		s.template, s.inputs.OldObject = nil, jsonops.OrNull(s.run.Request.OldObject)
+		s = s.withObject(object)
+	}
+	var after map[string]any
+	var err error
+	if step.isPatch {
+		after, err = applyPatches(s, step.expression, autogen.Pod(s.run, object, s.template))
+	} else {
+		after, err = applyConfiguration(s, step.expression, object, m.replacesAtomic)
+		after = autogen.Pod(s.run, after, s.template)
+	}
+	if err != nil || s.template == nil {
+		return after, err
+	}
+	return autogen.WithPod(object, s.template, after), nil
 }

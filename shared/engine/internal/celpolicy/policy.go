@@ -45,12 +45,9 @@ type subject struct {
 	scope *celenv.Scope
 }
 
-// withObject returns the subject with another object.
+// withObject returns the subject with another object. Under autogen, expressions see its Pod.
 func (s subject) withObject(object map[string]any) subject {
-	if s.template != nil {
-		s.inputs.Pod = podView(object, s.template)
-	}
-	s.inputs.Object = jsonops.OrNull(object)
+	s.inputs.Object = podOf(s.run, object, s.template)
 	s.scope = celenv.NewScope(s.run, s.variables, s.inputs)
 	return s
 }
@@ -86,16 +83,9 @@ func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, com
 	return problems
 }
 
-// compileConditions compiles the variables and then the match conditions. As in Kyverno, autogen does not
-// redirect a mutating policy's variables to the Pod template: they always see the controller.
+// compileConditions compiles the variables and then the match conditions.
 func (cs *commonSpec) compileConditions(c *celenv.Compiler, variables []admissionv1.Variable) conditions {
-	if cs.phase == policy.Validate {
-		c.SetRedirect(celenv.RedirectMetadata)
-	}
 	compileVariables(c, field.NewPath("spec", "variables"), variables)
-	if cs.phase == policy.Mutate {
-		c.SetRedirect(celenv.RedirectLabels)
-	}
 	return compileConditions(c, field.NewPath("spec", "matchConditions"), cs.MatchConditions)
 }
 
@@ -210,8 +200,8 @@ func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 		s.inputs.AllowedImages, s.inputs.AllowedValues = granted.allowances()
 	}
 	if run.Rule.Autogen {
-		views := eval.Once(run, newPodViews)
-		s.template, s.inputs.Pod, s.inputs.OldPod = views.template, views.object, views.oldObject
+		s.template = autogen.TemplateOfResource(run.Request.Resource.Resource)
+		s.inputs.Object, s.inputs.OldObject = podOf(run, run.Request.Object, s.template), podOf(run, run.Request.OldObject, s.template)
 	}
 	// Results hold plain JSON, so each policy can reuse the memory of the previous one's scope.
 	s.scope = eval.Once(run, func(*eval.Run) *celenv.Scope { return new(celenv.Scope) }).Reset(run, p.variables, s.inputs)
@@ -228,17 +218,7 @@ func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 	}
 }
 
-// podViews are a controller's objects as policies for Pods see them.
-type podViews struct {
-	template          []string
-	object, oldObject any
-}
-
-func newPodViews(run *eval.Run) *podViews {
-	template := autogen.TemplateOfResource(run.Request.Resource.Resource)
-	return &podViews{template, podView(run.Request.Object, template), podView(run.Request.OldObject, template)}
-}
-
-func podView(object map[string]any, template []string) any {
-	return jsonops.OrNull(autogen.View(object, template))
+// podOf returns object, or its Pod if it has a template, as a JSON value.
+func podOf(run *eval.Run, object map[string]any, template []string) any {
+	return jsonops.OrNull(autogen.Pod(run, object, template))
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -44,7 +43,6 @@ type Rule struct {
 // CompileRule compiles the CEL of the rule at rulePath. It may have only preconditions.
 func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	c, path, r := celenv.NewCompiler(celenv.Kubernetes, spec.Effort), rulePath.Child("validate", "cel"), &Rule{}
-	c.SetRedirect(celenv.RedirectMetadata)
 	compileVariables(c, path.Child("variables"), spec.Variables)
 	r.preconditions = compileConditions(c, rulePath.Child("celPreconditions"), spec.Preconditions)
 	r.validations.checks = compileChecks(c, path.Child("expressions"), spec.Expressions, kubernetesFallback)
@@ -78,18 +76,10 @@ func (r *Rule) UsesRequest() bool { return r.usesRequest }
 // Reads returns the cluster data that the rule reads.
 func (r *Rule) Reads() []policy.Query { return r.reads }
 
-// Evaluate returns an Outcome, a Message unless it is a Pass, and a Detail. False preconditions
-// give a Skip. The objects need not be the request's own.
-func (r *Rule) Evaluate(run *eval.Run, object, oldObject map[string]any) policy.Result {
-	return r.EvaluateAsPod(run, object, oldObject, nil)
-}
-
-// EvaluateAsPod is Evaluate for a controller that has a Pod template at the given path, if any.
+// EvaluateAsPod returns an Outcome, a Message unless it is a Pass, and a Detail. False preconditions give a Skip.
+// The objects need not be the request's own. With the path of a template, expressions see their Pods.
 func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, template []string) policy.Result {
-	inputs := celenv.Inputs{Object: jsonops.OrNull(object), OldObject: jsonops.OrNull(oldObject)}
-	if template != nil {
-		inputs.Pod, inputs.OldPod = podView(object, template), podView(oldObject, template)
-	}
+	inputs := celenv.Inputs{Object: podOf(run, object, template), OldObject: podOf(run, oldObject, template)}
 	return r.paramKind.withParams(run, r.paramRef, func(params any) policy.Result {
 		inputs.Params = params
 		scope := celenv.NewScope(run, r.variables, inputs)

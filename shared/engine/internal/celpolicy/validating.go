@@ -33,12 +33,14 @@ func validatingCommon(spec *policies.ValidatingSpec) *commonSpec {
 func compileValidating(source eval.Source, spec *policies.ValidatingSpec) field.ErrorList {
 	path := field.NewPath("spec")
 	actions, problems := compileActions(spec.ValidationActions)
-	return append(problems, validatingCommon(spec).compile(source.Program, actions, func(c *celenv.Compiler) body {
+	problems = append(problems, validatingCommon(spec).compile(source.Program, actions, func(c *celenv.Compiler) body {
 		return &validations{
 			checks:      compileChecks(c, path.Child("validations"), spec.Validations, kyvernoFallback),
 			annotations: compileAnnotations(c, path.Child("auditAnnotations"), spec.AuditAnnotations),
 		}
 	})...)
+	noteAutogen(source)
+	return problems
 }
 
 // compileActions reads spec.validationActions. None means Deny, and so does one that is unknown.

@@ -9,17 +9,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 const (
 	controllersAnnotation = "pod-policies.kyverno.io/autogen-controllers"
 	maxControllers        = 64
+
+	autogenPrefix = "autogen-"
+	cronJobPrefix = "autogen-cronjob-"
 )
 
 // controllers returns the kinds that the policy's Pod rules also apply to.
 func (c *compiler) controllers(spec *kyverno.PolicySpec) []autogen.Controller {
-	all := autogen.Controllers()
-	chosen := all
+	chosen := autogen.Controllers()
 	annotation, annotated := c.program.Annotations[controllersAnnotation]
 	path := field.NewPath("metadata", "annotations").Key(controllersAnnotation)
 	switch written := strings.TrimSpace(annotation); {
@@ -33,19 +36,25 @@ func (c *compiler) controllers(spec *kyverno.PolicySpec) []autogen.Controller {
 	default:
 		chosen = nil
 		for kind := range strings.SplitSeq(written, ",") {
-			kind = strings.TrimSpace(kind)
-			if at := slices.IndexFunc(all, func(known autogen.Controller) bool { return known.Kind == kind }); at >= 0 {
-				chosen = append(chosen, all[at])
-			} else if kind != "" && kind != "Pod" {
-				// A custom controller is taken to keep its template where the built-in ones do.
-				chosen = append(chosen, autogen.Controller{Group: "*", Kind: kind, Template: all[0].Template})
+			if target, err := parseKind(strings.TrimSpace(kind)); err == nil && target.Kind != "Pod" {
+				chosen = append(chosen, controllerOf(target))
 			}
 		}
 	}
-	if slices.ContainsFunc(spec.Rules, preventsAutogen) || !slices.ContainsFunc(spec.Rules, asksForAutogen) {
+	if slices.ContainsFunc(spec.Rules, preventsAutogen) {
 		return nil
 	}
 	return chosen
+}
+
+// controllerOf takes a bare Job for the built-in one, and expects a custom controller to keep its template where most do.
+func controllerOf(kind policy.Target) autogen.Controller {
+	for _, known := range autogen.Controllers() {
+		if known.Kind == kind.Kind && wildcard.Match(kind.Group, known.Group) {
+			return known
+		}
+	}
+	return autogen.Controller{Group: kind.Group, Kind: kind.Kind, Template: []string{"spec", "template"}}
 }
 
 // preventsAutogen reports whether a rule depends on something that is not the same for a Pod and
@@ -67,17 +76,6 @@ func preventsAutogen(written kyverno.Rule) bool {
 	})
 }
 
-// asksForAutogen reports whether a rule names Pod or a controller by its bare kind. A policy that
-// only has v1/Pod gets no autogen rules in Kyverno.
-func asksForAutogen(written kyverno.Rule) bool {
-	return slices.ContainsFunc(filtersOf(&written), func(f kyverno.Filter) bool {
-		return slices.ContainsFunc(f.Resources.Kinds, func(kind string) bool {
-			_, isController := autogen.TemplateOf(kind)
-			return isController || kind == "Pod"
-		})
-	})
-}
-
 func filtersOf(w *kyverno.Rule) []kyverno.Filter {
 	return slices.Concat(w.Match.Any, w.Match.All, w.Exclude.Any, w.Exclude.All, []kyverno.Filter{w.Match.Filter, w.Exclude.Filter})
 }
@@ -91,25 +89,23 @@ func usesJSONPatch(loops []kyverno.MutateForEach) bool {
 // autogenRules returns the rule's copies for controllers: one for CronJobs and one for the rest.
 // They share everything that was compiled.
 func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
-	excludesOthers := r.exclude.namesKinds() && !slices.ContainsFunc(r.exclude.filters, filter.namesPod)
-	if r.effect != nil || excludesOthers || !slices.ContainsFunc(r.match.filters, filter.namesPod) {
+	if r.effect != nil || !slices.ContainsFunc(r.match.filters, filter.namesPod) {
 		return nil
 	}
 	var derived []*rule
-	for _, prefix := range []string{"autogen-", "autogen-cronjob-"} {
+	for _, prefix := range []string{autogenPrefix, cronJobPrefix} {
 		copied := *r
 		var kinds []policy.Target
 		for _, controller := range controllers {
-			if (controller.Kind == "CronJob") == (prefix == "autogen-cronjob-") {
-				kinds = append(kinds, policy.Target{Group: "*", Version: "*", Kind: controller.Kind})
+			if slices.Contains(controller.Template, "jobTemplate") == (prefix == cronJobPrefix) {
+				kinds = append(kinds, policy.Target{Group: controller.Group, Version: "*", Kind: controller.Kind})
 				copied.podTemplate = controller.Template
 			}
 		}
 		if len(kinds) == 0 {
 			continue
 		}
-		copied.name = prefix + r.name
-		copied.name = copied.name[:min(len(copied.name), maxRuleName)]
+		copied.name = autogenName(prefix, r.name)
 		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
 		if !copied.match.all {
 			// Drop the filters for other kinds, which have no Pod template at that path.
@@ -120,6 +116,10 @@ func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
 		derived = append(derived, &copied)
 	}
 	return derived
+}
+
+func autogenName(prefix, name string) string {
+	return (prefix + name)[:min(len(prefix+name), maxRuleName)]
 }
 
 func (f filter) namesPod() bool { return slices.ContainsFunc(f.kinds, isPod) }

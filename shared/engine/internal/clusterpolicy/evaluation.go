@@ -22,7 +22,7 @@ type evaluation struct {
 	operation         policy.Operation
 	// target is the existing object that is being mutated.
 	target map[string]any
-	// podTemplate is the path of the Pod template, in an autogen rule.
+	// podTemplate is the path of the Pod template, if the objects are controllers that stand for their Pods. See asPod.
 	podTemplate []string
 	// withRoles adds request.roles and request.clusterRoles, which may take a lookup.
 	withRoles bool
@@ -109,9 +109,9 @@ func (s *evaluation) requestField(field string, braces bool) (any, bool) {
 	case field == "operation":
 		return string(s.operation), true
 	case field == "oldObject", field == "object" && braces && s.operation == policy.Delete:
-		return jsonops.OrNull(s.oldObject), true
+		return jsonops.OrNull(s.asPod(s.oldObject)), true
 	case field == "object":
-		return jsonops.OrNull(s.object), true
+		return jsonops.OrNull(s.asPod(s.object)), true
 	}
 	return nil, false
 }
@@ -132,13 +132,13 @@ func (s *evaluation) requestValue() (map[string]any, error) {
 		return s.request, nil
 	}
 	request := eval.Once(s.run, newSharedRequest).value
-	if !s.withRoles && s.operation == s.run.Request.Operation && jsonops.Same(s.object, s.run.Request.Object) {
+	if !s.withRoles && s.podTemplate == nil && s.operation == s.run.Request.Operation && jsonops.Same(s.object, s.run.Request.Object) {
 		s.request = request
 		return request, nil
 	}
 	request = maps.Clone(request)
 	request["operation"] = string(s.operation)
-	request["object"], request["oldObject"] = jsonops.OrNull(s.object), jsonops.OrNull(s.oldObject)
+	request["object"], request["oldObject"] = jsonops.OrNull(s.asPod(s.object)), jsonops.OrNull(s.asPod(s.oldObject))
 	if s.withRoles {
 		bound, err := s.run.Roles()
 		if err != nil && !hasNoUser(s.run) {

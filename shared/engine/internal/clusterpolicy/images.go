@@ -68,7 +68,10 @@ func podExtractors(kind string) []extractor {
 
 // findImages builds the images variable: for each group, each image by its key.
 func (s *evaluation) findImages() (map[string]any, error) {
-	kind := s.run.Request.Kind.Kind
+	kind, object := s.run.Request.Kind.Kind, s.asPod(s.object)
+	if s.rule.podTemplate != nil {
+		kind = jsonvalue.String(object, "kind")
+	}
 	extractors := s.rule.extractors[kind]
 	if extractors == nil {
 		extractors = podExtractors(kind)
@@ -80,7 +83,7 @@ func (s *evaluation) findImages() (map[string]any, error) {
 		if group == nil {
 			group = map[string]any{}
 		}
-		if err := e.collect(s, s.object, e.path, "", group); err != nil {
+		if err := e.collect(s, object, e.path, "", group); err != nil {
 			return nil, err
 		}
 		if len(group) > 0 {

@@ -121,7 +121,7 @@ func TestAutogen(t *testing.T) {
 		{`pattern: {spec: {hostPID: false}}`, cronJob, "fail: validation error: rule autogen-cronjob-r failed at path /spec/jobTemplate/spec/template/spec/hostPID/"},
 		{`foreach: [{list: request.object.spec.containers, pattern: {name: a}}]`, cronJob, "pass: rule passed"},
 		{`message: pid, cel: {expressions: [{expression: "!object.spec.hostPID"}]}`, deployment, "fail: pid"},
-		{`message: '{{ [request.object.metadata.labels.from, request."object".metadata.labels.from, request.object.metadata.namespace] }}', deny: {}`, deployment, `fail: ["template","controller","shop"]`},
+		{`message: '{{ [request.object.metadata.labels.from, request."object".metadata.labels.from, request.object.metadata.namespace] }}', deny: {}`, deployment, `fail: ["template","template","shop"]`},
 	} {
 		expect(t, c.fields, enginetest.Verdicts(validate(t, enginetest.PodRule("validate: {"+c.fields+"}"), enginetest.Create(t, c.object))), c.want)
 	}
@@ -134,9 +134,9 @@ func TestWhichRulesGetAutogenRules(t *testing.T) {
 		{"", plain, "r autogen-r autogen-cronjob-r"},
 		{"none", plain, "r"},
 		{" ", plain, "r"},
-		{"", `{name: r, match: {resources: {kinds: [v1/Pod]}}, validate: {deny: {}}}`, "r"},
+		{"", `{name: r, match: {resources: {kinds: [v1/Pod]}}, validate: {deny: {}}}`, "r autogen-r autogen-cronjob-r"},
 		{"Job", plain + `, {name: s, match: {resources: {kinds: [v1/Pod]}}, validate: {deny: {}}}`, "r s autogen-r autogen-s"},
-		{"Job", plain + `, {name: s, match: {resources: {kinds: [Pod]}}, exclude: {resources: {kinds: [Job]}}, validate: {deny: {}}}`, "r s autogen-r"},
+		{"Job", plain + `, {name: s, match: {resources: {kinds: [Pod]}}, exclude: {resources: {kinds: [Job]}}, validate: {deny: {}}}`, "r s autogen-r autogen-s"},
 		{"", plain + `, {name: s, match: {resources: {kinds: [Pod/exec, Pod/attach]}}, validate: {deny: {}}}`, "r s"},
 		{"Deployment,Job", plain, "r autogen-r"},
 		{"CronJob", strings.Replace(plain, "name: r", "name: "+long, 1), long + " " + ("autogen-cronjob-" + long)[:63]},

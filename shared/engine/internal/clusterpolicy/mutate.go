@@ -49,7 +49,7 @@ func (c *compiler) edit(merge kyverno.JSON, jsonPatch string, loops []kyverno.Mu
 }
 
 func (m mutation) run(s *scope, _ []*exception) policy.Result {
-	after, err := m.edit.apply(s, s.object)
+	after, err := s.edited(m.edit)
 	if err == nil && !jsonops.Same(s.object, after) {
 		// Later rules and the patch have to read all of it, and variables can make it huge.
 		err = jsonops.Charge(s.run.Budget, after)

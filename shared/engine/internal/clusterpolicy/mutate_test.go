@@ -71,8 +71,8 @@ func TestMutatingAController(t *testing.T) {
 	for mutate, want := range map[string]string{
 		`patchStrategicMerge: {metadata: {labels: {app: "{{ @ }}-1"}}}`: `[{"op":"replace","path":"/spec/template/metadata/labels/app","value":"web-1"}]`,
 
-		`foreach: [{list: request.object.spec.containers, order: Ascending, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", tty: true}]}}}]`: `[` +
-			`{"op":"add","path":"/spec/template/spec/containers/0/tty","value":true},{"op":"add","path":"/spec/template/spec/containers/1/tty","value":true}]`,
+		`foreach: [{list: request.object.spec.containers, order: Ascending, patchStrategicMerge: {spec: {hostname: "{{ element.name }}"}}}]`: `[` +
+			`{"op":"add","path":"/spec/template/spec/hostname","value":"b"}]`,
 	} {
 		after, _ := enginetest.Set(t, enginetest.PodRule("mutate: {"+mutate+"}")).Mutate(t.Context(), request, enginetest.NewCluster(t).Env())
 		patch, _ := engine.Patch(request.Object, after)

@@ -15,7 +15,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
-	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -44,7 +43,7 @@ func (c *compiler) patternSource(written any, path *field.Path) patternSource {
 func (p patternSource) match(s *scope, in input) (pattern.Verdict, error) {
 	value, prefix := any(in.element), []string(nil)
 	if in.element == nil {
-		value, prefix = jsonvalue.Get(s.object, s.podTemplate...), s.podTemplate
+		value, prefix = s.asPod(s.object), s.podTemplate
 	}
 	written, err := p.written(s)
 	if err != nil {

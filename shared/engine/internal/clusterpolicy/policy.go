@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
@@ -59,6 +60,9 @@ func compilePolicy(source eval.Source) field.ErrorList {
 	for _, r := range slices.Concat(rules, derived) {
 		r.addTo(source.Program)
 	}
+	if len(derived) > 0 {
+		c.noteAutogen(source, &spec, rules)
+	}
 	shared.narrow(source.Program)
 	if source.Program.ApplyOne {
 		// On reinvocation the first rule would change nothing, so a second rule would be applied.
@@ -74,8 +78,8 @@ type settings struct {
 	warn      bool
 	// matchConditions is webhookConfiguration.matchConditions.
 	matchConditions *celpolicy.Rule
-	// unless is the part of them that the API server can evaluate, for policy.Target.Unless.
-	unless string
+	// writtenConditions are the same before compiling.
+	writtenConditions []admissionv1.MatchCondition
 	// The defaults of rules that generate, or mutate existing objects.
 	generateExisting, mutateExisting, serverSideApply bool
 }
@@ -96,11 +100,11 @@ func (c *compiler) settings(spec *kyverno.PolicySpec, path *field.Path) settings
 		c.timeout(spec.WebhookTimeoutSeconds, path.Child("webhookTimeoutSeconds")),
 	)
 	return settings{
-		action:          c.action(spec.ValidationFailureAction, path.Child("validationFailureAction")),
-		overrides:       c.overrides(spec.ValidationFailureActionOverrides, path.Child("validationFailureActionOverrides")),
-		warn:            spec.EmitWarning,
-		matchConditions: c.matchConditions(webhook, at),
-		unless:          matchcondition.Unless(webhook.MatchConditions, matchcondition.View{}),
+		action:            c.action(spec.ValidationFailureAction, path.Child("validationFailureAction")),
+		overrides:         c.overrides(spec.ValidationFailureActionOverrides, path.Child("validationFailureActionOverrides")),
+		warn:              spec.EmitWarning,
+		matchConditions:   c.matchConditions(webhook, at),
+		writtenConditions: webhook.MatchConditions,
 
 		generateExisting: spec.GenerateExisting || spec.GenerateExistingOnPolicyUpdate,
 		mutateExisting:   spec.MutateExistingOnPolicyUpdate,
@@ -113,9 +117,18 @@ func (s settings) narrow(program *eval.Program) {
 	if s.matchConditions == nil {
 		return
 	}
-	for _, rule := range program.Rules {
-		for i := range rule.Targets {
-			rule.Targets[i].Unless = s.unless
+	byTemplate := map[string]string{}
+	for i, described := range program.Rules {
+		var view matchcondition.View
+		if r, ok := program.Evaluators[i].(*rule); ok {
+			view.Template = r.podTemplate
+		}
+		key := strings.Join(view.Template, ".")
+		if _, known := byTemplate[key]; !known {
+			byTemplate[key] = matchcondition.Unless(s.writtenConditions, view)
+		}
+		for j := range described.Targets {
+			described.Targets[j].Unless = byTemplate[key]
 		}
 	}
 }

@@ -182,7 +182,7 @@ func (r *rule) applies(run *eval.Run) (bool, error) {
 	case err != nil || r.matchConditions == nil || r.effect != nil && r.matchConditions.UsesRequest() && (run.Request.UserMatched || hasNoUser(run)):
 		return true, err
 	}
-	switch result := r.matchConditions.Evaluate(run, run.Request.Object, run.Request.OldObject); result.Outcome {
+	switch result := r.matchConditions.EvaluateAsPod(run, run.Request.Object, run.Request.OldObject, r.podTemplate); result.Outcome {
 	case policy.Error:
 		return false, fmt.Errorf("webhookConfiguration.matchConditions: %s", result.Message)
 	case policy.Skip:

@@ -145,11 +145,7 @@ func (s *scope) query(expression *template.Expression, data any) (any, error) {
 }
 
 func (s *scope) search(variable template.Variable, data any) (any, error) {
-	variable, err := variable.InPodTemplate(s.podTemplate)
-	if err != nil {
-		return nil, err
-	}
-	value, err := variable.Expression.Eval(runtimeOf(s.run), data)
+	value, err := variable.Expression.Eval(runtimeOf(s.run), s.dataFor(variable, data))
 	if err == nil {
 		s.run.Note(variable.Source, value)
 	}

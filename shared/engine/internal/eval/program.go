@@ -14,6 +14,9 @@ type Program struct {
 	Evaluators []Evaluator
 	// ApplyOne stops at the first rule that passes or fails.
 	ApplyOne bool
+	// ReadsOwners is set if the policy mentions ownerReferences. A controller's Pods have no named owner
+	// yet, so an error of an autogen rule then only skips the controller.
+	ReadsOwners bool
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref

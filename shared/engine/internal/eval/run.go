@@ -54,6 +54,9 @@ type Run struct {
 // Report records a result for the current rule, filling in Policy and Rule.
 func (r *Run) Report(result policy.Result) {
 	result.Policy, result.Rule = &r.Policy.Info, r.Rule
+	if result.Outcome == policy.Error && r.Policy.ReadsOwners && r.Rule.Autogen {
+		result = LeaveForPods(result)
+	}
 	r.warnIfUnchecked(&result)
 	if len(r.notes) > 0 {
 		detail := *cmp.Or(result.Detail, &policy.Detail{})

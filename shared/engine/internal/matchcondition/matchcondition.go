@@ -32,8 +32,6 @@ const (
 type View struct {
 	// Template is the path of a controller's Pod template.
 	Template []string
-	// AllMetadata reads all of metadata from the template, and not only labels and annotations.
-	AllMetadata bool
 }
 
 // Unless returns an expression that is true only for requests that the conditions exclude, or "" if it knows of none.

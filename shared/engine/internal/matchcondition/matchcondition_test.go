@@ -103,11 +103,16 @@ func TestConditionsOfAControllerReadItsTemplate(t *testing.T) {
 	env := apiServer(t)
 	variables := review(t, `{metadata: {name: web, namespace: dns, labels: {app: outer}}, spec: {template: {metadata: {labels: {app: inner}}}}}`)
 	for _, expression := range []string{
-		`object.metadata.labels.app != 'inner'`, `object.metadata.?labels.app.orValue('') != 'outer'`,
+		`object.metadata.labels.app != 'inner'`, `object.metadata.?labels.app.orValue('') != 'inner'`, `object['metadata'].labels.app != 'inner'`,
 		`object.metadata.name != 'web'`, `object.metadata.namespace != 'dns'`,
 	} {
 		if excluded, err := evaluate(env, unless(expression, View{Template: []string{"spec", "template"}}), variables); !excluded {
 			t.Errorf("%s does not exclude the controller: %v", expression, err)
+		}
+	}
+	for _, expression := range []string{`object.kind == 'Pod'`, `has(object.metadata.ownerReferences)`, `!('status' in object)`} {
+		if rewritten := unless(expression, View{Template: []string{"spec", "template"}}); rewritten != "" {
+			t.Errorf("%s is about the Pod, and became %s", expression, rewritten)
 		}
 	}
 }

@@ -179,19 +179,16 @@ func isSameInAPIServer(steps []step) bool {
 	return false
 }
 
-// locate moves a path into the Pod template if autogen would redirect it there.
+// locate finds a field of a controller's Pod in the controller. It does not know those that autogen makes up, such as kind.
 func (v View) locate(p path) (path, bool) {
-	if v.Template == nil || len(p.steps) == 0 || !p.steps[0].isPlain("spec", "metadata") {
-		return p, true
+	starts := func(keys ...string) bool {
+		return len(p.steps) >= len(keys) && slices.EqualFunc(p.steps[:len(keys)], keys, func(s step, key string) bool { return s.key == key })
 	}
-	if p.steps[0].key == "metadata" {
-		if len(p.steps) == 1 {
-			return path{}, false
-		}
-		inTemplate := v.AllMetadata || p.steps[1].isPlain("labels", "annotations")
-		if !inTemplate || p.steps[1].key == "namespace" {
-			return p, true
-		}
+	switch {
+	case v.Template == nil, starts("metadata", "name"), starts("metadata", "namespace"):
+		return p, true
+	case !starts("spec") && !starts("metadata", "labels") && !starts("metadata", "annotations"):
+		return path{}, false
 	}
 	var template []step
 	for _, key := range v.Template {

@@ -31,14 +31,11 @@ type Step struct {
 func (l Location) inRequestObject() string {
 	var source strings.Builder
 	source.WriteString("request.object")
-	for i, step := range l {
-		switch _, key := pattern.ParseKey(step.Key); {
-		case step.InList:
+	for _, step := range l {
+		if step.InList {
 			fmt.Fprintf(&source, "[%d]", step.Index)
-		case i == 0 && (key == "spec" || key == "metadata"):
-			// Unquoted, so that autogen moves it into a controller's Pod template.
-			source.WriteString("." + key)
-		default:
+		} else {
+			_, key := pattern.ParseKey(step.Key)
 			source.WriteString("." + strconv.Quote(key))
 		}
 	}

@@ -10,7 +10,7 @@ type Status struct {
 	// ConditionStatus holds the policy's conditions and their sum.
 	// +optional
 	ConditionStatus ConditionStatus `json:"conditionStatus,omitzero"`
-	// Autogen is where Kyverno lists derived policies. Plimsoll keeps it but does not write it.
+	// Autogen describes how the policy applies to Pod controllers.
 	Autogen *AutogenStatus `json:"autogen,omitempty"`
 	// Generated is true if a native admission policy was made from this one.
 	// +optional

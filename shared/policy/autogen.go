@@ -1,0 +1,25 @@
+package policy
+
+import (
+	"path"
+	"slices"
+)
+
+// ControllerKinds returns the kinds of a ClusterPolicy's autogen rule as a match would name them, such as apps/v1/Deployment.
+func (r *Rule) ControllerKinds() []string {
+	var kinds []string
+	for _, target := range r.Targets {
+		kind := target.Kind
+		switch target.Group {
+		case "*":
+		case "", "apps", "batch":
+			kind = path.Join(target.Group, "v1", kind)
+		default:
+			kind = path.Join(target.Group, target.Version, kind)
+		}
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds
+}
