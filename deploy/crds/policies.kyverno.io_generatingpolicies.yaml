@@ -657,8 +657,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -1432,8 +1431,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -2208,8 +2206,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:

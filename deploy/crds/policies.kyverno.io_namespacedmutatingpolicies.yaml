@@ -1202,8 +1202,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -2522,8 +2521,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:

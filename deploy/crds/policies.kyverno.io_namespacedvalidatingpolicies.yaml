@@ -736,8 +736,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -1590,8 +1589,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:

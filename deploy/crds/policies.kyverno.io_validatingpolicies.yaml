@@ -735,8 +735,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -1588,8 +1587,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:
@@ -2442,8 +2440,7 @@ spec:
             nullable: true
             properties:
               autogen:
-                description: Autogen is where Kyverno lists derived policies. Plimsoll
-                  keeps it but does not write it.
+                description: Autogen describes how the policy applies to Pod controllers.
                 nullable: true
                 properties:
                   configs:

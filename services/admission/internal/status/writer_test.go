@@ -130,7 +130,7 @@ func TestClusterPolicyStatus(t *testing.T) {
 		r.object.Status = document{Ready: new(true), Conditions: policystatus.Conditions{Flat: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}}
 		r.expect(1, ready, "Theirs=True R: m")
 		status := r.object.Status
-		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || len(status.Autogen.Rules) != 2 || status.Autogen.Rules[1].Name != "autogen-cronjob-r" {
+		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || !strings.HasPrefix(string(status.Autogen), "autogen-cronjob-r=batch/v1/CronJob autogen-r=apps/v1/DaemonSet,") {
 			t.Errorf("got %+v", status)
 		}
 		r.restart()

@@ -132,7 +132,7 @@ func subjectOf(c check, s *scope, in input) offender.Subject {
 func (p patternSource) failures(s *scope, in input) []string {
 	value := any(in.element)
 	if in.element == nil {
-		value = jsonvalue.Get(s.object, s.podTemplate...)
+		value = s.asPod(s.object)
 	}
 	compiled := p.fixed
 	if compiled == nil {
