@@ -86,10 +86,6 @@ func (m mergeEdit) apply(s *scope, object map[string]any) (map[string]any, error
 	if err != nil {
 		return nil, err
 	}
-	// Anything else is refused as it is. A null must not remove the Pod template.
-	if jsonvalue.Object(overlay) != nil {
-		overlay = jsonvalue.With(nil, s.podTemplate, overlay)
-	}
 	return patch.StrategicMerge(s.run.Budget, object, overlay, options)
 }
 

@@ -41,7 +41,8 @@ func (s *scope) requestHas(path []string, match func(string) bool) bool {
 	if hasString(s.run.Budget, root, path[1:], match) {
 		return true
 	}
-	return len(s.podTemplate) > 0 && len(path) > 2 && hasString(s.run.Budget, root, slices.Concat(path[1:2], s.podTemplate, path[2:]), match)
+	// One spelling also sees the labels and annotations of the controller itself.
+	return s.rule.podTemplate != nil && len(path) > 2 && hasString(s.run.Budget, s.run.Request.Object, path[2:], match)
 }
 
 // hasString passes through lists, as the paths of Reads do.
