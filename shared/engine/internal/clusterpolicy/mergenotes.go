@@ -16,14 +16,7 @@ const maxNotedKinds = 16
 
 // noteMergeDifferences tells a migrant where a rule's strategic merges can give another object than in Kyverno.
 func (c *compiler) noteMergeDifferences(w *kyverno.Rule, path *field.Path) {
-	differences := patch.Differences{Note: func(at *field.Path, difference string) {
-		if len(c.program.Differences) >= maxProblems {
-			return
-		}
-		if note := at.String() + ": " + difference; !slices.Contains(c.program.Differences, note) {
-			c.program.Differences = append(c.program.Differences, note)
-		}
-	}}
+	differences := patch.Differences{Note: c.NoteDifference}
 	for _, differences.Kind = range mutatedKinds(w) {
 		differences.Find(w.Mutate.PatchStrategicMerge.Value(), path.Child("patchStrategicMerge"))
 		findInLoops(differences, w.Mutate.ForEach, path)

@@ -83,7 +83,6 @@ func (c *compiler) selectNamespaces(m *match, path *field.Path) {
 		}
 	}
 	if slices.ContainsFunc(m.filters, func(f filter) bool { return f.selectsNamespaces }) {
-		c.program.Differences = append(c.program.Differences,
-			path.String()+": namespaceSelector selects a Namespace by its own labels, and in Kyverno it selects none")
+		c.NoteDifference(path, "namespaceSelector selects a Namespace by its own labels, and in Kyverno it selects none")
 	}
 }

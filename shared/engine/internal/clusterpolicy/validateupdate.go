@@ -46,7 +46,7 @@ func (c *compiler) existingViolations(v *validation, r *rule, written *kyverno.R
 	default:
 		return
 	}
-	c.program.Differences = append(c.program.Differences, path.String()+": "+note)
+	c.NoteDifference(path, note)
 }
 
 // coversOldObjects reports whether a group of filters can select both an update and the creation of its old object.
