@@ -139,16 +139,16 @@ func testAuthors(t *testing.T, r *generateRig) {
   matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], operations: [CREATE]}]}}}`
 	)
 	for _, test := range []struct{ format, body, refusal string }{
-		{classic, "generate: {apiVersion: v1, kind: ConfigMap, name: a}", ""},
-		{classic, "generate: {apiVersion: v1, kind: ConfigMap, name: a, synchronize: true}", `"ada" may not update configmaps "a" in namespace "team"`},
-		{classic, "generate: {apiVersion: v1, kind: Secret, name: a}", `may not create secrets in namespace "team"`},
-		{classic, `generate: {apiVersion: v1, kind: "{{request.name}}", name: a}`, "may not create any kind"},
-		{classic, "generate: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, name: a}", "may not bind roles"},
+		{classic, "generate: {apiVersion: v1, kind: ConfigMap, name: a, namespace: team}", ""},
+		{classic, "generate: {apiVersion: v1, kind: ConfigMap, name: a, namespace: team, synchronize: true}", `"ada" may not update configmaps "a" in namespace "team"`},
+		{classic, "generate: {apiVersion: v1, kind: Secret, name: a, namespace: team}", `may not create secrets in namespace "team"`},
+		{classic, `generate: {apiVersion: v1, kind: "{{request.name}}", name: a, namespace: team}`, "may not create any kind"},
+		{classic, "generate: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, name: a, namespace: team}", "may not bind roles"},
 		{classic, "generate: {apiVersion: v1, kind: ConfigMap, name: a, namespace: default}", "confined to its own namespace"},
 		{classic, "mutate: {targets: [{apiVersion: v1, kind: ConfigMap}], patchStrategicMerge: {data: {a: b}}}", "may not update configmaps"},
 		{classic, "mutate: {targets: [{apiVersion: v1, kind: ServiceAccount}], patchStrategicMerge: {metadata: {labels: {a: 1s}}}}", ""},
 		{classic, "mutate: {targets: [{apiVersion: v1, kind: ServiceAccount}], patchStrategicMerge: {metadata: {labels: {cleanup.kyverno.io/ttl: 1s}}}}", "may not delete serviceaccounts"},
-		{classic, "context: [{name: c, apiCall: {urlPath: '/api/v1/namespaces/team/secrets?limit=9'}}], generate: {apiVersion: v1, kind: ConfigMap, name: a}", "may not get secrets"},
+		{classic, "context: [{name: c, apiCall: {urlPath: '/api/v1/namespaces/team/secrets?limit=9'}}], generate: {apiVersion: v1, kind: ConfigMap, name: a, namespace: team}", "may not get secrets"},
 		{cel, "resource.Get('v1', 'configmaps', 'a')", ""},
 		{cel, "resource.List('v1', 'configmaps')", "may not list configmaps"},
 		{cel, "{'apiVersion': dyn('v1'), 'kind': dyn('ConfigMap'), 'data': resource.Get('v1', 'secrets', 'a').data}", `may not get secrets "a"`},

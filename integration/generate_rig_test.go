@@ -138,7 +138,7 @@ func (r *generateRig) settle(t *testing.T) {
 	t.Helper()
 	name := fmt.Sprint("probe-", time.Now().UnixNano())
 	r.make(t, "Policy default/"+name, `spec: {rules: [{name: r, match: {resources: {kinds: [ServiceAccount], names: [%s]}},
-      generate: {apiVersion: v1, kind: ConfigMap, name: %[1]s, synchronize: true, data: {data: {a: b}}}}]}`, name)
+      generate: {apiVersion: v1, kind: ConfigMap, namespace: default, name: %[1]s, synchronize: true, data: {data: {a: b}}}}]}`, name)
 	r.make(t, "ServiceAccount default/"+name, "{}")
 	r.await(t, "ConfigMap default/"+name, "a:b")
 	r.remove(t, "Policy default/"+name)

@@ -22,6 +22,9 @@ spec:
 	for _, name := range []string{"audited", "ignoring", "left"} {
 		cluster.Apply(t, fmt.Sprintf(signed, name))
 	}
+	const slip = `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: %s}, spec: {rules: [{name: r,
+  match: {resources: {kinds: [ResourceQuota], selector: {}}}, validate: {failureAction: Enforce, message: no quotas, deny: {}}}]}}`
+	cluster.Apply(t, fmt.Sprintf(slip, "stored"))
 	r := startAdmissionRig(t, cluster)
 	r.awaitPod(t, ignoreLabel+"=true")
 	patch := func(refusal, name, spec string) {
@@ -35,6 +38,11 @@ spec:
 	r.MustKubectl(t, "", "label", "clusterpolicy/left", ignoreLabel+"=true")
 	r.awaitPod(t, "")
 	r.expectKubectl(t, "image verification is not supported", "", "label", "clusterpolicy/left", ignoreLabel+"-")
+
+	// A slip keeps a new policy out, but a stored one runs and can be edited.
+	r.expectKubectl(t, "an empty selector selects every object", fmt.Sprintf(slip, "new"), "create", "--filename=-")
+	r.expectKubectl(t, "no quotas", "", "create", "quota", "q", "--namespace="+r.namespace)
+	patch("", "stored", `{"emitWarning":true}`)
 
 	// Neither the label nor an edit under it needs admission.
 	r.admission.Kill(t)

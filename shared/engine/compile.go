@@ -116,10 +116,20 @@ func (c *Compiler) StandIn(document []byte, cause error) *Policy {
 		return nil
 	}
 	if kind.FrontEnd.StandIn != nil {
-		kind.FrontEnd.StandIn(source, invalidPolicy{kind, "the policy is invalid: " + cause.Error() + repairHint(kind, &source.Program.Info)})
+		addStandInRules(source, kind, cause)
 	}
 	source.Program.Reads = cacheableReads(source.Program)
 	return &Policy{program: source.Program}
+}
+
+func addStandInRules(source eval.Source, kind Kind, cause error) {
+	defer func() {
+		// A stored document must not stop every process that loads it. The rules that were added by then stay.
+		if defect := recover(); defect != nil {
+			source.Program.Warnings = append(source.Program.Warnings, fmt.Sprintf("internal error, so some rules may refuse nothing: %v", defect))
+		}
+	}()
+	kind.FrontEnd.StandIn(source, invalidPolicy{kind, "the policy is invalid: " + cause.Error() + repairHint(kind, &source.Program.Info)})
 }
 
 // repairHint tells a user whose request an invalid policy refused how an administrator can fix that.

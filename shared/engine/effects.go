@@ -72,10 +72,20 @@ func (s *Set) Forwards(ctx context.Context, request *policy.Request, env *policy
 		run.Budget.Reset(ctx)
 		for _, i := range step.rules {
 			run.Rule = &run.Policy.Rules[i]
-			if triggered, ok := run.Policy.Evaluators[i].(eval.Triggered); ok && triggered.MayApply(run) {
+			if triggered, ok := run.Policy.Evaluators[i].(eval.Triggered); ok && mayApply(triggered, run) {
 				run.Report(policy.Result{})
 			}
 		}
 	}
 	return run.Results
+}
+
+func mayApply(rule eval.Triggered, run *eval.Run) (may bool) {
+	defer func() {
+		// After a defect the request is forwarded, and the background service judges it.
+		if recover() != nil {
+			may = true
+		}
+	}()
+	return rule.MayApply(run)
 }

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -19,8 +20,8 @@ import (
 // maxCauses keeps the refusal of a thoroughly broken policy readable.
 const maxCauses = 50
 
-// check refuses a policy, exception or GlobalContextEntry that does not compile, unless the edit only loosens it.
-// No setting exempts one.
+// check refuses a policy, exception or GlobalContextEntry that does not compile or has a new slip, unless the edit
+// only loosens it. No setting exempts one.
 func (h *Handler) check(ctx context.Context, c call) answer {
 	request := c.request
 	if authorcheck.IsEncryptedResource(request) {
@@ -43,13 +44,15 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 		return verdict
 	}
 	if invalid, ok := errors.AsType[*engine.InvalidError](err); ok {
-		status := apierrors.NewInvalid(request.Kind.GroupKind(), nameOf(request), invalid.Fields[:min(len(invalid.Fields), maxCauses)]).Status()
-		return answer{Status: &status}
+		return refuseFields(request, invalid.Fields)
 	}
 	if err != nil {
 		return deny(metav1.StatusReasonBadRequest, err.Error())
 	}
-	verdict, info := allow(), compiled.Info()
+	verdict, info := c.vet(document), compiled.Info()
+	if !verdict.Allowed {
+		return verdict
+	}
 	verdict.warn(info.Warnings...)
 	if info.Kind.Kind == "PolicyException" && !h.config.Exceptions.Has(info.Namespace) {
 		verdict.warn(fmt.Sprintf("this PolicyException has no effect: namespace %q is not in admission's --exception-namespaces", info.Namespace))
@@ -59,6 +62,11 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 	}
 	warnings, err := h.checkAuthor(ctx, c, info)
 	return verdict.withAuthorCheck(request, warnings, err)
+}
+
+func refuseFields(request *policy.Request, problems field.ErrorList) answer {
+	status := apierrors.NewInvalid(request.Kind.GroupKind(), nameOf(request), problems[:min(len(problems), maxCauses)]).Status()
+	return answer{Status: &status}
 }
 
 func checkConfigMap(c call) answer {

@@ -3,7 +3,6 @@ package webhook
 import (
 	"encoding/json"
 	"errors"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
@@ -86,9 +86,12 @@ func matchesMore(before, after []policy.Rule) bool {
 }
 
 func covers(old, next policy.Target) bool {
-	name := func(t policy.Target) string { return path.Join(t.Group, t.Version, t.Kind+t.Resource, t.Subresource) }
+	includes := func(old, next string) bool {
+		return old == next || old == "*" || !wildcard.Has(next) && wildcard.Match(old, next)
+	}
 	inNamespaces := len(old.Namespaces) == 0 || len(next.Namespaces) > 0 && sets.New(old.Namespaces...).HasAll(next.Namespaces...)
-	isNamed := name(old) == name(next) || old.Kind+old.Resource == "*"
+	isNamed := includes(old.Group, next.Group) && includes(old.Version, next.Version) &&
+		includes(old.Kind+old.Resource, next.Kind+next.Resource) && includes(old.Subresource, next.Subresource)
 	return isNamed && inNamespaces && sets.New(old.Operations...).HasAll(next.Operations...)
 }
 

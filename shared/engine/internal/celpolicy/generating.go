@@ -15,7 +15,9 @@ import (
 
 // Generating returns the front end of GeneratingPolicy and NamespacedGeneratingPolicy. One that
 // does not compile has no stand-in, since it could not have refused or changed a request.
-func Generating() eval.FrontEnd { return eval.FrontEnd{Compile: eval.WithSpec(compileGenerating)} }
+func Generating() eval.FrontEnd {
+	return eval.FrontEnd{Compile: eval.WithSpec(compileGenerating), Vet: vetGenerating}
+}
 
 func compileGenerating(source eval.Source, spec *policies.GeneratingSpec) field.ErrorList {
 	settings := cmp.Or(spec.Evaluation, &policies.GeneratingEvaluation{})

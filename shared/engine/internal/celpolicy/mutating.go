@@ -12,7 +12,7 @@ import (
 
 // Mutating returns the front end of MutatingPolicy and NamespacedMutatingPolicy.
 func Mutating() eval.FrontEnd {
-	return eval.FrontEnd{Compile: eval.WithSpec(compileMutating), StandIn: standInMutating}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileMutating), StandIn: standInMutating, Vet: vetMutating}
 }
 
 func mutatingCommon(spec *policies.MutatingSpec) *commonSpec {

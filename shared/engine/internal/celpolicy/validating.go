@@ -15,7 +15,7 @@ const passMessage = "success"
 
 // Validating returns the front end of ValidatingPolicy and NamespacedValidatingPolicy.
 func Validating() eval.FrontEnd {
-	return eval.FrontEnd{Compile: eval.WithSpec(compileValidating), StandIn: standInValidating}
+	return eval.FrontEnd{Compile: eval.WithSpec(compileValidating), StandIn: standInValidating, Vet: vetValidating}
 }
 
 func validatingCommon(spec *policies.ValidatingSpec) *commonSpec {
@@ -57,7 +57,7 @@ func compileActions(specs []admissionv1.ValidationAction) (actions policy.Action
 		default:
 			actions |= policy.Deny
 			path := field.NewPath("spec", "validationActions").Index(i)
-			problems = append(problems, field.NotSupported(path, action, []string{"Audit", "Deny", "Warn"}))
+			problems = append(problems, field.NotSupported(path, action, []string{"Deny", "Audit", "Warn"}))
 		}
 	}
 	return actions, problems

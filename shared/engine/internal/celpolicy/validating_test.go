@@ -161,7 +161,7 @@ func TestRefusals(t *testing.T) {
 			first + "the policy has too many long or deeply nested expressions; split them into variables"},
 		{vpol, checking(strings.Repeat(" ", 300_000) + "true"), first + "the policy has more than 256 KiB of CEL"},
 		{vpol, onPods + "variables: [{name: a, expression: '1'}, {name: a, expression: '2'}]", `spec.variables[1].name: Duplicate value: "a"`},
-		{vpol, onPods + "validationActions: [Enforce]", `spec.validationActions[0]: Unsupported value: "Enforce": supported values: "Audit", "Deny", "Warn"`},
+		{vpol, onPods + "validationActions: [Enforce]", `spec.validationActions[0]: Unsupported value: "Enforce": supported values: "Deny", "Audit", "Warn"`},
 		{vpol, onPods + "failurePolicy: ignore", `spec.failurePolicy: Unsupported value: "ignore": supported values: "Fail", "Ignore"`},
 		{vpol, onPods + "evaluation: {mode: Envoy}", `spec.evaluation.mode: Unsupported value: "Envoy": supported values: "Kubernetes", "JSON"`},
 		{vpol, onPods + "webhookConfiguration: {timeoutSeconds: 31}", "spec.webhookConfiguration.timeoutSeconds: Invalid value: 31: must be from 1 to 30"},

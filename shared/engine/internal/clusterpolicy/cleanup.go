@@ -21,7 +21,7 @@ const maxCleanupName = 63
 
 // Cleanup is the front end for ClusterCleanupPolicy and CleanupPolicy. One that does not compile
 // has no stand-in, and so deletes nothing.
-func Cleanup() eval.FrontEnd { return eval.FrontEnd{Compile: compileCleanup} }
+func Cleanup() eval.FrontEnd { return eval.FrontEnd{Compile: compileCleanup, Vet: vetCleanup} }
 
 // cleanupRule is a rule without a body: its preconditions decide whether to delete.
 type cleanupRule struct{ rule }

@@ -27,7 +27,7 @@ type exception struct {
 
 // Exceptions is the front end for PolicyException. One that does not compile exempts nothing,
 // so it has no stand-in.
-func Exceptions() eval.FrontEnd { return eval.FrontEnd{Compile: compileException} }
+func Exceptions() eval.FrontEnd { return eval.FrontEnd{Compile: compileException, Vet: vetException} }
 
 func compileException(source eval.Source) field.ErrorList {
 	var spec kyverno.ExceptionSpec

@@ -21,7 +21,9 @@ import (
 const maxTimeout = 30 * time.Second
 
 // Policies is the front end for ClusterPolicy and Policy.
-func Policies() eval.FrontEnd { return eval.FrontEnd{Compile: compilePolicy, StandIn: standIn} }
+func Policies() eval.FrontEnd {
+	return eval.FrontEnd{Compile: compilePolicy, StandIn: standIn, Vet: vetPolicy, VetEdit: vetGenerateEdits}
+}
 
 func compilePolicy(source eval.Source) field.ErrorList {
 	var spec kyverno.PolicySpec

@@ -96,7 +96,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 		c.finishEffect(r, w, readsBefore)
 	}
 	if len(w.CELPreconditions) > 0 && (w.Validate == nil || w.Validate.CEL == nil) {
-		c.Refuse(field.Forbidden(path.Child("celPreconditions"), "can be used only with validate.cel"))
+		c.Refuse(field.Forbidden(path.Child("celPreconditions"), "a celPrecondition can only be used with validate.cel"))
 	}
 	r.usesRoles = c.usesRoles
 	c.program.UsesRoles = c.program.UsesRoles || r.usesRoles

@@ -84,7 +84,9 @@ func compileOne(c Compiler, item any, path *field.Path) condition {
 	name, _ := fields["operator"].(string)
 	compiled.operator = operatorNamed(name)
 	if compiled.operator == nil {
-		c.Refuse(field.NotSupported(path.Child("operator"), name, operatorNames()))
+		problem := field.NotSupported(path.Child("operator"), name, operatorNames())
+		problem.Detail = "the entered value of `operator` is invalid; " + problem.Detail
+		c.Refuse(problem)
 	}
 	if message, _ := fields["message"].(string); message != "" {
 		compiled.message = c.Template(message, path.Child("message"))

@@ -25,6 +25,10 @@ type FrontEnd struct {
 	// IgnoreErrors and Admission. It adds, with the given evaluator, rules that cover whatever
 	// the policy would have enforced or mutated; none if it only audits.
 	StandIn func(source Source, evaluator Evaluator)
+	// Vet, if set, looks for slips. The spec need not compile.
+	Vet func(draft *Draft)
+	// VetEdit, if set, judges the change from a stored spec.
+	VetEdit func(draft *Draft, stored []byte)
 }
 
 // WithSpec returns a FrontEnd's Compile that decodes the spec and then calls compile with it.

@@ -130,15 +130,21 @@ func compile(compiler *engine.Compiler, document manifest.Document, kind engine.
 		p.Problems = []Problem{{File: document.File, Line: document.Line, Message: err.Error(), Malformed: true}}
 		return p
 	}
-	for _, problem := range invalid.Fields {
-		p.Problems = append(p.Problems, Problem{
+	p.Problems = ProblemsIn(document, invalid.Fields)
+	return p
+}
+
+// ProblemsIn finds the line of each field.
+func ProblemsIn(document manifest.Document, fields field.ErrorList) (problems []Problem) {
+	for _, problem := range fields {
+		problems = append(problems, Problem{
 			File: document.File, Line: document.LineOf(problem.Field), Field: problem.Field,
 			Message:     describe(problem),
 			Unsupported: problem.Origin == decodeerror.OriginUnsupported,
 			Malformed:   problem.Type == field.ErrorTypeTypeInvalid || problem.Origin == decodeerror.OriginUnknownField,
 		})
 	}
-	return p
+	return problems
 }
 
 // describe leaves out the API server's "Forbidden" and "Invalid value" where they add nothing.

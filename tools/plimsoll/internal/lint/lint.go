@@ -56,9 +56,10 @@ func Check(reader *input.Reader, paths []string) ([]Finding, error) {
 		f.Status, f.Problems = Invalid, []input.Problem{{File: f.File, Line: f.Line, Message: unreadable.Err.Error()}}
 		findings = append(findings, f)
 	}
-	first := map[identity]input.Policy{}
+	first, compiler := map[identity]input.Policy{}, engine.Builtin()
 	for _, p := range policies {
 		finding, id := examine(p), identify(p)
+		finding.vet(compiler, p)
 		if earlier, taken := first[id]; taken {
 			finding.Warnings = append(finding.Warnings, fmt.Sprintf("in a cluster it would replace its namesake at %s:%d", earlier.File, earlier.Line))
 		} else {

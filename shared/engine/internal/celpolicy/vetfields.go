@@ -1,0 +1,109 @@
+package celpolicy
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// commonKinds returns the kinds whose fields are known in an API group, which may be *.
+func commonKinds(group string) []reflect.Type {
+	switch group {
+	case "":
+		return []reflect.Type{
+			reflect.TypeFor[corev1.Pod](), reflect.TypeFor[corev1.Service](), reflect.TypeFor[corev1.ConfigMap](), reflect.TypeFor[corev1.Secret](),
+			reflect.TypeFor[corev1.ServiceAccount](), reflect.TypeFor[corev1.Namespace](), reflect.TypeFor[corev1.PersistentVolumeClaim](),
+		}
+	case "apps":
+		return []reflect.Type{
+			reflect.TypeFor[appsv1.Deployment](), reflect.TypeFor[appsv1.StatefulSet](), reflect.TypeFor[appsv1.DaemonSet](), reflect.TypeFor[appsv1.ReplicaSet](),
+		}
+	case "batch":
+		return []reflect.Type{reflect.TypeFor[batchv1.Job](), reflect.TypeFor[batchv1.CronJob]()}
+	case "*":
+		return slices.Concat(commonKinds(""), commonKinds("apps"), commonKinds("batch"))
+	}
+	return nil
+}
+
+// CommonKindLike returns the common kind that the target names in any letter case, in the singular or plural. It is empty if there is none.
+func CommonKindLike(target policy.Target) string {
+	for _, known := range commonKinds(target.Group) {
+		if builtin.Plural(known.Name()) == builtin.Plural(target.Kind) {
+			return known.Name()
+		}
+	}
+	return ""
+}
+
+// Fields holds the types that a value can have. It is empty if they are not all known.
+type Fields []reflect.Type
+
+// FieldsOf returns the fields of the objects that a rule matches.
+func FieldsOf(targets []policy.Target) (fields Fields) {
+	for _, target := range targets {
+		candidates := commonKinds(target.Group)
+		at := slices.IndexFunc(candidates, func(t reflect.Type) bool {
+			return t.Name() == target.Kind || builtin.Plural(t.Name()) == target.Resource
+		})
+		if at < 0 || target.Subresource != "" {
+			return nil
+		}
+		if !slices.Contains(fields, candidates[at]) {
+			fields = append(fields, candidates[at])
+		}
+	}
+	return fields
+}
+
+// Vet warns of a field of the object that none of its kinds has. Under has() or ?, such a check passes every
+// object. It is no refusal, because the cluster may be newer than these types.
+func (f Fields) Vet(draft *eval.Draft, source string, path *field.Path) {
+	if len(f) == 0 {
+		return
+	}
+	typesOf := map[int64]Fields{}
+	eachNode(source, func(e ast.Expr) {
+		operand, name := e.AsSelect().Operand(), e.AsSelect().FieldName()
+		if call := e.AsCall(); call.FunctionName() == operators.OptSelect {
+			literal, _ := call.Args()[1].AsLiteral().(types.String)
+			operand, name = call.Args()[0], string(literal)
+		}
+		switch parent := typesOf[operand.ID()]; {
+		case e.AsIdent() == "object" || e.AsIdent() == "oldObject":
+			typesOf[e.ID()] = f
+		case len(parent) > 0 && !slices.ContainsFunc(parent, func(t reflect.Type) bool { return t.Kind() != reflect.Struct }):
+			if typesOf[e.ID()] = parent.child(strings.Trim(name, "_")); len(typesOf[e.ID()]) == 0 {
+				draft.Warn("%s: undefined field '%.64s'; Kubernetes' %s has none of that name", path, name, parent[0].Name())
+			}
+		}
+	})
+}
+
+func (f Fields) child(name string) (found Fields) {
+	for _, parent := range f {
+		for member := range parent.Fields() {
+			switch tag, _, _ := strings.Cut(member.Tag.Get("json"), ","); {
+			case tag == "" && member.Anonymous && member.Type.Kind() == reflect.Struct:
+				found = append(found, Fields{member.Type}.child(name)...)
+			case tag == name && member.Type.Kind() == reflect.Pointer:
+				found = append(found, member.Type.Elem())
+			case tag == name:
+				found = append(found, member.Type)
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,38 @@
+package lint
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/discovery/builtin"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+)
+
+// vet adds the slips for which admission would refuse a new policy that compiles.
+func (f *Finding) vet(compiler *engine.Compiler, p input.Policy) {
+	if p.Compiled == nil {
+		return
+	}
+	findings := compiler.Vet(p.JSON, nil, scopeOf)
+	f.Warnings = append(f.Warnings, findings.Warnings...)
+	if len(findings.Refusals) > 0 {
+		f.Status, f.Problems = Invalid, append(f.Problems, input.ProblemsIn(p.Document, findings.Refusals)...)
+	}
+}
+
+// scopeOf knows Kubernetes' own kinds. Of those written without a group, it knows the ones that policies commonly name so.
+func scopeOf(kind policy.Target) policy.Scope {
+	if kind.Group == "*" && slices.Contains([]string{"ConfigMap", "Secret", "Namespace", "PersistentVolume"}, kind.Kind) {
+		kind.Group = ""
+	}
+	switch clusterScoped, builtIn := builtin.Scope(schema.GroupKind{Group: kind.Group, Kind: kind.Kind}); {
+	case !builtIn:
+		return policy.AnyScope
+	case clusterScoped:
+		return policy.Cluster
+	}
+	return policy.Namespaced
+}
