@@ -47,6 +47,7 @@ func TestOnlyTheWriteThatAddsASlipIsRefused(t *testing.T) {
 		"other data":               {generator(), generator("data: {}", "data: {type: a}"), "allowed", ""},
 		"another object":           {generator(), generator("name: a", "name: b"), "allowed", unmoved},
 		"a renamed rule":           {generator(), generator("makes", "builds"), "rules[0].name: Forbidden: the field is immutable", ""},
+		"renamed, with orphaning":  {generator(), generator("makes", "builds", "data:", "orphanDownstreamOnPolicyDelete: true, data:"), "allowed", ""},
 		"a replaced rule":          {generator(), generator("makes", "builds", "name: a", "name: b"), "allowed", ""},
 		"other triggers":           {generator(), generator("Pod", "ConfigMap", "name: a", "name: b"), "rules[0].match: Forbidden", unmoved},
 		"a precondition":           {generator(), generator("generate:", "preconditions: [], generate:"), "rules[0].preconditions: Forbidden", ""},

@@ -135,7 +135,7 @@ func productsOf(w *kyverno.Generation) string {
 // changedTrigger names a changed field that says which objects belong to the rule, or is empty.
 func changedTrigger(old, next *kyverno.Rule) string {
 	switch {
-	case old.Name != next.Name:
+	case old.Name != next.Name && !old.Generate.OrphanDownstreamOnPolicyDelete && !next.Generate.OrphanDownstreamOnPolicyDelete:
 		return "name"
 	case !equality.Semantic.DeepEqual(old.Match, next.Match):
 		return "match"
