@@ -93,7 +93,9 @@ func compileOne(c Compiler, item any, path *field.Path) condition {
 	name, _ := fields["operator"].(string)
 	compiled.operator = operatorNamed(name)
 	if compiled.operator == nil {
-		c.Refuse(field.NotSupported(path.Child("operator"), name, operatorNames()))
+		problem := field.NotSupported(path.Child("operator"), name, operatorNames())
+		problem.Detail = "the entered value of `operator` is invalid; " + problem.Detail
+		c.Refuse(problem)
 		return compiled
 	}
 	for _, difference := range compiled.differences() {
