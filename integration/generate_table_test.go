@@ -3,6 +3,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ func (c cell) spec(version int) string {
   generate: [{expression: "generator.Apply(object.metadata.namespace, [%s])"}]`, c.synchronize, orphan, c.name, object)
 	}
 	body := map[string]string{
-		"data":      fmt.Sprintf(`apiVersion: v1, kind: ConfigMap, name: out, data: {data: {v: "%d"}}`, version),
+		"data":      fmt.Sprintf(`apiVersion: v1, kind: ConfigMap, name: out, data: {data: {v: "{{ to_number('%d') }}"}}`, version),
 		"clone":     fmt.Sprintf(`apiVersion: v1, kind: ConfigMap, name: out, clone: {namespace: %s, name: out}`, from),
 		"clonelist": fmt.Sprintf(`cloneList: {namespace: %s, kinds: [v1/ConfigMap], selector: {matchLabels: {copy: "yes"}}}`, from),
 	}[c.mode]
@@ -59,6 +60,7 @@ func (c cell) spec(version int) string {
     - name: make
       match: {resources: {kinds: [ServiceAccount], namespaces: [%s]}}
       exclude: {resources: {selector: {matchLabels: {"off": "yes"}}}}
+      preconditions: [{key: "{{request.object.metadata.labels.off || 'no'}}", operator: NotEquals, value: for-now}]
       generate: {synchronize: %t, orphanDownstreamOnPolicyDelete: %t, namespace: "{{request.namespace}}", %s}`, c.name, c.synchronize, orphan, body)
 }
 
@@ -92,6 +94,8 @@ func (c cell) happen(t *testing.T, r *generateRig) {
 		r.remove(t, c.trigger())
 	case "unmatched":
 		r.patch(t, c.trigger(), `metadata: {labels: {"off": "yes"}}`)
+	case "lapsed":
+		r.patch(t, c.trigger(), `metadata: {labels: {"off": "for-now"}}`)
 	case "revised":
 		r.patch(t, c.policy(), "%s", c.spec(2))
 	case "ruleless":
@@ -114,6 +118,7 @@ func tableCells(prefix string) (cells []cell) {
 		{"deleted", "v:1", "v:1", absent},
 		{"untriggered", absent, absent, "v:1"},
 		{"unmatched", absent, absent, "v:1"},
+		{"lapsed", absent, absent, ""},
 		{"revised", "v:2", "v:1", "v:1"},
 		{"ruleless", absent, "v:1", ""},
 		{"withdrawn", absent, "v:1", "v:1"},
@@ -126,6 +131,10 @@ func tableCells(prefix string) (cells []cell) {
 			c := cell{mode: mode, event: row.event, synchronize: true, want: row.data, name: prefix + "-" + mode + "-" + row.event}
 			if strings.Contains(mode, "clone") {
 				c.want = row.clone
+			}
+			// The copies of a cloneList go with their rule, and those of a GeneratingPolicy follow its edits.
+			if mode == "clonelist" && slices.Contains([]string{"ruleless", "withdrawn", "orphaned"}, c.event) || mode == "celclone" && c.event == "revised" {
+				c.want = row.data
 			}
 			if c.want != "" && (c.event != "ruleless" || !c.isCEL()) {
 				cells = append(cells, c)

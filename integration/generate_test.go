@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -250,7 +251,12 @@ func testMutateExisting(t *testing.T, r *generateRig) {
 	r.make(t, "ClusterPolicy nowhere", stray, `name: old, namespace: "{{request.object.metadata.namespace || ''}}"`, "x")
 	r.make(t, "ClusterPolicy post", stray, "name: old", "{{posted.kind}}")
 	r.make(t, "ClusterPolicy ledger", stray, "name: plimsoll-background-ledger", "x")
-	r.awaitCondition(t, "ClusterPolicy nowhere", "Failed", "the namespace is empty")
+	r.background.Await(t, "the error of nowhere", func() error {
+		if !strings.Contains(r.background.Log(t), "the namespace is empty") {
+			return errors.New("it is not in the log")
+		}
+		return nil
+	})
 	r.awaitCondition(t, "ClusterPolicy post", "Failed", "posts only access and token reviews")
 	r.awaitCondition(t, "ClusterPolicy ledger", "Succeeded", "")
 	harness.Check(t, r.holds(t, "ConfigMap mutate/posted", absent))

@@ -16,6 +16,9 @@ type Effect struct {
 	Synchronize bool
 	// Orphan keeps what was generated when the rule goes.
 	Orphan bool
+	// Preconditions and Naming are digests of a synchronized rule's preconditions, and of the fields that name its
+	// objects. They are empty if it has none, as in a GeneratingPolicy.
+	Preconditions, Naming string
 	// Existing makes triggers of the objects that are older than the rule, too.
 	Existing bool
 	// ServerSideApply leaves alone the fields of a generated object that the rule does not set.
@@ -128,6 +131,8 @@ type Generated struct {
 	Object   map[string]any
 	// Source is the object that it is a copy of, or nil.
 	Source map[string]any
+	// Listed marks a copy that a cloneList asks for.
+	Listed bool
 }
 
 // Change is what a rule makes of an existing object.

@@ -59,6 +59,10 @@ type Detail struct {
 	Before, After map[string]any
 	// Generated is what a Generate rule that passed asks for.
 	Generated []Generated
+	// Partial says that Generated leaves out objects for a reason that may not last, so those that exist stay.
+	Partial bool
+	// Lapsed marks the skip of a synchronized rule whose preconditions fail only because of the trigger's own content.
+	Lapsed bool
 	// Target is the object that the result of a MutateExisting rule is about.
 	Target *Change
 	// Values are the expressions evaluated, in order, under Env.Explain.

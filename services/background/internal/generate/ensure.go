@@ -48,14 +48,29 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 		return nil
 	}
 	was := g.rule.signer.Record(ref, live)
-	record.Borrowed, err = g.claim(ref, live, was)
+	if !g.wasMadeJustAhead(live, wanted) {
+		record.Borrowed, err = g.claim(ref, live, was)
+	}
 	if err != nil {
 		return err
 	}
 	return g.repair(ctx, ref, live, wanted, record, was)
 }
 
-func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) (record generated.Record) {
+// wasMadeJustAhead reports whether someone created the very object that the rule was about to. It is adopted, since
+// it would be the rule's had this service been a moment quicker.
+func (g *generation) wasMadeJustAhead(live, wanted *unstructured.Unstructured) bool {
+	const seconds = 5
+	version, asked := objectwatch.VersionOf(live), markOfLastWrite(g.trigger)
+	if g.rule.record.Edited.After(asked) {
+		asked = g.rule.record.Edited
+	}
+	return version.Owner == nil && g.job.cause&(created|updated|edited) != 0 && !generated.IsBorrowed(live) &&
+		markOf(version).After(asked) && version.Created-asked.Second <= seconds && generated.SameContent(live, wanted)
+}
+
+func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) generated.Record {
+	record := generated.Record{Listed: asked.Listed, Met: g.rule.Effect.Preconditions, Renames: g.rule.record.Renames}
 	if g.at.Name != "" {
 		record.Trigger = new(ledger.ObjectAt(g.at, g.job.uid))
 	}
@@ -69,6 +84,11 @@ func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) (record gen
 func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, record generated.Record) error {
 	if g.rule.synchronizes() && ref.Name != "" {
 		wanted = g.rule.signer.Signed(ref, wanted, record)
+	}
+	if g.job.cause&(drifted|sourceChanged) != 0 {
+		if err := g.confirmPolicy(ctx); err != nil {
+			return err
+		}
 	}
 	repeatable := ref.Name == "" && !g.rule.synchronizes() && wanted.GetGenerateName() != ""
 	if repeatable {
@@ -142,17 +162,22 @@ func (g *generation) isAlive(trigger *ledger.Object) bool {
 }
 
 func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *unstructured.Unstructured, record generated.Record, was *generated.Record) error {
-	wanted = g.rule.signer.Signed(ref, wanted, record)
 	applies := g.rule.Effect.ServerSideApply
-	if generated.Holds(live, wanted) && (applies || !generated.Extended(live, wanted)) {
+	isInLine := generated.Holds(live, wanted) && (applies || !generated.Extended(live, wanted))
+	onlyRecordDiffers := isInLine && was != nil && was.Content == g.rule.signer.Content(wanted)
+	wanted = g.rule.signer.Signed(ref, wanted, record)
+	if isInLine && generated.Holds(live, wanted) {
 		return nil
 	}
 	if was != nil && !generated.Edited(live) {
 		otherSource := was.Source != nil && record.Source != nil && *was.Source != *record.Source
-		if otherSource && g.job.cause&^(rechecked|edited) == 0 || g.onlyVaries(ctx) {
-			// A clone does not follow its rule to another source.
+		if otherSource && g.job.cause&^(rechecked|edited) == 0 && !g.clonesFollowEdit() || g.onlyVaries(ctx) {
+			// The clone of a ClusterPolicy does not follow its rule to another source.
 			return nil
 		}
+	}
+	if err := g.confirmPolicy(ctx); err != nil {
+		return err
 	}
 	update := func(next *unstructured.Unstructured) error {
 		return g.write(ctx, "update", ref, live, func(into any) error {
@@ -168,6 +193,9 @@ func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *uns
 	case was == nil && !record.Borrowed && g.job.cause&^(rechecked|edited) == 0 && g.isVarying(ctx):
 		// Adopting an object must not replace a random value in it, such as a password.
 		next, applies = generated.Marked(live, wanted), false
+	case onlyRecordDiffers && !applies:
+		// What the cluster has added stays, such as the replicas that an autoscaler has set.
+		next = generated.Marked(live, wanted)
 	case !applies:
 		next = generated.Replaced(live, wanted)
 	}

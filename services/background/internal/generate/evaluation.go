@@ -167,6 +167,8 @@ func (e *evaluation) errorOf(request *policy.Request, result policy.Result) erro
 		return nil
 	case e.firstErr != nil:
 		return e.firstErr
+	case !e.incomplete:
+		return objectError{errors.New(result.ErrorText(request))}
 	}
 	return errors.New(result.ErrorText(request))
 }

@@ -39,6 +39,8 @@ type generation struct {
 	repaired bool
 	// named counts the objects whose generateName has been completed.
 	named int
+	// confirmed caches the answer of confirmPolicy.
+	confirmed bool
 }
 
 func (g *generation) run(ctx context.Context, requests []*policy.Request) error {
@@ -79,9 +81,11 @@ func (g *generation) run(ctx context.Context, requests []*policy.Request) error 
 	case result.Outcome == policy.Pass:
 		g.wanted = result.Detail.Generated
 		return g.rememberAndEnsure(ctx)
+	case result.Detail != nil && result.Detail.Lapsed && g.request.Operation == policy.Update:
+		return g.pruneLapsed(ctx)
 	case result.Outcome == policy.Skip:
 		// Failing a match condition means that the trigger no longer matches, so its objects go. They stay after a
-		// skip by a precondition or an exception, or one that depends on the request.
+		// skip by any other precondition or an exception, or one that depends on the request.
 		return g.pruneUnwanted(ctx, nil, g.rule.isCEL() && !g.rule.Effect.NeedsRequest && !isExcepted(result))
 	}
 	return cmp.Or(g.pruneUnwanted(ctx, nil, false), g.evaluation.errorOf(g.request, result))
@@ -112,7 +116,7 @@ func (g *generation) evaluate(ctx context.Context, request *policy.Request, env 
 	ctx, cancel := context.WithTimeout(ctx, evaluationTime)
 	defer cancel()
 	complete := g.rules.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r })
-	g.evaluation.incomplete = g.evaluation.incomplete || !complete
+	g.evaluation.incomplete = g.evaluation.incomplete || !complete || result.Detail != nil && result.Detail.Partial
 	return result
 }
 

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
-	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -78,7 +78,7 @@ func (g *generation) prune(ctx context.Context, keep []kube.Ref, shouldDelete fu
 		if !shouldDelete(object) {
 			return nil
 		}
-		if err := g.mayWrite(); err != nil {
+		if err := cmp.Or(g.mayWrite(), g.confirmPolicy(ctx)); err != nil {
 			return err
 		}
 		return g.api.remove(ctx, g.rule.key, object)
@@ -91,8 +91,9 @@ func (g *generation) prune(ctx context.Context, keep []kube.Ref, shouldDelete fu
 func (g *generation) pruneUnwanted(ctx context.Context, wanted []kube.Ref, decided bool) error {
 	var readErr error
 	err := g.prune(ctx, wanted, func(object *generatedObject) bool {
-		outlivesRule := object.Source != nil || g.rule.Effect.Orphan
-		if decided && !g.evaluation.incomplete && (!outlivesRule || !g.ruleMayBeWhy(object)) {
+		outlivesEdit := g.rule.Effect.Orphan || object.Source != nil && (len(wanted) == 0 || !g.clonesFollowEdit())
+		hasOldName := g.request != nil && object.Renames != g.rule.record.Renames
+		if decided && !g.evaluation.incomplete && !hasOldName && (!outlivesEdit || !g.ruleMayBeWhy(object)) {
 			return true
 		}
 		if object.Source == nil {
@@ -108,6 +109,34 @@ func (g *generation) pruneUnwanted(ctx context.Context, wanted []kube.Ref, decid
 // ruleMayBeWhy reports whether an object may be unwanted only because its policy was edited.
 func (g *generation) ruleMayBeWhy(object *generatedObject) bool {
 	edit := g.rule.record.Edited
-	changed := ledger.Mark{Second: lastWritten(g.trigger, false), Revision: objectwatch.VersionOf(g.trigger).Revision}
-	return g.job.cause&updated == 0 && !changed.After(edit) && !markOf(objectwatch.VersionOf(object)).After(edit)
+	return g.job.cause&updated == 0 && !markOfLastWrite(g.trigger).After(edit) && !markOf(objectwatch.VersionOf(object)).After(edit)
+}
+
+// clonesFollowEdit reports whether the job is for an edit of a GeneratingPolicy, which replaces clones as it does other objects.
+func (g *generation) clonesFollowEdit() bool { return g.rule.isCEL() && g.job.cause&edited != 0 }
+
+// pruneLapsed deletes the objects of a trigger that has stopped meeting the preconditions. An object stays if its
+// trigger never met these, as when they were added later.
+func (g *generation) pruneLapsed(ctx context.Context) error {
+	err := g.prune(ctx, nil, func(object *generatedObject) bool {
+		return !g.evaluation.incomplete && object.Met == g.rule.Effect.Preconditions
+	})
+	return cmp.Or(err, g.pruneUnwanted(ctx, nil, false))
+}
+
+// confirmPolicy asks the API server whether the rule is still its policy's latest version. People turn synchronize
+// off and edit the object at once, and the two changes can arrive here in either order.
+func (g *generation) confirmPolicy(ctx context.Context) error {
+	if g.confirmed {
+		return nil
+	}
+	live, err := g.api.get(ctx, g.rule.entry.Ref())
+	if err != nil {
+		return err
+	}
+	g.confirmed = isVersionOf(live, g.rule.entry)
+	if !g.confirmed {
+		return errLater
+	}
+	return nil
 }

@@ -54,7 +54,9 @@ type job struct {
 	retry backoff.Retry
 	// problem is why the last try failed.
 	problem *problem
-	request *request
+	// quietUntil is when status may name the problem.
+	quietUntil time.Time
+	request    *request
 	// observed is set if a watch has shown a change of the trigger since the last try. Otherwise the job may be a repeat.
 	observed bool
 	// done holds the UIDs of the targets that an earlier try has mutated.

@@ -36,6 +36,12 @@ func (s *session) open(ctx context.Context, r *rule) error {
 		}
 		stored = &record
 	}
+	if stored.Naming != r.Effect.Naming && r.Effect.Naming != "" {
+		if stored.Naming != "" {
+			stored.Renames++
+		}
+		stored.Naming, s.tracking.ledger.unsaved = r.Effect.Naming, true
+	}
 	if err := s.openMemory(ctx, r, stored); err != nil {
 		return err
 	}
@@ -145,6 +151,10 @@ func (s *session) skipPredecessor(ctx context.Context, r *rule, record *ledger.R
 
 func markOf(version *objectwatch.ObjectVersion) ledger.Mark {
 	return ledger.Mark{Second: version.Created, Revision: version.Revision}
+}
+
+func markOfLastWrite(object metav1.Object) ledger.Mark {
+	return ledger.Mark{Second: lastWritten(object, false), Revision: objectwatch.VersionOf(object).Revision}
 }
 
 // lastWritten returns the second at which an object itself, and not a subresource, was last written.

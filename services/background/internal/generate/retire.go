@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
@@ -71,7 +72,7 @@ func (d *deletedRules) retireAll(ctx context.Context, policies *snapshot.Snapsho
 	}
 }
 
-// retire deletes what a rule generated from data, once the API server confirms that the rule was deleted by itself.
+// retire deletes what a rule generated from data or a cloneList, once the API server confirms that the rule was deleted by itself.
 // The entry is the policy's, if only the rule is gone.
 func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, key string, record *ledger.Rule, entry *catalog.Entry) error {
 	if !record.Deletes {
@@ -86,11 +87,9 @@ func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, ke
 			return nil
 		}
 	}
-	switch live, err := d.api.get(ctx, record.Policy.Ref()); {
+	switch live, err := d.confirmGone(ctx, record, entry); {
 	case err != nil:
 		return err
-	case live != nil && (entry == nil || string(live.GetUID()) != entry.Object.UID || live.GetGeneration() != entry.Generation):
-		return errLater
 	case !record.Retiring:
 		if wanted, err := d.mayDelete(ctx, compiler, key, record, live); !wanted {
 			return err
@@ -104,13 +103,33 @@ func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, ke
 		ref := kube.Ref{Resource: resource.Ref().Resource, Namespace: record.Policy.Namespace}
 		err := d.api.eachLabelled(ctx, ref, generated.RuleIDOf(record.Policy.Namespace, record.Policy.Name, record.Name), func(object metav1.Object) error {
 			ref.Namespace, ref.Name = object.GetNamespace(), object.GetName()
-			if proof := signer.Record(ref, object); proof != nil && proof.Source == nil {
-				// One that cannot be deleted does not keep the others.
-				errs = cmp.Or(errs, d.api.remove(ctx, key, &generatedObject{object, proof, ref}))
+			proof := signer.Record(ref, object)
+			if proof == nil || proof.Source != nil && !proof.Listed || proof.Renames != record.Renames {
+				return nil
 			}
+			// The deletions can take minutes, and someone who sees them start may bring the rule back.
+			if _, err := d.confirmGone(ctx, record, entry); err != nil {
+				return err
+			}
+			// One that cannot be deleted does not keep the others.
+			errs = cmp.Or(errs, d.api.remove(ctx, key, &generatedObject{object, proof, ref}))
 			return nil
 		})
 		errs = errors.Join(errs, err)
 	}
 	return errs
+}
+
+// confirmGone returns errLater if the API server has another version of the policy than the entry, which lacks the rule.
+// Otherwise it returns that policy, or nil.
+func (d *deletedRules) confirmGone(ctx context.Context, record *ledger.Rule, entry *catalog.Entry) (*unstructured.Unstructured, error) {
+	live, err := d.api.get(ctx, record.Policy.Ref())
+	if live != nil && !isVersionOf(live, entry) {
+		return nil, errLater
+	}
+	return live, err
+}
+
+func isVersionOf(live *unstructured.Unstructured, entry *catalog.Entry) bool {
+	return live != nil && entry != nil && string(live.GetUID()) == entry.Object.UID && live.GetGeneration() == entry.Generation
 }

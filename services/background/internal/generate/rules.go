@@ -51,6 +51,8 @@ type rule struct {
 	progress  progress
 	// reported is the problem that status names.
 	reported *problem
+	// warned is when an Event last told of a problem that status does not name yet.
+	warned time.Time
 }
 
 // ruleSet is the rules of one snapshot.

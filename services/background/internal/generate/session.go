@@ -196,6 +196,8 @@ func (s *session) work(ctx context.Context, r *rule, j *job) {
 	default:
 		s.metrics.failures.Inc()
 		s.config.Log.Debug("a rule failed", "rule", r.String(), "trigger", j.String(), "error", err)
-		r.queue.fail(j, problemOf(err).about(a.describe()))
+		p := problemOf(err).about(a.describe())
+		s.noteFailure(r, j, err, p)
+		r.queue.fail(j, p)
 	}
 }

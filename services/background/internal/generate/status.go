@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,7 +72,7 @@ func (r *rule) currentProblem() *problem {
 	for _, list := range [][]*job{r.queue.refused, r.queue.delayed, r.queue.ready} {
 		for _, j := range list {
 			switch {
-			case j.problem == nil:
+			case j.problem == nil, time.Now().Before(j.quietUntil):
 			case r.reported != nil && *j.problem == *r.reported:
 				return r.reported
 			case found == nil:

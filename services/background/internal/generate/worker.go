@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -241,6 +242,10 @@ func (w *worker) runRequest(ctx context.Context) error {
 	case request.Kind != request.Resource.GroupVersion().WithKind(resource.Kind):
 		// The stored object is of another kind than the review says, so it cannot confirm the review.
 		return errNoEffect
+	}
+	if request.Operation == policy.Connect && request.IsNamespaced() {
+		// The options of an exec have no metadata, and rules read the namespace there.
+		request.Object = jsonvalue.Object(jsonvalue.With(request.Object, []string{"metadata", "namespace"}, request.Namespace))
 	}
 	w.trigger = &unstructured.Unstructured{Object: request.Subject()}
 	if w.rule.synchronizes() && request.Subresource == "" && request.Object != nil {

@@ -90,6 +90,8 @@ func Labelled(generated policy.Generated, id RuleID, trigger map[string]any) (*u
 	}
 	if generated.Source != nil {
 		describe(all, "source-", generated.Source)
+		// Whatever manages the source, such as Helm, does not manage the copy.
+		all[managedByLabel] = "kyverno"
 	}
 	object.SetLabels(all)
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", recordAnnotation)
@@ -137,6 +139,12 @@ type Record struct {
 	Source  *ledger.Object `json:"source,omitempty"`
 	// Borrowed marks an object that was there before the rule, and is never deleted.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// Listed marks a copy from a cloneList, which goes with its rule as other clones do not.
+	Listed bool `json:"listed,omitempty"`
+	// Met is a digest of the preconditions that the trigger met. Only failing those very ones deletes the object.
+	Met string `json:"met,omitempty"`
+	// Renames is what the ledger counted when the rule last asked for the object.
+	Renames int `json:"renames,omitempty"`
 	// Content is a digest of what the rule asked for.
 	Content string `json:"content"`
 	Proof   string `json:"proof"`

@@ -26,6 +26,11 @@ func Holds(live, wanted *unstructured.Unstructured) bool {
 	return includes(content(live), content(wanted)) && holds("labels") && holds("annotations") && holds("ownerReferences")
 }
 
+// SameContent reports whether two objects differ only in their metadata and status.
+func SameContent(a, b *unstructured.Unstructured) bool {
+	return includes(content(a), content(b)) && includes(content(b), content(a))
+}
+
 // Extended reports whether someone else may have added to the content of live.
 func Extended(live, wanted *unstructured.Unstructured) bool {
 	return !reflect.DeepEqual(content(live), content(wanted)) && Edited(live)

@@ -29,6 +29,8 @@ const (
 // ErrLost is wrapped by Save once someone else has changed or deleted the ledger. It has to be opened again.
 var ErrLost = errors.New("the ledger has changed")
 
+var errTooLarge = fmt.Errorf("the records of the rules take more than %d MiB", maxBytes>>20)
+
 // Mark is a moment in the cluster's history. Timestamps have whole seconds, so the revision breaks a tie.
 type Mark struct {
 	Second   int64  `json:"second"`
@@ -79,6 +81,10 @@ type Rule struct {
 	Pending []Pending `json:"pending,omitempty"`
 	// ExistingDone says that the triggers that existed at Edited have been dealt with too.
 	ExistingDone bool `json:"swept,omitempty"`
+
+	// Naming is a digest of the fields that name its objects, and Renames counts the edits that changed them.
+	Naming  string `json:"naming,omitempty"`
+	Renames int    `json:"renames,omitempty"`
 
 	// Retiring says that it is gone, and that its last version is known to have wanted its objects deleted.
 	Retiring bool `json:"retiring,omitempty"`
@@ -147,9 +153,12 @@ func (l *Ledger) decode(data []byte) error {
 	if err != nil {
 		return err
 	}
-	l.saved, err = io.ReadAll(io.LimitReader(reader, maxBytes))
+	l.saved, err = io.ReadAll(io.LimitReader(reader, maxBytes+1))
 	if err != nil {
 		return err
+	}
+	if len(l.saved) > maxBytes {
+		return errTooLarge
 	}
 	return json.Unmarshal(l.saved, &l.Rules)
 }
@@ -162,6 +171,10 @@ func (l *Ledger) Save(ctx context.Context) error {
 	data, err := json.Marshal(l.Rules)
 	if err != nil || bytes.Equal(data, l.saved) {
 		return err
+	}
+	if len(data) > maxBytes {
+		// It could not be opened again.
+		return fmt.Errorf("saving the ConfigMap %s/%s: %w", l.ref.Namespace, name, errTooLarge)
 	}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)

@@ -146,6 +146,7 @@ func (c *Compiler) check(path *field.Path, source string) *ast.AST {
 		c.Refuse(eval.Invalid(path, err))
 		return nil
 	}
+	c.noteRequestRead(readsRequestIndirectly(checked.Expr()))
 	ast.PostOrderVisit(checked.Expr(), ast.NewExprVisitor(c.inspect))
 	return checked
 }

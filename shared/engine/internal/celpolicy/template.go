@@ -165,6 +165,10 @@ func (t *objectTemplate) generate(s subject) error {
 	for _, document := range t.documents {
 		object, err := substitute(document, func(i int) (any, error) { return t.expressions[i].JSON(s.scope) })
 		if err == nil {
+			// The namespace may be a number too.
+			object, err = s.run.TextFields(jsonvalue.Object(object)).Convert(object, nil, nil)
+		}
+		if err == nil {
 			err = s.run.Generate(jsonvalue.Object(object), jsonvalue.String(object, "metadata", "namespace"), nil)
 		}
 		if err != nil {

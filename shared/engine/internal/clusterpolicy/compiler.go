@@ -181,6 +181,9 @@ func (c *compiler) rootExpression(source string, path *field.Path) *template.Exp
 	} else if strings.Contains(strings.ToLower(source), "roles") {
 		c.usesRoles = true
 	}
+	if sketch := compiled.Sketch(); sketch != nil {
+		c.noteRequestUse(sketch)
+	}
 	return compiled
 }
 
@@ -197,6 +200,9 @@ func (c *compiler) checked(compiled *template.Template, err error, path *field.P
 	c.usesRoles = c.usesRoles || compiled.Mentions("request.roles") || compiled.Mentions("request.clusterRoles")
 	if slices.ContainsFunc([]string{"userInfo", "oldObject", "serviceAccountName"}, compiled.Mentions) {
 		c.usesRequest = policy.UsesAnything
+	}
+	for _, sketch := range compiled.Sketches() {
+		c.noteRequestUse(sketch)
 	}
 	return compiled
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -33,10 +34,17 @@ func requestUseOf(path []string) policy.RequestUse {
 		return policy.UsesNothing
 	case path[0] == "serviceAccountName", path[0] == "serviceAccountNamespace", slices.Equal(path, []string{"request", "userInfo", "username"}):
 		return policy.UsesUsername
-	case path[0] == "request" && (len(path) == 1 || eval.OnlyInRequest(path[1])):
+	case path[0] == "request" && (len(path) == 1 || eval.OnlyInRequest(path[1]) || strings.Contains(path[1], template.Placeholder)),
+		path[0] == template.Placeholder:
 		return policy.UsesAnything
 	}
 	return policy.UsesNothing
+}
+
+func (c *compiler) noteRequestUse(expression *jmespath.Expression) {
+	for _, path := range expression.Reads() {
+		c.usesRequest = max(c.usesRequest, requestUseOf(path))
+	}
 }
 
 // finishEffect completes a rule that writes other objects. It moves the rule's lookups, which start at
@@ -47,6 +55,9 @@ func (c *compiler) finishEffect(r *rule, w *kyverno.Rule, readsBefore int) {
 		r.operations = policy.Operations()
 	}
 	e := r.effect
+	if e.Synchronize {
+		noteEdits(e, w)
+	}
 	e.SeesOwnWrites = w.SkipBackgroundRequests != nil && !*w.SkipBackgroundRequests
 	e.Uses = c.usesRequest
 	if c.usesRoles {
@@ -132,6 +143,9 @@ func (c *compiler) selectorTemplate(written *metav1.LabelSelector, path *field.P
 
 func resolveSelector(t *template.Template, s *scope) (string, error) {
 	value, err := t.Resolve(s)
+	if err == nil {
+		value, err = s.run.TextFields(nil).Convert(value, nil, nil)
+	}
 	if err != nil {
 		return "", fmt.Errorf("selector: %w", err)
 	}

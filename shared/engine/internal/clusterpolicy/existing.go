@@ -120,6 +120,9 @@ func (m *targetMutation) mutate(s *scope, t *mutationTarget, before map[string]a
 	if err == nil {
 		err = jsonops.Charge(s.run.Budget, after)
 	}
+	if err == nil {
+		after, err = s.withText(m.edit, before, after)
+	}
 	switch {
 	case err != nil:
 		return nil, errorResult("failed to mutate "+eval.Describe(before), err)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -20,6 +21,8 @@ type generation []generator
 // generator makes the objects of one data, clone or cloneList block, which may be inside a foreach.
 type generator struct {
 	loop *loop
+	// preconditions are the loop's.
+	preconditions *condition.Conditions
 	refTemplate
 	data *template.Template
 	// from is the source of a clone, or only the namespace of a cloneList.
@@ -47,7 +50,8 @@ func (c *compiler) generation(r *rule, w *kyverno.Generation, shared settings, p
 		each, at := &w.ForEach[i], path.Child("foreach").Index(i)
 		head, leave := c.loop(each.List, each.Context, each.Preconditions, at)
 		body[i] = c.generator(r.effect, &each.Blueprint, at)
-		body[i].loop = &head
+		body[i].loop, body[i].preconditions = &head, head.preconditions
+		head.preconditions = nil
 		leave()
 	}
 	r.body = body
@@ -126,7 +130,18 @@ func (g *generator) run(s *scope) error {
 	if g.loop == nil {
 		return g.generate(s)
 	}
-	return g.loop.each(s, false, g.generate)
+	return g.loop.each(s, false, func(s *scope) error {
+		switch holds, _, err := g.preconditions.Evaluate(s); {
+		case err != nil:
+			return err
+		case holds:
+			return g.generate(s)
+		}
+		if fails, _ := s.triggerFails(g.preconditions); !fails {
+			s.run.PassOver()
+		}
+		return nil
+	})
 }
 
 func (g *generator) generate(s *scope) error {
@@ -195,7 +210,7 @@ func (g *generator) cloneAll(s *scope, to objectRef) error {
 		if err != nil {
 			return err
 		}
-		if err := eachSource(s, reach, query, func(source map[string]any) error { return s.run.Generate(source, to.namespace, source) }); err != nil {
+		if err := eachSource(s, reach, query, func(source map[string]any) error { return s.run.GenerateListed(source, to.namespace) }); err != nil {
 			return err
 		}
 	}

@@ -54,6 +54,9 @@ func (m mutation) run(s *scope, _ []*exception) policy.Result {
 		// Later rules and the patch have to read all of it, and variables can make it huge.
 		err = jsonops.Charge(s.run.Budget, after)
 	}
+	if err == nil {
+		after, err = s.withText(m.edit, s.object, after)
+	}
 	switch {
 	case err != nil:
 		return errorResult("failed to mutate", err)
@@ -104,7 +107,7 @@ func isOperations(value any) bool {
 }
 
 func (p patchEdit) apply(s *scope, object map[string]any) (map[string]any, error) {
-	operations, err := p.operations.Resolve(s)
+	operations, err := p.resolve(s, object)
 	if err != nil {
 		return nil, err
 	}

@@ -199,7 +199,7 @@ func (r *rule) judge(s *scope) policy.Result {
 	case err != nil:
 		return errorResult("failed to evaluate preconditions", err)
 	case !holds:
-		return policy.Result{Outcome: policy.Skip, Message: joinMessages(s, "preconditions not met", messages)}
+		return policy.Result{Outcome: policy.Skip, Message: joinMessages(s, "preconditions not met", messages), Detail: r.lapsed(s)}
 	}
 	whole, partial, err := exceptionsFor(s)
 	switch {

@@ -25,6 +25,7 @@ type generation struct {
 	indexOf map[identity]int
 	// sources are the objects that its lookups found.
 	sources map[identity]map[string]any
+	partial bool
 }
 
 type identity struct{ apiVersion, kind, namespace, name string }
@@ -83,6 +84,24 @@ func Flatten(value any) []any {
 // Generate asks for an object in a namespace, which is ignored if the kind is cluster-scoped.
 // An object replaces an earlier one of the same kind, namespace and name.
 func (r *Run) Generate(object map[string]any, namespace string, source map[string]any) error {
+	return r.generate(policy.Generated{Object: object, Source: source}, namespace)
+}
+
+// GenerateListed asks for a copy of an object that a cloneList has selected.
+func (r *Run) GenerateListed(source map[string]any, namespace string) error {
+	return r.generate(policy.Generated{Object: source, Source: source, Listed: true}, namespace)
+}
+
+// PassOver notes that the rule leaves out an object for a reason that may not last.
+func (r *Run) PassOver() { r.generation.partial = true }
+
+func (r *Run) generate(generated policy.Generated, namespace string) error {
+	object, source := generated.Object, generated.Source
+	converted, err := r.TextFields(object).Convert(object, source, nil)
+	if err != nil {
+		return err
+	}
+	object = jsonvalue.Object(converted)
 	id, g := identify(object), r.generation
 	switch {
 	case g == nil:
@@ -108,7 +127,7 @@ func (r *Run) Generate(object map[string]any, namespace string, source map[strin
 	if err := jsonops.Charge(r.Budget, object); err != nil {
 		return err
 	}
-	generated := policy.Generated{Resource: resource, Object: copyForNamespace(object, id.namespace, source), Source: source}
+	generated.Resource, generated.Object = resource, copyForNamespace(object, id.namespace, source)
 	if at, taken := g.indexOf[id]; taken && id.name != "" {
 		g.objects[at] = generated
 		return nil
@@ -144,7 +163,7 @@ func copyForNamespace(object map[string]any, namespace string, source map[string
 // Generated returns the result of a rule that has asked for all of its objects.
 func (r *Run) Generated() policy.Result {
 	const maxNamed = 5
-	objects := r.generation.objects
+	objects, partial := r.generation.objects, r.generation.partial
 	r.generation = nil
 	var names []string
 	for _, generated := range objects[:min(len(objects), maxNamed)] {
@@ -154,7 +173,7 @@ func (r *Run) Generated() policy.Result {
 	if len(objects) > maxNamed {
 		message += fmt.Sprintf(" and %d more", len(objects)-maxNamed)
 	}
-	return policy.Result{Outcome: policy.Pass, Message: message, Detail: &policy.Detail{Generated: objects}}
+	return policy.Result{Outcome: policy.Pass, Message: message, Detail: &policy.Detail{Generated: objects, Partial: partial}}
 }
 
 // Describe gives Kind/namespace/name, without a namespace that is empty.

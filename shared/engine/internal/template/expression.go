@@ -24,7 +24,11 @@ func CompileExpression(source string, onVariables bool) (*Expression, error) {
 		return nil, &Error{Err: err}
 	}
 	if len(t.slots) > 0 {
-		return &Expression{Template: &Template{root: t, variables: t.variables()}, text: t, startsWithKey: !onVariables}, nil
+		compiled := &Template{root: t, variables: t.variables()}
+		if onVariables || t.isNested() {
+			compiled.nested = []string{source}
+		}
+		return &Expression{Template: compiled, text: t, startsWithKey: !onVariables}, nil
 	}
 	fixed, err := compileVariable(unescape(source))
 	if err != nil {

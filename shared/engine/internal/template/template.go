@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
@@ -89,7 +90,11 @@ func asString(value any) (string, error) {
 	switch v := value.(type) {
 	case string:
 		return v, nil
-	case int64, float64, bool:
+	case Bare:
+		return v.Text, nil
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), nil
+	case int64, bool:
 		return fmt.Sprint(v), nil
 	case nil:
 		return "", errors.New("expected a string, got null")

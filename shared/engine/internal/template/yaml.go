@@ -140,6 +140,10 @@ type scalar struct {
 }
 
 func (s scalar) resolve(r Resolver) (any, error) {
+	keeping, keepsBare := r.(keepingBare)
+	if keepsBare {
+		r = keeping.Resolver
+	}
 	value, err := s.text.resolve(r)
 	if err != nil {
 		return nil, err
@@ -148,7 +152,11 @@ func (s scalar) resolve(r Resolver) (any, error) {
 		return jmespath.ToString(r.Budget(), value)
 	}
 	if text, ok := value.(string); ok {
-		return readBare(r, text)
+		value, err = readBare(r, text)
+		if _, isText := value.(string); keepsBare && !isText {
+			value = Bare{text, value}
+		}
+		return value, err
 	}
 	return value, nil
 }
