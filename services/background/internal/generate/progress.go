@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -114,6 +115,28 @@ func (r *rule) locateTriggers() {
 		add(trigger{uid: uid})
 	}
 	r.unlocated = map[string]*job{}
+}
+
+// endSynchronizing records how far a synchronized rule has come, for a next version that acts once for each change.
+// That one would otherwise take every trigger for a missed one, and bring back objects that were just deleted.
+func (r *rule) endSynchronizing() {
+	if r.record == nil || !r.synchronizes() || len(r.triggers) == 0 {
+		return
+	}
+	done := ledger.Mark{Second: max(r.progress.second, r.record.Done.Second), Revision: math.MaxUint64}
+	for watch, caught := range r.triggers {
+		if !caught {
+			return
+		}
+		done.Revision = min(done.Revision, watch.Revision)
+	}
+	for _, j := range r.queue.jobs {
+		if j.cause&edited != 0 {
+			// It stands for a trigger that the rule may have yet to look at.
+			return
+		}
+	}
+	r.record.Done = done
 }
 
 // advance moves the record of a rule that acts once for each change up to now, and reports whether it has.

@@ -144,6 +144,9 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
 			// Record the old version's progress first, or the new one would act on changes that the old one skipped.
 			s.tracking.ledger.unsaved = r.advance(true) || s.tracking.ledger.unsaved
+			if !info.Rules[i].Effect.Synchronize {
+				r.endSynchronizing()
+			}
 			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Watch]bool{}, map[trigger][]source{}
 			r.queue.refusal.Reset()
 			r.queue.retryNow()
