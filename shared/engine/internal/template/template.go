@@ -12,6 +12,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
@@ -103,7 +104,11 @@ func asString(value any) (string, error) {
 	switch v := value.(type) {
 	case string:
 		return v, nil
-	case int64, float64, bool:
+	case Bare:
+		return v.Text, nil
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64), nil
+	case int64, bool:
 		return fmt.Sprint(v), nil
 	case nil:
 		return "", errors.New("expected a string, got null")
