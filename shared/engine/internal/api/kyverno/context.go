@@ -73,7 +73,6 @@ type Variable struct {
 // GlobalReference gives the data of a GlobalContextEntry.
 type GlobalReference struct {
 	// Name is the entry's, followed by a dot and a projection's if one is wanted.
-	// +required
 	Name     string `json:"name,omitempty"`
 	JMESPath string `json:"jmesPath,omitempty"`
 }
