@@ -13,6 +13,7 @@ import (
 	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/kinds"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
@@ -43,6 +44,8 @@ type Compiler struct {
 	content                     contentUse
 	problems                    field.ErrorList
 	tagReads                    []*field.Path
+	// fields is set after SplitRequirements.
+	fields *reads.Fields
 }
 
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
@@ -94,6 +97,9 @@ func (c *Compiler) Variable(path *field.Path, name, source string) {
 		if c.tracer != nil {
 			c.tracer.Variable(name, checked.Expr())
 		}
+		if c.fields != nil {
+			c.fields.Variable(name, checked.Expr())
+		}
 		expression = c.plan(path, "variables."+name, checked, c.analysis.Variable(name, checked.Expr()))
 	}
 	if c.provider != nil {
@@ -125,9 +131,13 @@ func (c *Compiler) Compile(path *field.Path, source string, want Result) *Expres
 	if c.tracer != nil {
 		traced = c.tracer.Expression(checked.Expr())
 	}
-	expression := c.plan(path, strings.TrimSpace(source), checked, c.analysis.Expression(checked.Expr()))
+	lookups := c.analysis.Expression(checked.Expr())
+	expression := c.plan(path, strings.TrimSpace(source), checked, lookups)
 	if expression != nil {
 		expression.Kinds = traced
+		if c.fields != nil && want == Bool {
+			expression.requirements = c.requirementsOf(expression, checked, lookups)
+		}
 	}
 	return expression
 }
@@ -257,12 +267,16 @@ func describe(problems []*common.Error) error {
 }
 
 func (c *Compiler) plan(path *field.Path, label string, checked *ast.AST, lookups reads.Lookups) *Expression {
-	program, err := c.env.planner.Plan(c.effort.patternBudget(), checked, c.provider, func(call interpreter.InterpretableCall) meter.Function {
-		return c.env.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
-	})
+	program, err := c.program(c.effort.patternBudget(), checked, lookups)
 	if err != nil {
 		c.Refuse(eval.Invalid(path, errors.New(truncate.Bytes(err.Error(), maxMessageBytes))))
 		return nil
 	}
 	return &Expression{Path: path.String(), label: label, program: program}
+}
+
+func (c *Compiler) program(patterns *budget.Budget, checked *ast.AST, lookups reads.Lookups) (meter.Program, error) {
+	return c.env.planner.Plan(patterns, checked, c.provider, func(call interpreter.InterpretableCall) meter.Function {
+		return c.env.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
+	})
 }

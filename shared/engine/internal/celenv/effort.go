@@ -28,7 +28,7 @@ const (
 // Effort is what has gone into compiling one policy. The zero value is ready.
 type Effort struct {
 	sourceBytes, checkWork int
-	patterns               *budget.Budget
+	patterns, partPatterns *budget.Budget
 	// spent is set once a limit on the whole policy is passed.
 	spent bool
 }

@@ -26,6 +26,8 @@ type Expression struct {
 	program meter.Program
 	// Kinds are those of the objects that it can give, if it was compiled after TraceKinds.
 	Kinds []policy.Reach
+
+	requirements []Requirement
 }
 
 // Bool evaluates an expression that was compiled for Bool.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -43,6 +44,7 @@ type Rule struct {
 // CompileRule compiles the CEL of the rule at rulePath. It may have only preconditions.
 func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	c, path, r := celenv.NewCompiler(celenv.Kubernetes, spec.Effort), rulePath.Child("validate", "cel"), &Rule{}
+	c.SplitRequirements()
 	compileVariables(c, path.Child("variables"), spec.Variables)
 	r.preconditions = compileConditions(c, rulePath.Child("celPreconditions"), spec.Preconditions)
 	r.validations.checks = compileChecks(c, path.Child("expressions"), spec.Expressions, kubernetesFallback)
@@ -70,14 +72,21 @@ func CompileRule(spec RuleSpec, rulePath *field.Path) (*Rule, field.ErrorList) {
 	return r, nil
 }
 
-// Split returns a rule for each expression, without the audit annotations.
-func (r *Rule) Split() []*Rule {
-	parts := make([]*Rule, len(r.validations.checks))
-	for i, check := range r.validations.checks {
-		part := *r
-		check.messageExpression = nil
-		part.validations.checks, part.annotations = []validation{check}, nil
-		parts[i] = &part
+// Requirement is a rule with one part of one expression, and no audit annotations.
+type Requirement struct {
+	*Rule
+	// Fields are the parts of the object that it reads.
+	Fields []reads.Field
+}
+
+// Requirements splits the rule into parts that all pass exactly when it does.
+func (r *Rule) Requirements() (parts []Requirement) {
+	for _, check := range r.validations.checks {
+		for _, requirement := range check.expression.Requirements() {
+			part := *r
+			part.validations.checks, part.annotations = []validation{{expression: requirement.Expression}}, nil
+			parts = append(parts, Requirement{&part, requirement.Fields})
+		}
 	}
 	return parts
 }

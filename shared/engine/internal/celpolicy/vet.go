@@ -34,6 +34,7 @@ func vetValidating(draft *eval.Draft) {
 		draft.Refuse(path.Child("evaluation"), "admission and background are both off, so the policy would never run")
 	}
 	vetMatch(draft, spec.MatchConstraints)
+	vetComparisons(draft)
 	matcher, _ := compileMatcher(path, spec.MatchConstraints)
 	fields := FieldsOf(matcher.targets("", policy.Validate))
 	for i, check := range spec.Validations {
@@ -49,6 +50,7 @@ func vetMutating(draft *eval.Draft) {
 	}
 	vetCalls(draft)
 	vetMatch(draft, spec.MatchConstraints)
+	vetComparisons(draft)
 }
 
 func vetGenerating(draft *eval.Draft) {
@@ -56,6 +58,7 @@ func vetGenerating(draft *eval.Draft) {
 	_ = json.Unmarshal(draft.Spec, &spec)
 	vetCalls(draft)
 	vetMatch(draft, spec.MatchConstraints)
+	vetComparisons(draft)
 }
 
 // vetMatch refuses constraints that no request can meet. One such rule among others only gets the compiler's warning.

@@ -38,16 +38,6 @@ func commonKinds(group string) []reflect.Type {
 	return nil
 }
 
-// CommonKindLike returns the common kind that the target names in any letter case, in the singular or plural. It is empty if there is none.
-func CommonKindLike(target policy.Target) string {
-	for _, known := range commonKinds(target.Group) {
-		if builtin.Plural(known.Name()) == builtin.Plural(target.Kind) {
-			return known.Name()
-		}
-	}
-	return ""
-}
-
 // Fields holds the types that a value can have. It is empty if they are not all known.
 type Fields []reflect.Type
 

@@ -31,6 +31,14 @@ func mergesVariables(e edit) bool {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
+func pointerKeys(pointer string) []string {
+	keys := strings.Split(pointer, "/")[1:]
+	for i := range keys {
+		keys[i] = pointerEscapes.Replace(keys[i])
+	}
+	return keys
+}
+
 // resolve returns the operations, with each value in the type that its place in the object takes.
 func (p patchEdit) resolve(s *scope, object map[string]any) (any, error) {
 	if fixed, isFixed := p.operations.Constant(); isFixed {
@@ -50,10 +58,7 @@ func (p patchEdit) resolve(s *scope, object map[string]any) (any, error) {
 			}
 		}
 		if value, found := operation["value"]; found {
-			path := strings.Split(jsonvalue.String(operation, "path"), "/")[1:]
-			for j := range path {
-				path[j] = pointerEscapes.Replace(path[j])
-			}
+			path := pointerKeys(jsonvalue.String(operation, "path"))
 			if operation["value"], err = fields.Convert(value, nil, path); err != nil {
 				return nil, err
 			}

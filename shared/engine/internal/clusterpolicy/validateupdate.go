@@ -2,11 +2,9 @@ package clusterpolicy
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
@@ -17,15 +15,15 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-var userInCEL = regexp.MustCompile(`\b(userInfo|authorizer)\b`)
-
 // existingViolations settles whether an update may keep what the old object violates. As in Kyverno, it may not
-// if the rule has preconditions, or is CEL about the user.
+// if the rule has preconditions, or is CEL about who asks.
 func (c *compiler) existingViolations(v *validation, r *rule, written *kyverno.Rule, path *field.Path) {
 	w := written.Validate
-	v.allowExisting = r.action.base == enforce && r.preconditions == nil && !celReadsUser(written) &&
+	isLock := reservesForSome(&r.exclude, v.check, w)
+	celStands := w.CEL != nil && (isLock || len(written.CELPreconditions) > 0 || celReadsUser(w.CEL))
+	v.allowExisting = r.action.base == enforce && r.preconditions == nil && !celStands &&
 		(w.AllowExistingViolations == nil || *w.AllowExistingViolations)
-	v.aboutRequest = c.readsUser || deniesAll(v.check) && r.exclude.asksAboutUser()
+	v.aboutRequest = c.readsUser || isLock || deniesByOperation(v.check)
 	if !v.allowExisting || !slices.ContainsFunc(r.match.alternatives(), coversOldObjects) {
 		return
 	}
@@ -73,26 +71,6 @@ func branches(pattern any) bool {
 	return jsonvalue.List(pattern) != nil || len(fields) > 1 || slices.ContainsFunc(slices.Collect(maps.Values(fields)), branches)
 }
 
-func deniesAll(c check) bool {
-	deny, ok := c.(*denyCheck)
-	return ok && deny.conditions == nil
-}
-
-// isAboutUser reports whether a variable's path leads to the requester.
-func isAboutUser(path []string) bool {
-	if len(path) > 1 && path[0] == "request" {
-		return path[1] == "userInfo" || path[1] == "roles" || path[1] == "clusterRoles"
-	}
-	return len(path) > 0 && (path[0] == "serviceAccountName" || path[0] == "serviceAccountNamespace")
-}
-
-func celReadsUser(w *kyverno.Rule) bool {
-	cel := w.Validate.CEL
-	return cel != nil && (slices.ContainsFunc(cel.Expressions, func(v admissionv1.Validation) bool { return userInCEL.MatchString(v.Expression) }) ||
-		slices.ContainsFunc(cel.Variables, func(v admissionv1.Variable) bool { return userInCEL.MatchString(v.Expression) }) ||
-		slices.ContainsFunc(w.CELPreconditions, func(c admissionv1.MatchCondition) bool { return userInCEL.MatchString(c.Expression) }))
-}
-
 // judgeUpdate turns the failure of an update into a skip if the old object has each of its violations too.
 func (v *validation) judgeUpdate(s *scope, in input, failure policy.Result) policy.Result {
 	request := s.run.Request
@@ -109,9 +87,13 @@ func (v *validation) judgeUpdate(s *scope, in input, failure policy.Result) poli
 	if created == nil || v.check.check(created, in).Outcome != policy.Fail {
 		return failure
 	}
+	updated := s.withEvaluation(func(e *evaluation) { e.run = &quiet })
+	if failsWhateverTheObject(v.check, updated, in) {
+		return failure
+	}
 
 	restore := borrowBudget(s.run)
-	added, complete := v.addedViolation(created, s.withEvaluation(func(e *evaluation) { e.run = &quiet }), in)
+	added, complete := v.addedViolation(created, updated, in)
 	restore()
 	switch {
 	case complete && added != nil:

@@ -25,10 +25,11 @@ func unprivileged() map[string]string {
 		"anyPattern": `anyPattern: [{spec: {runtimeClassName: sandbox, lost: "?*"}}, ` + pattern + `]`,
 		"foreach": "foreach: [{list: request.object.spec.containers, pattern: {=(securityContext): {=(privileged): false}}}," +
 			"{list: '[request.object.spec]', deny: {conditions: [" + hostPID + "]}}]",
-		"deny":               `deny: {conditions: {any: [` + hostPID + `, {key: [true], operator: AnyIn, value: "{{ request.object.spec.containers[].securityContext.privileged }}"}]}}`,
-		"podSecurity":        `podSecurity: {level: baseline}`,
-		"cel":                `cel: {expressions: [{expression: "` + noPID + `"}, {expression: "` + all + `"}]}`,
-		"one cel expression": `cel: {variables: [{name: all, expression: "` + all + `"}], expressions: [{expression: "variables.all && ` + noPID + `"}]}`,
+		"deny":                       `deny: {conditions: {any: [` + hostPID + `, {key: [true], operator: AnyIn, value: "{{ request.object.spec.containers[].securityContext.privileged }}"}]}}`,
+		"podSecurity":                `podSecurity: {level: baseline}`,
+		"cel":                        `cel: {expressions: [{expression: "` + noPID + `"}, {expression: "` + all + `"}]}`,
+		"cel that needs a container": `cel: {expressions: [{expression: "object.spec.containers[0].name != '' && ` + all + ` && ` + noPID + `"}]}`,
+		"one cel expression":         `cel: {variables: [{name: all, expression: "` + all + `"}], expressions: [{expression: "variables.all && ` + noPID + `"}]}`,
 	}
 }
 
@@ -85,9 +86,14 @@ func TestWhatCountsAsAnotherViolation(t *testing.T) {
 	const (
 		eachCapability = `foreach: [{list: request.object.spec.containers, context: [{name: added, variable: {jmesPath: element.securityContext.capabilities.add}}],
 			deny: {conditions: [{key: "{{ added }}", operator: AnyNotIn, value: [CHOWN]}]}}]`
-		limited     = `pattern: {spec: {containers: [{limits: {cpu: "*", memory: "*"}}]}}`
-		podOrEach   = `anyPattern: [{spec: {safe: true, containers: [{=(safe): true}]}}, {spec: {containers: [{safe: true}]}}]`
-		bothOrNone  = `object.spec.containers.all(c, has(c.request) == has(c.limit))`
+		limited          = `pattern: {spec: {containers: [{limits: {cpu: "*", memory: "*"}}]}}`
+		podOrEach        = `anyPattern: [{spec: {safe: true, containers: [{=(safe): true}]}}, {spec: {containers: [{safe: true}]}}]`
+		bothOrNone       = `object.spec.containers.all(c, has(c.request) == has(c.limit))`
+		safe             = `object.spec.containers.all(c, !has(c.bad))`
+		one, two         = `containers: [{name: a, bad: 1}]`, `containers: [{name: a, bad: 1}, {name: b, bad: 1}]`
+		ownedAndSafe     = `deny: {conditions: [{key: "{{ !request.object.spec.owner || request.object.spec.containers[?bad] }}", operator: NotEquals, value: false}]}`
+		throughVariables = `cel: {variables: [{name: spec, expression: object.spec}, {name: ok, expression: "has(variables.spec.owner) && variables.spec.containers.all(c, !has(c.bad))"}],
+			expressions: [{expression: variables.ok}]}`
 		noWildcards = `object.spec.rules.all(r, !('*' in r.verbs))`
 	)
 	for _, c := range []struct{ validate, old, spec, want string }{
@@ -120,6 +126,22 @@ func TestWhatCountsAsAnotherViolation(t *testing.T) {
 		{cel(`object.spec.hosts.all(h, h in object.spec.tls)`), `hosts: [a, b], tls: [a]`, `hosts: [a, b, c], tls: [a]`, "fail"},
 		{cel(`object.spec.mounts.all(m, !(m.volume in object.spec.volumes))`), `mounts: [{name: a, volume: v}], volumes: [v]`, `mounts: [{name: a, volume: v}, {name: b, volume: v}], volumes: [v]`, "fail"},
 
+		// These fail even when the object is emptied.
+		{cel(`has(object.spec.owner) && ` + safe), one, two, "fail"},
+		{cel(`has(object.spec.owner) && ` + safe), one, `containers: [{name: a, bad: 1}, {name: b}]`, "skip"},
+		{cel(`object.spec.containers.exists(c, c.name == 'a') && ` + safe), one, two, "fail"},
+		{cel(`object.spec.containers.all(c, has(c.limit) && !has(c.bad))`), `containers: [{name: a}]`, one, "fail"},
+		{cel(`object.spec.containers.all(c, has(c.limit) && !has(c.bad))`), one, `containers: [{name: a}]`, "skip"},
+		{cel(`size(object.spec.containers) > 0 ? ` + safe + ` : false`), one, two, "fail"},
+		{cel(`size(object.spec.containers) > 0 ? ` + safe + ` : false`), one, one + `, a: 1`, "skip"},
+		{throughVariables, one, two, "fail"},
+		{throughVariables, one, one + `, a: 1`, "skip"},
+		{cel(`has(object.spec.tags) ? 'team' in object.spec.tags : false`), `tags: {a: b}`, `tags: {a: b, c: d}`, "skip"},
+		{cel(`'team' in object.spec.tags`), `tags: [a]`, `tags: [b]`, "fail"},
+		{ownedAndSafe, one, two, "fail"},
+		{ownedAndSafe, one, one + `, a: 1`, "skip"},
+		{`deny: {conditions: [{key: "{{ request.object.spec.tier || '' }}", operator: NotEquals, value: gold}]}`, `tier: tin`, `tier: lead`, "skip"},
+
 		// These are about the request, and not about the stored object.
 		{cel(`object.spec.a == oldObject.spec.a`), `a: 1`, `a: 2`, "fail"},
 		{cel(`request.operation != 'UPDATE'`), `a: 1`, `a: 2`, "fail"},
@@ -151,6 +173,39 @@ func TestARuleAboutWhoAsksLeavesNothingStuck(t *testing.T) {
 	edit.User.Username = "system:kube-controller-manager"
 	expect(t, "a controller's edit", enginetest.Outcomes(validate(t, document, edit)), "skip")
 	expect(t, "a finalizer", enginetest.Outcomes(validate(t, document, enginetest.Update(t, service("a/b", "a: 1"), service("", "a: 1")))), "skip")
+}
+
+func TestALockHoldsForObjectsThatExist(t *testing.T) {
+	cel := func(expression string) string {
+		return `validate: {cel: {expressions: [{expression: "` + expression + `"}]}}`
+	}
+	const (
+		admin       = `exclude: {subjects: [{kind: User, name: admin}]}, `
+		controllers = `exclude: {subjects: [{kind: Group, name: "system:nodes"}, {kind: ServiceAccount, namespace: kube-system, name: job-controller}]}, `
+		notWeb      = `object.metadata.?labels.?app.orValue('') != 'web'`
+		denyWeb     = `validate: {deny: {conditions: [{key: "{{ request.object.metadata.labels.app || '' }}", operator: Equals, value: web}]}}`
+	)
+	for _, c := range []struct{ fields, want string }{
+		{admin + cel("false"), "fail"},
+		{controllers + cel("false"), "fail"},
+		{cel("request.operation == 'DELETE'"), "fail"},
+		{cel(notWeb + " && request.operation == 'DELETE'"), "fail"},
+		{cel(notWeb + " && request.operation != 'DELETE'"), "skip"},
+		{`celPreconditions: [{name: a, expression: "has(object.spec)"}], ` + cel(notWeb), "fail"},
+		{`validate: {deny: {conditions: [{key: "{{ request.operation }}", operator: NotEquals, value: DELETE}]}}`, "fail"},
+		{admin + cel(notWeb), "fail"},
+		{admin + denyWeb, "fail"},
+		{`exclude: {subjects: [{kind: Group, name: "system:masters"}]}, ` + denyWeb, "fail"},
+		{`exclude: {subjects: [{kind: ServiceAccount, namespace: cd, name: deployer}]}, ` + denyWeb, "fail"},
+		{admin + `validate: {pattern: {metadata: {labels: {=(app): "!web"}}}}`, "fail"},
+		{admin + `validate: {pattern: {metadata: {labels: {X(app): null}}}}`, "fail"},
+		{admin + `validate: {pattern: {metadata: {labels: {team: "?*"}}}}`, "skip"},
+		{controllers + cel(notWeb), "skip"},
+		{controllers + denyWeb, "skip"},
+	} {
+		request := enginetest.Update(t, enginetest.Pod("a: 1"), enginetest.Pod("a: 2"))
+		expect(t, c.fields, enginetest.Outcomes(validate(t, enginetest.PodRule(c.fields), request)), c.want)
+	}
 }
 
 func TestDenyingASubresourceIsNoExistingViolation(t *testing.T) {

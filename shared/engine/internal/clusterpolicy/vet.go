@@ -31,6 +31,7 @@ func vetPolicy(draft *eval.Draft) {
 	v, spec, path := vetter{draft}, readLoosely[kyverno.PolicySpec](draft.Spec), field.NewPath("spec")
 	generic, _ := jsonops.Decode(draft.Spec)
 	v.settings(spec, path)
+	celpolicy.VetOperations(draft, jsonvalue.Get(generic, "webhookConfiguration"), path.Child("webhookConfiguration"))
 	for i := range spec.Rules {
 		w, tree, at := &spec.Rules[i], jsonvalue.Object(ruleAt(generic, i)), path.Child("rules").Index(i)
 		if isSet(w.Validate) && ptr.Deref(spec.Background, true) {

@@ -8,14 +8,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
-	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// operationKey is a condition's key that is the request's operation, with or without a fallback.
+// operationKey is a condition's operand that is the request's operation, with or without a fallback.
 var operationKey = regexp.MustCompile(`^\{\{\s*request\.operation\s*(\|\|\s*'\w*'\s*)?\}\}$`)
 
 // block checks the conditions, patterns and patches of a rule, and of the blocks inside it.
@@ -34,6 +34,10 @@ func (v vetter) block(block map[string]any, path *field.Path) {
 			v.pattern(value, at)
 		case "patchStrategicMerge":
 			v.textMetadata(value, at)
+		case "patchesJson6902":
+			v.jsonPatch(jsonvalue.String(value), at)
+		case "cel", "celPreconditions":
+			celpolicy.VetOperations(v.Draft, value, at)
 		}
 	}
 }
@@ -57,17 +61,20 @@ func (v vetter) condition(item any, path *field.Path) {
 	if operator := jsonvalue.String(item, "operator"); operator == "In" || operator == "NotIn" {
 		v.Warn("Operator %s has been deprecated and will be removed soon. That is Kyverno's plan, so prefer Any%[1]s or All%[1]s at %s", operator, path)
 	}
-	key := operationKey.FindStringSubmatch(strings.TrimSpace(jsonvalue.String(item, "key")))
-	if key == nil {
+	v.operationValue(jsonvalue.Get(item, "key"), jsonvalue.Get(item, "value"), path.Child("value"))
+	v.operationValue(jsonvalue.Get(item, "value"), jsonvalue.Get(item, "key"), path.Child("key"))
+}
+
+// operationValue checks one side of a condition, if the other is the request's operation.
+func (v vetter) operationValue(other, value any, path *field.Path) {
+	variable := operationKey.FindStringSubmatch(strings.TrimSpace(jsonvalue.String(other)))
+	if variable == nil {
 		return
 	}
-	value := jsonvalue.Get(item, "value")
 	for _, each := range append([]any{value}, jsonvalue.List(value)...) {
-		text, isText := each.(string)
-		// Policies compare with BACKGROUND, or with their own fallback, to tell a scan from a request.
-		isPlain := isText && text != "" && text != "BACKGROUND" && !strings.Contains(key[1], "'"+text+"'") && !wildcard.Has(text) && !strings.ContainsAny(text, "{[$")
-		if isPlain && !slices.Contains(policy.Operations(), policy.Operation(text)) {
-			v.Refuse(path.Child("value"), "request.operation is never %.64q; it is CREATE, UPDATE, DELETE or CONNECT", text)
+		// Policies compare with their own fallback to tell a scan from a request.
+		if text := jsonvalue.String(each); !strings.Contains(variable[1], "'"+text+"'") && !wildcard.Has(text) && !strings.ContainsAny(text, "{[$") {
+			celpolicy.VetOperation(v.Draft, text, path)
 		}
 	}
 }
@@ -92,6 +99,26 @@ func (v vetter) textMetadata(patch any, path *field.Path) {
 					v.Refuse(path.Child(place[0], place[1:]...).Child(name, key), "%s are text, so put the value in quotes", name)
 				}
 			}
+		}
+	}
+}
+
+// jsonPatch applies textMetadata to a patch without variables. In one that has some, the engine turns such values into text.
+func (v vetter) jsonPatch(text string, path *field.Path) {
+	compiled, err := template.CompileYAML(text)
+	if err != nil {
+		return
+	}
+	operations, isFixed := compiled.Constant()
+	if !isFixed {
+		return
+	}
+	const deepestLabel = 7 // In a CronJob's Pod template.
+	for _, operation := range jsonvalue.List(operations) {
+		op, keys := jsonvalue.String(operation, "op"), pointerKeys(jsonvalue.String(operation, "path"))
+		belowLabel := slices.ContainsFunc(keys[:max(0, len(keys)-2)], func(key string) bool { return key == "labels" || key == "annotations" })
+		if (op == "add" || op == "replace") && len(keys) <= deepestLabel && !belowLabel {
+			v.textMetadata(jsonvalue.With(nil, keys, jsonvalue.Get(operation, "value")), path)
 		}
 	}
 }

@@ -67,11 +67,7 @@ func (v vetter) selection(w *kyverno.Rule, path *field.Path) {
 	v.filters(&w.Exclude, path.Child("exclude"))
 	for f, at := range eachFilter(&w.Match, path.Child("match")) {
 		for i, text := range f.Resources.Kinds {
-			kind, err := parseKind(text)
-			// A custom kind may well be in lower case.
-			if meant := celpolicy.CommonKindLike(kind); err == nil && meant != "" && !startsUpper(kind.Kind) {
-				v.Refuse(at.Child("resources", "kinds").Index(i), "%.64q matches nothing; the kind is spelt %s", text, meant)
-			}
+			kind, _ := parseKind(text)
 			v.withinReach(kind, at.Child("resources", "kinds").Index(i))
 		}
 	}
@@ -86,6 +82,12 @@ func (v vetter) filters(m *kyverno.Match, path *field.Path) {
 		v.Refuse(path.Child(name), "it would be ignored beside any or all; move it into an entry")
 	}
 	for f, at := range eachFilter(m, path) {
+		for i, text := range f.Resources.Kinds {
+			kind, err := parseKind(text)
+			if meant := celpolicy.CommonKindLike(kind); err == nil && meant != "" && meant != kind.Kind {
+				v.Refuse(at.Child("resources", "kinds").Index(i), "%.64q matches nothing; the kind is spelt %s (write a custom kind with its group)", text, meant)
+			}
+		}
 		if f.Resources.Selector != nil && !hasTerms(f.Resources.Selector) {
 			v.Refuse(at.Child("resources", "selector"), "an empty selector selects every object; give it a requirement, or leave it out")
 		}
@@ -155,11 +157,30 @@ func coversFilter(wide, narrow *kyverno.Filter) bool {
 	selects := func(wide, narrow *metav1.LabelSelector) bool {
 		return !hasTerms(wide) || reflect.DeepEqual(wide, narrow)
 	}
-	return includes(w.Kinds, n.Kinds) && includes(w.Operations, n.Operations) &&
+	return (includes(w.Kinds, n.Kinds) || coversKinds(w.Kinds, n.Kinds)) && includes(w.Operations, n.Operations) &&
 		(includes(namesOf(w), namesOf(n)) || slices.Contains(namesOf(w), "*")) &&
 		(includes(w.Namespaces, n.Namespaces) || slices.Contains(w.Namespaces, "*")) &&
 		includes(wide.Roles, narrow.Roles) && includes(wide.ClusterRoles, narrow.ClusterRoles) &&
 		selects(w.Selector, n.Selector) && selects(w.NamespaceSelector, n.NamespaceSelector) &&
 		(len(w.Annotations) == 0 || maps.Equal(w.Annotations, n.Annotations)) &&
 		(len(wide.Subjects) == 0 || slices.Equal(wide.Subjects, narrow.Subjects))
+}
+
+// coversKinds reports whether wide names each kind of narrow, however the two spell it.
+func coversKinds(wide, narrow []string) bool {
+	if len(narrow) == 0 {
+		return slices.Contains(wide, "*")
+	}
+	covers := func(wide, narrow string) bool {
+		prefix, isOpen := strings.CutSuffix(wide, "*")
+		return wide == narrow || isOpen && strings.HasPrefix(narrow, prefix)
+	}
+	return len(wide)*len(narrow) <= maxCompared && !slices.ContainsFunc(narrow, func(text string) bool {
+		n, err := parseKind(text)
+		n = celpolicy.Qualified(n)
+		return err != nil || !slices.ContainsFunc(wide, func(text string) bool {
+			w, err := parseKind(text)
+			return err == nil && covers(w.Group, n.Group) && covers(w.Version, n.Version) && covers(w.Kind, n.Kind) && covers(w.Subresource, n.Subresource)
+		})
+	})
 }

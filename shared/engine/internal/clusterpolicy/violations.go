@@ -101,7 +101,7 @@ func (s *scope) recomputed(change func(*evaluation)) *scope {
 }
 
 // subjectOf returns what a check is about, the innermost loop's element or else the object, and a way to try it on other values.
-func subjectOf(c check, s *scope, in input) offender.Subject {
+func subjectOf(c check, s *scope, in input, read []any) offender.Subject {
 	passes := func(s *scope, in input) bool {
 		outcome := c.check(s, in).Outcome
 		return outcome == policy.Pass || outcome == policy.Skip
@@ -111,11 +111,11 @@ func subjectOf(c check, s *scope, in input) offender.Subject {
 		element = element.parent
 	}
 	if element.loop == nil {
-		return offender.Subject{Value: s.object, Passes: func(value map[string]any) bool {
+		return offender.Subject{Value: s.object, Read: read, Passes: func(value map[string]any) bool {
 			return passes(s.recomputed(func(e *evaluation) { e.object = value }), in)
 		}}
 	}
-	return offender.Subject{Value: jsonvalue.Object(element.value), Passes: func(value map[string]any) bool {
+	return offender.Subject{Value: jsonvalue.Object(element.value), Read: read, Passes: func(value map[string]any) bool {
 		tried, in := s.recomputed(func(*evaluation) {}), in
 		for link := tried; link != nil; link = link.parent {
 			if link.loop == element.loop {
@@ -159,7 +159,7 @@ func (p *anyPatternCheck) violations(s *scope, in input) []violation {
 	case policy.Error:
 		return []violation{{key: unjudged}}
 	case policy.Fail:
-		found := violation{subject: subjectOf(p, s, in)}
+		found := violation{subject: subjectOf(p, s, in, nil)}
 		for _, option := range p.patterns {
 			found.options = append(found.options, option.failures(s, in))
 		}
@@ -178,21 +178,20 @@ func (d *denyCheck) violations(s *scope, in input) (found []violation) {
 		case err != nil || denied:
 			one := *d
 			one.conditions = conditions
-			found = append(found, violation{key: strconv.Itoa(i), subject: subjectOf(&one, s, in)})
+			found = append(found, violation{key: strconv.Itoa(i), subject: subjectOf(&one, s, in, one.valuesRead(s))})
 		}
 	}
 	return found
 }
 
 func (c celCheck) violations(s *scope, in input) (found []violation) {
-	for i, rule := range c.rule.Split() {
-		one := c
-		one.rule = rule
+	for i, requirement := range c.rule.Requirements() {
+		one := celCheck{requirement.Rule}
 		switch one.check(s, in).Outcome {
 		case policy.Error:
 			found = append(found, violation{key: strconv.Itoa(i) + unjudged})
 		case policy.Fail:
-			found = append(found, violation{key: strconv.Itoa(i), subject: subjectOf(one, s, in)})
+			found = append(found, violation{key: strconv.Itoa(i), subject: subjectOf(one, s, in, fieldValues(s, requirement.Fields))})
 		default:
 		}
 	}

@@ -1,5 +1,11 @@
 package condition
 
+import (
+	"slices"
+
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
+)
+
 // Alternatives returns a block for each condition of any, together with all. The block holds if one of them does.
 func (c *Conditions) Alternatives() []*Conditions {
 	if c == nil || len(c.anyOf) < 2 {
@@ -12,4 +18,15 @@ func (c *Conditions) Alternatives() []*Conditions {
 		alternatives[i] = &one
 	}
 	return alternatives
+}
+
+// Operands returns the key and the value of each condition.
+func (c *Conditions) Operands() (operands []*template.Template) {
+	if c == nil {
+		return nil
+	}
+	for _, each := range slices.Concat(c.anyOf, c.allOf) {
+		operands = append(operands, each.key, each.value)
+	}
+	return operands
 }

@@ -1,8 +1,8 @@
 // Package offender finds the parts of an object that make it fail a test which only says yes or no, such as an
 // expression about all containers. That tells an update that keeps a violation from one that adds another.
 //
-// It empties the object until the test passes, and puts back as much as it can. What cannot go back offends. It finds
-// nothing where the test fails for something that is missing, outside a list. Nothing here modifies a Subject's value.
+// It empties the object until the test passes, and puts back as much as it can. What cannot go back offends. Where even
+// the emptied object fails, any change to what the test reads counts as an addition. Nothing here modifies a Subject's value.
 package offender
 
 import (
@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 )
 
 // Subject is an object that fails a test. One without a Value has no offenders.
@@ -18,6 +19,8 @@ type Subject struct {
 	Value map[string]any
 	// Passes runs the test on a copy of Value that lacks some parts.
 	Passes func(map[string]any) bool
+	// Read holds the values that the test looks at, for when its offenders cannot be found.
+	Read []any
 }
 
 // Added reports whether after fails for a reason that before does not have. The answer means nothing once the budget is spent.
@@ -33,7 +36,7 @@ func added(b *budget.Budget, before, after Subject, backward bool) bool {
 	known := places{}
 	old, found := find(b, known, before, backward)
 	if !found {
-		return false
+		return jsonops.Visit(b, after.Read) != nil || !patch.Equal(before.Read, after.Read)
 	}
 	// Either sign alone can mislead: the update may have repaired an old offender by adding to it, and a test
 	// such as a limit on a list's length can blame any element.
