@@ -148,7 +148,8 @@ func TestExistingViolations(t *testing.T) {
 		{"turned off", enginetest.PodRule(tooMany + ", allowExistingViolations: false}"), "count: 4", "fail"},
 		{"audit reports it anyway", enginetest.PodRule(tooMany + ", failureAction: Audit}"), "count: 4", "fail"},
 		{"the rule has preconditions", enginetest.PodRule("preconditions: [{key: a, operator: Equals, value: a}], " + tooMany + "}"), "count: 4", "fail"},
-		{"the rule excludes some user", enginetest.PodRule("exclude: {subjects: [{kind: User, name: bob}]}, " + tooMany + "}"), "count: 4", "skip"},
+		{"the rule excludes some user", enginetest.PodRule("exclude: {subjects: [{kind: User, name: bob}]}, " + tooMany + "}"), "count: 4", "fail"},
+		{"the rule excludes the nodes", enginetest.PodRule("exclude: {subjects: [{kind: Group, name: 'system:nodes'}]}, " + tooMany + "}"), "count: 4", "skip"},
 		{"the rule is about updates", selecting(`{resources: {kinds: [Pod], operations: [UPDATE]}}`), "", "fail"},
 		{"the rule is about a user", selecting(`{resources: {kinds: [Pod]}, subjects: [{kind: User, name: alice}]}`), "", "fail"},
 	} {

@@ -91,7 +91,7 @@ func TestWhatCountsAsAnotherViolation(t *testing.T) {
 		bothOrNone       = `object.spec.containers.all(c, has(c.request) == has(c.limit))`
 		safe             = `object.spec.containers.all(c, !has(c.bad))`
 		one, two         = `containers: [{name: a, bad: 1}]`, `containers: [{name: a, bad: 1}, {name: b, bad: 1}]`
-		ownedAndSafe     = `deny: {conditions: [{key: "{{ !request.object.spec.owner || request.object.spec.containers[?bad] }}", operator: NotEquals, value: false}]}`
+		ownedAndSafe     = `deny: {conditions: [{key: "{{ !(request.object.spec.owner) || request.object.spec.containers[?bad] }}", operator: NotEquals, value: false}]}`
 		throughVariables = `cel: {variables: [{name: spec, expression: object.spec}, {name: ok, expression: "has(variables.spec.owner) && variables.spec.containers.all(c, !has(c.bad))"}],
 			expressions: [{expression: variables.ok}]}`
 		noWildcards = `object.spec.rules.all(r, !('*' in r.verbs))`
