@@ -69,10 +69,18 @@ func admissionExpectNoWrites(t *testing.T, cluster *harness.Cluster, since time.
 		}
 		return nil
 	})
+	// An access review stores nothing. Status needs a few for each resource that policies name, and keeps the answers.
+	const maxReviews = 10
+	reviews := 0
 	for _, request := range admissionRequests(t, cluster, since) {
-		if !strings.HasPrefix(request, "get ") && !strings.HasSuffix(request, " leases") {
+		if request == "create subjectaccessreviews" || request == "create selfsubjectaccessreviews" {
+			reviews++
+		} else if !strings.HasPrefix(request, "get ") && !strings.HasSuffix(request, " leases") {
 			t.Errorf("admission should have been idle, and asked to %s", request)
 		}
+	}
+	if reviews > maxReviews {
+		t.Errorf("admission should have been idle, and sent %d access reviews", reviews)
 	}
 }
 

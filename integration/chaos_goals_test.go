@@ -29,6 +29,14 @@ func (s *state) put(name, fields string) {
 	})
 }
 
+func passesOf(policies ...string) string {
+	var results []string
+	for _, name := range policies {
+		results = append(results, `{"policy": "`+name+`", "result": "pass"}`)
+	}
+	return `"results": [` + strings.Join(results, ", ") + "]"
+}
+
 func convergedState() *state {
 	s := &state{objects: map[string]storedObject{}, deafStores: replicaCount, probe: "probe-2-", ca: []byte("new"), replacedCA: []byte("old")}
 	for name, fields := range map[string]string{
@@ -43,7 +51,8 @@ func convergedState() *state {
 		"ConfigMap lasting/user-1":      ``,
 		chaosTally:                      `"data": {"marks": "- user-1 user-2"}`,
 		"Pod shop/lasting":              ``,
-		"PolicyReport shop/lasting":     `"scope": {"name": "lasting"}, "summary": {"pass": 2}`,
+		"PolicyReport shop/lasting":     `"scope": {"name": "lasting"}, ` + passesOf("by-lookup", "edited", "no-host-ipc"),
+		"PolicyReport shop/settings":    `"scope": {"name": "settings"}, ` + passesOf("mutates"),
 		"Parent shop/parent":            `"metadata": {"annotations": {"value": "2"}}`,
 		"Secret shop/child":             `"data": {"value": "Mg=="}`,
 		"Secret shop/vandalized":        `"data": {"value": "aW50YWN0"}`,
@@ -74,7 +83,8 @@ func TestADoctoredStateHasNotConverged(t *testing.T) {
 		{"orphans", without("ServiceAccount lasting/user-1")},
 		{"reports", without("PolicyReport shop/lasting")},
 		{"reports", without("Pod shop/lasting")},
-		{"reports", with("PolicyReport shop/lasting", `"summary": {"pass": 1}`)},
+		{"reports", with("PolicyReport shop/lasting", passesOf("by-lookup", "edited"))},
+		{"reports", with("PolicyReport shop/lasting", `"results": [{"policy": "edited", "result": "error"}, {"policy": "no-host-ipc", "result": "pass"}]`)},
 		{"children", with("Secret shop/child", `"data": {"value": "MQ=="}`)},
 		{"children", without("Secret shop/vandalized")},
 		{"bundle", with("Secret source", `"data": {"ca.crt": "Mw=="}`)},

@@ -97,6 +97,7 @@ func (h *history) wrongs() []string {
 	for _, request := range h.requests {
 		object, done := request.ObjectRef, request.ResponseStatus.Code < http.StatusMultipleChoices
 		service, ours := strings.CutPrefix(request.User.Username, harness.ServiceUser(""))
+		isReport := object.Resource == "policyreports" || object.Resource == "clusterpolicyreports"
 		follows := func(trigger string) bool {
 			when, retired := h.retired[trigger]
 			return retired && when.Before(request.Received)
@@ -109,7 +110,7 @@ func (h *history) wrongs() []string {
 		case !ours || !done || !strings.HasPrefix(request.Verb, "delete"):
 		case service == "cleanup" && strings.HasPrefix(object.Name, "litter-"):
 			deletions++
-		case service == "background" && (object.Resource == "policyreports" || follows(object.Namespace) || follows(object.Name)):
+		case service == "background" && (isReport || follows(object.Namespace) || follows(object.Name)):
 		default:
 			add("%s: %s deleted %s", request.Received, service, request.RequestURI)
 		}
@@ -175,6 +176,7 @@ func TestADoctoredHistoryIsNoticed(t *testing.T) {
 				request("cleanup", "delete", "configmaps", "shop/litter-1", http.StatusOK),
 				request("background", "delete", "configmaps", "brief-1/copy", http.StatusOK),
 				request("background", "delete", "configmaps", "lasting/user-1", http.StatusOK),
+				request("background", "delete", "clusterpolicyreports", "/uid", http.StatusOK),
 			},
 		}
 		doctor(h)

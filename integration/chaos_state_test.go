@@ -44,7 +44,7 @@ type storedObject struct {
 	Metadata metav1.ObjectMeta
 	Data     map[string]string
 	Scope    struct{ Name string }
-	Summary  struct{ Pass int }
+	Results  []struct{ Policy, Result string }
 	Webhooks []struct{ ClientConfig struct{ CABundle []byte } }
 }
 
@@ -177,10 +177,15 @@ func (s *state) hasNoOrphans() error {
 	return nil
 }
 
+// reportsAreCurrent looks at the policies that scans run. The others have results only for the requests that were heard of.
 func (s *state) reportsAreCurrent() error {
 	got, want := map[string]int{}, map[string]int{}
 	for _, report := range s.named("PolicyReport shop/") {
-		got[report.Scope.Name] = report.Summary.Pass
+		for _, r := range report.Results {
+			if r.Result == "pass" && (r.Policy == "edited" || r.Policy == "no-host-ipc") {
+				got[report.Scope.Name]++
+			}
+		}
 	}
 	for _, pod := range s.named("Pod shop/") {
 		want[pod.Metadata.Name] = 2

@@ -77,7 +77,7 @@ func (r lookupRig) awaitVerdict(t *testing.T, namespace, wants, denial string) {
 // awaitCaching waits until a policy is ready, and its status.cachedData has some text. No text means that it has none.
 func (r lookupRig) awaitCaching(t *testing.T, policy, text string) {
 	t.Helper()
-	const path = `{.status..conditions[0].status}:{.status.cachedData[*]}`
+	const path = `{.status.conditions[0].status}{.status.conditionStatus.conditions[0].status}:{.status.cachedData[*]}`
 	harness.Eventually(t, "the status of "+policy, func() error {
 		got, err := r.Kubectl("", append([]string{"get", "--output=jsonpath=" + path}, strings.Fields(policy)...)...)
 		if cached, ready := strings.CutPrefix(got, "True:"); err == nil && (!ready || !strings.Contains(cached, text) || text == "" && cached != "") {
