@@ -53,16 +53,18 @@ func (c *check) reporting() metav1.Condition {
 	return fails(typePermissions, reasonFailed, "Policy is not ready for reporting, missing permissions: "+strings.Join(missing, "; ")+".")
 }
 
-// validated leaves out wildcards, for which a scan reads what it may.
+// validated leaves out wildcards, for which a scan reads what it may, and names that no API group serves.
+// A resource in the wrong group stays, since its missing rights are how Kyverno shows that mistake.
 func (c *check) validated() (refs []kube.Ref) {
+	seen := map[kube.Ref]bool{}
 	for _, rule := range c.info.Rules {
 		if rule.Type != policy.Validate || rule.Autogen {
 			continue
 		}
 		for _, t := range rule.Targets {
 			ref := kube.Ref{Resource: schema.GroupVersionResource{Group: t.Group, Version: t.Version, Resource: t.Resource}, Subresource: t.Subresource, Namespace: c.info.Namespace}
-			if t.Resource != "" && !wildcard.Has(t.Group+t.Resource+t.Subresource) && !slices.Contains(refs, ref) {
-				refs = append(refs, ref)
+			if len(c.apis.Named(t.Resource)) > 0 && !wildcard.Has(t.Group+t.Subresource) && !seen[ref] {
+				seen[ref], refs = true, append(refs, ref)
 			}
 		}
 	}

@@ -74,7 +74,10 @@ func interception(info *policy.Info, current *snapshot.Snapshot) []metav1.Condit
 		return []metav1.Condition{unregistered(typeIntercepted)}
 	}
 	gaps := current.Plan.Gaps[info]
-	gaps.Unserved = slices.DeleteFunc(slices.Clone(gaps.Unserved), func(name string) bool { return !isMissed(path.Base(name), info, current.APIs) })
+	if len(gaps.Unserved) > 0 {
+		missed := missedNames(info, current.APIs)
+		gaps.Unserved = slices.DeleteFunc(slices.Clone(gaps.Unserved), func(name string) bool { return !missed[path.Base(name)] })
+	}
 	var sentences []string
 	reason := "Exempt"
 	if len(gaps.Unserved) > 0 {
@@ -95,18 +98,16 @@ func interception(info *policy.Info, current *snapshot.Snapshot) []metav1.Condit
 	return nil
 }
 
-// isMissed reports whether a written rule names a kind or resource, and the policy reaches it in no group or version.
+// missedNames is true of each kind or resource that a written rule names, and that the policy reaches in no group or version.
 // The groups ["", apps] with the resources [pods, deployments] name two things that will never exist, and miss nothing.
-func isMissed(name string, info *policy.Info, apis *discovery.Index) (missed bool) {
+func missedNames(info *policy.Info, apis *discovery.Index) map[string]bool {
+	missed := map[string]bool{}
 	for _, rule := range info.Rules {
 		for _, target := range rule.Targets {
-			if rule.Autogen || path.Base(target.Kind+target.Resource) != name {
-				continue
+			name := path.Base(target.Kind + target.Resource)
+			if soFar, seen := missed[name]; !rule.Autogen && (soFar || !seen) {
+				missed[name] = len(apis.Matching(&target)) == 0
 			}
-			if len(apis.Matching(&target)) > 0 {
-				return false
-			}
-			missed = true
 		}
 	}
 	return missed

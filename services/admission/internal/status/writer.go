@@ -38,6 +38,8 @@ import (
 const (
 	// pollInterval is how soon a change in the health of cached data shows.
 	pollInterval = 2 * time.Second
+	// settleInterval is how long a healthy policy is left alone. Looking again costs reviews only for answers that are old.
+	settleInterval = 30 * time.Second
 	// sizeInterval is how often the size of cached data alone causes a write.
 	sizeInterval = 5 * time.Minute
 	// One object's rate bounds a fight with another controller, and retries after a refusal.
@@ -103,6 +105,8 @@ type record struct {
 	generation int64
 	seen       time.Time
 	onsets     map[string]time.Time
+	// reviewedAt is when an access review was last sent for it.
+	reviewedAt time.Time
 }
 
 // inputs is all that decides the status of a healthy policy that reads no cluster data, apart from rights.
@@ -158,7 +162,7 @@ func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 	w.warnOfSettings(outcome.Snapshot.Settings)
 	w.rights.startPass()
 	views, records := map[schema.GroupVersionResource]openView{}, map[string]*record{}
-	for _, entry := range outcome.Snapshot.Entries {
+	for _, entry := range w.inTurn(outcome.Snapshot.Entries) {
 		if entry.Object.UID == "" || ctx.Err() != nil {
 			continue
 		}
@@ -186,6 +190,17 @@ func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 		}
 	}
 	w.views, w.records = views, records
+}
+
+// inTurn puts first the entries that have gone longest without an access review, so that none can starve the others.
+func (w *Writer) inTurn(entries []*catalog.Entry) []*catalog.Entry {
+	reviewedAt := func(entry *catalog.Entry) time.Time {
+		if r := w.records[entry.Object.UID]; r != nil {
+			return r.reviewedAt
+		}
+		return time.Time{}
+	}
+	return slices.SortedStableFunc(slices.Values(entries), func(a, b *catalog.Entry) int { return reviewedAt(a).Compare(reviewedAt(b)) })
 }
 
 func (w *Writer) viewOf(ctx context.Context, resource schema.GroupVersionResource) openView {
@@ -233,7 +248,7 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	var now inputs
 	if len(f.cached) == 0 && f.outcome.Err == nil {
 		now = inputs{live, f.outcome.Snapshot}
-		if now == r.settled && time.Since(r.settledAt) < recheckInterval {
+		if now == r.settled && time.Since(r.settledAt) < settleInterval {
 			return
 		}
 	}
@@ -241,8 +256,12 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	if r.generation != f.entry.Generation {
 		r.generation, r.seen, r.onsets = f.entry.Generation, w.rights.passStart, nil
 	}
-	w.examine(ctx, &f, r)
-	if len(f.problems) > 0 || f.reporting.Status == metav1.ConditionFalse {
+	asked := w.rights.inquire(r.seen)
+	w.examine(ctx, &f, r, asked)
+	if asked.reviewed {
+		r.reviewedAt = time.Now()
+	}
+	if asked.incomplete || len(f.problems) > 0 || f.reporting.Status == metav1.ConditionFalse {
 		now = inputs{}
 	}
 	f.holdSizes = time.Since(r.sizedAt) < sizeInterval
@@ -259,14 +278,14 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 }
 
 // examine adds to the facts what keeps an entry from its work.
-func (w *Writer) examine(ctx context.Context, f *facts, r *record) {
+func (w *Writer) examine(ctx context.Context, f *facts, r *record, asked *inquiry) {
 	f.reporting = readyForReporting()
 	if f.entry.Problem != nil || f.entry.Policy == nil {
 		return
 	}
 	info := f.entry.Policy.Info()
 	c := &check{config: &w.config, info: info, apis: f.outcome.Snapshot.APIs, may: func(user authorcheck.User, verb string, ref kube.Ref) bool {
-		return w.rights.may(ctx, right{user, verb, ref}, r.seen)
+		return asked.may(ctx, right{user, verb, ref})
 	}}
 	if info.Traits.NestedStatus {
 		f.reporting = c.reporting()

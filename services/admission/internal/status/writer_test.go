@@ -47,8 +47,10 @@ type rig struct {
 	denied  []string
 	refusal error
 	reviews int
-	prune   bool
-	writes  int
+	// outage fails every review.
+	outage error
+	prune  bool
+	writes int
 }
 
 func withRig(t *testing.T, yaml string, test func(*testing.T, *rig)) {
@@ -76,7 +78,7 @@ func (r *rig) May(_ context.Context, user authorcheck.User, verb string, ref kub
 	if user != nil {
 		name = strings.TrimPrefix(user.User, "system:serviceaccount::")
 	}
-	return !slices.Contains(r.denied, name+" "+verb+" "+path.Join(ref.Resource.Resource, ref.Subresource)), nil
+	return !slices.Contains(r.denied, name+" "+verb+" "+path.Join(ref.Resource.Resource, ref.Subresource)), r.outage
 }
 
 // Get gives a new value for each version, as a view does.
