@@ -3,6 +3,7 @@ package up
 import (
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -51,6 +52,16 @@ func TestAdmissionLeavesLoopbackOnlyForAnotherHost(t *testing.T) {
 	for host, want := range map[string]string{"localhost": "127.0.0.1", "127.0.0.1": "127.0.0.1", "::1": "::1", "host.docker.internal": "", "192.0.2.1": ""} {
 		if listen, _ := webhookHosts(host); listen != want {
 			t.Errorf("for %s admission listens on %q, want %q", host, listen, want)
+		}
+	}
+}
+
+func TestAdmissionIsToldWhetherTheBackgroundServiceRuns(t *testing.T) {
+	for services, absent := range map[string]bool{"admission": true, "admission background": false} {
+		p := planner{options: options{kubeconfig: "k", services: strings.Fields(services)}}
+		args := p.admissionArgs("127.0.0.1:1", "identity")
+		if slices.Contains(args, "--background-service-account=") != absent || !slices.Contains(args, "--shared-credentials") {
+			t.Errorf("with %s, admission gets %q", services, args)
 		}
 	}
 }

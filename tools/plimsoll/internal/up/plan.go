@@ -169,6 +169,8 @@ func (p *planner) admissionArgs(addr, identity string) []string {
 	}
 	if p.runs(backgroundName) {
 		args = append(args, "--background-addr="+p.backgroundAddr)
+	} else {
+		args = append(args, "--background-service-account=")
 	}
 	if !p.runs(cleanupName) {
 		args = append(args, "--cleanup-service-account=")
