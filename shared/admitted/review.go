@@ -2,7 +2,7 @@
 //
 // A webhook does not learn whether its request is stored, and one that mutates a new object knows neither its UID nor a
 // generated name. So a Review holds evidence beside its results, which the background service compares with what it finds
-// stored. Evidence is checksums, so a Review stays small and quotes no Secret.
+// stored. Evidence is checksums, so a Review stays small. None is of the values of a Secret.
 package admitted
 
 import (
@@ -44,6 +44,12 @@ func Mutated(request *policy.Request, object map[string]any, results []policy.Re
 }
 
 func reviewOf(stage backgroundv1.Stage, request *policy.Request, object map[string]any, results []policy.Result) *backgroundv1.Review {
+	diff := func(r reading, before, after map[string]any) *backgroundv1.Evidence {
+		if request.IsSensitive() {
+			before, after = masked(before), masked(after)
+		}
+		return r.diff(before, after)
+	}
 	var encoded []*backgroundv1.Result
 	for _, result := range results {
 		if !objectscan.IsUnscanned(result.Policy, result.Rule) {
@@ -54,7 +60,7 @@ func reviewOf(stage backgroundv1.Stage, request *policy.Request, object map[stri
 			continue
 		}
 		if detail := result.Detail; detail != nil && detail.After != nil {
-			next.Change = lenient.diff(detail.Before, detail.After)
+			next.Change = diff(lenient, detail.Before, detail.After)
 		}
 		encoded = append(encoded, next)
 	}
@@ -69,14 +75,15 @@ func reviewOf(stage backgroundv1.Stage, request *policy.Request, object map[stri
 	switch {
 	case request.Operation == policy.Update:
 		old := unstructured.Unstructured{Object: request.OldObject}
-		review.Uid, review.ResourceVersion, review.Evidence = string(old.GetUID()), old.GetResourceVersion(), readingAt(stage).diff(old.Object, object)
-		// An update that changes nothing is not stored.
-		if isEmpty(review.GetEvidence()) || review.GetUid() == "" || review.GetResourceVersion() == "" {
+		review.Uid, review.ResourceVersion, review.Evidence = string(old.GetUID()), old.GetResourceVersion(), diff(readingAt(stage), old.Object, object)
+		// An update that changes nothing is not stored. One that changes only masked values is, and has no evidence.
+		changes := !isEmpty(review.GetEvidence()) || request.IsSensitive() && !isEmpty(readingAt(stage).diff(old.Object, object))
+		if !changes || review.GetUid() == "" || review.GetResourceVersion() == "" {
 			return nil
 		}
 	case stage == backgroundv1.Stage_STAGE_MUTATION:
 		// The API server replaces a UID that the requester has written.
-		review.Uid, review.Evidence = "", lenient.diff(nil, object)
+		review.Uid, review.Evidence = "", diff(lenient, nil, object)
 	}
 	// The API server has yet to check the names, and refuses a request that has none or a very long one.
 	if name := cmp.Or(review.GetName(), review.GetGenerateName()); name == "" || len(name) > maxTextBytes {

@@ -5,9 +5,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 )
 
 const (
@@ -44,8 +46,12 @@ type Stored struct {
 
 func (s *Stored) read(r reading) *fields {
 	if s.fields[r] == nil {
+		object := s.Object
+		if sensitive.IsKind((&unstructured.Unstructured{Object: object}).GroupVersionKind().GroupKind()) {
+			object = masked(object)
+		}
 		s.fields[r] = &fields{reading: r}
-		s.fields[r].collect(0, r.content(s.Object))
+		s.fields[r].collect(0, r.content(object))
 		s.fields[r].sort()
 	}
 	return s.fields[r]

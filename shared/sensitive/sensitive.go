@@ -8,3 +8,8 @@ import "k8s.io/apimachinery/pkg/runtime/schema"
 func Is(resource schema.GroupResource) bool {
 	return resource == schema.GroupResource{Resource: "secrets"} || resource.Resource == "encryptedresources"
 }
+
+// IsKind is Is for an object whose resource is not known.
+func IsKind(kind schema.GroupKind) bool {
+	return kind == schema.GroupKind{Kind: "Secret"} || kind.Kind == "EncryptedResource"
+}
