@@ -229,15 +229,17 @@ func (q *Queue) Looked(subject Subject, began time.Time, succeeded bool) {
 	})
 }
 
-// GiveUp finishes the reviews that were due and are at least so old.
-func (q *Queue) GiveUp(subject Subject, began time.Time, age time.Duration, why Outcome) {
+// GiveUp finishes the reviews that were due and are at least so old, and returns their results.
+func (q *Queue) GiveUp(subject Subject, began time.Time, age time.Duration, why Outcome) (lost []*backgroundv1.Result) {
 	q.eachDue(subject, began, func(r *review) {
 		if time.Since(r.received) >= age {
 			q.finish(r, why)
+			lost = append(lost, r.GetResults()...)
 		} else {
 			r.due = time.Now().Add(time.Second)
 		}
 	})
+	return lost
 }
 
 func (q *Queue) eachDue(subject Subject, now time.Time, visit func(*review)) {

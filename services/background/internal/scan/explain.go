@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -73,26 +74,29 @@ func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.I
 		if t == nil {
 			continue
 		}
-		if t.err == nil {
-			if t.complete == 0 {
-				for _, info := range resource.Policies {
-					untried[info] = true
-				}
+		why := causeOf(&t.job)
+		var concerned []*policy.Info
+		switch {
+		case t.err == nil && t.complete == 0:
+			for _, info := range resource.Policies {
+				untried[info] = true
 			}
-			continue
-		}
-		why, concerned := causeOf(&t.job), resource.Policies
-		// A wildcard covers only what the service may list, so only policies that name the resource are affected.
-		if why.listing && why.reason == metav1.StatusReasonForbidden {
+		case t.err == nil:
+		case why.listing && why.reason == metav1.StatusReasonForbidden:
+			// A wildcard covers only what the service may list, so only policies that name the resource are affected.
 			concerned = resource.Named
-		}
-		if len(concerned) > 0 {
-			failing++
+		default:
+			concerned = resource.Policies
 		}
 		for _, info := range concerned {
-			if _, found := causes[info]; !found {
-				causes[info] = why
-			}
+			causes[info] = cmp.Or(causes[info], why)
+		}
+		losers := s.losers(resource)
+		for _, info := range losers {
+			causes[info] = cmp.Or(causes[info], causeOf(&s.losses[resource.GroupKind()].job))
+		}
+		if len(concerned)+len(losers) > 0 {
+			failing++
 		}
 	}
 	s.Metrics.failing.Set(float64(failing))

@@ -59,7 +59,7 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 	}
 	if apierrors.IsForbidden(listErr) && t.resource.IsWidened() {
 		// The service may have the right to list only what its scans need.
-		s.narrowed[t.resource.GroupKind()], s.mustReplan = true, true
+		s.narrowed[t.resource.GroupKind()], s.mustReplan = listErr, true
 		t.schedule(began)
 		return
 	}
@@ -68,6 +68,9 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 	if listErr == nil {
 		t.complete = s.round
 		s.pruning.schedule(began)
+		if kind := t.resource.GroupKind(); s.narrowed[kind] == nil {
+			delete(s.losses, kind)
+		}
 	}
 	t.blocked = failures.everywhere() || listErr != nil && objects == 0
 	err := cmp.Or(failures.err(), listErr)

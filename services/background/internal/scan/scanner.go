@@ -89,7 +89,9 @@ type scanner struct {
 	// dormant are the resources that only unscanned rules reach. They are neither watched nor listed until one has a result.
 	dormant map[schema.GroupKind]*objectscan.Resource
 	// narrowed are the resources that may not be listed as widely as their unscanned rules reach.
-	narrowed   map[schema.GroupKind]bool
+	narrowed map[schema.GroupKind]error
+	// losses last until all that the unscanned rules reach has been listed.
+	losses     map[schema.GroupKind]*loss
 	mustReplan bool
 	// namespaces is nil while no policy reads any.
 	namespaces *namespaceWatch
@@ -106,7 +108,10 @@ type scanner struct {
 
 // Run scans until ctx ends. It starts from what the cluster holds, and so needs nothing from an earlier term.
 func Run(ctx context.Context, config Config) {
-	s := &scanner{Config: config, index: newReportIndex(), targets: map[schema.GroupKind]*target{}, narrowed: map[schema.GroupKind]bool{}}
+	s := &scanner{
+		Config: config, index: newReportIndex(), targets: map[schema.GroupKind]*target{},
+		narrowed: map[schema.GroupKind]error{}, losses: map[schema.GroupKind]*loss{},
+	}
 	s.workers.SetLimit(config.Workers)
 	defer config.Metrics.reset()
 	defer config.Pending.Clear()

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -82,7 +83,7 @@ func (s *scanner) replan(ctx context.Context) {
 	targets := make(map[schema.GroupKind]*target, len(evaluator.Resources))
 	for _, resource := range evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
-		if s.narrowed[resource.GroupKind()] && resource.IsWidened() {
+		if s.narrowed[resource.GroupKind()] != nil && resource.IsWidened() {
 			resource = resource.Narrowed()
 		}
 		switch {
@@ -102,6 +103,7 @@ func (s *scanner) replan(ctx context.Context) {
 			s.pruning.schedule(now)
 		}
 	}
+	maps.DeleteFunc(s.losses, func(kind schema.GroupKind, _ *loss) bool { return targets[kind] == nil })
 	if s.loading.err != nil && previous.APIs != next.APIs {
 		s.loading.schedule(now)
 	}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
+	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/pending"
 	"github.com/plimsoll-io/plimsoll/services/background/internal/reports"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
@@ -25,23 +26,28 @@ const policyTime = 5 * time.Second
 func (s *scanner) lookForPending(ctx context.Context) (backlog bool) {
 	began := time.Now()
 	subjects := s.Pending.Due(began, recheckBatch)
-	for _, subject := range subjects {
+	// Each has one writer.
+	lost, causes := make([][]*backgroundv1.Result, len(subjects)), make([]error, len(subjects))
+	for i, subject := range subjects {
 		t := s.wake(ctx, subject.Kind)
 		if t == nil || len(t.resource.Unscanned) == 0 || !t.covers(subject.Namespace) {
-			s.Pending.GiveUp(subject, began, policyTime, pending.Unused)
+			lost[i], causes[i] = s.Pending.GiveUp(subject, began, policyTime, pending.Unused), s.narrowed[subject.Kind]
 			continue
 		}
 		s.start(func() {
 			err := s.lookFor(ctx, t, subject)
 			if apierrors.IsForbidden(err) {
 				// Left to wait, the results for one resource would take the room of all others.
-				s.Pending.GiveUp(subject, began, policyTime, pending.Forbidden)
+				lost[i], causes[i] = s.Pending.GiveUp(subject, began, policyTime, pending.Forbidden), err
 			} else {
 				s.Pending.Looked(subject, began, err == nil)
 			}
 		})
 	}
 	s.wait()
+	for i, subject := range subjects {
+		s.noteLoss(ctx, subject.Kind, lost[i], causes[i])
+	}
 	return len(subjects) == recheckBatch
 }
 
@@ -54,12 +60,16 @@ func (s *scanner) lookFor(ctx context.Context, t *target, subject pending.Subjec
 	}
 	listing := t.resource.Listing()
 	listing.Namespace = subject.Namespace
-	return listing.Each(ctx, s.Cluster, true, func(object *cleanupplan.Candidate) error {
+	err := listing.Each(ctx, s.Cluster, true, func(object *cleanupplan.Candidate) error {
 		if s.Pending.Awaits(&object.Unstructured) {
 			t.changes.add(storeclient.Key{Namespace: subject.Namespace, Name: object.GetName()})
 		}
 		return nil
 	})
+	if err != nil {
+		return listError{listing, err}
+	}
+	return nil
 }
 
 // mergeAndWrite is write for an object that may have results which no scan can give: in its report, or pending.

@@ -296,3 +296,34 @@ func TestAWiderMutationDoesNotStopAScanThatMayListOneNamespace(t *testing.T) {
 		})
 	})
 }
+
+func TestAValidationThatHasLostAResultIsToldUntilTheRightIsGranted(t *testing.T) {
+	for _, others := range [][]string{nil, {strings.NewReplacer("name: audit", "name: narrow", "background: false, ", "", "[Pod]", "[Pod], namespaces: [n0001]").Replace(audit)}} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newCluster(t, 0)
+			w.refuse = func(_ string, ref kube.Ref) error {
+				if ref.Resource.Resource == "pods" && ref.Namespace != "n0001" {
+					return apierrors.NewForbidden(ref.Resource.GroupResource(), "", errors.New("no"))
+				}
+				return nil
+			}
+			w.enforce(catalogtest.Entries(t, append(others, audit, defaults,
+				strings.NewReplacer("name: audit", "name: wildcard", "[Pod]", "['*']").Replace(audit),
+				strings.NewReplacer("name: audit", "name: elsewhere", "[Pod]", "[Pod], namespaces: [other]").Replace(audit))...)...)
+			w.start()
+			pass(time.Minute)
+			w.do(func() {
+				w.obstacles = slices.DeleteFunc(w.obstacles, func(told string) bool { return strings.HasSuffix(told, "<nil>") })
+			})
+			w.wantObstacles()
+
+			w.write(nil, pod("web", "v=2"))
+			pass(90 * time.Minute)
+			w.wantObstacles("audit: cannot list pods: pods is forbidden: no")
+
+			w.do(func() { w.refuse = nil })
+			pass(time.Hour)
+			w.wantObstacles("audit: <nil>")
+		})
+	}
+}
