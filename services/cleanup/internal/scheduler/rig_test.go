@@ -39,6 +39,7 @@ const (
 // A bubble's clock starts on the hour.
 type rig struct {
 	forbidden atomic.Bool
+	reviews   atomic.Int32
 	*cleanuptest.Cluster
 	t               *testing.T
 	config          Config
@@ -66,7 +67,10 @@ func inBubble(t *testing.T, pods string, test func(*rig)) {
 				r.locked(func() { settings = r.settings })
 				return settings, nil
 			},
-			May:    func(context.Context, string, kube.Ref) (bool, error) { return !r.forbidden.Load(), nil },
+			May: func(context.Context, string, kube.Ref) (bool, error) {
+				r.reviews.Add(1)
+				return !r.forbidden.Load(), nil
+			},
 			Record: r.Record, Metrics: NewMetrics(prometheus.NewRegistry()), Log: slog.New(slog.DiscardHandler),
 			Tracer: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans)).Tracer(""),
 		}

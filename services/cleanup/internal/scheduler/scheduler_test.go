@@ -225,6 +225,24 @@ func TestAMissingRightShowsBeforeTheFirstRun(t *testing.T) {
 	})
 }
 
+func TestAGrantedRightIsAskedAboutOnceAMinute(t *testing.T) {
+	inBubble(t, "a", func(r *rig) {
+		r.hourly("", "true")
+		for range 5 {
+			r.version.Add(1)
+			r.notify()
+		}
+		if got := r.reviews.Load(); got != 2 {
+			r.t.Errorf("%d access reviews, want 2", got)
+		}
+		r.forbidden.Store(true)
+		r.at("1m", "a")
+		r.version.Add(1)
+		r.notify()
+		r.shows(readyType, "Forbidden: the cleanup service may not delete pods")
+	})
+}
+
 func TestAPolicyThatFiltersUndoSaysSo(t *testing.T) {
 	inBubble(t, "a", func(r *rig) {
 		r.locked(func() { r.settings.ResourceFilters = "[Pod,shop,*]" })

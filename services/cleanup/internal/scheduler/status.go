@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -45,9 +46,18 @@ func readiness(plan cleanupplan.Plan, exceptions cleanupplan.Exceptions) metav1.
 
 // missingRight names a right that a run would lack. One that cannot be checked is left for the run to find.
 func (w *worker) missingRight(ctx context.Context, plan cleanupplan.Plan) error {
+	maps.DeleteFunc(w.allowed, func(_ right, asked time.Time) bool { return time.Since(asked) >= allowedLife })
 	for _, listing := range plan.Listings {
 		for _, verb := range []string{"delete", "list"} {
-			if allowed, err := w.May(ctx, verb, listing.Ref); err == nil && !allowed {
+			wanted := right{verb, listing.Ref}
+			if _, known := w.allowed[wanted]; known {
+				continue
+			}
+			switch allowed, err := w.May(ctx, verb, listing.Ref); {
+			case err != nil:
+			case allowed:
+				w.allowed[wanted] = time.Now()
+			default:
 				return fmt.Errorf("the cleanup service may not %s %s", verb, listing)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/run"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/wakeup"
 )
 
@@ -25,6 +26,8 @@ const (
 	maxAttempts = 5
 	// rightsInterval is how soon the status shows that a missing right was granted.
 	rightsInterval = 15 * time.Second
+	// allowedLife is how long a right that was granted is not asked about again.
+	allowedLife = time.Minute
 	// longestSleep cuts a wait into parts, so that it follows the wall clock if that is set or the machine was suspended.
 	longestSleep = time.Minute
 )
@@ -52,6 +55,13 @@ type worker struct {
 	// unconfirmed is set after an attempt that counts only if the API server turns out to be up.
 	unconfirmed bool
 	stepped     catalogState
+	// allowed has when each right was last found granted.
+	allowed map[right]time.Time
+}
+
+type right struct {
+	verb string
+	ref  kube.Ref
 }
 
 // catalogState is what a step takes from the catalog. Comparing it keeps a change to one policy from
@@ -68,7 +78,7 @@ func (w *worker) catalogState() catalogState {
 func newWorker(config *Config, p *policies.Policy, slots *semaphore.Weighted) *worker {
 	return &worker{
 		Config: config, policy: p, log: config.Log.With("policy", p.String()), slots: slots,
-		woken: wakeup.New(), done: make(chan struct{}), started: time.Now(),
+		woken: wakeup.New(), done: make(chan struct{}), started: time.Now(), allowed: map[right]time.Time{},
 	}
 }
 
