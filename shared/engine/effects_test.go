@@ -121,3 +121,32 @@ func TestForwardingCostsOtherKindsNoAllocation(t *testing.T) {
 		t.Errorf("%v allocations", allocations)
 	}
 }
+
+func TestADeletionFailsNoPolicyThatReadsObject(t *testing.T) {
+	const isPod = "object.kind == 'Pod'"
+	for _, c := range []struct {
+		operations, condition string
+		synchronize           bool
+		want                  policy.Outcome
+	}{
+		{"DELETE", isPod, false, policy.Pass},
+		{"DELETE", isPod, true, policy.Pass},
+		{"CREATE, DELETE", isPod, false, policy.Pass},
+		{"CREATE, DELETE", isPod, true, policy.Skip},
+		{"CREATE, DELETE", "request.operation == 'DELETE' && " + isPod, true, policy.Pass},
+		{"CREATE, DELETE", "true", true, policy.Pass},
+		// These are prepared for null, and get it.
+		{"CREATE, DELETE", "object == null || !(" + isPod + ")", true, policy.Pass},
+		{"CREATE, DELETE", "request.object == null || !(" + isPod + ")", true, policy.Pass},
+		{"DELETE", "object.?kind.hasValue()", false, policy.Skip},
+	} {
+		compiled := enginetest.Compile(t, strings.Replace(generatingPolicy(fmt.Sprintf(`evaluation: {synchronize: {enabled: %t}},
+  matchConditions: [{name: c, expression: %q}], generate: [{expression: "true"}]`, c.synchronize, c.condition)), `"*"`, c.operations, 1))
+		var got policy.Result
+		engine.NewSet([]*engine.Policy{compiled}).Effect(t.Context(), &compiled.Info().Rules[0], enginetest.Delete(t, enginetest.Pod("")), enginetest.NewCluster(t).Env(),
+			func(result policy.Result) { got = result })
+		if got.Outcome != c.want {
+			t.Errorf("%+v: got %s %s", c, got.Outcome, got.Message)
+		}
+	}
+}

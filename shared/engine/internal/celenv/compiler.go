@@ -41,6 +41,7 @@ type Compiler struct {
 	generates                   bool
 	tracer                      *kinds.Tracer
 	content                     contentUse
+	object                      objectUse
 	problems                    field.ErrorList
 	tagReads                    []*field.Path
 }
@@ -154,6 +155,7 @@ func (c *Compiler) check(path *field.Path, source string) *ast.AST {
 
 func (c *Compiler) inspect(e ast.Expr) {
 	c.content.inspect(e)
+	c.object.inspect(e)
 	switch e.Kind() {
 	case ast.IdentKind:
 		switch strings.TrimPrefix(e.AsIdent(), ".") {

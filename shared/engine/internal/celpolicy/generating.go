@@ -71,7 +71,9 @@ func (cs *commonSpec) compileEffect(c *celenv.Compiler, program *eval.Program, e
 		program.Reads = matcher.reads()
 		program.Warnings = slices.Concat(matcher.warnings(field.NewPath("spec", "matchConstraints")), cs.warnings)
 	}
-	program.AddRule(policy.Rule{Type: cs.phase, Targets: matcher.targets(program.Namespace, phase), Effect: effect}, p)
+	targets := matcher.targets(program.Namespace, phase)
+	p.onDelete = onDeleteOf(c, effect, targets)
+	program.AddRule(policy.Rule{Type: cs.phase, Targets: targets, Effect: effect}, p)
 	if len(problems) == 0 {
 		narrowWebhooks(program.Rules[len(program.Rules)-1:], cs.MatchConditions)
 	}

@@ -59,6 +59,7 @@ type kyvernoPolicy struct {
 	conditions conditions
 	body       body
 	actions    policy.Actions
+	onDelete   onDelete
 	// conditionsUseRequest is set if the conditions or variables read request data that is not stored.
 	conditionsUseRequest bool
 }
@@ -196,6 +197,13 @@ func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 
 func (p *kyvernoPolicy) judge(run *eval.Run) policy.Result {
 	s := subject{run: run, variables: p.variables, inputs: inputsOf(run)}
+	switch {
+	case run.Request.Operation != policy.Delete:
+	case p.onDelete == skipDeletion:
+		return policy.Result{Outcome: policy.Skip, Message: "the trigger is deleted"}
+	case p.onDelete == deletedObject:
+		s.inputs.Object = s.inputs.OldObject
+	}
 	if len(run.Attachments) > 0 {
 		// An exception that fails exempts nothing. It must not fail the policy, whose errors may be ignored.
 		granted, _ := matchExceptions(run)
