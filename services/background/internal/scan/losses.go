@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // loss is the results of admission that were given up because their resource may not be listed.
@@ -54,7 +55,8 @@ func (s *scanner) losers(resource *objectscan.Resource) (losers []*policy.Info) 
 		return r.Group == resource.Group && r.Plural == resource.Resource
 	}
 	names := func(target policy.Target) bool {
-		return !cleanupplan.IsWildcard(target) && slices.ContainsFunc(s.snapshot.APIs.Matching(&target), isResource)
+		return !cleanupplan.IsWildcard(target) && wildcard.Match(target.Subresource, "") &&
+			slices.ContainsFunc(s.snapshot.APIs.Matching(&target), isResource)
 	}
 	for _, info := range resource.Unscanned {
 		if slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool {
