@@ -319,10 +319,16 @@ func TestAValidationThatHasLostAResultIsToldUntilTheRightIsGranted(t *testing.T)
 
 			w.write(nil, pod("web", "v=2"))
 			pass(90 * time.Minute)
+			// Each full scan tries the wider list again, and then clears this policy anew.
+			dropNarrow := func() {
+				w.obstacles = slices.DeleteFunc(w.obstacles, func(told string) bool { return told == "narrow: <nil>" })
+			}
+			w.do(dropNarrow)
 			w.wantObstacles("audit: cannot list pods: pods is forbidden: no")
 
 			w.do(func() { w.refuse = nil })
 			pass(time.Hour)
+			w.do(dropNarrow)
 			w.wantObstacles("audit: <nil>")
 		})
 	}
