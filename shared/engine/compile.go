@@ -82,7 +82,9 @@ func (c *Compiler) Compile(document []byte) (*Policy, error) {
 			rule.Effect.NamesTTL = namesTTL
 		}
 	}
-	source.Program.ReadsOwners = bytes.Contains(source.Spec, []byte("ownerReferences"))
+	if slices.ContainsFunc(source.Program.Rules, func(rule policy.Rule) bool { return rule.Autogen }) {
+		source.Program.Mentions = eval.MentionsIn(source.Spec)
+	}
 	compiled := &Policy{program: source.Program}
 	if kind.Defines != nil {
 		compiled.defines = new(kind.Defines(source.Program))

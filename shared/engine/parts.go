@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -50,7 +48,7 @@ func (s *Set) MutateParts(ctx context.Context, request *policy.Request, env *pol
 		if part == TopUp {
 			topUp(run, steps[i:])
 		} else {
-			apply(run, step)
+			runSteps(run, steps[i:i+1])
 		}
 		cancel()
 		if part == ApplyOnce && info.Reinvocation != policy.ReinvokeNever {
@@ -61,37 +59,6 @@ func (s *Set) MutateParts(ctx context.Context, request *policy.Request, env *pol
 	s.reinvoke(run)
 	updateOnceAnnotation(run, steps, once)
 	return run.Request.Object, run.Results
-}
-
-// apply runs a policy. If an autogen rule would change each Pod again after it has changed the template, as one
-// that adds a prefix does, it leaves the template alone. The Pods are then mutated once, when they are created.
-func apply(run *eval.Run, own step) {
-	program := own.member.program
-	hasAutogen := slices.ContainsFunc(own.rules, func(i int) bool { return program.Rules[i].Autogen })
-	if !hasAutogen || program.ApplyOne || program.Traits.NamedRules && program.Reinvocation == policy.Idempotent {
-		runSteps(run, []step{own})
-		return
-	}
-	for i, index := range own.rules {
-		rule := []step{{member: own.member, rules: own.rules[i : i+1]}}
-		before, reported := run.Request.Object, len(run.Results)
-		runSteps(run, rule)
-		if !program.Rules[index].Autogen || !slices.ContainsFunc(run.Results[reported:], changed) {
-			continue
-		}
-		after := run.Request.Object
-		// A second run that fails, as one that reads a removed key does, would refuse the Pods.
-		if again, ok := try(run, after, rule); ok && patch.Equal(again, after) {
-			continue
-		}
-		// A rule that writes a random value also differs on a second run. It is told apart by running it
-		// on the original object, where it differs again, and its change is kept.
-		if afresh, ok := try(run, before, rule); ok && patch.Equal(afresh, after) {
-			run.SetObject(before)
-			run.Results = run.Results[:reported]
-			run.Report(policy.Result{Outcome: policy.Skip, Message: "the rule would change each Pod again, so only the Pods are mutated"})
-		}
-	}
 }
 
 // withinAllowance keeps a slow policy from using the time of others that share its webhook.

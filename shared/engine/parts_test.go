@@ -126,7 +126,7 @@ func TestATemplateIsLeftToARuleThatWouldChangeItsPodsAgain(t *testing.T) {
 	const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop}, spec: {template: {spec: {containers: [{name: app, image: app}]}}}}`
 	for mutate, want := range map[string]string{
 		prefixes: "skip", mirrors: "pass", addsLabel: "pass",
-		`patchStrategicMerge: {metadata: {labels: {id: "{{ random('[a-z]{16}') }}"}}}`: "pass",
+		`patchStrategicMerge: {metadata: {labels: {id: "{{ random('[a-z]{16}') }}"}}}`: "skip",
 	} {
 		request := enginetest.Create(t, deployment)
 		got, results := enginetest.Set(t, mutating("p", mutate)).MutateParts(t.Context(), request, &policy.Env{}, engine.ApplyAll)

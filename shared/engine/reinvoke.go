@@ -27,7 +27,7 @@ func (s *Set) reinvoke(run *eval.Run) {
 		before := len(run.Results)
 		for j := range m.program.Rules {
 			if &m.program.Rules[j] == result.Rule {
-				apply(run, step{member: m, rules: []int{j}})
+				runSteps(run, []step{{member: m, rules: []int{j}}})
 			}
 		}
 		kept := slices.DeleteFunc(run.Results[before:], func(r policy.Result) bool { return !changed(r) && r.Outcome != policy.Error })

@@ -130,11 +130,20 @@ func runPolicy(run *eval.Run, m *member, rules []int) {
 	}
 }
 
+// applied counts a rule that was left for the Pods, since they will get no later one.
 func applied(result policy.Result) bool {
-	return result.Outcome == policy.Pass || result.Outcome == policy.Fail
+	return result.Outcome == policy.Pass || result.Outcome == policy.Fail || result.IsLeftForPods()
 }
 
 func runRule(run *eval.Run, i int) {
+	before, reported := run.Request.Object, len(run.Results)
+	evaluate(run, i)
+	if run.Rule.Autogen && len(run.Results) > reported {
+		spareController(run, i, before, &run.Results[reported])
+	}
+}
+
+func evaluate(run *eval.Run, i int) {
 	run.Rule = &run.Policy.Rules[i]
 	defer func() {
 		// A defect must neither stop the process nor let the request through unjudged.

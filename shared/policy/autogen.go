@@ -3,6 +3,7 @@ package policy
 import (
 	"path"
 	"slices"
+	"strings"
 )
 
 // ControllerKinds returns the kinds of a ClusterPolicy's autogen rule as a match would name them, such as apps/v1/Deployment.
@@ -22,4 +23,12 @@ func (r *Rule) ControllerKinds() []string {
 		}
 	}
 	return kinds
+}
+
+// LeftForPods starts the message of a rule that skips a controller, and still applies to its Pods.
+const LeftForPods = "left for the controller's Pods: "
+
+// IsLeftForPods reports whether the result is such a skip.
+func (r Result) IsLeftForPods() bool {
+	return r.Outcome == Skip && strings.HasPrefix(r.Message, LeftForPods)
 }

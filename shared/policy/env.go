@@ -51,7 +51,8 @@ type Env struct {
 	// Globals, for offline runs, is the data of GlobalContextEntries by name. A projection is a
 	// key of that data. If the map is not nil, an entry that is nowhere gives ErrNotLoaded.
 	Globals map[string]any
-	// KyvernoMerges, for offline runs, makes merges reorder and lose what Kyverno's do, to recognize a test that records it.
+	// KyvernoMerges, for offline runs, makes merges reorder and lose what Kyverno's do, and leaves no change for a
+	// controller's Pods, to recognize a test that records it.
 	KyvernoMerges bool
 	// Permit, if set, is asked before a policy uses an answer that does not come through a source above, such as
 	// one fetched for an earlier request. The target is a path on the API server, or else a URL.

@@ -46,3 +46,14 @@ func TemplateOfResource(resource string) []string {
 	}
 	return nil
 }
+
+// Makes returns the controller through which this one makes its Pods, if there is one.
+func (c Controller) Makes() (kind string, found bool) {
+	switch c.Kind {
+	case "Deployment":
+		return "ReplicaSet", true
+	case "CronJob":
+		return "Job", true
+	}
+	return "", false
+}

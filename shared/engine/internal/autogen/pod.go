@@ -7,6 +7,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // inherited are the fields of a Pod's metadata that come from its controller, whatever the template says.
@@ -22,7 +23,7 @@ func Pod(run *eval.Run, object map[string]any, template []string) map[string]any
 	}
 	shared := eval.Once(run, func(run *eval.Run) *pods {
 		r := run.Request
-		return &pods{r.Object, r.OldObject, newPod(r.Object, template), newPod(r.OldObject, template)}
+		return &pods{r.Object, r.OldObject, newPod(run, r.Object, template), newPod(run, r.OldObject, template)}
 	})
 	switch {
 	case jsonops.Same(object, shared.object):
@@ -30,32 +31,43 @@ func Pod(run *eval.Run, object map[string]any, template []string) map[string]any
 	case jsonops.Same(object, shared.oldObject):
 		return shared.oldPod
 	}
-	return newPod(object, template)
+	return newPod(run, object, template)
 }
 
 // newPod gives the Pod its controller's name, with which the real names will start.
-func newPod(controller map[string]any, template []string) map[string]any {
+func newPod(run *eval.Run, controller map[string]any, template []string) map[string]any {
 	if controller == nil {
 		return nil
 	}
 	written := jsonvalue.Object(controller, template...)
 	metadata := withInherited(jsonvalue.Object(written, "metadata"), jsonvalue.Object(controller, "metadata"))
 	metadata["ownerReferences"] = []any{ownerOf(controller)}
+	if name := jsonvalue.String(metadata, "name"); name != "" {
+		metadata["generateName"] = name + "-"
+		if run.Supposing.GeneratedName {
+			metadata["name"] = name + "-x"
+		}
+	}
 	pod := map[string]any{"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
 	if spec, found := written["spec"]; found {
 		pod["spec"] = spec
 	}
-	return pod
+	if !run.Supposing.ControllerKind {
+		return pod
+	}
+	pod["apiVersion"], pod["kind"] = controller["apiVersion"], controller["kind"]
+	if run.Rule.Type == policy.Mutate {
+		return pod
+	}
+	// A path that was written for the controller then leads to the same fields as one for the Pod.
+	return jsonvalue.Object(jsonvalue.With(pod, template, written))
 }
 
-// ownerOf has no name, since the owner may not exist yet. See eval.Program.ReadsOwners.
+// ownerOf has no name, since the owner may not exist yet. See eval.Mentions.
 func ownerOf(controller map[string]any) map[string]any {
 	owner := map[string]any{"apiVersion": controller["apiVersion"], "kind": controller["kind"], "uid": "", "controller": true}
-	switch controller["kind"] {
-	case "Deployment":
-		owner["kind"] = "ReplicaSet"
-	case "CronJob":
-		owner["kind"] = "Job"
+	if made, found := (Controller{Kind: jsonvalue.String(controller, "kind")}).Makes(); found {
+		owner["kind"] = made
 	}
 	return owner
 }

@@ -56,13 +56,13 @@ func drawCEL(t *rapid.T) string {
 		selected("metadata")+".?labels.?team.orValue('') == 'red'",
 		selected("metadata")+".?name.orValue('').startsWith('tmp-')",
 		selected("spec")+".?containers.orValue([]).exists(c, c.image == 'bad')",
-		root+".kind == 'Pod'")
+		selected("metadata")+".?namespace.orValue('') == 'shop'")
 }
 
 func drawJMESPath(t *rapid.T) string {
 	root := pick(t, "root", "request.object", `request."object"`, `"request".object`, "pod", "(request | object)", "request.oldObject")
-	return fmt.Sprintf(`{key: '{{ %s || "" }}', operator: AnyIn, value: [high, red, tmp-a, bad, Pod]}`, strings.ReplaceAll(pick(t, "path",
-		root+".spec.priorityClassName", root+`."spec".containers[0].image`, root+".metadata.labels.team", root+".metadata.name", root+".kind",
+	return fmt.Sprintf(`{key: '{{ %s || "" }}', operator: AnyIn, value: [high, red, "tmp-*", bad, shop]}`, strings.ReplaceAll(pick(t, "path",
+		root+".spec.priorityClassName", root+`."spec".containers[0].image`, root+".metadata.labels.team", root+".metadata.name", root+".metadata.namespace",
 		"images.containers.app.name"), "'", "''"))
 }
 

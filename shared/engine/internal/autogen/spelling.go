@@ -15,7 +15,7 @@ var (
 	// jmesPathRead has the same groups.
 	jmesPathRead = regexp.MustCompile(`\b(request\.)("(?:object|oldObject)"|(?:object|oldObject)\b)(\s*[!=]=\s*null\b|[\w.]*)`)
 	inTemplate   = regexp.MustCompile(`^\.(spec|metadata\.\??(labels|annotations))\b`)
-	fromOwner    = regexp.MustCompile(`^\.metadata\.\??(name|generateName|namespace)\b`)
+	fromOwner    = regexp.MustCompile(`^\.metadata\.\??(name|namespace)\b`)
 )
 
 // Read is a place where a policy reads the object.

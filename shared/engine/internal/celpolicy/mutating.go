@@ -1,6 +1,8 @@
 package celpolicy
 
 import (
+	"slices"
+
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -39,6 +41,7 @@ func compileMutating(source eval.Source, spec *policies.MutatingSpec) field.Erro
 		c.Refuse(setReinvocation(source.Program, spec.ReinvocationPolicy)...)
 		m := newMutations(c, spec)
 		markControllerPatches(m.steps, spec)
+		source.Program.PatchesControllers = slices.ContainsFunc(m.steps, func(step mutation) bool { return step.forController })
 		return m
 	})
 	noteAutogen(source)

@@ -101,7 +101,9 @@ func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, te
 		}
 		// In this kind of rule Kyverno counts an expression's error as a failure. A spent budget or an unread Namespace
 		// stays an Error: the old object would fail in the same way, so the update would be allowed as an existing violation.
-		if result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Incomplete() {
+		// So does the error of a policy that expects to see the controller, which is then left for the Pods.
+		expectsController := template != nil && run.Policy.Mentions.Controllers
+		if result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Incomplete() && !expectsController {
 			result.Outcome = policy.Fail
 		}
 		if result.Outcome == policy.Skip {

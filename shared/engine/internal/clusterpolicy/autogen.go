@@ -107,6 +107,9 @@ func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
 		}
 		copied.name = autogenName(prefix, r.name)
 		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
+		for i := range copied.exclude.filters {
+			copied.exclude.filters[i].addMadeKinds()
+		}
 		if !copied.match.all {
 			// Drop the filters for other kinds, which have no Pod template at that path.
 			copied.match.filters = slices.DeleteFunc(copied.match.filters, func(f filter) bool {
@@ -132,4 +135,16 @@ func (m match) forControllers(kinds []policy.Target) match {
 		}
 	}
 	return m
+}
+
+// addMadeKinds adds ReplicaSet to Deployment and Job to CronJob, since excluding a controller is no use if what it makes is refused.
+func (f *filter) addMadeKinds() {
+	for _, c := range autogen.Controllers() {
+		names := func(kind policy.Target) bool {
+			return kind.Subresource == "" && wildcard.Match(kind.Kind, c.Kind) && wildcard.Match(kind.Group, c.Group)
+		}
+		if made, found := c.Makes(); found && slices.ContainsFunc(f.kinds, names) {
+			f.kinds = append(slices.Clip(f.kinds), policy.Target{Group: c.Group, Version: "*", Kind: made})
+		}
+	}
 }

@@ -154,7 +154,7 @@ func (s *scope) search(variable template.Variable, data any) (any, error) {
 
 func runtimeOf(run *eval.Run) *jmespath.Runtime {
 	return eval.Once(run, func(run *eval.Run) *jmespath.Runtime {
-		rt := &jmespath.Runtime{Budget: run.Budget, Now: run.Now, DefaultRegistry: run.Env.DefaultRegistry}
+		rt := &jmespath.Runtime{Budget: run.Budget, Now: run.Clock, DefaultRegistry: run.Env.DefaultRegistry}
 		if resolve := run.Env.ResolveHost; resolve != nil {
 			rt.ResolveHost = func(host string) ([]netip.Addr, error) { return resolve(run.Context, host) }
 		}

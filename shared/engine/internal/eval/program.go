@@ -14,9 +14,10 @@ type Program struct {
 	Evaluators []Evaluator
 	// ApplyOne stops at the first rule that passes or fails.
 	ApplyOne bool
-	// ReadsOwners is set if the policy mentions ownerReferences. A controller's Pods have no named owner
-	// yet, so an error of an autogen rule then only skips the controller.
-	ReadsOwners bool
+	// Mentions is set for a policy that has autogen rules.
+	Mentions Mentions
+	// PatchesControllers is set if a JSON patch spells out the path to a Pod template.
+	PatchesControllers bool
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref

@@ -36,6 +36,8 @@ type Run struct {
 	Missing error
 	// Sink, if set, takes each result in place of Results.
 	Sink func(policy.Result)
+	// Supposing is set only in a trial.
+	Supposing Supposition
 
 	generation *generation
 
@@ -54,7 +56,7 @@ type Run struct {
 // Report records a result for the current rule, filling in Policy and Rule.
 func (r *Run) Report(result policy.Result) {
 	result.Policy, result.Rule = &r.Policy.Info, r.Rule
-	if result.Outcome == policy.Error && r.Policy.ReadsOwners && r.Rule.Autogen {
+	if result.Outcome == policy.Error && (r.Policy.Mentions.Owners || r.Policy.Mentions.Controllers) && r.Rule.Autogen {
 		result = LeaveForPods(result)
 	}
 	r.warnIfUnchecked(&result)

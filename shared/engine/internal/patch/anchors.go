@@ -37,7 +37,7 @@ func (r resolver) value(overlay, current any) (plain any, keep bool, err error) 
 		return resolved, len(resolved) > 0, err
 	case []any:
 		resolved, err := r.list(o, current)
-		return resolved, len(resolved.elements)+len(resolved.templates) > 0 || len(o) == 0, err
+		return resolved, len(resolved.elements)+len(resolved.templates)+len(resolved.additions) > 0 || len(o) == 0, err
 	}
 	return overlay, true, nil
 }
@@ -133,8 +133,10 @@ func (r resolver) matches(condition, value any) (holds bool, err error) {
 type listPatch struct {
 	// elements have no anchors.
 	elements []any
-	// templates have anchors. Each patches the existing elements that it fits, and adds none.
+	// templates have anchors. Each patches the existing elements that it fits.
 	templates []map[string]any
+	// additions are the templates that may also be new elements.
+	additions []addition
 	// anchored is set if any element had an anchor. Such a list speaks of what is there, so it does not replace it.
 	anchored bool
 }
@@ -163,6 +165,9 @@ func (r resolver) list(overlay []any, current any) (listPatch, error) {
 		}
 		if err != nil {
 			return listPatch{}, err
+		}
+		if template := jsonvalue.Object(element); anchors == (anchorSet{add: true}) && mayBeNew(template) {
+			patch.additions = append(patch.additions, addition{template, len(patch.elements)})
 		}
 	}
 	return patch, r.budget.Err()

@@ -82,7 +82,7 @@ func (f differenceFinder) element(element any, isTemplate, isAlone bool, path *f
 		f.Note(path, "existing elements keep their order, and Kyverno moves those that the patch names to the front")
 	}
 	if name := jsonops.ScalarText(object[nameKey]); isTemplate && name != "" && !matchesAnyName(name) {
-		f.Note(path, "an element with an anchor and a name patches only its namesake, and Kyverno patches every element")
+		f.Note(path, "an element with an anchor and a name patches only its namesake, or may be added, and Kyverno patches every element")
 	}
 	if (isTemplate || isMerged) && readsInPlace(object) {
 		f.Note(path, "{{ @ }} reads the element that is being patched, and in Kyverno the one at the same index as in the policy")

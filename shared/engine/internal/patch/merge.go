@@ -118,7 +118,7 @@ func (m merger) value(current, patch any, s schema) (any, error) {
 	case map[string]any:
 		if isObject || current == nil {
 			merged, err := m.object(object, p, s)
-			if merged == nil {
+			if merged == nil || current == nil && len(merged) == 0 && hasOnlyTemplates(p) {
 				return nil, err
 			}
 			return merged, nil

@@ -91,7 +91,22 @@ func TestStrategicMergeOnPodSpec(t *testing.T) {
 			"a name in a template spares the others", abc, `{containers: [{name: b, image: new, +(x): 1}]}`,
 			`{containers: [{name: a, image: "a:1"}, {name: b, image: new, x: 1}, {name: c, image: "c:latest"}]}`,
 		},
-		{"so does a merge key", `{hostAliases: [{ip: a}, {ip: b}]}`, `{hostAliases: [{ip: b, +(x): 1}]}`, `{hostAliases: [{ip: a}, {ip: b, x: 1}]}`},
+		{
+			"an element with defaults is added", `{containers: [{name: a, env: [{name: E, value: mine}]}, {name: b}]}`,
+			`{containers: [{(name): "*", env: [{name: E, +(value): e}, {name: F, value: f}, {name: G, +(value): g}]}]}`,
+			`{containers: [{name: a, env: [{name: E, value: mine}, {name: F, value: f}, {name: G, value: g}]},
+				{name: b, env: [{name: E, value: e}, {name: F, value: f}, {name: G, value: g}]}]}`,
+		},
+		{
+			"so is one with nested defaults", ab, `{containers: [{name: s, image: s, resources: {limits: {+(memory): 1Gi}}, env: [{name: E, +(value): e}]}]}`,
+			`{containers: [{name: s, image: s, resources: {limits: {memory: 1Gi}}, env: [{name: E, value: e}]}, {name: a}, {name: b}]}`,
+		},
+		{"defaults alone add no container", ab, `{containers: [{name: proxy, +(tty): true}], initContainers: [{name: proxy, +(tty): true}]}`, unchanged},
+		{"nor a mount without its volume", ab, `{containers: [{name: a, volumeMounts: [{mountPath: /m, +(readOnly): true}]}]}`, unchanged},
+		{"a wildcard adds no element", `{}`, `{volumes: [{name: "v*", +(x): 1}], hostAliases: [{ip: "10.*", +(x): 1}]}`, unchanged},
+		{"a nested condition adds no element", `{}`, `{volumes: [{name: v, (emptyDir): {+(sizeLimit): 1Gi}}]}`, unchanged},
+		{"a template that adds nothing makes no parent", `{}`, `{dnsConfig: {options: [{name: ndots, +(value): "1"}]}}`, unchanged},
+		{"a merge key in a template spares the others", `{hostAliases: [{ip: a}, {ip: b}]}`, `{hostAliases: [{ip: b, +(x): 1}]}`, `{hostAliases: [{ip: a}, {ip: b, x: 1}]}`},
 		{
 			"a template needs neither name nor merge key", `{tolerations: [{key: j}, {key: k, value: v}]}`, `{tolerations: [{(key): k, effect: e}, {+(x): 1}]}`,
 			`{tolerations: [{key: j, x: 1}, {key: k, value: v, effect: e, x: 1}]}`,
@@ -173,6 +188,7 @@ func TestStrategicMergeOnACustomResource(t *testing.T) {
 		{`{tags: [b, {$patch: replace}]}`, `{tags: [b]}`, 0},
 		{`{tags: [b], steps: [{name: c}]}`, `{tags: [b, a], steps: [{name: c}]}`, 1},
 		{`{berths: [{id: 3}, {id: 1, x: 1}]}`, `{berths: [{id: 3}, {id: 1, side: aft}, {id: 1, side: port, x: 1}, {id: 2, side: port}]}`, 1},
+		{`{berths: [{id: 3, +(x): 1}]}`, `{berths: [{id: 3, x: 1}, {id: 1, side: aft}, {id: 1, side: port}, {id: 2, side: port}]}`, 1},
 		{`{berths: [{id: 2, +(x): 1}]}`, `{berths: [{id: 1, side: aft}, {id: 1, side: port}, {id: 2, side: port, x: 1}]}`, 1},
 	} {
 		calls, want := 0, parseObject(t, ship)

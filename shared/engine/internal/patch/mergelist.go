@@ -17,14 +17,20 @@ func (m merger) list(current []any, present bool, patch listPatch, s schema) (_ 
 			return nil, err
 		}
 	}
+	merged, err := m.applyTemplates(current, patch.templates, s)
+	if err == nil {
+		patch.elements, err = m.withAdditions(merged, patch, s)
+	}
+	if err != nil {
+		return nil, err
+	}
 	how, elements, err := cutListDirective(patch.elements)
 	onlyTemplates := patch.anchored && len(elements) == 0
 	if err != nil || how == directiveDelete || onlyTemplates && !present {
 		return nil, err
 	}
-	merged, err := m.applyTemplates(current, patch.templates, s)
 	switch {
-	case err != nil, onlyTemplates:
+	case onlyTemplates:
 	case how == directiveReplace && !patch.anchored:
 		merged, err = m.addElements(nil, elements, false, s)
 	default:

@@ -39,3 +39,21 @@ func TestATestThatRecordsKyvernosMergePassesWithANote(t *testing.T) {
 		})
 	}
 }
+
+func TestAChangeThatEachPodWouldGetAgainStaysOutOfTheTemplate(t *testing.T) {
+	deployment := func(image string) string {
+		return `{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "default"},
+			"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "` + image + `"}]}}}}`
+	}
+	prefixes := clusterPolicy("p", `mutate: {patchStrategicMerge: {spec: {containers: [{(name): "*", image: "mirror/{{ @ }}"}]}}}`)
+	suiteOf(prefixes, deployment("app"), "results: [{policy: p, rule: rule, result: pass, patchedResources: patched.yaml}]").with(files{
+		"patched.yaml": deployment("mirror/app"), "prefixes.yaml": prefixes,
+		"review.json": `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "7", "operation": "CREATE",
+			"kind": {"group": "apps", "version": "v1", "kind": "Deployment"}, "resource": {"group": "apps", "version": "v1", "resource": "deployments"},
+			"name": "web", "namespace": "default", "object": ` + deployment("app") + `}}`,
+	}).enter(t)
+	if got := run("apply prefixes.yaml -r review.json -o review"); got.Code != 0 || !strings.Contains(got.Stdout, "allowed") || strings.Contains(got.Stdout, "patch") {
+		t.Errorf("got %+v", got)
+	}
+	run("test . --strict").has(t, 0, "note: the test expects a change to the template")
+}

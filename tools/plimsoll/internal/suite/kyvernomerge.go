@@ -9,7 +9,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
-const kyvernoMergeNote = "note: the test expects Kyverno's merge, which reorders or loses what Plimsoll keeps"
+const (
+	kyvernoMergeNote = "note: the test expects Kyverno's merge, which reorders or loses what Plimsoll keeps"
+	templateNote     = "note: the test expects a change to the template, which is "
+)
 
 // allowKyvernoMerge passes, with a note, a mutation's case that expects just what Kyverno's merge gives.
 // An error is never excused, since it would refuse requests.
@@ -30,6 +33,9 @@ func (t *test) allowKyvernoMerge(ctx context.Context, c Case, e *expectation, r 
 		own := t.verdict(ctx, r, admit.Options{Operation: e.Operation})
 		if c.Status == Failed || t.expectsExactly(e, replay, theirs) && !t.expectsExactly(e, own, result) {
 			c.Status, c.Reason = Passed, kyvernoMergeNote
+			if result.IsLeftForPods() {
+				c.Reason = templateNote + result.Message
+			}
 		}
 	}
 	return c

@@ -24,7 +24,7 @@ func valueFunctions() []overload {
 		{"listObjToMap transform.listObjToMap", takes(items, items, text, text), types.DynType, listObjToMap},
 		{"math.round", takes(types.DynType, types.IntType), types.DoubleType, round},
 		{"time.now", nil, instant, func(run *eval.Run, _ []ref.Val) (any, error) {
-			return types.Timestamp{Time: run.Now().UTC()}, nil
+			return types.Timestamp{Time: run.Clock().UTC()}, nil
 		}},
 		{"time.truncate", takes(instant, types.DurationType), instant, func(_ *eval.Run, args []ref.Val) (any, error) {
 			t, _ := args[0].(types.Timestamp)
