@@ -111,7 +111,7 @@ func compile(source eval.Source, kind Kind) (problems field.ErrorList) {
 
 // StandIn returns what takes the place of a stored document that does not compile. Where the
 // policy would have enforced or mutated, it gives an Error that quotes cause, and so follows the
-// policy's failurePolicy. It is nil if the document is not a policy at all.
+// policy's failurePolicy. A GlobalContextEntry gives an error to its readers. It is nil if the document is not a policy at all.
 func (c *Compiler) StandIn(document []byte, cause error) *Policy {
 	source, kind, err := c.readEnvelope(document)
 	if source.Program == nil || errors.Is(err, ErrNotAPolicy) {
@@ -119,6 +119,9 @@ func (c *Compiler) StandIn(document []byte, cause error) *Policy {
 	}
 	if kind.FrontEnd.StandIn != nil {
 		addStandInRules(source, kind, cause)
+	}
+	if program := source.Program; kind.Role == RoleGlobal {
+		program.Global, program.Admission, program.Background = invalidGlobal{program.Name, cause.Error()}, true, true
 	}
 	source.Program.Reads = cacheableReads(source.Program)
 	return &Policy{program: source.Program}
@@ -141,6 +144,13 @@ func repairHint(kind Kind, info *policy.Info) string {
 		object += " -n " + info.Namespace
 	}
 	return fmt.Sprintf(". An administrator can fix it, set its failurePolicy to Ignore, or turn it off with: kubectl label %s %s=true", object, policy.IgnoreLabel)
+}
+
+// invalidGlobal keeps an entry that does not compile from being taken for one that does not exist.
+type invalidGlobal struct{ name, cause string }
+
+func (g invalidGlobal) Load(*eval.Run, string) (any, error) {
+	return nil, fmt.Errorf("GlobalContextEntry %q is invalid: %s", g.name, g.cause)
 }
 
 // invalidPolicy is the evaluator of a stand-in.

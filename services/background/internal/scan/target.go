@@ -125,9 +125,10 @@ func (s *scanner) wake(ctx context.Context, kind schema.GroupKind) *target {
 }
 
 // documentsOf leaves out what does not compile. Its own status says so, better than an error in every report.
+// An invalid GlobalContextEntry stays, or its readers would take it for absent and pass.
 func documentsOf(entries []*catalog.Entry) (documents []*engine.Policy) {
 	for _, entry := range entries {
-		if entry.Problem == nil && entry.Policy != nil && !entry.Policy.Info().Unreported {
+		if (entry.Problem == nil || entry.Kind.Role == engine.RoleGlobal) && entry.Policy != nil && !entry.Policy.Info().Unreported {
 			documents = append(documents, entry.Policy)
 		}
 	}

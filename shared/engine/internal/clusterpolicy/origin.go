@@ -84,6 +84,7 @@ func (t *tracer) variable(s *scope, variable template.Variable, onVariables bool
 	for _, each := range inner {
 		t.variable(s, each, true)
 	}
+	t.Paths = append(t.Paths, reads...)
 	if !onVariables {
 		return
 	}

@@ -43,6 +43,25 @@ func TestConditionsDoNotMisread(t *testing.T) {
 		{`"123"`, x, "Equals", `"?*"`, "fail"},
 		{`"true"`, x, "Equals", `true`, "fail"},
 
+		{`{port: http}`, `"{{ request.object.spec.note.port }}"`, "LessThan", `1024`, "pass"},
+		{`{targetPort: http}`, `"{{ copied.targetPort }}"`, "LessThan", `1024`, "pass"},
+		{`{port: "no name"}`, `"{{ copied.port }}"`, "LessThan", `1024`, "error"},
+		{`http`, x, "LessThan", `1024`, "error"},
+
+		{`90m`, x, "GreaterThan", `3600`, "fail"},
+		{`30m`, x, "GreaterThan", `3600`, "pass"},
+		{`60m`, x, "Equals", `3600`, "fail"},
+		{`{timeout: 5m}`, `"{{ copied.timeout }}"`, "GreaterThan", `30`, "fail"},
+		{`{timeout: 5m}`, `"{{ copied.timeout }}"`, "LessThan", `30`, "pass"},
+		{`{cpu: 500m}`, `"{{ copied.cpu }}"`, "GreaterThan", `64`, "pass"},
+
+		{`b`, x, "AnyIn", `"['a','b']"`, "fail"},
+		{`"no"`, x, "AnyNotIn", `"[*.a, no ]"`, "pass"},
+		{`"a,b"`, x, "AnyIn", `"['a,b', c]"`, "fail"},
+		{`b`, x, "AnyIn", `"['a','b'"`, "error"},
+		{`b`, x, "AnyIn", `"[draft]*"`, "pass"},
+		{`["[::1]", a]`, x, "AnyIn", `"[::1]"`, "fail"},
+
 		{`1`, x, "AnyNotIn", `"0"`, "fail"},
 		{`0`, x, "AnyNotIn", `"0"`, "pass"},
 		{`[0]`, x, "AllIn", `0`, "fail"},
@@ -58,7 +77,8 @@ func TestConditionsDoNotMisread(t *testing.T) {
 		{`a`, lost, "Equals", `""`, "fail"},
 		{`a`, lost, "Equals", `"*"`, "pass"},
 		{`a`, noList, "AnyNotIn", `[a]`, "pass"},
-		{`a`, noList, "AllNotIn", `[a]`, "fail"},
+		{`a`, noList, "AllNotIn", `[a]`, "pass"},
+		{`a`, `'{{ request.object.spec.lost[].path || "" }}'`, "AllNotIn", `[a]`, "pass"},
 		{`a`, `ALL`, "AnyNotIn", noList, "fail"},
 		{`a`, x, "AnyNotIn", lost, "pass"},
 		{`a`, `"{{ request.oldObject.spec.note }}"`, "NotEquals", x, "pass"},
@@ -104,6 +124,71 @@ func TestARequestersWildcardEarnsNothing(t *testing.T) {
 	}
 }
 
+func TestAConditionInDoubtReleasesNothing(t *testing.T) {
+	const deleted, kept = "pass", "fail"
+	for _, c := range []struct{ field, holds, operator, value, want string }{
+		{"x", `90m`, "LessThan", `3600`, kept},
+		{"x", `90m`, "LessThan", `"3600"`, kept},
+		{"x", `90m`, "GreaterThan", `3600`, kept},
+		{"x", `30m`, "LessThan", `3600`, deleted},
+		{"x", `60m`, "NotEquals", `3600`, kept},
+		{"ttl", `90m`, "LessThan", `3600`, kept},
+		{"ttl", `90m`, "GreaterThan", `3600`, deleted},
+		{"cpu", `500m`, "LessThan", `1`, deleted},
+		{"x", `1M`, "GreaterThan", `3600`, kept},
+		{"x", `1Gi`, "GreaterThan", `3600`, deleted},
+		{"x", `v2`, "LessThan", `10`, kept},
+		{"x", `"7"`, "LessThan", `10.0.0`, kept},
+		{"x", `9.1.0`, "LessThan", `10.0.0`, deleted},
+		{"x", `"7"`, "LessThan", `10`, deleted},
+
+		{"x", `"1.10"`, "Equals", `1.1`, kept},
+		{"x", `"5"`, "Equals", `5`, deleted},
+		{"x", `a`, "NotEquals", `[a]`, kept},
+		{"x", `a`, "NotEquals", `"[a]"`, kept},
+		{"x", `[a]`, "NotEquals", `a`, kept},
+		{"x", `a`, "NotEquals", `3`, kept},
+		{"x", `true`, "NotEquals", `"True"`, kept},
+		{"x", `a`, "NotEquals", `'{{ target.spec.lost || "" }}'`, kept},
+		{"x", `""`, "NotEquals", `true`, deleted},
+		{"x", `"false"`, "NotEquals", `true`, deleted},
+		{"x", `a`, "NotEquals", `b`, deleted},
+		{"x", `[a]`, "NotEquals", `[b]`, deleted},
+
+		{"x", `a`, "AllNotIn", `'{"a":1}'`, kept},
+		{"x", `a`, "AllNotIn", `"null"`, kept},
+		{"x", `a`, "AnyNotIn", `"0"`, kept},
+		{"x", `"5"`, "AnyNotIn", `"0"`, deleted},
+		{"x", `[a, b]`, "AnyNotIn", `1-10`, kept},
+		{"x", `a`, "AllNotIn", `1-10`, kept},
+		{"x", `[5, 50]`, "AnyNotIn", `1-10`, deleted},
+		{"x", `a`, "AnyNotIn", `"['a','b']"`, kept},
+		{"x", `a`, "AllNotIn", `"[a, b]"`, kept},
+		{"x", `c`, "AllNotIn", `"[a, b]"`, deleted},
+		{"x", `a`, "AllNotIn", `"[a, b"`, "error"},
+		{"x", `a`, "AnyNotIn", `"a,b"`, kept},
+		{"x", `a`, "AnyNotIn", `[[a]]`, kept},
+		{"x", `a`, "AnyNotIn", `[{name: a}]`, kept},
+		{"x", `"1.10"`, "AnyNotIn", `[1.10]`, kept},
+		{"x", `a`, "AnyNotIn", `[]`, deleted},
+		{"x", `[a, c]`, "AnyNotIn", `[a, b]`, deleted},
+	} {
+		conditions := func(root string) string {
+			return `match: {any: [{resources: {kinds: [Pod]}}]}, conditions: {all: ` +
+				strings.ReplaceAll(when(`"{{ target.spec.`+c.field+` }}"`, c.operator, c.value), "target", root) + `}}}`
+		}
+		cleanup := enginetest.Set(t, `{apiVersion: kyverno.io/v2, kind: ClusterCleanupPolicy, metadata: {name: c}, spec: {schedule: "0 0 * * *", `+conditions("target"))
+		exception := enginetest.Set(t, enginetest.PodRule(`validate: {deny: {}}`), `{apiVersion: kyverno.io/v2, kind: PolicyException,
+			metadata: {name: e, namespace: shop}, spec: {exceptions: [{policyName: p, ruleNames: [r]}], `+conditions("request.object"))
+		request, env := enginetest.Create(t, enginetest.Pod(c.field+": "+c.holds)), enginetest.NewCluster(t).Env()
+		what := c.field + ": " + c.holds + " " + c.operator + " " + c.value
+		expect(t, what, enginetest.Outcomes(cleanup.Select(t.Context(), request, env)), c.want)
+		if got := enginetest.Outcomes(exception.Validate(t.Context(), request, env)); (got == "skip") != (c.want == deleted) {
+			t.Errorf("%s: with an exception, got %s", what, got)
+		}
+	}
+}
+
 func TestAnImagesOwnTextIsNoWildcard(t *testing.T) {
 	cluster := enginetest.NewCluster(t)
 	cluster.Answer = map[string]any{"base": "*"}
@@ -144,6 +229,20 @@ func celChecking(expression string) string {
 func TestCELCanAskWhetherAGlobalEntryExists(t *testing.T) {
 	for expression, want := range map[string]string{"globalContext.Get('gone', 'count') == null": "pass", "!('a' in globalContext.Get('gone'))": "error"} {
 		expect(t, expression, enginetest.Outcomes(validate(t, celChecking(expression), noting(t, ""))), want)
+	}
+}
+
+func TestAnInvalidGlobalEntryIsNotAnAbsentOne(t *testing.T) {
+	document := enginetest.JSON(t, `{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: banned}, spec: {}}`)
+	_, cause := engine.Builtin().Compile(document)
+	standIn := engine.Builtin().StandIn(document, cause)
+	set := engine.NewSet([]*engine.Policy{standIn, enginetest.Compile(t, celChecking("globalContext.Get('banned') == null"))})
+	got := enginetest.Verdicts(set.Validate(t.Context(), noting(t, ""), enginetest.NewCluster(t).Env()))
+	if !strings.HasPrefix(got, "error") || !strings.Contains(got, `GlobalContextEntry "banned" is invalid`) {
+		t.Errorf("got %s", got)
+	}
+	if !standIn.Info().Background {
+		t.Error("scans would leave the entry out")
 	}
 }
 

@@ -91,6 +91,8 @@ func TestWhatCountsAsAnotherViolation(t *testing.T) {
 		noWildcards = `object.spec.rules.all(r, !('*' in r.verbs))`
 	)
 	for _, c := range []struct{ validate, old, spec, want string }{
+		{`pattern: {spec: {drop: [a, b]}}`, `drop: [a, b, x]`, `drop: [b, x]`, "fail"},
+		{`pattern: {spec: {drop: [a, b]}}`, `drop: [a, x]`, `drop: [a, b, x]`, "skip"},
 		{`pattern: {spec: {tier: gold}}`, `tier: tin`, `tier: lead`, "skip"},
 		{limited, `containers: [{name: a}]`, `containers: [{name: a, limits: {cpu: 1}}]`, "skip"},
 		{limited, `containers: [{name: a, limits: {cpu: 1}}]`, `containers: [{name: a}]`, "fail"},

@@ -22,12 +22,28 @@ const (
 )
 
 func (c *condition) decide(r template.Resolver, key, value any) (bool, error) {
-	switch {
-	case c.operator.family == ordering:
-		return c.ordered(r, key, value)
-	case key == nil, value == nil && c.operator.family == membership:
+	family := c.operator.family
+	if family != ordering && key == nil || family == membership && value == nil {
 		return c.purpose == Checks && c.holdsForNull(r, key, value) && !c.isUnavailable(r, key), nil
 	}
+	if family == membership {
+		if err := checkListText(r.Budget(), value); err != nil {
+			return false, err
+		}
+	}
+	if c.purpose == Releases && !c.mayRelease(r, key, value) {
+		return false, nil
+	}
+	if holds, settled := c.decideMinutes(r, key, value); settled {
+		return holds, nil
+	}
+	if family == ordering {
+		return c.ordered(r, key, value)
+	}
+	return c.matched(r, key, value)
+}
+
+func (c *condition) matched(r template.Resolver, key, value any) (bool, error) {
 	holds := c.operator.holds(r.Budget(), key, value)
 	// A requester's * may mean every verb or just that character. It must get past neither an allowlist
 	// nor a denylist, so it is read both ways, and the purpose picks the answer.
@@ -58,6 +74,9 @@ func (c *condition) holdsForNull(r template.Resolver, key, value any) bool {
 	case c.operator.family == equality && isEmpty(value):
 		return !c.operator.negated
 	case !c.operator.negated:
+		return false
+	case key == nil && c.keyIsList && c.operator.family == membership:
+		// AllNotIn holds for an empty list, so a rule about init containers would deny every Pod that has none.
 		return false
 	case value == nil && !c.valueIsList:
 		// Published policies write {{ allowed.data.name || "" }}, which is null, for "no restriction".
@@ -107,12 +126,12 @@ func (c *condition) ordered(r template.Resolver, key, value any) (bool, error) {
 }
 
 // isUnreadable reports whether text that cannot be ordered would slip past a limit that the policy spells out.
-// Empty text and the author's own fallback mean that there is no value, and a percentage is valid where Kubernetes takes a number.
+// Empty text and the author's own fallback mean that there is no value, and Kubernetes takes a percentage or a port's name for some numbers.
 func isUnreadable(r template.Resolver, operand *template.Template, value any, limit *template.Template) bool {
 	text, _ := value.(string)
 	written, _ := limit.Constant()
 	if _, isLimit := compare(r.Budget(), written, written); !isLimit || text == "" || isPercentage(text) || isPercentage(written) {
 		return false
 	}
-	return slices.ContainsFunc(operand.Origins(r), func(o template.Origin) bool { return !o.AuthorWrote(text) })
+	return !isNamedPort(r, operand, text) && slices.ContainsFunc(operand.Origins(r), func(o template.Origin) bool { return !o.AuthorWrote(text) })
 }

@@ -2,6 +2,7 @@ package condition
 
 import (
 	"context"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,8 +39,8 @@ func (c *condition) differences() (notes []string) {
 	b := budget.New(context.Background())
 
 	if o.family == ordering {
-		add(isNumber && (c.keyReads(amountField) || c.keyReads(textField)) && !strings.HasPrefix(o.name, "Duration"),
-			"beside a number, 500m and 1Gi are quantities, and Kyverno takes the first for minutes and cannot compare the second")
+		add(isNumber && (c.keyReads(amountField) || c.keyReads(textField)) && !o.isForDurations(),
+			"beside a number, 500m and 1Gi can be quantities, and Kyverno takes the first for minutes and cannot compare the second")
 		add(c.purpose == Checks && isConstant && c.keyReads(textField),
 			"text that cannot be compared is an error, and Kyverno takes the condition for false")
 		return notes
@@ -53,9 +54,12 @@ func (c *condition) differences() (notes []string) {
 	if o.family == membership {
 		add(isScalar(value) && (isQuoted || !isText), "a single number or boolean is a list of itself, and can make the condition false in Kyverno")
 		add(isText && looksLikeArray(text) && wildcard.Has(text), "wildcards in a JSON array apply to a single key too, and do not in Kyverno")
+		add(isText && looksLikeArray(text) && !json.Valid([]byte(text)), "text in brackets is a list even if it is not JSON, and is one item in Kyverno")
 		add(o.name == "NotIn" && isText && !isQuoted && !looksLikeArray(text), "a single text is a list of itself, and makes the condition false in Kyverno")
 		return notes
 	}
+	add(c.purpose == Releases && o.negated && isConstant && value != nil && !isScalar(value) && c.keyReads(textField) && !c.keyIsList,
+		"text beside a list or an object makes the condition false here, and true in Kyverno")
 	add(isScalar(value) && !isText && (c.keyReads(textField) || c.keyReads(amountField)) || (text == "true" || text == "false") && c.keyMentions(counts),
 		"a number or boolean equals the same in quotes, and does not in Kyverno")
 	return notes
@@ -72,7 +76,7 @@ func (c *condition) nullMatters(value any, isConstant bool) bool {
 	case o.family == equality:
 		return !isConstant || o.negated != isEmpty(value)
 	default:
-		return o.negated && (!c.keyIsList || o.name == "AllNotIn")
+		return o.negated && !c.keyIsList
 	}
 }
 

@@ -2,10 +2,8 @@ package condition
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
@@ -107,21 +105,6 @@ func indexed(b *budget.Budget, items []any) func(key string) bool {
 		return plain[key] || listHas(b, patterns, key)
 	}
 }
-
-// itemsOf reads a list, or a JSON array in a string. Any other scalar is a list of itself.
-func itemsOf(b *budget.Budget, value any) ([]any, bool) {
-	if text, _ := value.(string); looksLikeArray(text) && jmespath.ChargeDecoding(b, text) == nil {
-		if decoded, err := jsonops.Decode([]byte(text)); err == nil {
-			value = decoded
-		}
-	}
-	if items, isList := value.([]any); isList {
-		return items, true
-	}
-	return []any{value}, isScalar(value)
-}
-
-func looksLikeArray(text string) bool { return strings.HasPrefix(strings.TrimSpace(text), "[") }
 
 func textOf(b *budget.Budget, value any) string {
 	if text, ok := value.(string); ok {

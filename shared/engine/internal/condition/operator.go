@@ -19,6 +19,16 @@ type operator struct {
 	allows func(order int) bool
 }
 
+func (o *operator) isForDurations() bool { return strings.HasPrefix(o.name, "Duration") }
+
+// accepts gives the answer of an equality or an ordering for two amounts in that order.
+func (o *operator) accepts(order int) bool {
+	if o.family == ordering {
+		return o.allows(order)
+	}
+	return (order == 0) != o.negated
+}
+
 type family uint8
 
 const (

@@ -18,7 +18,7 @@ func differences(n node, path *field.Path, note func(*field.Path, string)) {
 			note(path, "! before a range rules out the whole range, and Kyverno rules out only that text")
 		}
 	case *list:
-		if _, isNested := firstOf(n.items).(*list); isNested {
+		if n.isNested() {
 			note(path, "elements past the last entry of this list are checked, and Kyverno ignores them")
 		} else if len(n.items) > 1 {
 			note(path, "every entry of this list is checked, and Kyverno checks only the first")

@@ -3,6 +3,7 @@ package pattern
 import (
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
@@ -39,7 +40,13 @@ func (c *collector) node(n node, value any, path string) {
 		fields, _ := value.(map[string]any)
 		c.object(n, fields, path)
 	case *list:
-		c.elements(n, n.items, value, path)
+		c.elements(elementwise{n}, n.items, value, path)
+		elements, _ := value.([]any)
+		for _, item := range n.lacking(&matcher{budget: c.budget}, elements) {
+			if c.budget.Alloc(len(path)) == nil {
+				c.paths = append(c.paths, path+itemMark+strconv.Itoa(item)+"/")
+			}
+		}
 	case *scalar:
 		c.elements(n, nil, value, path)
 	}

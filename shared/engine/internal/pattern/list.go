@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
-// list holds every element to every group of its items. Only a list of lists is compared by position.
+// list holds its elements to all of its items. Only a list of lists is compared by position.
 type list struct {
-	items  []node
-	groups []group
+	items []node
+	// conditional has the indexes of the items with a global or a conditional anchor, in that order, and plain the others.
+	conditional, plain []int
 }
 
 func (c compiler) compileList(pattern []any) (node, error) {
@@ -19,45 +20,75 @@ func (c compiler) compileList(pattern []any) (node, error) {
 		if l.items[i], err = c.compile(item, ""); err != nil {
 			return nil, err
 		}
-		l.addToGroup(c.budget, pattern, i)
+		if conditionIn(l.items[i]) == None {
+			l.plain = append(l.plain, i)
+		} else {
+			l.conditional = append(l.conditional, i)
+		}
 	}
 	// A global anchor decides whether the other items apply.
-	slices.SortStableFunc(l.groups, func(a, b group) int { return cmp.Compare(b.anchor, a.anchor) })
+	slices.SortStableFunc(l.conditional, func(a, b int) int { return cmp.Compare(conditionIn(l.items[b]), conditionIn(l.items[a])) })
 	return l, c.budget.Err()
 }
 
+func (l *list) isNested() bool {
+	_, isList := firstOf(l.items).(*list)
+	return isList
+}
+
 func (l *list) match(m *matcher, value any) Outcome {
+	outcome := elementwise{l}.match(m, value)
+	if elements, _ := value.([]any); outcome == Matched && len(l.lacking(m, elements)) > 0 {
+		return l.matchItem(m, 0, elements)
+	}
+	return outcome
+}
+
+// elementwise is what a list asks of each element, without what it asks of them together.
+type elementwise struct{ *list }
+
+func (l elementwise) match(m *matcher, value any) Outcome {
 	elements, ok := value.([]any)
 	if !ok || len(l.items) == 0 {
 		return Failed
 	}
-	if _, isNested := l.items[0].(*list); isNested {
+	if l.isNested() {
 		return l.matchByPosition(m, elements)
 	}
 	var seen tally
-	for _, g := range l.groups {
-		outcome := l.matchGroup(m, g, elements)
-		if outcome == Failed || outcome == Skipped && g.anchor == Global {
+	for _, i := range l.conditional {
+		outcome := l.matchItem(m, i, elements)
+		if outcome == Failed || outcome == Skipped && conditionIn(l.items[i]) == Global {
 			return outcome
 		}
 		seen.add(m, outcome)
 	}
-	return seen.outcome(m)
+	switch len(l.plain) {
+	case 0:
+		return seen.outcome(m)
+	case 1:
+		return l.matchItem(m, l.plain[0], elements)
+	default:
+		return l.matchPlain(m, elements)
+	}
 }
 
-func (l *list) matchGroup(m *matcher, g group, elements []any) Outcome {
-	_, isScalar := l.items[g.items[0]].(*scalar)
+func (l *list) matchItem(m *matcher, item int, elements []any) Outcome {
 	var seen tally
-	for i, element := range elements {
-		outcome := l.matchOneOf(m, g.items, element)
-		if outcome != Matched && !isScalar {
-			m.at(listStep(i, g.items[0]), outcome)
-		}
-		if seen.add(m, outcome) == Failed {
+	for at, element := range elements {
+		if seen.add(m, l.matchElement(m, item, at, element)) == Failed {
 			return Failed
 		}
 	}
 	return seen.outcome(m)
+}
+
+func (l *list) matchElement(m *matcher, item, at int, element any) Outcome {
+	outcome := l.items[item].match(m, element)
+	if _, isScalar := l.items[item].(*scalar); outcome != Matched && !isScalar {
+		m.at(listStep(at, item), outcome)
+	}
+	return outcome
 }
 
 // matchOneOf reports the mismatch of the first item if none matches.
@@ -133,12 +164,5 @@ func (e *existence) match(m *matcher, value any) Outcome {
 }
 
 func someMatch(m *matcher, item node, elements []any) bool {
-	for _, element := range elements {
-		outcome := item.match(m, element)
-		m.path = nil
-		if outcome == Matched {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(elements, func(element any) bool { return accepts(m, item, element) })
 }

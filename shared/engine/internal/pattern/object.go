@@ -257,3 +257,5 @@ func (t *tally) outcome(m *matcher) Outcome {
 	m.path, m.global = t.skipped, false
 	return Skipped
 }
+
+func onlyPresent(pattern any) bool { return pattern == "*" || pattern == "?*" || pattern == "*?" }

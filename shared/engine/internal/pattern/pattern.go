@@ -1,6 +1,6 @@
 // Package pattern matches JSON values against ClusterPolicy patterns and their anchors.
 //
-// A compiled Pattern is immutable. Matching allocates only to report where it failed.
+// A compiled Pattern is immutable. Matching allocates only to report where it failed, and for a list with several entries.
 package pattern
 
 import (

@@ -125,6 +125,35 @@ func TestNoPartOfAPatternIsIgnored(t *testing.T) {
 	}
 }
 
+func TestEntriesAreAlternativesOnlyIfTheyCannotOverlap(t *testing.T) {
+	for _, c := range []struct{ pattern, accepted, refused string }{
+		{`[{i: "corp/*"}, {i: "*:*"}]`, `[[{i: "corp/a:1"}]]`, `[[{i: "evil/x:1"}], [{i: corp/a}], [{i: "corp/a:1"}, {i: "evil/x:1"}]]`},
+		{`["corp/*", "*:* & !*:latest"]`, `[["corp/a:1"]]`, `[["corp/a:1", "evil/x:1"], ["corp/a:latest"]]`},
+		{`[ALL, NET_RAW]`, `[[ALL], [NET_RAW, ALL]]`, `[[NET_RAW], [ALL, NET_RAW, KILL]]`},
+		{`[a, b, c]`, `[[c, a, b]]`, `[[a, b], [b, c]]`},
+		{`[{name: a}, {name: b}]`, `[[{name: a}], [{name: b}, {name: a}]]`, `[[{name: b}]]`},
+		{`["a/*", "b/*", "*:*"]`, `[["a/x:1"], ["a/x:1", "b/x:1"]]`, `[["a/x:1", "c/x:1"], ["a/x:1", b/x]]`},
+		{`["a/*", "b/*", "b/x*"]`, `[[a/1], [a/1, b/x]]`, `[[a/1, b/x, b/y]]`},
+		{`["!c", a, b]`, `[[b]]`, `[[c], [d]]`},
+		{`["*.a", "*.b | ?"]`, `[[x.a], [x.a, x.b, z]]`, `[[x.b]]`},
+		{`["a*", "!a*"]`, `[[a1], [a1, b1]]`, `[[b1]]`},
+		{`[1-10, 20-30, 40]`, `[[5], [5, 25, 40]]`, `[[25], [5, 15, 25, 40]]`},
+		{`[1-10, 5-30]`, `[[7]]`, `[[2], [7, 25]]`},
+		{`[{=(p): a}, {=(p): b}]`, `[[{p: a}], [{p: a}, {p: b}, {}]]`, `[[{p: b}], [{p: c}]]`},
+		{`[{=(p): a, safe: true}, {=(p): b}]`, `[[{safe: true}]]`, `[[{safe: true}, {safe: false}]]`},
+		{`[{X(p): null}, {p: a}]`, `[[{}], [{}, {p: a}]]`, `[[{}, {p: b}]]`},
+		{`[{r: [a, b]}, {r: [b, c]}]`, `[[{r: [a, b]}, {r: [b, c]}]]`, `[[{r: [b, c]}]]`},
+	} {
+		for lists, want := range map[string]pattern.Outcome{c.accepted: pattern.Matched, c.refused: pattern.Failed} {
+			for _, value := range jsonvalue.List(enginetest.Value(t, lists)) {
+				if got, err := pattern.Match(budget.New(t.Context()), enginetest.Value(t, c.pattern), value); err != nil || got.Outcome != want {
+					t.Errorf("%s on %v: got %v, %v", c.pattern, value, got, err)
+				}
+			}
+		}
+	}
+}
+
 func FuzzAValueIsJudgedTheSameTwice(f *testing.F) {
 	f.Add(`{"a":[{"(b)":"1-5 | >1Gi","X(c)":null,"^(d)":[{"<(e)":"*?"}]}]}`, `{"a":[{"b":3,"d":[{"e":"x"}]}]}`)
 	f.Add(`{"metadata":{"labels":{"=(a*)":"!b"}}}`, `{"metadata":{"labels":{"a1":"b","a2":"b"}}}`)

@@ -3,6 +3,7 @@ package pattern
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -161,4 +162,13 @@ func ParseRange(text string) (*Range, bool) {
 // Contains reports whether text is in the range.
 func (r *Range) Contains(b *budget.Budget, text string) bool {
 	return r.inside.holds(&matcher{budget: b}, text)
+}
+
+// CanOrder reports whether text is an amount like the ends of the range.
+func (r *Range) CanOrder(b *budget.Budget, text string) bool {
+	isUnordered := func(end bound) bool {
+		_, ordered := end.compare(text)
+		return !ordered
+	}
+	return b.Step(stepsPerParse) == nil && !slices.ContainsFunc(r.inside.bounds, isUnordered)
 }

@@ -15,6 +15,8 @@ type Origin struct {
 	Literals []string
 	// Fragments are the strings in the policy that can be put together with other values.
 	Fragments []string
+	// Paths are what the expressions on the way to the value read, each from its own variable.
+	Paths [][]string
 	// Unavailable is set if the value depends on the old object of a creation, or on the user of a scan.
 	Unavailable bool
 	// RequestHas, if set, reports whether a string satisfies match in the parts of the request that the value depends on.
