@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -43,6 +44,17 @@ spec:
 	r.expectKubectl(t, "an empty selector selects every object", fmt.Sprintf(slip, "new"), "create", "--filename=-")
 	r.expectKubectl(t, "no quotas", "", "create", "quota", "q", "--namespace="+r.namespace)
 	patch("", "stored", `{"emitWarning":true}`)
+
+	// A kind's scope counts from the moment that its CRD is served, which is before the store hears of it.
+	r.Apply(t, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: planets.scope.example}, spec: {group: scope.example, scope: Cluster,
+		names: {kind: Planet, plural: planets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
+	harness.Eventually(t, "the CRD to be served", func() error {
+		_, err := r.Client.Raw(t.Context(), http.MethodGet, "/apis/scope.example/v1", nil, 1<<20)
+		return err
+	})
+	r.expectKubectl(t, "cluster-scoped", fmt.Sprintf(`---
+{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: planets, namespace: %s}, spec: {rules: [{name: r, match: {resources: {kinds: [Secret]}},
+  generate: {apiVersion: scope.example/v1, kind: Planet, namespace: %[1]s, name: a, data: {}}}]}}`, r.namespace), "create", "--filename=-")
 
 	// Neither the label nor an edit under it needs admission.
 	r.admission.Kill(t)

@@ -77,7 +77,7 @@ func startControlPlane(ctx context.Context, t harness.T) *harness.Cluster {
 	// With their usual identities, the controllers are to policies what they are in any cluster.
 	harness.StartProcess(t, "kube-controller-manager", "--kubeconfig="+kubeconfigOf(t, cluster, "system:kube-controller-manager"),
 		"--use-service-account-credentials", "--root-ca-file="+filepath.Join(certs, pki.CAFile), "--leader-elect=false", "--secure-port=0",
-		"--cluster-signing-cert-file="+usersCA, "--cluster-signing-key-file="+usersKey,
+		"--cluster-signing-cert-file="+usersCA, "--cluster-signing-key-file="+usersKey, "--service-account-private-key-file="+key,
 		"--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins", "--kube-api-qps=200", "--kube-api-burst=200")
 	harness.StartProcess(t, "kube-scheduler", "--kubeconfig="+kubeconfigOf(t, cluster, "system:kube-scheduler"), "--leader-elect=false", "--secure-port=0")
 	return cluster

@@ -94,7 +94,7 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler 
 		config.Callers, config.AnonymousLookups = a.callers, a.anonymousLookups
 	}
 	if a.events != nil {
-		config.Cluster, config.Objects, config.Events = a.cluster, a.cluster, a.events
+		config.Cluster, config.Discovery, config.Objects, config.Events = a.cluster, a.cluster, a.cluster, a.events
 	}
 	if a.rt.Tracing {
 		config.Tracer = a.rt.Traces.Tracer("plimsoll-admission")

@@ -49,7 +49,7 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 	if err != nil {
 		return deny(metav1.StatusReasonBadRequest, err.Error())
 	}
-	verdict, info := c.vet(document), compiled.Info()
+	verdict, info := c.vet(document, h.scopes(ctx, c.snapshot.APIs)), compiled.Info()
 	if !verdict.Allowed {
 		return verdict
 	}

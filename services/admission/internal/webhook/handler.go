@@ -56,9 +56,10 @@ type Config struct {
 	Forwarder *forward.Queue
 	// Reports is nil if admission adds nothing to policy reports.
 	Reports Reports
-	// Cluster and Events are nil without a cluster.
-	Cluster authorcheck.Authorizer
-	Events  Recorder
+	// Cluster, Discovery and Events are nil without a cluster.
+	Cluster   authorcheck.Authorizer
+	Discovery Discovery
+	Events    Recorder
 	// Objects, which is nil without a cluster, tells whether a CRD has any.
 	Objects Scanner
 	Metrics prometheus.Registerer

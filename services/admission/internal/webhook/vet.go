@@ -8,13 +8,13 @@ import (
 )
 
 // vet refuses a policy that compiles for the slips that this write adds, unless it only loosens the policy.
-func (c call) vet(document []byte) answer {
+func (c call) vet(document []byte, scopeOf func(policy.Target) policy.Scope) answer {
 	var stored []byte
 	isUpdate := c.request.Operation == policy.Update
 	if isUpdate {
 		stored, _ = json.Marshal(c.request.OldObject) // It came from JSON.
 	}
-	findings := c.snapshot.Compiler.Vet(document, stored, c.scopeOf)
+	findings := c.snapshot.Compiler.Vet(document, stored, scopeOf)
 	verdict := allow()
 	switch {
 	case len(findings.Refusals) == 0:
@@ -27,21 +27,4 @@ func (c call) vet(document []byte) answer {
 	}
 	verdict.warn(findings.Warnings...)
 	return verdict
-}
-
-// scopeOf returns the scope that all served kinds of that name share.
-func (c call) scopeOf(kind policy.Target) policy.Scope {
-	matching := c.snapshot.APIs.Matching(&kind)
-	for _, resource := range matching {
-		if resource.Namespaced != matching[0].Namespaced {
-			return policy.AnyScope
-		}
-	}
-	switch {
-	case len(matching) == 0:
-		return policy.AnyScope
-	case matching[0].Namespaced:
-		return policy.Namespaced
-	}
-	return policy.Cluster
 }

@@ -19,12 +19,12 @@ func TestAMergeGivesAPodAndItsControllerTheSameContainers(t *testing.T) {
 	const containers = `containers: [{name: a, image: one, args: [u]}, {name: b, image: two, args: [v]}]`
 	merge := func(element string) string { return `patchStrategicMerge: {spec: {containers: [` + element + `]}}` }
 	for mutate, want := range map[string]string{
-		merge(`{(name): "*", image: "r/{{ @ }}"}`):                                  `[{name: a, image: r/one, args: [u]}, {name: b, image: r/two, args: [v]}]`,
+		merge(`{(name): "*", image: "r/{{ trim_prefix('{{@}}', 'r/') }}"}`):         `[{name: a, image: r/one, args: [u]}, {name: b, image: r/two, args: [v]}]`,
 		merge(`{name: b, image: "{{ to_upper('{{@}}') }}"}`):                        `[{name: a, image: one, args: [u]}, {name: b, image: TWO, args: [v]}]`,
 		merge(`{(image): "{{ @ }}", args: ["{{ @ }}", w]}`):                         `[{name: a, image: one, args: [u, w]}, {name: b, image: two, args: [v, w]}]`,
 		merge(`{name: c, image: "{{ @ }}"}`):                                        `[{name: c, image: one}, {name: a, image: one, args: [u]}, {name: b, image: two, args: [v]}]`,
 		`foreach: [{list: "['c', 'd']", ` + merge(`{name: "{{ element }}"}`) + `}]`: `[{name: c}, {name: d}, {name: a, image: one, args: [u]}, {name: b, image: two, args: [v]}]`,
-		`foreach: [{list: request.object.spec.containers, order: Ascending, ` + merge(`{name: "{{ element.name }}", args: null, image: "{{ @ }}:1"}`) + `}]`: `[{name: a, image: "one:1"}, {name: b, image: "two:1"}]`,
+		`foreach: [{list: request.object.spec.containers, order: Ascending, ` + merge(`{name: "{{ element.name }}", args: null, image: "{{ split('{{@}}', ':')[0] }}:1"}`) + `}]`: `[{name: a, image: "one:1"}, {name: b, image: "two:1"}]`,
 	} {
 		set := enginetest.Set(t, enginetest.PodRule("mutate: {"+mutate+"}"))
 		for object, path := range map[string][]string{

@@ -259,9 +259,9 @@ func TestReadingsThatDifferFromKyvernosAreNoted(t *testing.T) {
 		rule(denyIf(`"{{ semver_compare(request.name, '>1.0.0') }}"`, "Equals", "true")):  condition + ".key: semver_compare",
 		celChecking("image('a').tag() != 'b'"):                                            "spec.validations[0].expression: tag()",
 
-		rule(`validate: {pattern: {spec: {containers: [{image: "!*:latest"}]}}, allowExistingViolations: false}`): "",
-		rule(denyIf(`"{{ request.operation || 'BACKGROUND' }}"`, "AnyNotIn", "[DELETE]")):                         "",
-		rule(denyIf(`"{{ request.object.spec.replicas }}"`, "GreaterThan", "2")):                                  "",
+		rule(`validate: {pattern: {spec: {containers: [{image: "!*:latest"}]}}, allowExistingViolations: false}`):                            "",
+		rule(`preconditions: [{key: "{{ request.operation || 'BACKGROUND' }}", operator: AnyNotIn, value: [DELETE]}], validate: {deny: {}}`): "",
+		rule(denyIf(`"{{ request.object.spec.replicas }}"`, "GreaterThan", "2")):                                                             "",
 	} {
 		got := strings.Join(enginetest.Compile(t, document).Info().Differences, "\n")
 		if !strings.HasPrefix(got, want) || (got == "") != (want == "") {

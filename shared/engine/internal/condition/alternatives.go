@@ -26,7 +26,10 @@ func (c *Conditions) Operands() (operands []*template.Template) {
 		return nil
 	}
 	for _, each := range slices.Concat(c.anyOf, c.allOf) {
-		operands = append(operands, each.key, each.value)
+		// A condition that was refused may have none.
+		if each.key != nil {
+			operands = append(operands, each.key, each.value)
+		}
 	}
 	return operands
 }

@@ -163,7 +163,7 @@ func TestApplyRefusesBadInput(t *testing.T) {
 		"apply team.yaml verify.yaml -r pod.yaml":        "verify.yaml:8: spec.rules[0].verifyImages: image verification is not supported",
 		"apply team.yaml -r pod.yaml --cluster":          "--cluster: this command never contacts a cluster; use plimsoll scan, or pipe `kubectl get -o yaml` to -r -",
 		"apply team.yaml -r pod.yaml --envoy-payload=a":  "--envoy-payload: authorization of Envoy requests is not supported",
-		"apply mixed -r pod.yaml":                        "mixed/syntax.yaml:2: found a tab character that violates indentation\nerror: mixed/typo.yaml:8: spec.rules[0].validate.patern: unknown field",
+		"apply mixed -r pod.yaml":                        "mixed/syntax.yaml:2: found a tab character that violates indentation; line 2 has \"\\t\"\nerror: mixed/typo.yaml:8: spec.rules[0].validate.patern: unknown field",
 		"apply slips.yaml -r pod.yaml":                   `slips.yaml:10: kind "Clusterpolicy" of "kyverno.io/v1" is not a policy` + "\nerror: " + `slips.yaml:19: kind "ClusterPolicy" of "v1" is not a policy`,
 		"apply team.yaml -r pod.yaml --operation REMOVE": `--operation: expected CREATE, UPDATE, DELETE or CONNECT, got "REMOVE"`,
 	} {
