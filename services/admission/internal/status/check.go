@@ -27,7 +27,7 @@ type check struct {
 }
 
 func readyForReporting() metav1.Condition {
-	return holds(typePermissions, reasonSucceeded, "Policy is ready for reporting.")
+	return holds(typePermissions, "Policy is ready for reporting.")
 }
 
 // reporting has Kyverno's meaning and wording: whether the resources that a policy validates, as it spells them, may be read

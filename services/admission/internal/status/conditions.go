@@ -41,8 +41,8 @@ const (
 // maxSummaryBytes bounds a column of kubectl get.
 const maxSummaryBytes = 300
 
-func holds(conditionType, reason, message string) metav1.Condition {
-	return policystatus.Condition(conditionType, true, reason, message)
+func holds(conditionType, message string) metav1.Condition {
+	return policystatus.Condition(conditionType, true, reasonSucceeded, message)
 }
 
 func fails(conditionType, reason, message string) metav1.Condition {
@@ -51,9 +51,9 @@ func fails(conditionType, reason, message string) metav1.Condition {
 
 // readiness says whether an entry is in force. was is its stored condition, or nil.
 func readiness(entry *catalog.Entry, outcome webhookconfig.Outcome, was *metav1.Condition) metav1.Condition {
-	ready := holds(typeReady, reasonSucceeded, "Ready")
+	ready := holds(typeReady, "Ready")
 	if entry.Kind.Traits.NestedStatus {
-		ready = holds(typeWebhook, reasonSucceeded, "Webhook configured.")
+		ready = holds(typeWebhook, "Webhook configured.")
 	}
 	wasReady := was != nil && was.Status == metav1.ConditionTrue && was.ObservedGeneration == entry.Generation
 	switch {

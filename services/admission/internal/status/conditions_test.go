@@ -21,7 +21,7 @@ const generatesSecrets = `generate: {apiVersion: v1, kind: Secret, name: s, name
 func TestTheHealthyConditionsOfTheFirstReleaseAreRemoved(t *testing.T) {
 	withRig(t, withRule("Namespace", generatesSecrets), func(_ *testing.T, r *rig) {
 		for _, name := range []string{policystatus.BackgroundApplied, typeReady, typeIntercepted, typeCached} {
-			r.object.Status.Flat = append(r.object.Status.Flat, holds(name, reasonSucceeded, "Ready"))
+			r.object.Status.Flat = append(r.object.Status.Flat, holds(name, "Ready"))
 		}
 		r.expect(1, ready)
 	})

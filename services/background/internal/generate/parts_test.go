@@ -85,7 +85,8 @@ func TestOneNamespaceCannotTakeTheRoomOfAnother(t *testing.T) {
 	flooded, failing := addRule(s, "", "flooded", ""), addRule(s, "", "failing", "")
 	forward(t, s, "failing", "shop", 5000)
 	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
-	for id := 0; forward(t, s, "flooded", "tenant", id); id++ {
+	for id, taken := 0, true; taken; id++ {
+		taken = forward(t, s, "flooded", "tenant", id)
 	}
 	if !forward(t, s, "flooded", "shop", 5001) || len(failing.queue.jobs) != 1 {
 		t.Errorf("beside %d requests of a tenant, another has %d failing ones left", len(flooded.queue.jobs), len(failing.queue.jobs))

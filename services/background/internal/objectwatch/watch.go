@@ -125,7 +125,7 @@ func Open(ctx context.Context, subscribe catalog.Subscriber[*ObjectVersion], spe
 	if spec.Generated {
 		subscription.LabelSelector = generated.PolicyLabel
 	}
-	ctx, w.Close = context.WithCancel(ctx)
+	ctx, w.Close = context.WithCancel(ctx) //nolint:gosec // Its owner calls Close.
 	w.view = subscribe(ctx, subscription, storeclient.Handler[*ObjectVersion]{
 		Decode: w.decode,
 		Notify: func(update storeclient.Update[*ObjectVersion]) {

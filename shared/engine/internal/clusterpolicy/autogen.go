@@ -41,6 +41,8 @@ func (c *compiler) controllers(spec *kyverno.PolicySpec) []autogen.Controller {
 			}
 		}
 	}
+	// The status then lists them in the same order, however the annotation does.
+	slices.SortStableFunc(chosen, func(a, b autogen.Controller) int { return strings.Compare(a.Kind, b.Kind) })
 	if slices.ContainsFunc(spec.Rules, preventsAutogen) {
 		return nil
 	}

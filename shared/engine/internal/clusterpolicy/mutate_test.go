@@ -15,7 +15,7 @@ func TestMutation(t *testing.T) {
 		{`patchStrategicMerge: {metadata: {labels: {+(app): other}}}`, "skip", ""},
 		{`patchStrategicMerge: {spec: {(port): 81, a: 1}}`, "skip", ""},
 		{`patchStrategicMerge: {metadata: {labels: {"by-{{ request.name }}": "{{ request.userInfo.username }}"}}}`, "pass", `[{"op":"add","path":"/metadata/labels/by-web","value":"alice"}]`},
-		{`patchStrategicMerge: {metadata: {name: "{{ @ }}-1"}}`, "pass", `[{"op":"replace","path":"/metadata/name","value":"WEB"}]`},
+		{`patchStrategicMerge: {metadata: {name: "{{ @ }}-1"}}`, "pass", `[{"op":"replace","path":"/metadata/name","value":"web-1"}]`},
 		{
 			`foreach: [{` + each + `, patchStrategicMerge: {spec: {containers: [{name: "{{ element.name }}", image: "r/{{ element.image }}"}]}}}]`, "pass",
 			`[{"op":"replace","path":"/spec/containers/0/image","value":"r/a"},{"op":"replace","path":"/spec/containers/1/image","value":"r/b"}]`,
@@ -69,7 +69,7 @@ func TestMutatingAController(t *testing.T) {
 	request := enginetest.Create(t, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: shop, labels: {app: own}},
 		spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{name: a}, {name: b}]}}}}`)
 	for mutate, want := range map[string]string{
-		`patchStrategicMerge: {metadata: {labels: {app: "{{ to_upper('{{@}}') }}"}}}`: `[{"op":"replace","path":"/spec/template/metadata/labels/app","value":"web-1"}]`,
+		`patchStrategicMerge: {metadata: {labels: {app: "{{ to_upper('{{@}}') }}"}}}`: `[{"op":"replace","path":"/spec/template/metadata/labels/app","value":"WEB"}]`,
 
 		`foreach: [{list: request.object.spec.containers, order: Ascending, patchStrategicMerge: {spec: {hostname: "{{ element.name }}"}}}]`: `[` +
 			`{"op":"add","path":"/spec/template/spec/hostname","value":"b"}]`,
