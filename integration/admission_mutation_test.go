@@ -20,9 +20,9 @@ import (
 )
 
 // mutationOfPods is a ClusterPolicy with further fields of its spec.
-func mutationOfPods(name, match, mutate string, spec ...string) string {
-	return fmt.Sprintf("---\n{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: %s}, spec: {rules: [{name: r, match: {resources: {kinds: [Pod], %s}}, mutate: {%s}}], %s}}\n",
-		name, match, mutate, strings.Join(spec, ", "))
+func mutationOfPods(name, mutate string, spec ...string) string {
+	return fmt.Sprintf("---\n{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: %s}, spec: {rules: [{name: r, match: {resources: {kinds: [Pod]}}, mutate: {%s}}], %s}}\n",
+		name, mutate, strings.Join(spec, ", "))
 }
 
 func mutationAddsContainer(name string) string {
@@ -137,7 +137,7 @@ func (r admissionRig) mutateOlderWorkloads(t *testing.T) {
 		awaitPods(app, "plain")
 	}
 
-	r.enforce(t, mutationOfPods("hostname", "", "patchStrategicMerge: {spec: {hostname: ours}}"))
+	r.enforce(t, mutationOfPods("hostname", "patchStrategicMerge: {spec: {hostname: ours}}"))
 	kubectl("", "scale", "deployment/old", "statefulset/old", "--replicas=3")
 	kubectl("", "patch", "job/old", `--patch={"spec": {"suspend": false}}`)
 	kubectl("", "create", "job", "run", "--from=cronjob/old")
@@ -155,9 +155,9 @@ func (r admissionRig) mutateOlderWorkloads(t *testing.T) {
 func (r admissionRig) mutateInSeveralWebhooks(t *testing.T) {
 	const mirrors = `foreach: [{list: request.object.spec.containers, patchesJson6902: ` +
 		`"[{op: replace, path: '/spec/containers/{{ elementIndex }}/image', value: \"mirror/{{ trim_prefix(element.image, 'mirror/') }}\"}]"}]`
-	r.enforce(t, mutationOfPods("a-slow", "", mutationAddsContainer("slow"), "webhookTimeoutSeconds: 5")+
-		mutationOfPods("b-optional", "", mutationAddsContainer("optional"), "failurePolicy: Ignore")+
-		mutationOfPods("c-mirror", "", mirrors)+mutationMarks("never", "Never"))
+	r.enforce(t, mutationOfPods("a-slow", mutationAddsContainer("slow"), "webhookTimeoutSeconds: 5")+
+		mutationOfPods("b-optional", mutationAddsContainer("optional"), "failurePolicy: Ignore")+
+		mutationOfPods("c-mirror", mirrors)+mutationMarks("never", "Never"))
 	const ours = "mirror/app mirror/slow mirror/optional"
 	harness.Check(t, r.expectMutated("", "["+ours+"] map[never:x]"))
 
@@ -181,7 +181,7 @@ func (r admissionRig) mutateInSeveralWebhooks(t *testing.T) {
 		}
 	})
 	for i := range 6 {
-		unrelated := mutationOfPods(fmt.Sprint("a-unrelated-", i), "", "patchStrategicMerge: {metadata: {labels: {a: b}}}", fmt.Sprint("webhookTimeoutSeconds: ", i+11))
+		unrelated := mutationOfPods(fmt.Sprint("a-unrelated-", i), "patchStrategicMerge: {metadata: {labels: {a: b}}}", fmt.Sprint("webhookTimeoutSeconds: ", i+11))
 		r.enforce(t, strings.Replace(unrelated, "[Pod]", "["+[]string{"Service", "LimitRange", "ResourceQuota"}[i%3]+"]", 1))
 	}
 }

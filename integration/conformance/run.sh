@@ -17,7 +17,7 @@ fi
 # Tests edit Kyverno's settings, and grant rights to Kyverno's service accounts and not to ours.
 kubectl create namespace kyverno
 kubectl create configmap kyverno --namespace=kyverno --from-literal=generateSuccessEvents=false \
-	--from-literal=resourceFilters='[*/*,kyverno,*] [Event,*,*] [Node,*,*] [Node/?*,*,*] [Binding,*,*] [Pod/binding,*,*] [ReplicaSet,*,*] [ReplicaSet/?*,*,*]'
+	--from-literal=resourceFilters='[*/*,kyverno,*] [Event,*,*] [Node,*,*] [Node/?*,*,*] [APIService,*,*] [Binding,*,*] [Pod/binding,*,*] [ReplicaSet,*,*] [ReplicaSet/?*,*,*]'
 kubectl create clusterrolebinding plimsoll-conformance --clusterrole=cluster-admin --group=system:serviceaccounts:plimsoll
 helm install plimsoll "$here/../../deploy/helm/plimsoll" --namespace=plimsoll --create-namespace --wait --timeout=5m \
 	--values="$here/values.yaml" --values="$values" >/dev/null

@@ -22,7 +22,7 @@ func (r *rig) installWithDefaults(t *testing.T) {
 }
 
 func (r *rig) enforceExamples(t *testing.T) {
-	r.mustEventually(t, "", "apply", "--filename", harness.Path(t, "deploy", "examples", "policies"))
+	r.mustEventually(t, "apply", "--filename", harness.Path(t, "deploy", "examples", "policies"))
 	r.MustKubectl(t, "", "wait", "--for=condition=Ready", "--timeout=2m", "clusterpolicies", "--all")
 	for policy, args := range map[string][]string{
 		"no-privileged-containers": {"run", "bad", "--image=" + harness.PauseImage, "--privileged"},
@@ -92,5 +92,5 @@ func (r *rig) uninstall(t *testing.T) {
 	helm(t, "uninstall")
 	r.awaitGone(t, "validatingwebhookconfigurations,mutatingwebhookconfigurations", "plimsoll")
 	r.awaitGone(t, "clusterroles,clusterrolebindings,pods,services", "--all-namespaces", "--selector=app.kubernetes.io/name=plimsoll")
-	r.mustEventually(t, "", "run", "bad", "--image=app:banned", "--privileged", "--dry-run=server")
+	r.mustEventually(t, "run", "bad", "--image=app:banned", "--privileged", "--dry-run=server")
 }

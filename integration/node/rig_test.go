@@ -82,10 +82,10 @@ func eventually(t *testing.T, what string, condition func() error) {
 }
 
 // mustEventually repeats kubectl, for as long as a webhook or a new CRD is not served yet.
-func (r *rig) mustEventually(t *testing.T, stdin string, args ...string) {
+func (r *rig) mustEventually(t *testing.T, args ...string) {
 	t.Helper()
 	eventually(t, "kubectl to succeed", func() error {
-		_, err := r.Kubectl(stdin, args...)
+		_, err := r.Kubectl("", args...)
 		return err
 	})
 }
@@ -108,7 +108,7 @@ func list[T any](ctx context.Context, r *rig, ref kube.Ref) (items []T, err erro
 func (r *rig) awaitPods(t *testing.T, check func(*corev1.Pod) error) {
 	t.Helper()
 	replicas := 0
-	for _, count := range strings.Fields(r.MustKubectl(t, "", "get", "deployments", inPlimsoll, "--output=jsonpath={..spec.replicas}")) {
+	for count := range strings.FieldsSeq(r.MustKubectl(t, "", "get", "deployments", inPlimsoll, "--output=jsonpath={..spec.replicas}")) {
 		n, err := strconv.Atoi(count)
 		harness.Check(t, err)
 		replicas += n

@@ -23,8 +23,8 @@ func (r *rig) installRelease(t *testing.T) {
 	r.AwaitCRDs(t)
 	helm(t, "install", filepath.Join(*released, "chart"), "--create-namespace", "--values=testdata/values.yaml", "--set=image.tag="+filepath.Base(*released))
 
-	r.mustEventually(t, "", "apply", "--filename=testdata/objects.yaml")
-	r.mustEventually(t, "", "apply", "--filename=testdata/policies.yaml")
+	r.mustEventually(t, "apply", "--filename=testdata/objects.yaml")
+	r.mustEventually(t, "apply", "--filename=testdata/policies.yaml")
 	key, err := age.GenerateX25519Identity()
 	harness.Check(t, err)
 	r.MustKubectl(t, "", "create", "secret", "generic", "decryption-key", "--namespace=shop", "--from-literal=private-key="+key.String())

@@ -130,6 +130,10 @@ func IsExcepted(result policy.Result) bool {
 }
 
 func resultOf(result policy.Result, request *policy.Request, object map[string]any) *backgroundv1.Result {
+	if detail := result.Detail; detail != nil && detail.Tolerated != nil {
+		// The update was allowed, but a report is about the object, which still fails.
+		result.Outcome, result.Message, result.Detail = policy.Fail, detail.Tolerated.Message, detail.Tolerated.Detail
+	}
 	isIdle := result.Outcome == policy.Skip && !IsExcepted(result)
 	if isIdle && !result.Policy.Traits.NamedRules {
 		// Its match conditions do not hold. The API server keeps most such requests from the webhook.

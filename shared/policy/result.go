@@ -63,6 +63,8 @@ type Detail struct {
 	Partial bool
 	// Lapsed marks the skip of a synchronized rule whose preconditions fail only because of the trigger's own content.
 	Lapsed bool
+	// Tolerated is the failure behind the skip of an update that only keeps a violation.
+	Tolerated *Result
 	// Target is the object that the result of a MutateExisting rule is about.
 	Target *Change
 	// Values are the expressions evaluated, in order, under Env.Explain.

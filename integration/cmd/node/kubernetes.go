@@ -70,6 +70,7 @@ func startControlPlane(ctx context.Context, t harness.T) *harness.Cluster {
 	cluster := env.NewCluster(t, harness.ClusterOptions{Bare: true, NoAudit: true, ServiceAccounts: true, APIServerFlags: []string{
 		"--bind-address=0.0.0.0", "--advertise-address=" + nodeAddress, "--endpoint-reconciler-type=lease",
 		"--service-cluster-ip-range=" + serviceRange, "--tls-cert-file=" + cert, "--tls-private-key-file=" + key, "--client-ca-file=" + usersCA,
+		"--service-account-key-file=" + cert,
 		"--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction", "--kubelet-preferred-address-types=InternalIP",
 	}})
 	harness.Check(t, os.Symlink(cluster.Kubeconfig, harness.NodeKubeconfig))

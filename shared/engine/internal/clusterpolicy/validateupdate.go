@@ -103,7 +103,8 @@ func (v *validation) judgeUpdate(s *scope, in input, failure policy.Result) poli
 		failure.Message += " (the object already fails, but is too large to tell whether the update adds a violation)"
 		return failure
 	}
-	return policy.Result{Outcome: policy.Skip, Message: "skipping the rule evaluation as pre-existing violations are allowed"}
+	const message = "skipping the rule evaluation as pre-existing violations are allowed"
+	return policy.Result{Outcome: policy.Skip, Message: message, Detail: &policy.Detail{Tolerated: new(failure)}}
 }
 
 // asCreated returns the scope of a request in which an unknown user creates the object, or nil if the rule does not select that.
