@@ -76,6 +76,7 @@ func TestSlipsCompileAndAreRefusedWhenWritten(t *testing.T) {
 		{rule(`match: {resources: {kinds: [configmaps]}}, ` + deny), "the kind is spelt ConfigMap"},
 		{rule(`match: {resources: {kinds: [example.com/v1/database]}}, ` + deny), ""},
 		{rule(`match: {resources: {kinds: [Pods]}}, ` + deny), "the kind is spelt Pod"},
+		{`{apiVersion: kyverno.io/v2, kind: PolicyException, metadata: {name: e}, spec: {exceptions: [{policyName: p, ruleNames: [r]}], match: {any: [{resources: {kinds: [Pods]}}]}}}`, "warning: spec.match.any[0].resources.kinds[0]"},
 		{rule(`match: {resources: {kinds: [networking.k8s.io/v1/NetworkPolicies]}}, ` + deny), "the kind is spelt NetworkPolicy"},
 		{rule(`match: {resources: {kinds: ["*"]}}, exclude: {resources: {kinds: [Cronjob]}}, ` + deny), "the kind is spelt CronJob"},
 		{rule(`match: {resources: {kinds: [example.com/v1/Pods, Endpoints, Ingress]}}, ` + deny), ""},

@@ -18,7 +18,11 @@ import (
 )
 
 // vetter looks for slips in a document that is being written. Most are mistakes that Kyverno refuses too.
-type vetter struct{ *eval.Draft }
+type vetter struct {
+	*eval.Draft
+
+	isException bool
+}
 
 // readLoosely fills in every field that it can, since a stored spec need not compile.
 func readLoosely[T any](spec []byte) *T {
@@ -28,7 +32,7 @@ func readLoosely[T any](spec []byte) *T {
 }
 
 func vetPolicy(draft *eval.Draft) {
-	v, spec, path := vetter{draft}, readLoosely[kyverno.PolicySpec](draft.Spec), field.NewPath("spec")
+	v, spec, path := vetter{Draft: draft}, readLoosely[kyverno.PolicySpec](draft.Spec), field.NewPath("spec")
 	generic, _ := jsonops.Decode(draft.Spec)
 	v.settings(spec, path)
 	celpolicy.VetOperations(draft, jsonvalue.Get(generic, "webhookConfiguration"), path.Child("webhookConfiguration"))
@@ -53,7 +57,7 @@ func vetPolicy(draft *eval.Draft) {
 }
 
 func vetException(draft *eval.Draft) {
-	v, spec, path := vetter{draft}, readLoosely[kyverno.ExceptionSpec](draft.Spec), field.NewPath("spec")
+	v, spec, path := vetter{Draft: draft, isException: true}, readLoosely[kyverno.ExceptionSpec](draft.Spec), field.NewPath("spec")
 	if ptr.Deref(spec.Background, true) {
 		v.noUserFilters(&spec.Match, path.Child("match"))
 	}
@@ -61,7 +65,7 @@ func vetException(draft *eval.Draft) {
 }
 
 func vetCleanup(draft *eval.Draft) {
-	v, spec, path := vetter{draft}, readLoosely[kyverno.CleanupSpec](draft.Spec), field.NewPath("spec")
+	v, spec, path := vetter{Draft: draft}, readLoosely[kyverno.CleanupSpec](draft.Spec), field.NewPath("spec")
 	v.filters(&kyverno.Match{Any: spec.Match.Any, All: spec.Match.All}, path.Child("match"))
 	v.filters(&kyverno.Match{Any: spec.Exclude.Any, All: spec.Exclude.All}, path.Child("exclude"))
 }

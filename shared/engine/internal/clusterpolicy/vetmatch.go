@@ -85,7 +85,7 @@ func (v vetter) filters(m *kyverno.Match, path *field.Path) {
 		for i, text := range f.Resources.Kinds {
 			kind, err := parseKind(text)
 			if meant := celpolicy.CommonKindLike(kind); err == nil && meant != "" && meant != kind.Kind {
-				v.Refuse(at.Child("resources", "kinds").Index(i), "%.64q matches nothing; the kind is spelt %s (write a custom kind with its group)", text, meant)
+				v.misspelt(at.Child("resources", "kinds").Index(i), text, meant)
 			}
 		}
 		if f.Resources.Selector != nil && !hasTerms(f.Resources.Selector) {
@@ -102,6 +102,16 @@ func (v vetter) filters(m *kyverno.Match, path *field.Path) {
 		if hasVariable(fmt.Sprint(f.Subjects, f.Roles, f.ClusterRoles, f.Resources.Kinds)) {
 			v.Refuse(at, "kinds, subjects and roles take no variables; use preconditions")
 		}
+	}
+}
+
+func (v vetter) misspelt(path *field.Path, kind, meant string) {
+	problem := fmt.Sprintf("%.64q matches nothing; the kind is spelt %s (write a custom kind with its group)", kind, meant)
+	if v.isException {
+		// It exempts nothing, so no policy enforces less for it.
+		v.Warn("%s: %s", path, problem)
+	} else {
+		v.Refuse(path, "%s", problem)
 	}
 }
 
