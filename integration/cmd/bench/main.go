@@ -27,6 +27,7 @@ type options struct {
 	only     string
 	parents  int
 	growth   bool
+	limits   bool
 	peers    string
 	charts   string
 	redraw   bool
@@ -75,6 +76,7 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "run only this `workload`")
 	flag.IntVar(&o.parents, "parents", 1000, "EncryptedResources in the secrets workload")
 	flag.BoolVar(&o.growth, "growth", false, "first run beside a tenth of the crowd, and compare the peaks")
+	flag.BoolVar(&o.limits, "limits", false, "run each service in a cgroup, with the limits and GOMAXPROCS that the chart gives it")
 	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder`: "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
 	flag.StringVar(&o.charts, "charts", "", "write "+resultsFile+" and SVG charts into this `folder`")
 	flag.BoolVar(&o.redraw, "redraw", false, "measure nothing, and draw the charts from the "+resultsFile+" in the folder of -charts")
@@ -112,6 +114,9 @@ func run(o options) error {
 				"They are far smaller: these figures cannot be compared with the published ones.\n")
 		}
 		b.cluster = b.env.NewCluster(t, harness.ClusterOptions{NoAudit: true})
+		if o.limits {
+			defer b.underChartLimits(t)()
+		}
 		from := 0.0
 		if o.growth {
 			all.Sizes, from = []figures{b.measureBaseline(t, chosen)}, baselineShare

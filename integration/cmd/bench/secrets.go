@@ -56,13 +56,13 @@ func (b *bench) secrets(t harness.T) {
 	}
 
 	limits := fmt.Sprintf("%dm of CPU and %d MiB", razeeMilliCPU, razeeMiB)
-	wrapper, err := limitedTo(t, razeeMilliCPU, razeeMiB)
+	group, err := limitedTo(t, razeeMilliCPU, razeeMiB)
 	if err != nil {
 		b.report.printf("  NOT MEASURED under %s: cannot make a cgroup: %v\n", limits, err)
 		return
 	}
 	want := b.createParents(t, recipients)
-	service := b.env.LaunchDecryption(t, b.cluster, store, wrapper, "--trusted-namespaces="+parentNamespace)
+	service := b.env.LaunchDecryption(t, b.cluster, store, group.wrapper, "--trusted-namespaces="+parentNamespace)
 	service.WaitReady(t)
 	b.awaitChildren(t, limits, service, want)
 	b.report.atMost(name+", limited: a deleted child is back", b.repair(t, service).Seconds(), repairSeconds, "s")

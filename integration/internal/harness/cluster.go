@@ -112,6 +112,7 @@ func (c *Cluster) startEtcd(t T) (url string) {
 	t.Helper()
 	url, peer := "http://"+c.env.Addr(t), "http://"+c.env.Addr(t)
 	c.Etcd = StartProcess(t, c.env.etcd(t), "--data-dir="+c.etcdDir(), "--unsafe-no-fsync", "--log-level=error",
+		"--quota-backend-bytes=8589934592", // Ten times the benchmark's crowd passes the default.
 		"--listen-client-urls="+url, "--advertise-client-urls="+url,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	c.Etcd.AwaitURL(t, http.DefaultClient, url+"/readyz")

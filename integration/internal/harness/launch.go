@@ -108,6 +108,9 @@ func (e *Env) launch(t T, name string, cluster *Cluster, wrapper []string, ownFl
 	if cluster != nil {
 		flags = append(flags, "--kubeconfig="+cluster.ServiceKubeconfig(t, name))
 	}
+	if wrapper == nil && e.Wrap != nil {
+		wrapper = e.Wrap(t, name)
+	}
 	line := slices.Concat(wrapper, []string{binary}, flags, ownFlags(s))
 	s.Process = StartProcess(t, line[0], line[1:]...)
 	return s
