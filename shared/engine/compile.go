@@ -75,6 +75,7 @@ func (c *Compiler) Compile(document []byte) (*Policy, error) {
 	}
 	source.Program.Lookups = append(source.Program.Lookups, eval.ReachesOf(source.Program.Reads)...)
 	source.Program.Reads = cacheableReads(source.Program)
+	source.Program.MayReadGlobals = bytes.Contains(source.Spec, []byte("globalReference")) || bytes.Contains(source.Spec, []byte("globalContext"))
 	// A JSON pointer writes a slash as ~1.
 	namesTTL := bytes.Contains(source.Spec, []byte(ttl.Label)) || bytes.Contains(source.Spec, []byte(strings.ReplaceAll(ttl.Label, "/", "~1")))
 	for _, rule := range source.Program.Rules {

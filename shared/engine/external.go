@@ -36,7 +36,7 @@ func (judge external) Evaluate(run *eval.Run) {
 	report := func(outcome policy.Outcome, message string, detail *policy.Detail) {
 		run.Report(policy.Result{Outcome: outcome, Message: message, Actions: policy.Deny, Detail: detail})
 	}
-	switch judgement, err := judge(run.Context, run.Rule, run.Request, run.Env); {
+	switch judgement, err := judge(run.Asking(), run.Rule, run.Request, run.Env); {
 	case err != nil:
 		report(policy.Error, err.Error(), nil)
 	case len(judgement.Denials) > 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -15,7 +16,8 @@ func (s *Set) releaseFinalizers(ctx context.Context, request *policy.Request, en
 	}
 	stored := *request
 	stored.Operation, stored.Object, stored.OldObject = policy.Create, request.OldObject, nil
-	existing := s.run(ctx, policy.Validate, &stored, env).Results
+	// Only rules that can refuse matter here, so what is postponed is dropped.
+	existing := s.run(eval.NewPostponing(ctx), policy.Validate, &stored, env).Results
 	for i := range results {
 		result := &results[i]
 		same := func(old policy.Result) bool {

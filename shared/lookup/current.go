@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // This file answers from the cache the lists that must see every write that finished before a request arrived.
@@ -60,6 +61,8 @@ type check struct {
 	err   error
 	// busy means that other resources keep changing, so the next check need not try the revision alone.
 	busy bool
+	// present is for a check of absence, and has a hash of each name that it found.
+	present []uint64
 }
 
 func (c *check) finished() bool {
@@ -71,17 +74,17 @@ func (c *check) finished() bool {
 	}
 }
 
-// checks holds the latest check of each namespace that is read from one subscription, and of "" for all.
+// checks holds the latest check of each subject, such as a namespace that is read from one subscription.
 type checks struct {
 	mu     sync.Mutex // guards latest
 	latest map[string]*check
 }
 
-// join returns the namespace's latest check, or starts one if that has finished and began before asOf.
-func (c *checks) join(namespace string, asOf time.Time, run func(next, previous *check)) *check {
+// join returns the subject's latest check, or starts one if that has finished and began before asOf.
+func (c *checks) join(subject string, asOf time.Time, run func(next, previous *check)) *check {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	previous := c.latest[namespace]
+	previous := c.latest[subject]
 	if previous != nil && (!previous.finished() || !previous.began.Before(asOf)) {
 		return previous
 	}
@@ -95,12 +98,37 @@ func (c *checks) join(namespace string, asOf time.Time, run func(next, previous 
 		maps.DeleteFunc(c.latest, func(_ string, kept *check) bool { return kept.finished() })
 	}
 	next := &check{began: time.Now(), done: make(chan struct{})}
-	c.latest[namespace] = next
+	c.latest[subject] = next
 	go func() {
 		defer close(next.done)
 		run(next, previous)
 	}()
 	return next
+}
+
+// asOf returns a finished check that began at asOf or later.
+func (c *checks) asOf(ctx context.Context, subject string, asOf time.Time, run func(next, previous *check)) (*check, error) {
+	for {
+		latest := c.join(subject, asOf, run)
+		select {
+		case <-latest.done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if !latest.began.Before(asOf) {
+			return latest, latest.err
+		}
+	}
+}
+
+// known is asOf for a check that has succeeded already. It returns nil if there is none.
+func (c *checks) known(subject string, asOf time.Time) *check {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if latest := c.latest[subject]; latest != nil && latest.finished() && latest.err == nil && !latest.began.Before(asOf) {
+		return latest
+	}
+	return nil
 }
 
 // currentList answers a list from the cache once that is shown to be current as of query.AsOf.
@@ -126,19 +154,16 @@ func (s *Sources) currentList(ctx context.Context, cache *objectCache, query pol
 	return answer, source
 }
 
-func (s *Sources) checkpointAsOf(ctx context.Context, cache *objectCache, query policy.Query) (checkpoint, error) {
+func (s *Sources) checkpointAsOf(ctx context.Context, cache *objectCache, query policy.Query) (point checkpoint, err error) {
 	run := func(next, previous *check) { next.err = s.runCheck(cache, query.Namespace, next, previous) }
-	for {
-		latest := cache.checks.join(query.Namespace, query.AsOf, run)
-		select {
-		case <-latest.done:
-		case <-ctx.Done():
-			return checkpoint{}, ctx.Err()
+	err = waiting.Wait(ctx, destinationOfGroup(query.Resource.Group), func(ctx context.Context) error {
+		latest, err := cache.checks.asOf(ctx, query.Namespace, query.AsOf, run)
+		if err == nil {
+			point = latest.point
 		}
-		if !latest.began.Before(query.AsOf) {
-			return latest.point, latest.err
-		}
-	}
+		return err
+	})
+	return point, err
 }
 
 // runCheck uses no request's context, since others wait for its result.
@@ -170,7 +195,7 @@ func (s *Sources) runCheck(cache *objectCache, namespace string, next, previous 
 // revision returns the cluster's current revision. A list that names no resourceVersion is consistent.
 func (l *liveReader) revision(ctx context.Context, collection kube.Ref) (revision uint64, err error) {
 	l.reads.revisionChecks.Add(1)
-	err = withSlot(ctx, l.gets, func(ctx context.Context) error {
+	err = throughGate(ctx, l.gets, destinationOfGroup(collection.Resource.Group), fmt.Sprint(collection), func(ctx context.Context) error {
 		list, err := l.cluster.ListMetadata(ctx, collection, metav1.ListOptions{Limit: 1}, func(*metav1.ObjectMeta) {})
 		if err != nil {
 			return l.failed(err)
@@ -185,7 +210,7 @@ func (l *liveReader) revision(ctx context.Context, collection kube.Ref) (revisio
 func (l *liveReader) count(ctx context.Context, collection kube.Ref, selector string) (checkpoint, error) {
 	l.reads.metadataChecks.Add(1)
 	point := checkpoint{counted: true}
-	err := withSlot(ctx, l.lists, func(ctx context.Context) error {
+	err := throughGate(ctx, l.lists, destinationOfGroup(collection.Resource.Group), fmt.Sprint(collection), func(ctx context.Context) error {
 		var itemErr error
 		list, err := l.cluster.ListMetadata(ctx, collection, metav1.ListOptions{LabelSelector: selector}, func(object *metav1.ObjectMeta) {
 			revision, err := parseRevision(object.ResourceVersion)

@@ -29,7 +29,7 @@ type folderReader struct {
 }
 
 func newFolderReader(store *storeclient.Client, kinds *kinds, limit int64) *folderReader {
-	return &folderReader{store: store, kinds: kinds, limit: limit, slots: semaphore.NewWeighted(concurrentLists)}
+	return &folderReader{store: store, kinds: kinds, limit: limit, slots: semaphore.NewWeighted(concurrentLists / 2)}
 }
 
 func (f *folderReader) Read(ctx context.Context, query policy.Query) (map[string]any, error) {

@@ -19,61 +19,54 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 const (
 	liveTimeout = 10 * time.Second
-	// Gets have their own limit, so that a Namespace is never queued behind lists.
-	concurrentGets  = 32
-	concurrentLists = 8
-	// A list that outgrows largeListBytes must be one of concurrentLargeLists to grow further.
-	concurrentLargeLists = 2
+	// A list that outgrows largeListBytes must be one of concurrentLargeLists to grow further. One rule gets all but one.
+	concurrentLargeLists = 3
 	largeListBytes       = 2 << 20
 
 	// maxCallBytes is for answers that cannot be paged, and so are decoded before they can be measured.
 	maxCallBytes = 8 << 20
 )
 
-func acquire(ctx context.Context, slots *semaphore.Weighted) error {
-	if err := slots.Acquire(ctx, 1); err != nil {
-		return fmt.Errorf("waiting behind other lookups: %w", err)
-	}
-	return nil
-}
-
-// withSlot runs work once one of the slots is free. The time limit includes the wait.
+// withSlot runs work that asks the store once one of the slots is free. The time limit includes the wait.
 func withSlot(ctx context.Context, slots *semaphore.Weighted, work func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, liveTimeout)
 	defer cancel()
-	if err := acquire(ctx, slots); err != nil {
-		return err
-	}
-	defer slots.Release(1)
-	return work(ctx)
+	return waiting.Wait(ctx, "the store", func(ctx context.Context) error {
+		if err := slots.Acquire(ctx, 1); err != nil {
+			return fmt.Errorf("waiting behind other lookups: %w", err)
+		}
+		defer slots.Release(1)
+		return work(ctx)
+	})
 }
 
 // liveReader reads from the API server.
 type liveReader struct {
-	cluster            *kube.Client
-	reads              *readCounts
-	limit              int64
-	gets, lists, large *semaphore.Weighted
+	cluster     *kube.Client
+	reads       *readCounts
+	limit       int64
+	gets, lists *waiting.Gate
+	large       *waiting.Shares
 }
 
 func newLiveReader(cluster *kube.Client, reads *readCounts, limit int64) *liveReader {
 	return &liveReader{
 		cluster: cluster, reads: reads, limit: limit,
-		gets: semaphore.NewWeighted(concurrentGets), lists: semaphore.NewWeighted(concurrentLists),
-		large: semaphore.NewWeighted(concurrentLargeLists),
+		gets: newGate(concurrentGets, reads), lists: newGate(concurrentLists, reads), large: waiting.NewShares(concurrentLargeLists),
 	}
 }
 
 func (l *liveReader) Read(ctx context.Context, query policy.Query) (answer map[string]any, err error) {
-	read, slots := l.get, l.gets
+	read, gate := l.get, l.gets
 	if query.Name == "" {
-		read, slots = l.list, l.lists
+		read, gate = l.list, l.lists
 	}
-	err = withSlot(ctx, slots, func(ctx context.Context) error {
+	err = throughGate(ctx, gate, destinationOfGroup(query.Resource.Group), describe(query), func(ctx context.Context) error {
 		answer, err = read(ctx, query)
 		return err
 	})
@@ -105,9 +98,10 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 	items, keep := []any{}, newProjection(query.Fields)
 	var grown growth
 	var isLarge bool
+	lane := waiting.LaneOf(ctx, destinationOfGroup(query.Resource.Group))
 	defer func() {
 		if isLarge {
-			l.large.Release(1)
+			l.large.Release(lane, 1)
 		}
 	}()
 	last, err := l.pages(ctx, query, func(from *kube.Page, item []byte) error {
@@ -123,8 +117,8 @@ func (l *liveReader) list(ctx context.Context, query policy.Query) (map[string]a
 			return err
 		}
 		if grown.size > largeListBytes && !isLarge {
-			if err := acquire(ctx, l.large); err != nil {
-				return err
+			if err := l.large.Acquire(ctx, lane, 1); err != nil {
+				return fmt.Errorf("waiting behind other large lists: %w", err)
 			}
 			isLarge = true
 		}
@@ -153,7 +147,7 @@ func checkSize(size, limit int64) error {
 }
 
 func (l *liveReader) each(ctx context.Context, query policy.Query, visit func([]byte) error) error {
-	return withSlot(ctx, l.lists, func(ctx context.Context) error {
+	return throughGate(ctx, l.lists, destinationOfGroup(query.Resource.Group), describe(query), func(ctx context.Context) error {
 		_, err := l.pages(ctx, query, func(_ *kube.Page, item []byte) error { return visit(item) })
 		return err
 	})
@@ -186,7 +180,7 @@ func (l *liveReader) Call(ctx context.Context, method, uri string, body any) (an
 		}
 	}
 	l.reads.add(alwaysLive)
-	err = withSlot(ctx, l.lists, func(ctx context.Context) error {
+	err = throughGate(ctx, l.lists, destinationOfPath(uri), uri, func(ctx context.Context) error {
 		reply, err := l.send(ctx, method, uri, data)
 		if err != nil {
 			return err

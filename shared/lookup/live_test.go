@@ -108,7 +108,7 @@ func TestSlowListsAreLimitedAndDoNotHoldUpGets(t *testing.T) {
 		}
 		synctest.Wait()
 		r.read(configMaps("a", "b"))
-		expect(t, "requests begun", len(r.api.sent()), concurrentLists+1)
+		expect(t, "requests begun", len(r.api.sent()), concurrentLists/2+1)
 		lists.Wait()
 	})
 }
@@ -134,7 +134,7 @@ func TestLargeListsTakeTurns(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		expect(t, "lists past their first page", len(r.api.sent())-5, concurrentLargeLists)
+		expect(t, "lists past their first page", len(r.api.sent())-5, concurrentLargeLists-1)
 		close(proceed)
 		lists.Wait()
 	})

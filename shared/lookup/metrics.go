@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // readSource is the cache, or the reason that a read went past it.
@@ -39,14 +41,25 @@ type readCounts struct {
 	failures atomic.Uint64
 	// These count the requests that show a cache to be current.
 	revisionChecks, metadataChecks atomic.Uint64
+	// These count the requests that show one name, or all that a namespace lacks, to be absent.
+	nameChecks, namespaceChecks atomic.Uint64
+	down, crowded               atomic.Uint64
 }
 
 func (r *readCounts) add(source readSource) { r.bySource[source].Add(1) }
 
+func (r *readCounts) skipped(err error) {
+	if errors.Is(err, waiting.ErrDown) {
+		r.down.Add(1)
+	} else {
+		r.crowded.Add(1)
+	}
+}
+
 // collector reads everything at scrape time, so that a series goes when its subscription does.
 type collector struct {
-	sources                                                *Sources
-	reads, checks, failures, subscriptions, objects, bytes *prometheus.Desc
+	sources                                                         *Sources
+	reads, checks, failures, skipped, subscriptions, objects, bytes *prometheus.Desc
 }
 
 func newCollector(sources *Sources) *collector {
@@ -56,8 +69,9 @@ func newCollector(sources *Sources) *collector {
 	return &collector{
 		sources:       sources,
 		reads:         describe("reads_total", "Reads of cluster data, by whether the cache answered or why not.", "source"),
-		checks:        describe("checks_total", "Requests to the API server that show a cached list to be current, by what they ask for.", "request"),
+		checks:        describe("checks_total", "Requests to the API server that show a cached list to be current or an object to be absent, by what they ask for.", "request"),
 		failures:      describe("failed_requests_total", "Requests to the API server that failed, other than as not found."),
+		skipped:       describe("skipped_total", "Lookups that were failed early, because their destination is down or too many wait for it.", "reason"),
 		subscriptions: describe("subscriptions", "Subscriptions that policies have caused.", "resource", "fresh"),
 		objects:       describe("cached_objects", "Objects held for policies.", "resource"),
 		bytes:         describe("cached_bytes", "Estimated memory of the decoded objects held for policies.", "resource"),
@@ -65,7 +79,7 @@ func newCollector(sources *Sources) *collector {
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.reads, c.checks, c.failures, c.subscriptions, c.objects, c.bytes} {
+	for _, desc := range []*prometheus.Desc{c.reads, c.checks, c.failures, c.skipped, c.subscriptions, c.objects, c.bytes} {
 		out <- desc
 	}
 }
@@ -77,6 +91,10 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.revisionChecks.Load()), "revision")
 	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.metadataChecks.Load()), "metadata")
+	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.nameChecks.Load()), "name")
+	out <- prometheus.MustNewConstMetric(c.checks, prometheus.CounterValue, float64(counts.namespaceChecks.Load()), "namespace")
+	out <- prometheus.MustNewConstMetric(c.skipped, prometheus.CounterValue, float64(counts.down.Load()), "down")
+	out <- prometheus.MustNewConstMetric(c.skipped, prometheus.CounterValue, float64(counts.crowded.Load()), "crowded")
 	out <- prometheus.MustNewConstMetric(c.failures, prometheus.CounterValue, float64(counts.failures.Load()))
 	for resource, u := range c.usage() {
 		out <- prometheus.MustNewConstMetric(c.subscriptions, prometheus.GaugeValue, u.fresh, resource, "true")

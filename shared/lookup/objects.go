@@ -27,8 +27,12 @@ func (o objects) Read(ctx context.Context, query policy.Query) (answer map[strin
 		return answer, nil
 	case source == afterMiss && o.folder:
 		return notInFolder(query)
+	case source == afterMiss:
+		err = o.checkAbsent(ctx, query)
 	}
-	answer, err = o.origin.Read(ctx, query)
+	if err == nil {
+		answer, err = o.origin.Read(ctx, query)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", describe(query), err)
 	}

@@ -4,7 +4,7 @@
 // answered from memory while it is fresh. Everything else is read from the API server, and blocks the
 // caller for at most 10 seconds. A query with AsOf first has the API server confirm the cache. A read
 // that fails is an error, never an empty answer. Without a cluster, the store's folder takes the API
-// server's place.
+// server's place. Every lookup that leaves the process goes through a gate of package waiting.
 //
 // All methods are safe for concurrent use. Answers are shared between callers and must not be modified.
 package lookup
@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -53,10 +54,11 @@ type Sources struct {
 	schemas *schemas
 	origin  origin
 	// live is the origin too, or nil for a folder.
-	live    *liveReader
-	folder  bool
-	env     policy.Env
-	allowed allowlists
+	live     *liveReader
+	folder   bool
+	env      policy.Env
+	allowed  allowlists
+	absences absences
 
 	// lifetime bounds subscriptions, which may start before Run does.
 	lifetime context.Context
@@ -81,10 +83,11 @@ func New(config Config) (*Sources, error) {
 	flags, folder := config.Flags, config.Cluster == nil
 	s := &Sources{
 		store: config.Store, log: config.Log, folder: folder,
-		budget:  mirror.NewBudget(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
-		reads:   &readCounts{},
-		kinds:   newKinds(folder),
-		schemas: newSchemas(config.Store.MergeSchema),
+		budget:   mirror.NewBudget(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
+		reads:    &readCounts{},
+		kinds:    newKinds(folder),
+		absences: absences{seed: maphash.MakeSeed()},
+		schemas:  newSchemas(config.Store.MergeSchema),
 	}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
@@ -98,7 +101,7 @@ func New(config Config) (*Sources, error) {
 		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
 		s.origin, s.env.API = s.live, s.live
 	}
-	allowed, err := allowOutbound(&s.env, flags)
+	allowed, err := allowOutbound(&s.env, flags, s.reads)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +118,7 @@ func New(config Config) (*Sources, error) {
 
 type allowlists struct{ services, registries *egress.Allowlist }
 
-func allowOutbound(env *policy.Env, flags Flags) (allowlists, error) {
+func allowOutbound(env *policy.Env, flags Flags, reads *readCounts) (allowlists, error) {
 	services, err := egress.ParseAllowlist("--lookup-allow-http", flags.allowHTTP)
 	if err != nil {
 		return allowlists{}, err
@@ -133,10 +136,9 @@ func allowOutbound(env *policy.Env, flags Flags) (allowlists, error) {
 		if !flags.resolveHosts {
 			return nil, errors.New("policies may not look up host names without --lookup-resolve-hosts")
 		}
-		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
-		defer cancel()
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
+	gateOutbound(env, reads)
 	return allowlists{services, registries}, nil
 }
 

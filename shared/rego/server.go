@@ -17,10 +17,13 @@ import (
 	"unicode/utf16"
 
 	kjson "sigs.k8s.io/json"
+
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 const (
-	maxServerConnections = 16
+	// One namespace, or one user of the API, gets half of maxServerConnections.
+	maxServerConnections = 32
 	serverIdleTimeout    = 90 * time.Second
 	maxAnswerBytes       = 1 << 20
 	maxAuditBytes        = 4 << 20
@@ -45,14 +48,16 @@ type ServerConfig struct {
 type Server struct {
 	config ServerConfig
 	client *http.Client
-	// slots lets no more decisions run at once than there are connections.
-	slots chan struct{}
+	// gate lets no more decisions run at once than there are connections.
+	gate *waiting.Gate
 }
 
 // NewServer does not connect yet.
 func NewServer(config ServerConfig) *Server {
 	config.URL = strings.TrimRight(config.URL, "/") + "/query"
-	return &Server{config: config, slots: make(chan struct{}, maxServerConnections), client: &http.Client{
+	// A decision that started in the second half of its time would time out, and cost its connection.
+	gate := waiting.NewGate(waiting.GateConfig{Calls: maxServerConnections, QueueTimeout: config.Timeout / 2, Patience: config.Timeout * 9 / 10})
+	return &Server{config: config, gate: gate, client: &http.Client{
 		Transport: &http.Transport{
 			TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: config.Roots},
 			TLSHandshakeTimeout: config.Timeout,
@@ -71,15 +76,6 @@ func NewServer(config ServerConfig) *Server {
 func (s *Server) Ask(ctx context.Context, q Question, _ Cluster) ([]Violation, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.config.Timeout)
 	defer cancel()
-	// A decision that started later would time out, and cost its connection.
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-	case <-time.After(s.config.Timeout / 2):
-		return nil, errors.New("OPA does not answer: it is busy with earlier decisions")
-	case <-ctx.Done():
-		return nil, fmt.Errorf("OPA does not answer: %w", ctx.Err())
-	}
 	query := fmt.Appendf(nil, "resource = input.resources[_]; "+denySet, q.pkg)
 	for _, path := range q.paths {
 		query = append(query, " with data.kubernetes"...)
@@ -92,7 +88,18 @@ func (s *Server) Ask(ctx context.Context, q Question, _ Cluster) ([]Violation, e
 		query = append(query, " as input.document"...)
 	}
 	query = append(query, " with input as {}"...)
-	violations, err := s.query(ctx, string(query), &queryInput{q.resources, q.document}, maxAnswerBytes)
+	var (
+		violations []Violation
+		wasSent    bool
+	)
+	err := s.gate.Do(ctx, "the OPA server", string(query), func(ctx context.Context) (err error) {
+		wasSent = true
+		violations, err = s.query(ctx, string(query), &queryInput{q.resources, q.document}, maxAnswerBytes)
+		return err
+	})
+	if err != nil && !wasSent {
+		return nil, fmt.Errorf("OPA does not answer: %w", err)
+	}
 	return distinct(violations), err
 }
 

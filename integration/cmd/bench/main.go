@@ -56,6 +56,7 @@ func workloads() []workload {
 		{"cel", (*bench).celReviews},
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
+		{"hung", (*bench).hung},
 		{"scan", (*bench).scan},
 		{"authorize", (*bench).authorize},
 		{"cert-injector", (*bench).injection},

@@ -77,6 +77,7 @@ func (a *admission) listen(ctx context.Context, current func() *snapshot.Snapsho
 		a.rt.Log.Info("listening", "addr", listener.Addr().String(), "tls", !plain)
 	}
 	return func(ctx context.Context) error {
+		defer handler.Drain()
 		group, ctx := errgroup.WithContext(ctx)
 		for listener, server := range servers {
 			group.Go(func() error { return a.rt.Serve(ctx, server, listener) })

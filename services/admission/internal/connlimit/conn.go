@@ -35,6 +35,7 @@ type conn struct {
 	phase  phase
 	since  time.Time
 	kept   bool
+	closed bool
 	cancel context.CancelFunc
 }
 
@@ -133,7 +134,7 @@ func (c *conn) Close() error {
 		l.kept--
 	}
 	delete(l.open, c)
-	c.kept = false
+	c.kept, c.closed = false, true
 	cancel := c.cancel
 	l.mu.Unlock()
 	if cancel != nil {

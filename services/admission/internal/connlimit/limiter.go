@@ -2,8 +2,8 @@
 // fixed amount of memory and keep nobody out.
 //
 // When it is full, a new connection takes the place of one whose caller has stalled. It never closes
-// one that is kept alive, or whose request has been received and not yet answered. A Limiter is safe
-// for concurrent use.
+// one that is kept alive, or whose request has been received and not yet answered. One that has stepped
+// aside does not count. A Limiter is safe for concurrent use.
 package connlimit
 
 import (

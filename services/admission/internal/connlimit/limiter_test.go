@@ -43,7 +43,7 @@ func newRig(t *testing.T) *rig {
 	r := &rig{t: t, queue: make(chan net.Conn, 10*maxConnections), closed: make(chan struct{})}
 	r.limiter = New(r.busy.Load, func() { r.displaced.Add(1) })
 	room := make(chan struct{}, 1)
-	server := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.handlers.Add(1)
 		defer r.handlers.Add(-1)
 		ctx := request.Context()
@@ -61,6 +61,10 @@ func newRig(t *testing.T) *rig {
 			return
 		}
 		defer Hold(ctx)()
+		if request.URL.Path == "/aside" {
+			defer StepAside(ctx)(w.Header())
+			time.Sleep(9 * time.Second)
+		}
 		if request.URL.Path == "/forever" {
 			<-ctx.Done()
 		}

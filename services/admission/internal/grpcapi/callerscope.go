@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -17,6 +19,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // group holds the resources that exist only for RBAC to name.
@@ -60,7 +63,12 @@ func (c *callerScope) env(sources policy.Env, explain bool) policy.Env {
 		if err := c.check(ctx, lookup); err != nil {
 			return policy.Answer{}, err
 		}
-		return next(ctx, lookup)
+		answer, err := next(ctx, lookup)
+		// The webhook has a room of its own, and would not have had this error.
+		if errors.Is(err, waiting.ErrCrowded) {
+			c.refuse(status.Error(codes.ResourceExhausted, "too many evaluations are waiting for the same lookup"))
+		}
+		return answer, err
 	})
 	env.Permit, env.Explain, env.DryRun = c.permit, explain, true
 	return env

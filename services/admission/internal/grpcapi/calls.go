@@ -92,12 +92,14 @@ func (s *Server) admit(service any, stream grpc.ServerStream, info *grpc.StreamS
 		return err
 	}
 	defer connection.Hold()()
+	var endTurn func()
 	for _, limiter := range []*callLimiter{s.limits.open, s.limits.of(info)} {
 		leave, err := limiter.enter(ctx, caller.Username)
 		if err != nil {
 			return err
 		}
-		defer leave()
+		endTurn = sync.OnceFunc(leave)
+		defer endTurn()
 	}
 
 	admitted := &call{ServerStream: stream, ctx: context.WithValue(ctx, callerKey{}, caller), peer: connection, readTimeout: maxStall}
@@ -118,6 +120,10 @@ func (s *Server) admit(service any, stream grpc.ServerStream, info *grpc.StreamS
 		var cancel context.CancelFunc
 		admitted.ctx, cancel = context.WithTimeout(admitted.ctx, maxAnswerTime)
 		defer cancel()
+		held := s.hold(admitted.ctx)
+		defer held.End()
+		holds(held, 0, endTurn)
+		admitted.ctx = held
 	}
 	return handler(service, admitted)
 }

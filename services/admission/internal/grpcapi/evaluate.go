@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -33,7 +34,9 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 		if err := s.decoding.Acquire(ctx, size); err != nil {
 			return nil, err
 		}
-		defer s.decoding.Release(size)
+		release := sync.OnceFunc(func() { s.decoding.Release(size) })
+		defer release()
+		holds(ctx, 0, release)
 	}
 	current, used, err := s.current()
 	if err != nil {
@@ -41,7 +44,9 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	}
 	// The webhooks share the process's memory, and come first.
 	var request *policy.Request
-	err = memlimit.For(ctx, decodedSize(wire), func() error {
+	decoded := decodedSize(wire)
+	holds(ctx, int64(proto.Size(wire))+decoded, func() {})
+	err = memlimit.For(ctx, decoded, func() error {
 		request, err = requestOf(wire, callerOf(ctx), kindFinder{current.APIs, s.config.Folder})
 		return err
 	})
@@ -118,7 +123,9 @@ func (s *Server) EvaluateStream(stream grpc.BidiStreamingServer[policyv1.Evaluat
 func (s *Server) evaluateNext(ctx context.Context, next *policyv1.EvaluateStreamRequest) *policyv1.EvaluateStreamResponse {
 	ctx, cancel := context.WithTimeout(ctx, maxAnswerTime)
 	defer cancel()
-	response, err := s.Evaluate(ctx, next.GetRequest())
+	held := s.hold(ctx)
+	defer held.End()
+	response, err := s.Evaluate(held, next.GetRequest())
 	if err != nil {
 		failure := statusOf(err)
 		return &policyv1.EvaluateStreamResponse{Id: next.GetId(), Outcome: &policyv1.EvaluateStreamResponse_Failure{

@@ -34,6 +34,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 const (
@@ -87,6 +88,7 @@ type Server struct {
 	config   Config
 	limits   callLimits
 	decoding *semaphore.Weighted
+	room     *waiting.Room
 	calls    *prometheus.CounterVec
 	stopping chan struct{}
 }
@@ -95,6 +97,7 @@ type Server struct {
 func New(config Config) *Server {
 	return &Server{
 		config: config, limits: newCallLimits(), decoding: semaphore.NewWeighted(maxBytesDecoded), stopping: make(chan struct{}),
+		room: waiting.NewRoom(maxWaitingBytes),
 		calls: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "plimsoll_admission_api_calls_total",
 			Help: "Calls to the gRPC API that have ended.",

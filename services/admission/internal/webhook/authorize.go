@@ -90,7 +90,7 @@ func (h *Handler) authorize(ctx context.Context, body []byte) (reply, *refusal) 
 	if problem != nil {
 		return nil, problem
 	}
-	defer h.limits.leave()
+	holdingOf(ctx).aboutAccess(access.User)
 	decision := h.config.Authorizer.Authorize(ctx, current, access)
 	h.reportAccess(current, access, decision.Results)
 	review.Status.Denied, review.Status.Reason, review.Status.EvaluationError = decision.Denied, decision.Reason, decision.EvaluationError

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// maxEvaluations is far above the processors, because an evaluation may wait for a live read.
+	// maxEvaluations is far above the processors, because an evaluation may keep its turn while it waits, as for an access review.
 	maxEvaluations          = 128
 	evaluationsPerProcessor = 2
 	probeInterval           = time.Millisecond
@@ -72,6 +72,13 @@ func (l *evaluationLimiter) enter(ctx context.Context) bool {
 		l.queue.Remove(place)
 	}
 	return false
+}
+
+// resume takes a turn at once, even past the limit, for an evaluation that has begun. New ones then wait longer.
+func (l *evaluationLimiter) resume() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.active++
 }
 
 func (l *evaluationLimiter) leave() {

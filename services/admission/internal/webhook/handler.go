@@ -2,7 +2,8 @@
 //
 // Each review is judged on its connection's goroutine by the snapshot that is current when its
 // turn comes. What cannot be judged gets an HTTP error, never a verdict, so the API server
-// applies the webhook's failurePolicy.
+// applies the webhook's failurePolicy. A review that waits for a lookup moves to a waiting room,
+// and a rule that only audits does its waiting after the answer.
 package webhook
 
 import (
@@ -35,6 +36,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // Config is what a Handler needs.
@@ -85,6 +87,10 @@ type Handler struct {
 	anonymous        *limits
 	anonymousReviews *semaphore.Weighted
 
+	// room has the reviews that wait for a lookup, and later those that are judged after their answer.
+	room  *waiting.Room
+	later *later
+
 	logged   *rate.Limiter
 	auditing sync.Mutex // held by the one audit that may run
 }
@@ -132,6 +138,7 @@ func NewHandler(config Config) *Handler {
 	h.authorizing = route{"authorize", nil, m.of("authorize")}
 	h.admitting = route{"admit", nil, m.of("admit")}
 	h.anonymous, h.anonymousReviews = newAnonymousLimits(), semaphore.NewWeighted(maxAnonymousReviews)
+	h.room, h.later = waiting.NewRoom(maxWaitingBytes), newLater(config.Metrics)
 	h.logged = rate.NewLimiter(linesPerSecond, lineBurst)
 	return h
 }
@@ -220,6 +227,9 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	defer limits.release(body)
 	defer connlimit.Hold(ctx)()
+	held := h.hold(ctx, limits, body)
+	defer held.release(w)
+	ctx = held
 	if route == &h.authorizing {
 		return h.authorize(ctx, body.Bytes())
 	}
@@ -230,7 +240,6 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if problem != nil {
 		return nil, problem
 	}
-	defer limits.leave()
 	if anonymous {
 		current, problem = h.forAnonymous(current, route)
 		if problem != nil {
@@ -249,6 +258,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if err != nil {
 		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusBadRequest, "malformed", err.Error()})
 	}
+	held.About(request.Kind.Kind, request.Namespace)
 	verdict := route.judge(ctx, call{request, current, pathsecret.Strip(r.URL.Path), arrived, from})
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)
@@ -258,7 +268,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	return verdict, nil
 }
 
-// waitForTurn waits until a review may be judged. Unless it is refused, the caller must leave the limits.
+// waitForTurn waits until a review may be judged. The turn ends when its holding is released.
 func (h *Handler) waitForTurn(ctx context.Context, limits *limits) (*snapshot.Snapshot, *refusal) {
 	if h.config.Snapshot() == nil {
 		return nil, notReady()
@@ -266,6 +276,7 @@ func (h *Handler) waitForTurn(ctx context.Context, limits *limits) (*snapshot.Sn
 	if !limits.enter(ctx) {
 		return nil, overloaded()
 	}
+	holdingOf(ctx).tookTurn(limits.evaluationLimiter)
 	return h.config.Snapshot(), nil
 }
 

@@ -17,8 +17,10 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	if !c.prepare(ctx) {
 		return allow()
 	}
-	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) []policy.Result {
-		return c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
+	var postponed []engine.Postponed
+	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) (results []policy.Result) {
+		results, postponed = c.snapshot.SetFor(c.path, c.arrived).ValidatePromptly(ctx, request, &c.snapshot.Env)
+		return results
 	}})
 	h.reporter.report(c, verdict.Validations, verdict.Allowed)
 	reply := answerOf(verdict.Decision)
@@ -26,7 +28,10 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 		reply = h.forward(ctx, c, reply)
 	}
 	if reply.Allowed {
-		h.reportValidations(ctx, c, verdict.Validations)
+		h.reportValidations(ctx, c, verdict.Validations, func(rule *policy.Rule) bool { return !isAmong(postponed, rule) })
+	}
+	if len(postponed) > 0 {
+		h.judgeLater(ctx, answered{c, verdict.Allowed, reply.Allowed}, postponed)
 	}
 	return reply
 }

@@ -45,6 +45,8 @@ type body struct {
 	reserved int64
 	// truncated is set if the body was over the limit, and this is its beginning.
 	truncated bool
+	// isRetained keeps the buffer from being used again.
+	isRetained bool
 }
 
 func newLimits() *limits {
@@ -131,9 +133,17 @@ func (b *body) fill(r *http.Request, limit int64) *refusal {
 	return nil
 }
 
-func (l *limits) release(b *body) {
+// vacate gives back the room of a body that is still in use.
+func (l *limits) vacate(b *body) {
 	if b.reserved > 0 {
 		l.inFlight.Release(b.reserved)
+		b.reserved, b.isRetained = 0, true
+	}
+}
+
+func (l *limits) release(b *body) {
+	l.vacate(b)
+	if b.isRetained {
 		return
 	}
 	b.Reset()

@@ -19,8 +19,8 @@ func (h *Handler) isReported(c call, phase policy.RuleType) bool {
 	return h.config.Reports != nil && !h.config.Shadow && c.caller == apiServer && c.snapshot.HasUnscanned(phase) && admitted.IsReportable(c.request)
 }
 
-// reportValidations is for a request that is allowed.
-func (h *Handler) reportValidations(ctx context.Context, c call, results []policy.Result) {
+// reportValidations is for a request that is allowed, and the results of the rules that were judged.
+func (h *Handler) reportValidations(ctx context.Context, c call, results []policy.Result, wasJudged func(*policy.Rule) bool) {
 	if !h.isReported(c, policy.Validate) {
 		return
 	}
@@ -28,7 +28,8 @@ func (h *Handler) reportValidations(ctx context.Context, c call, results []polic
 		// A rule that matches and has nothing to judge, such as a loop over a list that is now empty, loses its result.
 		answered := results
 		isSilent := func(info *policy.Info, rule *policy.Rule) bool {
-			return objectscan.IsUnscanned(info, rule) && !slices.ContainsFunc(answered, func(result policy.Result) bool { return result.Rule == rule })
+			return objectscan.IsUnscanned(info, rule) && wasJudged(rule) &&
+				!slices.ContainsFunc(answered, func(result policy.Result) bool { return result.Rule == rule })
 		}
 		results = slices.Concat(results, c.snapshot.SetFor(c.path, c.arrived).Matching(ctx, policy.Validate, c.request, &c.snapshot.Env, isSilent))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 var (
@@ -118,7 +119,7 @@ func (s *scanner) updateReport(ctx context.Context, t *target, object *cleanuppl
 	if subject.UID == "" || object.GetDeletionTimestamp() != nil && stored.digest == reports.Absent {
 		return nil
 	}
-	results, err := s.evaluator.Evaluate(ctx, t.resource, object)
+	results, err := s.evaluator.Evaluate(waiting.InScan(ctx, &t.skippedLookups), t.resource, object)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,6 +23,8 @@ const (
 	// A resource whose changes come too fast to follow is listed at most a third of the time.
 	restFactor  = 2
 	watchReason = "policy reports"
+	// skippedRetry is how soon a resource is scanned again after lookups were skipped.
+	skippedRetry = 2 * time.Minute
 )
 
 // target is a resource that is being scanned.
@@ -39,6 +42,8 @@ type target struct {
 	complete round
 	// restUntil is the earliest time for a scan that makes up for missed changes.
 	restUntil time.Time
+	// skippedLookups is set once an object has had an error for a lookup whose destination was down.
+	skippedLookups atomic.Bool
 }
 
 // checkWatch schedules a scan if changes may have been missed.
@@ -51,6 +56,9 @@ func (t *target) checkWatch(now time.Time) {
 		t.schedule(now)
 	}
 	t.heard = heard
+	if t.skippedLookups.Swap(false) {
+		t.scheduleAfterRest(now.Add(skippedRetry))
+	}
 }
 
 func (t *target) scheduleAfterRest(now time.Time) {

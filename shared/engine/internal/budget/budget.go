@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 
 	// stepsPerClockCheck keeps the context's lock off the hot path.
 	stepsPerClockCheck = 4096
+	// costlySteps is about 5 ms. Past it, counted over all the policies of a request, an evaluation makes way for cheap ones.
+	costlySteps = 100_000
 )
 
 // ErrExceeded is wrapped by every error that a Budget returns.
@@ -30,6 +34,8 @@ type Budget struct {
 	bytes     int
 	nextCheck int
 	err       error
+	// earlier is the work done before the last Reset, and tolls are the steps that stand for no work.
+	earlier, tolls int
 }
 
 // New returns a full budget that also ends with ctx.
@@ -41,7 +47,7 @@ func New(ctx context.Context) *Budget {
 
 // Reset refills the budget, so that one allocation serves every policy of a request.
 func (b *Budget) Reset(ctx context.Context) {
-	*b = Budget{ctx: ctx, nextCheck: stepsPerClockCheck}
+	*b = Budget{ctx: ctx, nextCheck: stepsPerClockCheck, earlier: b.earlier + b.steps - b.tolls}
 }
 
 // Step charges n units of work, each about one visit of a JSON value.
@@ -51,6 +57,12 @@ func (b *Budget) Step(n int) error {
 		return b.err
 	}
 	return b.check()
+}
+
+// Toll charges n steps for something that is limited in number, but takes no processor time.
+func (b *Budget) Toll(n int) error {
+	b.tolls += n
+	return b.Step(n)
 }
 
 // Alloc charges for n bytes. Call it before building a value whose size the input decides.
@@ -78,6 +90,11 @@ func (b *Budget) check() error {
 		b.err = fmt.Errorf("%w: more than %d steps", ErrExceeded, MaxSteps)
 	case b.ctx.Err() != nil:
 		b.err = fmt.Errorf("%w: %w", ErrExceeded, context.Cause(b.ctx))
+	case b.earlier+b.steps-b.tolls > costlySteps:
+		// A cheap policy does not fail for the cost of those before it.
+		if err := waiting.Pace(b.ctx, int64(b.bytes)); err != nil && b.steps-b.tolls > costlySteps {
+			b.err = fmt.Errorf("%w: %w", ErrExceeded, err)
+		}
 	}
 	return b.err
 }

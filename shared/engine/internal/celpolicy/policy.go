@@ -83,6 +83,7 @@ func (cs *commonSpec) compile(program *eval.Program, actions policy.Actions, com
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(program.Reads, reads...)
 	program.Calls = append(program.Calls, c.Calls()...)
+	program.ReadsAnyKind = c.ReadsAnyKind()
 	if len(problems) == 0 {
 		narrowWebhooks(program.Rules, cs.MatchConditions)
 	}
@@ -182,6 +183,9 @@ func (p *kyvernoPolicy) Evaluate(run *eval.Run) {
 		run.Report(result)
 	}
 }
+
+// OnlyAudits implements eval.Auditor.
+func (p *kyvernoPolicy) OnlyAudits(*eval.Run) bool { return p.actions == policy.Audit }
 
 func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 	switch {

@@ -92,6 +92,12 @@ func (a *failureAction) decide(run *eval.Run) (policy.Actions, error) {
 	return a.actions(a.base), nil
 }
 
+// OnlyAudits implements eval.Auditor.
+func (r *rule) OnlyAudits(run *eval.Run) bool {
+	actions, err := r.action.decide(run)
+	return err == nil && actions == policy.Audit
+}
+
 func (a *failureAction) actions(chosen action) policy.Actions {
 	switch {
 	case chosen == enforce:

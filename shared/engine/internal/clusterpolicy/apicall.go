@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // apiCall is a request to the API server or, if service is set, to somewhere else.
@@ -179,9 +180,11 @@ func (call *apiCall) reach() []policy.Reach {
 	return reaches
 }
 
+// mayDefault is false for a call that we held back for reasons of our own, which say nothing about its destination.
 func mayDefault(err error) bool {
 	return !errors.Is(err, eval.ErrConfined) && !errors.Is(err, eval.ErrDryRun) &&
-		!errors.Is(err, budget.ErrExceeded) && !errors.Is(err, policy.ErrNotLoaded)
+		!errors.Is(err, budget.ErrExceeded) && !errors.Is(err, policy.ErrNotLoaded) &&
+		!errors.Is(err, waiting.ErrCrowded) && !errors.Is(err, waiting.ErrPostponed)
 }
 
 // fieldsFor returns the fields of each object that an expression reads. Nil means whole objects.

@@ -3,6 +3,7 @@ package clusterpolicy
 import (
 	"cmp"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -31,6 +32,9 @@ type global struct {
 	refresh     time.Duration
 	tries       int
 	projections map[string]*jmespath.Expression
+
+	// unanswered is when the call last failed after a long wait, or nil if one has succeeded since.
+	unanswered atomic.Pointer[time.Time]
 
 	// lock guards the fields below. It is a channel so that a request that waits for it can give up
 	// at its deadline while a call is under way.
@@ -112,12 +116,10 @@ func (g *global) Load(run *eval.Run, projection string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case g.lock <- struct{}{}:
-		defer func() { <-g.lock }()
-	case <-run.Context.Done():
-		return nil, run.Context.Err()
+	if err := g.acquire(run); err != nil {
+		return nil, err
 	}
+	defer func() { <-g.lock }()
 	if err := g.update(run, list); err != nil {
 		return nil, err
 	}
@@ -171,7 +173,9 @@ func (g *global) update(run *eval.Run, list map[string]any) error {
 		return err
 	}
 	for try := 1; ; try++ {
+		began := time.Now()
 		data, err := run.Refresh(func() (any, error) { return r.send(run, nil) })
+		g.noteCall(began, err)
 		if err == nil {
 			if !recent || !g.isCached(data) {
 				g.data, g.fetched, g.projected = data, run.Now(), map[string]any{}

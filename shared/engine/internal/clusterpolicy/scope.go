@@ -156,7 +156,7 @@ func runtimeOf(run *eval.Run) *jmespath.Runtime {
 	return eval.Once(run, func(run *eval.Run) *jmespath.Runtime {
 		rt := &jmespath.Runtime{Budget: run.Budget, Now: run.Clock, DefaultRegistry: run.Env.DefaultRegistry}
 		if resolve := run.Env.ResolveHost; resolve != nil {
-			rt.ResolveHost = func(host string) ([]netip.Addr, error) { return resolve(run.Context, host) }
+			rt.ResolveHost = func(host string) ([]netip.Addr, error) { return resolve(run.Asking(), host) }
 		}
 		return rt
 	})

@@ -60,7 +60,7 @@ func (r *Run) readNamespace(query policy.Query) (map[string]any, error) {
 	if err := checkQuery(query); err != nil {
 		return nil, err
 	}
-	object, err := r.read(query)
+	object, err := r.read(r.askingNow(), query)
 	if err != nil {
 		return nil, fmt.Errorf("reading Namespace %q: %w", query.Name, err)
 	}

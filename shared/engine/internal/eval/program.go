@@ -18,6 +18,9 @@ type Program struct {
 	Mentions Mentions
 	// PatchesControllers is set if a JSON patch spells out the path to a Pod template.
 	PatchesControllers bool
+	// ReadsAnyKind is set if a lookup that is not among Lookups works out its resource as it runs, and
+	// MayReadGlobals if the spec has the words for reading a GlobalContextEntry.
+	ReadsAnyKind, MayReadGlobals bool
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -27,7 +28,7 @@ func (r *Run) Read(query policy.Query) (_ map[string]any, err error) {
 	if err := r.confine(query.Resource, query.Namespace); err != nil {
 		return nil, err
 	}
-	return r.read(query)
+	return r.read(r.Asking(), query)
 }
 
 func (r *Run) noteMissing(err *error) {
@@ -36,15 +37,15 @@ func (r *Run) noteMissing(err *error) {
 	}
 }
 
-func (r *Run) read(query policy.Query) (map[string]any, error) {
+func (r *Run) read(ctx context.Context, query policy.Query) (map[string]any, error) {
 	if r.Env.Objects == nil {
 		return nil, errNoCluster
 	}
-	if err := r.Budget.Step(stepsPerCall); err != nil {
+	if err := r.Budget.Toll(stepsPerCall); err != nil {
 		return nil, err
 	}
 	query.Live = query.Live || r.Policy.ReadsLive()
-	return r.Env.Objects.Read(r.Context, query.For(r.Request, &r.Policy.Info))
+	return r.Env.Objects.Read(ctx, query.For(r.Request, &r.Policy.Info))
 }
 
 // ReadsLive reports whether the policy has opted out of cached data.
@@ -78,7 +79,7 @@ func (r *Run) Call(method, path string, body any, fields [][]string) (_ any, err
 	if err := r.chargeCall(body); err != nil {
 		return nil, err
 	}
-	return r.Env.API.Call(r.Context, method, target, body)
+	return r.Env.API.Call(r.Asking(), method, target, body)
 }
 
 // Send makes an outbound HTTP call.
@@ -98,7 +99,7 @@ func (r *Run) Send(call policy.HTTPCall) (_ policy.HTTPAnswer, err error) {
 	if err := r.chargeCall(call.Body); err != nil {
 		return policy.HTTPAnswer{}, err
 	}
-	answer, err := r.Env.HTTP.Send(r.Context, call)
+	answer, err := r.Env.HTTP.Send(r.Asking(), call)
 	if answer.Status >= badRequest {
 		r.Missing = fmt.Errorf("a service answered with HTTP %d", answer.Status)
 	}
@@ -114,7 +115,7 @@ func (r *Run) Image(reference string) (_ map[string]any, err error) {
 	if err := r.chargeCall(nil); err != nil {
 		return nil, err
 	}
-	return r.Env.Images.Image(r.Context, reference)
+	return r.Env.Images.Image(r.Asking(), reference)
 }
 
 // Global returns a GlobalContextEntry's data, or one of its projections.
@@ -160,7 +161,7 @@ func (r *Run) chargeCall(body any) error {
 	if err := jsonops.Charge(r.Budget, body); err != nil {
 		return err
 	}
-	return r.Budget.Step(stepsPerCall)
+	return r.Budget.Toll(stepsPerCall)
 }
 
 type boundRoles struct {
@@ -175,7 +176,7 @@ func (r *Run) Roles() (policy.BoundRoles, error) {
 	}
 	roles := &boundRoles{err: errNoCluster}
 	if r.Env.Roles != nil {
-		roles.bound, roles.err = r.Env.Roles.RolesOf(r.Context, r.Request.User)
+		roles.bound, roles.err = r.Env.Roles.RolesOf(r.askingNow(), r.Request.User)
 	}
 	if roles.err != nil {
 		roles.err = fmt.Errorf("finding the user's roles: %w", roles.err)

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/lru"
 	kjson "sigs.k8s.io/json"
 
@@ -22,22 +21,20 @@ import (
 )
 
 const (
-	maxBodyBytes    = 2 << 20
-	concurrentCalls = 16
-	maxBundles      = 16
+	maxBodyBytes = 2 << 20
+	maxBundles   = 16
 )
 
-// Caller implements policy.HTTP.
+// Caller implements policy.HTTP. It does not limit the number of calls.
 type Caller struct {
-	list  *Allowlist
-	slots *semaphore.Weighted
+	list *Allowlist
 	// clients holds one client for each CA bundle, so that connections are reused but never across bundles.
 	clients *lru.Cache
 }
 
 // NewCaller returns a Caller that reaches what list allows.
 func NewCaller(list *Allowlist) *Caller {
-	return &Caller{list: list, slots: semaphore.NewWeighted(concurrentCalls), clients: lru.New(maxBundles)}
+	return &Caller{list: list, clients: lru.New(maxBundles)}
 }
 
 // Send makes one call.
@@ -95,10 +92,6 @@ func (c *Caller) send(request *http.Request, bundle string) (answer policy.HTTPA
 	if err != nil {
 		return answer, err
 	}
-	if err := c.slots.Acquire(request.Context(), 1); err != nil {
-		return answer, fmt.Errorf("waiting behind other calls: %w", err)
-	}
-	defer c.slots.Release(1)
 	response, err := client.Do(request)
 	if err != nil {
 		return answer, err
