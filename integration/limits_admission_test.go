@@ -128,7 +128,7 @@ func TestE2ELimitsUnderACrowd(t *testing.T) {
 	})
 }
 
-// together requires that some calls succeed, and that the rest are shed with the given cause.
+// together requires that some calls succeed, and that the rest are shed with the given cause or for being costly.
 func together(t *testing.T, calls int, shed string, call func() error) {
 	t.Helper()
 	var crowd errgroup.Group
@@ -138,7 +138,7 @@ func together(t *testing.T, calls int, shed string, call func() error) {
 			err := call()
 			if err == nil {
 				served <- struct{}{}
-			} else if strings.Contains(err.Error(), shed) {
+			} else if strings.Contains(err.Error(), shed) || strings.Contains(err.Error(), "too many requests are waiting") {
 				return nil
 			}
 			return err

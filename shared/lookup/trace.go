@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // endRead ends the span of a read of cluster data. That an object does not exist is an answer.
@@ -16,7 +17,7 @@ func endRead(span trace.Span, query policy.Query, source readSource, err error) 
 	if span.IsRecording() {
 		span.SetAttributes(tracing.About(query.Resource.GroupResource().String(), query.Namespace, query.Name)...)
 		span.SetAttributes(attribute.Stringer("lookup.source", source))
-		tracing.End(span, err != nil && !errors.Is(err, policy.ErrNotFound))
+		tracing.End(span, err != nil && !errors.Is(err, policy.ErrNotFound) && !errors.Is(err, waiting.ErrPostponed))
 	}
 }
 
@@ -27,7 +28,7 @@ func traceCalls(env *policy.Env) {
 		ctx, span := tracing.Child(ctx, name)
 		answer, err := next(ctx, lookup)
 		isMissing := lookup.Source == policy.FromAPI && errors.Is(err, policy.ErrNotFound)
-		tracing.End(span, err != nil && !isMissing)
+		tracing.End(span, err != nil && !isMissing && !errors.Is(err, waiting.ErrPostponed))
 		return answer, err
 	})
 	env.API, env.HTTP, env.Images = traced.API, traced.HTTP, traced.Images

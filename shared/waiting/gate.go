@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
 // GateConfig describes a Gate.
@@ -83,7 +85,7 @@ func (g *Gate) endingOf(ctx context.Context, err error, took time.Duration) endi
 	switch {
 	case err == nil:
 		return answered
-	case errors.Is(ctx.Err(), context.Canceled):
+	case errors.Is(ctx.Err(), context.Canceled), errors.Is(err, memlimit.ErrNoRoom):
 		return abandoned
 	case took >= g.config.Patience:
 		return unanswered

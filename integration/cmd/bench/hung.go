@@ -73,7 +73,7 @@ func (b *bench) hung(t harness.T) {
 	b.report.printf("  a ConfigMap took %.1f ms (p50) and %.1f ms (p99); the policy passed again %.1f s after the service came back; admission peaked at %.1f MiB\n",
 		milliseconds(p50), milliseconds(p99), recovery.Seconds(), peakMiB(t, h.admission.Pid()))
 	if err := answering.firstRefusal; err != nil {
-		t.Fatalf("a request was refused while the service answered: %v", err)
+		t.Errorf("a request was refused while the service answered: %v", err)
 	}
 	if err := hanging.firstRefusal; err != nil {
 		b.report.printf("  the first refusal: %v\n", err)
@@ -153,12 +153,15 @@ func (h hungLoad) run(t harness.T, length time.Duration, outcome string) *hungFi
 	every(hungPodsPerSecond/2, &f.pods[1], "pods", func() string { return h.pod(largePodPadding) })
 	requests.Wait()
 
-	h.admission.Await(t, "a result for each ConfigMap", func() error {
-		if got := int(h.results(t, ours...) - before); got < len(f.configMaps)-f.refused {
-			return fmt.Errorf("%d of %d have the result %s", got, len(f.configMaps), outcome)
+	h.admission.Await(t, "the postponed rules to end", func() error {
+		if left := h.admission.Metric(t, "plimsoll_admission_postponed_rules"); left > 0 {
+			return fmt.Errorf("%.0f are left", left)
 		}
 		return nil
 	})
+	if got := int(h.results(t, ours...) - before); got < len(f.configMaps)-f.refused {
+		t.Errorf("only %d of %d ConfigMaps have the result %s", got, len(f.configMaps), outcome)
+	}
 	if got, pods := int(others()-othersBefore), len(f.pods[0])+len(f.pods[1])-f.refused; got < pods {
 		t.Fatalf("%d Pods have only %d passes between them", pods, got)
 	}
