@@ -29,6 +29,7 @@ type server struct {
 	ca      []byte
 	pid     int
 	decides bool // false for a floor, whose answer is not checked
+	audits  bool // it may go on judging a review after the answer
 }
 
 // fewerRequests is for reviews that are slow, and for rounds that are many.
@@ -66,14 +67,30 @@ func load(t harness.T, s server, clients, requests int, next func(i int) review)
 
 	send(make([]time.Duration, max(clients, requests/warmUpShare)))
 	latencies := make([]time.Duration, requests)
-	cpu, began := cpuTime(t, s.pid), time.Now()
+	cpu := s.cpuWhenDone(t)
+	began := time.Now()
 	send(latencies)
-	m := measurement{
-		CPU:       (cpuTime(t, s.pid) - cpu) / time.Duration(requests),
-		PerSecond: float64(requests) / time.Since(began).Seconds(),
-	}
+	m := measurement{PerSecond: float64(requests) / time.Since(began).Seconds()}
+	m.CPU = (s.cpuWhenDone(t) - cpu) / time.Duration(requests)
 	m.P50, m.P99 = percentiles(latencies)
 	return m
+}
+
+// cpuWhenDone returns the server's CPU time once it has done what the reviews so far have left it to do.
+func (s server) cpuWhenDone(t harness.T) time.Duration {
+	const pause, idleShare = 500 * time.Millisecond, 20
+	cpu := cpuTime(t, s.pid)
+	for began := time.Now(); s.audits; {
+		time.Sleep(pause)
+		before := cpu
+		if cpu = cpuTime(t, s.pid); cpu-before < pause/idleShare {
+			break
+		}
+		if time.Since(began) > harness.Patience {
+			t.Fatalf("%s is still busy %s after its last review", s.name, harness.Patience)
+		}
+	}
+	return cpu
 }
 
 func percentiles(samples []time.Duration) (p50, p99 time.Duration) {

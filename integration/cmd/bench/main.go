@@ -54,6 +54,8 @@ func workloads() []workload {
 	return []workload{
 		{"pattern", (*bench).patternReviews},
 		{"cel", (*bench).celReviews},
+		{"library", (*bench).libraryReviews},
+		{"end-to-end", (*bench).endToEnd},
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
 		{"scan", (*bench).scan},
@@ -72,10 +74,10 @@ func main() {
 	flag.StringVar(&o.corpus, "corpus", "", "`folder` with a copy of kyverno/policies as library/; without it, the example policies are used")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies the size of the crowd")
 	flag.IntVar(&o.requests, "requests", 10000, "reviews for each row of the report")
-	flag.StringVar(&o.only, "only", "", "run only this `workload`")
+	flag.StringVar(&o.only, "only", "", "run only these `workloads`, separated by commas")
 	flag.IntVar(&o.parents, "parents", 1000, "EncryptedResources in the secrets workload")
 	flag.BoolVar(&o.growth, "growth", false, "first run beside a tenth of the crowd, and compare the peaks")
-	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder`: "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
+	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder` that the workloads need, of "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
 	flag.StringVar(&o.charts, "charts", "", "write "+resultsFile+" and SVG charts into this `folder`")
 	flag.BoolVar(&o.redraw, "redraw", false, "measure nothing, and draw the charts from the "+resultsFile+" in the folder of -charts")
 	flag.Parse()
@@ -162,7 +164,7 @@ func (b *bench) runEach(t harness.T, chosen []workload) {
 
 // selected keeps the workloads that -only allows.
 func (o options) selected(all []workload) []workload {
-	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && w.name != o.only })
+	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && !slices.Contains(strings.Split(o.only, ","), w.name) })
 }
 
 func (o options) validate() ([]workload, error) {
@@ -184,7 +186,7 @@ func (o options) validate() ([]workload, error) {
 		}
 	}
 	if o.peers != "" {
-		if err := checkPeers(o.peers); err != nil {
+		if err := checkPeers(o.peers, peersFor(o.selected(workloads()))); err != nil {
 			return nil, fmt.Errorf("-peers: %w", err)
 		}
 	}
@@ -192,8 +194,10 @@ func (o options) validate() ([]workload, error) {
 	for _, w := range workloads() {
 		names = append(names, w.name)
 	}
-	if o.only != "" && !slices.Contains(names, o.only) {
-		return nil, fmt.Errorf("-only must be one of %s", strings.Join(names, ", "))
+	for name := range strings.SplitSeq(o.only, ",") {
+		if o.only != "" && !slices.Contains(names, name) {
+			return nil, fmt.Errorf("-only: there is no workload %q; choose from %s", name, strings.Join(names, ", "))
+		}
 	}
 	return o.selected(workloads()), nil
 }

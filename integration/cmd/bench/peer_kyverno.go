@@ -33,6 +33,7 @@ func kyvernoWorkloads() []workload {
 		{"scan", (*bench).peerScan},
 		{"pattern", func(b *bench, t harness.T) { b.peerReviews(t, patternSetName, b.patternSet(t)) }},
 		{"cel", func(b *bench, t harness.T) { b.peerReviews(t, celSetName, b.celSet(t)) }},
+		{"library", (*bench).peerLibrary},
 		{"sweep", (*bench).peerSweep},
 	}
 }

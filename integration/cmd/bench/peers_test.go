@@ -52,7 +52,7 @@ func TestCheckPeers(t *testing.T) {
 			dir := peerFolder(t)
 			t.Chdir(dir)
 			harness.Check(t, test.spoil())
-			err := checkPeers(dir)
+			err := checkPeers(dir, peersFor(workloads()))
 			if (err == nil) != (test.want == nil) {
 				t.Fatalf("got %v, want %q", err, test.want)
 			}
@@ -62,5 +62,32 @@ func TestCheckPeers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestOnlyThePeersOfTheChosenWorkloadsAreNeeded(t *testing.T) {
+	dir := peerFolder(t)
+	harness.Check(t, os.Remove(filepath.Join(dir, reportsController)))
+	harness.Check(t, os.Remove(filepath.Join(dir, cainjector)))
+	for only, want := range map[string]string{
+		"pattern,cel,library,end-to-end": "",
+		"sweep,secrets":                  "",
+		"cel,scan":                       "the executable reports-controller is missing",
+		"":                               "the executable cainjector is missing",
+	} {
+		err := checkPeers(dir, peersFor(options{only: only}.selected(workloads())))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("-only %q: got %v, want %q", only, err, want)
+		}
+	}
+}
+
+func TestTheAPIServerMustDenyByOneOfOurPolicies(t *testing.T) {
+	ours := map[string][]string{"good": nil, "bad": {"a", "b"}}
+	harness.Check(t, sameDenials(ours, map[string][]string{"bad": {"b"}}))
+	for _, native := range []map[string][]string{{}, {"bad": {"c"}}, {"bad": {"a"}, "good": {"a"}}} {
+		if sameDenials(ours, native) == nil {
+			t.Errorf("%v was taken for the same as %v", native, ours)
+		}
 	}
 }

@@ -15,11 +15,17 @@ func (o options) library(folder string) string { return filepath.Join(o.corpus, 
 // patternSet is the library's Pod Security ClusterPolicies, apart from the alternative rule on host ports.
 func (b *bench) patternSet(t harness.T) []string {
 	return b.policySet(t, "ClusterPolicy", []string{"pod-security/baseline", "pod-security/restricted"}, func(spec map[string]any) {
-		spec["validationFailureAction"] = "Enforce"
-		for _, rule := range jsonvalue.List(spec, "rules") {
-			delete(jsonvalue.Object(rule, "validate"), "failureAction")
-		}
+		setFailureAction(spec, "Enforce")
 	})
+}
+
+func setFailureAction(spec map[string]any, action string) {
+	spec["validationFailureAction"] = action
+	delete(spec, "validationFailureActionOverrides")
+	for _, rule := range jsonvalue.List(spec, "rules") {
+		delete(jsonvalue.Object(rule, "validate"), "failureAction")
+		delete(jsonvalue.Object(rule, "validate"), "failureActionOverrides")
+	}
 }
 
 func (b *bench) celSet(t harness.T) []string {

@@ -6,19 +6,20 @@ import (
 	"strings"
 )
 
-// The targets and the goals beyond them, as how many times Plimsoll's figure the peer's is.
+// The targets, as how many times Plimsoll's figure the peer's is.
 const (
-	memoryTimes                    = 6
-	patternTimes, patternGoalTimes = 20, 40
-	celTimes, celGoalTimes         = 6, 15
-	scanTimes                      = 20
+	memoryTimes  = 6
+	patternTimes = 60
+	celTimes     = 25
+	libraryTimes = 200
+	scanTimes    = 20
 )
 
 // ratio sets a figure of Plimsoll's beside a peer's. One that was not measured is 0.
 type ratio struct {
 	name, unit   string
 	ours, theirs float64
-	least, goal  float64 // 0 for none
+	least        float64 // 0 for none
 }
 
 // ratios returns those that were measured on both sides.
@@ -26,8 +27,8 @@ func (f *figures) ratios() []ratio {
 	memory := func(ours, theirs []string) ratio {
 		return ratio{name: strings.Join(ours, " + ") + " / " + strings.Join(theirs, " + "), unit: "MiB", ours: f.sum(ours...), theirs: f.sum(theirs...)}
 	}
-	reviews := func(set string, least, goal float64) ratio {
-		return ratio{set + ": CPU per review, 8 clients", "µs", f.reviewMicros(set, plimsoll), f.reviewMicros(set, kyverno), least, goal}
+	reviews := func(set string, least float64) ratio {
+		return ratio{set + ": CPU per review, 8 clients", "µs", f.reviewMicros(set, plimsoll), f.reviewMicros(set, kyverno), least}
 	}
 	return slices.DeleteFunc([]ratio{
 		memory([]string{"admission"}, []string{kyverno}),
@@ -35,10 +36,11 @@ func (f *figures) ratios() []ratio {
 		memory([]string{"background"}, []string{backgroundController}),
 		memory([]string{"cleanup"}, []string{cleanupController}),
 		memory([]string{"cert-injector"}, []string{cainjector}),
-		{"sum of the peaks", "MiB", f.sum(services()...), f.sum(peerPrograms()...), memoryTimes, 0},
-		reviews(patternSetName, patternTimes, patternGoalTimes),
-		reviews(celSetName, celTimes, celGoalTimes),
-		{"scan: CPU per Pod", "µs", f.scanMicros(plimsoll), f.scanMicros(kyverno), scanTimes, 0},
+		{"sum of the peaks", "MiB", f.sum(services()...), f.sum(peerPrograms()...), memoryTimes},
+		reviews(patternSetName, patternTimes),
+		reviews(celSetName, celTimes),
+		reviews(libraryName, libraryTimes),
+		{"scan: CPU per Pod", "µs", f.scanMicros(plimsoll), f.scanMicros(kyverno), scanTimes},
 	}, func(r ratio) bool { return r.ours == 0 || r.theirs == 0 })
 }
 
@@ -72,9 +74,6 @@ func (r *report) compareWithPeers() {
 			continue
 		}
 		bound := fmt.Sprintf("at least %g", c.least)
-		if c.goal > 0 {
-			bound += fmt.Sprintf("; the goal is %g", c.goal)
-		}
 		r.Targets = append(r.Targets, target{c.name + ", the peer's", times, "x ours", bound, times >= c.least})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-const suiteMiB = 276
+const suiteMiB = 200
 
 // report prints measurements as they come and keeps them, to print the targets together at the end.
 type report struct {

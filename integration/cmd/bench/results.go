@@ -25,6 +25,8 @@ type figures struct {
 	Rows    []row    `json:"reviews,omitempty"`
 	Scans   []scan   `json:"scans,omitempty"`
 	Targets []target `json:"targets,omitempty"`
+
+	Creations *creations `json:"creations,omitempty"`
 }
 
 type peak struct {

@@ -31,7 +31,7 @@ func someFigures(pods int) figures {
 		{patternSetName, plimsoll, 1, false, costs(1)},
 		{patternSetName, plimsoll, 8, true, costs(2)},
 		{patternSetName, plimsoll, 8, false, costs(200)},
-		{patternSetName, kyverno, 8, false, costs(5000)},
+		{patternSetName, kyverno, 8, false, costs(13000)},
 		{celSetName, plimsoll, 8, false, costs(400)},
 		{celSetName, kyverno, 8, false, costs(2000)},
 	}
@@ -43,10 +43,10 @@ func TestTargetsBesidePeers(t *testing.T) {
 	r := report{out: io.Discard, figures: someFigures(100)}
 	r.conclude()
 	want := []target{
-		{"sum of the six peaks", 200, "MiB", "at most 276", true},
+		{"sum of the six peaks", 200, "MiB", "at most 200", true},
 		{"sum of the peaks, the peer's", 6, "x ours", "at least 6", true},
-		{"pattern set: CPU per review, 8 clients, the peer's", 25, "x ours", "at least 20; the goal is 40", true},
-		{"CEL set: CPU per review, 8 clients, the peer's", 5, "x ours", "at least 6; the goal is 15", false},
+		{"pattern set: CPU per review, 8 clients, the peer's", 65, "x ours", "at least 60", true},
+		{"CEL set: CPU per review, 8 clients, the peer's", 5, "x ours", "at least 25", false},
 		{"scan: CPU per Pod, the peer's", 30, "x ours", "at least 20", true},
 	}
 	if diff := cmp.Diff(want, r.Targets); diff != "" {

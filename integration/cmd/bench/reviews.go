@@ -17,11 +17,16 @@ import (
 const (
 	storeMiB      = 48
 	admissionMiB  = 64
-	patternFloors = 2.7
-	celFloors     = 3.5
 	changeMillis  = 100
 	readySeconds  = 1
 	targetClients = 8
+)
+
+// These stand in for the targets of ratios.go in a run without the peer, whose reviews take 55, 28 and 790 times the floor.
+const (
+	patternFloors = 0.92
+	celFloors     = 1.1
+	libraryFloors = 3.9
 )
 
 const (
@@ -48,10 +53,14 @@ func (b *bench) celReviews(t harness.T) {
 func (b *bench) reviewSet(t harness.T, name string, policies []string, floors float64) suite {
 	s := b.startSuite(t, name, policies)
 	b.report.atMost(name+": CPU per review, 8 clients", b.compare(t, s), floors, "x decoding floor")
-	var err error
-	b.verdicts[name], err = b.reviewVaried(s.webhook, b.env.HTTPClient(t), namesOf(t, policies))
-	harness.Check(t, err)
+	b.keepVerdicts(t, s, policies)
 	return s
+}
+
+func (b *bench) keepVerdicts(t harness.T, s suite, enforcing []string) {
+	var err error
+	b.verdicts[s.name], err = b.reviewVaried(s.webhook, b.env.HTTPClient(t), namesOf(t, enforcing))
+	harness.Check(t, err)
 }
 
 func (b *bench) lookups(t harness.T) {
@@ -136,14 +145,16 @@ func (b *bench) reportPeaks(t harness.T, s suite) {
 }
 
 // compare prints the table of reviews, and returns admission's CPU at targetClients as a multiple of the floor's.
-func (b *bench) compare(t harness.T, s suite) (ratio float64) {
+func (b *bench) compare(t harness.T, s suite) float64 { return b.compareAt(t, s, clientCounts()) }
+
+func (b *bench) compareAt(t harness.T, s suite, clientCounts []int) (ratio float64) {
 	if b.baseline {
-		b.loadForPeak(t, s.webhook, clientCounts(), b.requests, s.deniesPrivileged)
+		b.loadForPeak(t, s.webhook, clientCounts, b.requests, s.deniesPrivileged)
 		return 0
 	}
 	read, decode := b.startFloor(t, readFloor), b.startFloor(t, decodeFloor)
 	b.report.printHeader()
-	for _, clients := range clientCounts() {
+	for _, clients := range clientCounts {
 		measure := func(on server, privileged bool) row {
 			return row{s.name, on.name, clients, privileged, load(t, on, clients, b.requests, b.pods(privileged))}
 		}
