@@ -34,7 +34,8 @@ type plan struct {
 	clusterWide []step
 	namespaced  map[string][]step
 	// rules is the number of rules in clusterWide.
-	rules int
+	rules     int
+	selection planSelection
 }
 
 // step is one policy, its place in the Set, and the indexes of the rules to run.

@@ -71,8 +71,11 @@ func attachmentsOf(program *eval.Program, attached map[eval.Ref][]eval.Attachmen
 	return slices.CompactFunc(found, func(a, b eval.Attachment) bool { return a.Key() == b.Key() })
 }
 
-// Validate runs the validation rules that match the request.
+// Validate runs the validation rules that match the request. It completes a partial request if they need that.
 func (s *Set) Validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
+	if results, isEnough := s.validatePartly(ctx, request, env); isEnough {
+		return results
+	}
 	results := s.run(ctx, policy.Validate, request, env).Results
 	s.releaseFinalizers(ctx, request, env, results)
 	return results

@@ -2,6 +2,7 @@ package jsontree
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"runtime"
 	"strconv"
@@ -29,6 +30,11 @@ func compareWithLibrary(t rapid.TB, text string) {
 	got, err := decode(text)
 	if (err == nil) != (wantErr == nil) || err == nil && !reflect.DeepEqual(got, want) {
 		t.Fatalf("%.300q: got %#v (%v), and the library %#v (%v)", text, got, err, want, wantErr)
+	}
+	skipper := NewReader([]byte(text))
+	skipper.Skip()
+	if skipErr := skipper.End(); fmt.Sprint(skipErr) != fmt.Sprint(err) {
+		t.Fatalf("%.300q: skipping gives %v, and decoding %v", text, skipErr, err)
 	}
 }
 
@@ -79,7 +85,7 @@ func TestAgreesWithTheLibrary(t *testing.T) {
 }
 
 func TestAgreesWithTheLibraryOnEveryDamagedByte(t *testing.T) {
-	const text = ` {"a":[1,-0.5e+2,true,false,null,{}],"b\n":{"c":"é\u00e9","d":[]}} `
+	const text = ` {"a":[1,-0.5e+2,true,false,null,{}],"b\n":{"c":"é\u00e9","d":[]},"a long name":"and a longer value"} `
 	for at := range len(text) {
 		compareWithLibrary(t, text[:at])
 		compareWithLibrary(t, text[:at]+text[at+1:])

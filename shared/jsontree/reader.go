@@ -3,6 +3,8 @@
 // It gives what sigs.k8s.io/json gives, which the tests check, in one pass and with a bound on the memory that
 // the result takes. Decoding is otherwise the largest part of a review.
 //
+// A [Selection] leaves out the fields that nobody reads. They are still checked.
+//
 // Short strings are cut from shared copies of the input, so one that is kept holds on to up to 4 KiB.
 package jsontree
 

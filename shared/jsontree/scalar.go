@@ -1,9 +1,10 @@
 package jsontree
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"sigs.k8s.io/json"
@@ -11,6 +12,14 @@ import (
 
 // windowBytes of the input are copied at a time, in place of one allocation for each string.
 const windowBytes = 4096
+
+// Source returns a copy of the whole input. If it is called first, the strings of a short input share that copy.
+func (r *Reader) Source() string {
+	if len(r.data) <= windowBytes && r.at == 0 {
+		return r.cut(0, len(r.data))
+	}
+	return string(r.data)
+}
 
 func (r *Reader) cut(from, to int) string {
 	if to > r.windowStart+len(r.window) {
@@ -23,16 +32,27 @@ func (r *Reader) cut(from, to int) string {
 // text reads the string whose opening quote is next.
 func (r *Reader) text() string {
 	from := r.at + 1
-	for i, c := range r.data[from:] {
-		if c == '"' {
-			r.at = from + i + 1
-			return r.cut(from, from+i)
-		}
-		if c == '\\' || c < ' ' || c >= utf8.RuneSelf {
-			break
-		}
+	if end := plainEnd(r.data, from); end < len(r.data) && r.data[end] == '"' {
+		r.at = end + 1
+		return r.cut(from, end)
 	}
 	return r.encodedText()
+}
+
+// plainEnd returns the place of the next quote, backslash, control character or byte that is not ASCII.
+func plainEnd(data []byte, at int) int {
+	const ones, highBits, wordBytes = 0x0101010101010101, 0x8080808080808080, 8
+	for ; at+wordBytes <= len(data); at += wordBytes {
+		// A byte that is below the one subtracted from it gets its high bit set. A borrow only affects later bytes.
+		word := binary.LittleEndian.Uint64(data[at:])
+		if found := (word | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highBits; found != 0 {
+			return at + bits.TrailingZeros64(found)/wordBytes
+		}
+	}
+	for at < len(data) && data[at] != '"' && data[at] != '\\' && data[at] >= ' ' && data[at] < utf8.RuneSelf {
+		at++
+	}
+	return at
 }
 
 // encodedText leaves escapes and UTF-8 to the library.
@@ -53,6 +73,10 @@ func (r *Reader) encodedText() (text string) {
 }
 
 func (r *Reader) word(word string) {
+	if end := r.at + len(word); end <= len(r.data) && string(r.data[r.at:end]) == word {
+		r.at = end
+		return
+	}
 	for i := range len(word) {
 		if !r.take(word[i : i+1]) {
 			r.unexpected(word)
@@ -64,6 +88,10 @@ func (r *Reader) word(word string) {
 // number gives an int64 for digits alone, if they fit.
 func (r *Reader) number() any {
 	from := r.at
+	return r.parseNumber(from, r.skipNumber())
+}
+
+func (r *Reader) skipNumber() (isWhole bool) {
 	r.take("-")
 	if !r.take("0") {
 		r.digits("a value")
@@ -76,11 +104,16 @@ func (r *Reader) number() any {
 		r.take("+-")
 		r.digits("a digit")
 	}
+	return r.at == wholeEnd
+}
+
+// parseNumber reads the number that has just been skipped.
+func (r *Reader) parseNumber(from int, isWhole bool) any {
 	if r.err != nil {
 		return nil
 	}
 	text := r.cut(from, r.at)
-	if r.at == wholeEnd {
+	if isWhole {
 		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return whole
 		}
@@ -102,9 +135,9 @@ func (r *Reader) digits(expected string) {
 	}
 }
 
-// take takes the next byte if it is one of those given.
+// take takes the next byte if it is one of the one or two given.
 func (r *Reader) take(oneOf string) bool {
-	if r.at < len(r.data) && strings.IndexByte(oneOf, r.data[r.at]) >= 0 {
+	if r.at < len(r.data) && (r.data[r.at] == oneOf[0] || r.data[r.at] == oneOf[len(oneOf)-1]) {
 		r.at++
 		return true
 	}

@@ -8,6 +8,7 @@ const (
 	smallObjectBytes = 288 // for one to eight members
 	smallObject      = 8
 	memberBytes      = 96
+	shortList        = 4
 	listBytes        = 24
 	itemBytes        = 32
 	scalarBytes      = 16
@@ -24,7 +25,7 @@ func (r *Reader) Value() any {
 	case '{':
 		return r.object()
 	case '[':
-		return r.list()
+		return r.list(nil)
 	case 't':
 		r.word("true")
 		return true
@@ -71,13 +72,32 @@ func objectBytes(members int) int {
 	return emptyObjectBytes + min(members, 1)*smallObjectBytes
 }
 
-func (r *Reader) list() []any {
+// list reads the selected part of each element, or all of it if selection is nil.
+func (r *Reader) list(selection *Selection) []any {
 	r.spend(listBytes)
-	list := []any{}
+	// A short list is gathered on the stack, and then made at its final size.
+	list := make([]any, 0, shortList)
+	var long []any
 	for more := r.open(']'); more && r.spend(itemBytes); more = r.next(']') {
-		list = append(list, r.Value())
+		var item any
+		if selection == nil {
+			item = r.Value()
+		} else {
+			item = r.selected(selection, true)
+		}
+		switch {
+		case len(list) < shortList:
+			list = append(list, item)
+		case long == nil:
+			long = append(append(make([]any, 0, 2*shortList), list...), item)
+		default:
+			long = append(long, item)
+		}
 	}
-	return list
+	if long != nil {
+		return long
+	}
+	return append(make([]any, 0, len(list)), list...)
 }
 
 // open takes an opening bracket, and reports whether anything comes before the closing one.
@@ -111,17 +131,28 @@ func (r *Reader) next(closing byte) bool {
 
 // name reads a member's name and its colon.
 func (r *Reader) name() string {
-	if r.peek() != '"' {
-		r.unexpected("a name in quotes")
+	if !r.atName() {
 		return ""
 	}
 	name := r.text()
-	if r.peek() != ':' {
-		r.unexpected("a colon")
-		return ""
-	}
-	r.at++
+	r.colon()
 	return name
+}
+
+func (r *Reader) atName() bool {
+	if r.peek() == '"' {
+		return true
+	}
+	r.unexpected("a name in quotes")
+	return false
+}
+
+func (r *Reader) colon() {
+	if r.peek() == ':' {
+		r.at++
+	} else {
+		r.unexpected("a colon")
+	}
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.

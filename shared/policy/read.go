@@ -4,7 +4,12 @@ import "github.com/plimsoll-io/plimsoll/shared/jsontree"
 
 // These methods read the fields that the structs' tags name. A test compares the two.
 
-func (r *review) read(in *jsontree.Reader) {
+// chooser returns what to decode of the objects of a request, or nil for all. The fields that follow them are not set yet.
+type chooser func(*reviewRequest) *jsontree.Selection
+
+func everything(*reviewRequest) *jsontree.Selection { return nil }
+
+func (r *review) read(in *jsontree.Reader, choose chooser) {
 	in.Fields(func(name string) {
 		switch name {
 		case "apiVersion":
@@ -13,7 +18,7 @@ func (r *review) read(in *jsontree.Reader) {
 			r.Kind = in.Text()
 		case "request":
 			r.Request = &reviewRequest{}
-			if !r.Request.read(in) {
+			if !r.Request.read(in, choose) {
 				r.Request = nil
 			}
 		default:
@@ -22,7 +27,7 @@ func (r *review) read(in *jsontree.Reader) {
 	})
 }
 
-func (r *reviewRequest) read(in *jsontree.Reader) (present bool) {
+func (r *reviewRequest) read(in *jsontree.Reader, choose chooser) (present bool) {
 	return in.Fields(func(name string) {
 		switch name {
 		case "uid":
@@ -46,9 +51,9 @@ func (r *reviewRequest) read(in *jsontree.Reader) (present bool) {
 		case "userInfo":
 			r.User.read(in)
 		case "object":
-			r.Object = in.Object()
+			r.Object = in.SelectedObject(choose(r))
 		case "oldObject":
-			r.OldObject = in.Object()
+			r.OldObject = in.SelectedObject(choose(r))
 		case "dryRun":
 			r.DryRun = in.Bool()
 		case "options":

@@ -46,7 +46,7 @@ func TestReadAgreesWithTheTags(t *testing.T) {
 		data := []byte(drawJSON(t, reflect.TypeFor[review]()))
 		var got, want review
 		reader := jsontree.NewReader(data)
-		got.read(reader)
+		got.read(reader, everything)
 		err, wantErr := reader.End(), json.UnmarshalCaseSensitivePreserveInts(data, &want)
 		if (err == nil) != (wantErr == nil) || err == nil && !reflect.DeepEqual(got, want) {
 			t.Fatalf("%s: got %+v (%v), want %+v (%v)", data, got.Request, err, want.Request, wantErr)

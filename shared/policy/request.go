@@ -56,6 +56,8 @@ type Request struct {
 	Object    map[string]any
 	OldObject map[string]any
 	Options   map[string]any
+	// Partial is set while Object and OldObject lack fields that no validation reads. See DecodeReviewPartly.
+	Partial *Partial
 	// Arrived is when admission received the request. It is zero for a file or a scan.
 	Arrived time.Time
 

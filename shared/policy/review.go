@@ -60,7 +60,7 @@ func DecodeReview(body []byte) (*Request, error) {
 	}
 	var r review
 	reader := jsontree.NewReader(body)
-	r.read(reader)
+	r.read(reader, everything)
 	if err := reader.End(); err != nil {
 		return nil, fmt.Errorf("the body is not a valid AdmissionReview: %w", err)
 	}
@@ -74,7 +74,7 @@ func DecodeReview(body []byte) (*Request, error) {
 func DecodeRequest(data []byte) (*Request, error) {
 	var in reviewRequest
 	reader := jsontree.NewReader(data)
-	in.read(reader)
+	in.read(reader, everything)
 	if err := reader.End(); err != nil {
 		return nil, err
 	}
@@ -82,7 +82,13 @@ func DecodeRequest(data []byte) (*Request, error) {
 }
 
 func (in *reviewRequest) request() *Request {
-	request := &Request{
+	request := new(Request)
+	in.copyTo(request)
+	return request
+}
+
+func (in *reviewRequest) copyTo(request *Request) {
+	*request = Request{
 		UID:             in.UID,
 		Operation:       in.Operation,
 		Kind:            schema.GroupVersionKind(in.Kind),
@@ -100,7 +106,6 @@ func (in *reviewRequest) request() *Request {
 	}
 	// A review written by hand may leave out the namespace, which policies match on. The API server never does.
 	request.Namespace = cmp.Or(in.Namespace, jsonvalue.String(request.Subject(), "metadata", "namespace"))
-	return request
 }
 
 func (r *review) check() error {

@@ -152,13 +152,18 @@ func (s *Snapshot) Readers() []*policy.Info {
 // Prepare completes a request, and reports whether policies apply to it.
 func (s *Snapshot) Prepare(ctx context.Context, request *policy.Request) bool {
 	request.Arrived = time.Now()
+	s.Classify(request)
+	return !s.Settings.Ignores(ctx, request, s.Env.Roles)
+}
+
+// Classify sets the fields of a request that decide which rules match it, and that a review does not have.
+func (s *Snapshot) Classify(request *policy.Request) {
 	if request.Subresource != "" {
 		if parent := s.APIs.Find(request.Resource); parent != nil {
 			request.ParentKind = parent.Kind
 		}
 	}
 	request.OnlyByName = s.Settings.OnlyByName(request)
-	return !s.Settings.Ignores(ctx, request, s.Env.Roles)
 }
 
 // NamespaceOf returns the namespace of a request's object. It is empty for a Namespace, whose request has its name there.

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
 	"unicode"
@@ -59,7 +60,25 @@ func (a *answer) warn(warnings ...string) {
 func (a answer) allowed() bool { return a.Allowed }
 
 func (a answer) write(w http.ResponseWriter) {
-	admissionReview{admissionV1, "AdmissionReview", a}.write(w)
+	if !a.Allowed || a.Status != nil || a.Patch != nil || a.PatchType != "" || a.Warnings != nil || !isPlainUID(a.UID) {
+		admissionReview{admissionV1, "AdmissionReview", a}.write(w)
+		return
+	}
+	// Nearly every answer is this one.
+	w.Header()["Content-Type"] = []string{"application/json"}
+	for _, part := range [...]string{`{"apiVersion":"` + admissionV1 + `","kind":"AdmissionReview","response":{"uid":"`, a.UID, `","allowed":true}}` + "\n"} {
+		_, _ = io.WriteString(w, part) // It fails only if the caller has gone.
+	}
+}
+
+// isPlainUID reports whether a UID is the same in JSON.
+func isPlainUID(uid string) bool {
+	for _, c := range []byte(uid) {
+		if c != '-' && (c < '0' || c > '9') && (c < 'a' || c > 'z') {
+			return false
+		}
+	}
+	return true
 }
 
 func writeJSON[T admissionReview | *accessReview | *auditReport](w http.ResponseWriter, value T) {

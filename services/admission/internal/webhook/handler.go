@@ -241,7 +241,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 		return h.admit(ctx, current, body.Bytes())
 	}
 
-	request, err := policy.DecodeReview(body.Bytes())
+	request, err := h.decode(route, body.Bytes(), call{snapshot: current, path: pathsecret.Strip(r.URL.Path), arrived: arrived})
 	if errors.Is(err, jsontree.ErrTooLarge) {
 		message := "the body is too large to decode: " + jsontree.ErrTooLarge.Error()
 		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusRequestEntityTooLarge, "too_large", message})

@@ -32,6 +32,10 @@ func (h *Handler) reportValidations(ctx context.Context, c call, results []polic
 		}
 		results = slices.Concat(results, c.snapshot.SetFor(c.path, c.arrived).Matching(ctx, policy.Validate, c.request, &c.snapshot.Env, isSilent))
 	}
+	if !slices.ContainsFunc(results, func(r policy.Result) bool { return objectscan.IsUnscanned(r.Policy, r.Rule) }) {
+		return
+	}
+	c.request.Complete()
 	if review := admitted.Validated(c.request, results); review != nil {
 		h.config.Reports.Add(review)
 	}

@@ -280,5 +280,5 @@ func (c *Compiler) plan(path *field.Path, label string, checked *ast.AST, lookup
 func (c *Compiler) program(patterns *budget.Budget, checked *ast.AST, lookups reads.Lookups) (meter.Program, error) {
 	return c.env.planner.Plan(patterns, checked, c.provider, func(call interpreter.InterpretableCall) meter.Function {
 		return c.env.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
-	})
+	}, c.variables.find)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
+	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/truncate"
 )
@@ -91,7 +92,21 @@ func resultError(value ref.Val, want Result) error {
 	return fmt.Errorf("gave %s, not %s", value.Type().TypeName(), want)
 }
 
-func (e *Expression) value(s *Scope) (value ref.Val) {
+// Select adds what the expression and its variables read of object and oldObject.
+func (e *Expression) Select(object *jsontree.Selection) { e.program.Select(object) }
+
+func (e *Expression) value(s *Scope) ref.Val {
+	// An explanation notes each variable, and lets tests compare the two ways. A variable that cel-go has worked out
+	// must not be charged for again.
+	if !s.run.Env.Explain && s.values == nil {
+		if value := e.program.EvalDirectly(&s.direct); value != nil {
+			return value
+		}
+	}
+	return e.interpreted(s)
+}
+
+func (e *Expression) interpreted(s *Scope) (value ref.Val) {
 	defer func() {
 		// The libraries assert the types of some dynamic arguments, and count on the caller to recover.
 		if cause := recover(); cause != nil {

@@ -21,6 +21,14 @@ type Variables struct {
 	expressions []*Expression
 }
 
+func (v *Variables) find(name string) (index int, program meter.Program, found bool) {
+	index, found = v.index[name]
+	if !found || v.expressions[index] == nil {
+		return 0, meter.Program{}, false
+	}
+	return index, v.expressions[index].program, true
+}
+
 // Inputs are the JSON values that differ between the evaluations of one request.
 type Inputs struct {
 	Object, OldObject any
@@ -37,7 +45,9 @@ type Scope struct {
 	inputs    Inputs
 	variables *Variables
 	frame     interpreter.ExecutionFrame
+	direct    meter.Direct
 
+	// values holds the variables that cel-go has asked for. It is nil until then.
 	values    []ref.Val
 	request   map[string]any
 	namespace any
@@ -51,8 +61,10 @@ func NewScope(run *eval.Run, variables *Variables, inputs Inputs) *Scope {
 
 // Reset starts another evaluation in the same memory, once no value of the last one is in use.
 func (s *Scope) Reset(run *eval.Run, variables *Variables, inputs Inputs) *Scope {
-	*s = Scope{run: run, inputs: inputs, variables: variables, request: inputs.Request}
-	s.frame.Activation = activation{s}
+	s.run, s.inputs, s.variables = run, inputs, variables
+	s.values, s.request, s.namespace, s.notes = nil, inputs.Request, nil, nil
+	s.frame = interpreter.ExecutionFrame{Activation: activation{s}}
+	s.direct.Reset(run, &s.frame)
 	return s
 }
 
@@ -126,6 +138,9 @@ func (v lazyVariables) Get(name ref.Val) ref.Val {
 	i, found := v.variables.index[string(text)]
 	if !found {
 		return types.NewErr("no such variable: %s", text)
+	}
+	if value, known := v.direct.Variable(i); known {
+		return value
 	}
 	if v.values == nil {
 		v.values = make([]ref.Val, len(v.variables.expressions))

@@ -37,6 +37,10 @@ func (s *scope) requestLacks(part string) bool {
 
 // requestHas reports whether a string at or below a path of a built-in variable satisfies match.
 func (s *scope) requestHas(path []string, match func(string) bool) bool {
+	// The path of a loop's list covers more than the rule reads of its elements.
+	if s.run.Request.Miss() {
+		return true
+	}
 	root, _, _ := s.Lookup(path[0])
 	if hasString(s.run.Budget, root, path[1:], match) {
 		return true

@@ -9,6 +9,8 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/autogen"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/podsecurity"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -72,6 +74,17 @@ func podOf(s *scope) (*podsecurity.Pod, []string, error) {
 			return nil, nil, fmt.Errorf("a %s holds no Pod", kind)
 		}
 	}
-	pod, err := podsecurity.NewPod(s.run.Budget, jsonvalue.Object(s.object, template...))
+	object, last := jsonvalue.Object(s.object, template...), eval.Once(s.run, func(*eval.Run) *lastPod { return new(lastPod) })
+	if last.pod != nil && jsonops.Same(object, last.object) {
+		return last.pod, template, last.pod.Charge(s.run.Budget)
+	}
+	pod, err := podsecurity.NewPod(s.run.Budget, object)
+	last.object, last.pod = object, pod
 	return pod, template, err
+}
+
+// lastPod lets the rules of a request share the typed form of its Pod.
+type lastPod struct {
+	object map[string]any
+	pod    *podsecurity.Pod
 }

@@ -72,7 +72,7 @@ func (c *compiler) validation(r *rule, written *kyverno.Rule, shared settings, r
 func (v *validation) run(s *scope, exceptions []*exception) policy.Result {
 	in := input{exceptions: exceptions}
 	result := v.check.check(s, in)
-	if result.Outcome == policy.Fail && v.allowExisting && s.operation == policy.Update {
+	if result.Outcome == policy.Fail && v.allowExisting && s.operation == policy.Update && !s.run.Request.Miss() {
 		return v.judgeUpdate(s, in, result)
 	}
 	return result

@@ -188,3 +188,14 @@ func (c *condition) holds(r template.Resolver) (bool, error) {
 	holds, err := c.decide(r, key, value)
 	return holds, cmp.Or(r.Budget().Step(1), err)
 }
+
+// Templates returns the keys, values and messages of all the conditions. A message that is not set is nil.
+func (c *Conditions) Templates() (templates []*template.Template) {
+	if c == nil {
+		return nil
+	}
+	for _, each := range slices.Concat(c.anyOf, c.allOf) {
+		templates = append(templates, each.key, each.value, each.message)
+	}
+	return templates
+}

@@ -26,6 +26,33 @@ func (e *Expression) Reads() [][]string {
 	return root.paths([]string{}, nil)
 }
 
+// Place is a key path that an expression visits.
+type Place struct {
+	Path []string
+	// IsRead is set if everything under it matters, and IsResult if the result can be its value, or hold that within lists.
+	IsRead, IsResult bool
+}
+
+// Places is Reads for a caller that goes on to read only a part of the result.
+func (e *Expression) Places() []Place {
+	root := &place{}
+	results := e.root.trace(origin{places: []*place{root}}).places
+	var (
+		found []Place
+		visit func(p *place, path []string)
+	)
+	visit = func(p *place, path []string) {
+		if isResult := slices.Contains(results, p); p.whole || isResult || len(p.keys) == 0 && p != root {
+			found = append(found, Place{Path: path, IsRead: p.whole, IsResult: isResult})
+		}
+		for name, below := range p.keys {
+			visit(below, append(slices.Clip(path), name))
+		}
+	}
+	visit(root, nil)
+	return found
+}
+
 // place is a key path that the expression visits.
 type place struct {
 	keys  map[string]*place

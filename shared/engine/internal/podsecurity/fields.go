@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	psa "k8s.io/pod-security-admission/policy"
 
@@ -40,9 +41,12 @@ func (f Field) describe(prefix string) string {
 	return fmt.Sprintf("%s is forbidden, forbidden values found: %v", path, value)
 }
 
+// allControls is never modified.
+var allControls = sync.OnceValue(func() []control { return append(controls(), probeHosts()) })
+
 // controlOf returns the control that a check belongs to. It has no fields if the check is unknown.
 func controlOf(id psa.CheckID) control {
-	for _, c := range append(controls(), probeHosts()) {
+	for _, c := range allControls() {
 		if slices.Contains(c.checks, id) {
 			return c
 		}

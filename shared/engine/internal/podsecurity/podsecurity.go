@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	psaapi "k8s.io/pod-security-admission/api"
 	psa "k8s.io/pod-security-admission/policy"
@@ -116,11 +115,14 @@ func NewPod(b *budget.Budget, object map[string]any) (*Pod, error) {
 	if err := jsonops.Charge(b, pod.value); err != nil {
 		return nil, err
 	}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(pod.value, &pod.typed); err != nil {
+	if err := convert(pod.value, &pod.typed); err != nil {
 		return nil, fmt.Errorf("the Pod spec is not valid: %w", err)
 	}
 	return pod, nil
 }
+
+// Charge spends what NewPod did, for a Pod that is used again.
+func (p *Pod) Charge(b *budget.Budget) error { return jsonops.Charge(b, p.value) }
 
 // Check returns what the Pod violates, beyond the Standard's waivers and the extra ones.
 func (s *Standard) Check(b *budget.Budget, pod *Pod, extra []Waiver) (Violations, error) {

@@ -28,6 +28,8 @@ type decorator struct {
 	marks         *marks
 	resolve       Resolver
 	patternBudget *budget.Budget
+	// pure holds the calls of cel-go's and Kubernetes' functions, by ID.
+	pure map[int64]Function
 }
 
 func (d *decorator) decorate(planned interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
@@ -110,6 +112,7 @@ func (d *decorator) call(n interpreter.InterpretableCall) (execFunc, error) {
 		return strict(args, priced(linear, function)), nil
 	}
 	function, err := d.bound(n)
+	d.pure[n.ID()] = function
 	return strict(args, function), err
 }
 

@@ -67,20 +67,26 @@ func NewPlanner(env *cel.Env, placeholders []string) (*Planner, error) {
 // Program is a planned expression.
 type Program struct {
 	root interpreter.InterpretableV2
+	// direct is nil if the expression has no direct form.
+	direct directNode
 	// steps is the cost of visiting each node once.
 	steps int
 }
 
 // Plan rewrites checked, which must not be used afterwards, and plans it. Constant patterns are
 // compiled now, and charged to patternBudget.
-func (p *Planner) Plan(patternBudget *budget.Budget, checked *ast.AST, provider types.Provider, resolve Resolver) (Program, error) {
+func (p *Planner) Plan(patternBudget *budget.Budget, checked *ast.AST, provider types.Provider, resolve Resolver, variables Variables) (Program, error) {
 	marks := newMarks(checked)
 	steps := marks.mark(checked.Expr())
-	d := decorator{dispatcher: p.dispatcher, marks: marks, resolve: resolve, patternBudget: patternBudget}
+	d := decorator{dispatcher: p.dispatcher, marks: marks, resolve: resolve, patternBudget: patternBudget, pure: map[int64]Function{}}
 	attributes := interpreter.NewAttributeFactory(p.env.Container, celvalue.Adapter{}, provider)
 	root, err := interpreter.NewInterpreter(p.dispatcher, p.env.Container, provider, celvalue.Adapter{}, attributes).
 		NewInterpretable(checked, interpreter.CustomDecoratorV2(d.decorate))
-	return Program{root: root, steps: steps}, err
+	if err != nil {
+		return Program{}, err
+	}
+	direct := directPlanner{checked: checked, marks: marks, pure: d.pure, variables: variables}
+	return Program{root: root, direct: direct.root(), steps: steps}, nil
 }
 
 // Eval returns the expression's value, which is the budget's error if that is spent.

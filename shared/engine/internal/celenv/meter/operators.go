@@ -15,6 +15,9 @@ import (
 // shortText is the length up to which the step for a node also covers work on its text.
 const shortText = 256
 
+// stepsPerKey is what sorting costs for each key of a map.
+const stepsPerKey = 8
+
 type (
 	unaryFunc  func(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val
 	binaryFunc func(frame *interpreter.ExecutionFrame, left, right ref.Val) ref.Val
@@ -207,7 +210,6 @@ func add(appends bool) binaryFunc {
 // inOrder makes a loop visit a map by its sorted keys, so that a request always gets the same
 // message and the same patch.
 func inOrder(frame *interpreter.ExecutionFrame, value ref.Val) ref.Val {
-	const stepsPerKey = 8
 	entries, ok := value.(traits.Mapper)
 	if !ok {
 		return value
