@@ -40,6 +40,10 @@ func importBans(services []string) []importBan {
 			reason: "it links every API group, which costs about 13 MiB of resident memory",
 		},
 		{
+			from: []string{"services/admission", "services/background", "services/cleanup"}, to: []string{"k8s.io/api/apps", "k8s.io/api/batch"}, linked: true,
+			reason: "an API group is linked whole, and these two cost about 1 MiB of resident memory",
+		},
+		{
 			from: []string{"services/store"}, to: []string{"shared/engine", "github.com/google/cel-go"}, linked: true,
 			reason: "the store evaluates no policy, and should not pay the memory for it",
 		},

@@ -9,7 +9,9 @@ import (
 )
 
 // Has reports whether pattern can match anything other than itself.
-func Has(pattern string) bool { return strings.ContainsAny(pattern, "*?") }
+func Has(pattern string) bool {
+	return strings.IndexByte(pattern, '*') >= 0 || strings.IndexByte(pattern, '?') >= 0
+}
 
 // Any reports whether one of the patterns matches s.
 func Any(patterns []string, s string) bool {
@@ -19,6 +21,9 @@ func Any(patterns []string, s string) bool {
 // Match reports whether pattern matches the whole of s. It backtracks only to the latest
 // star, so it never takes exponential time.
 func Match(pattern, s string) bool {
+	if pattern == s {
+		return true
+	}
 	p, i := 0, 0
 	afterStar, retry := -1, 0
 	for i < len(s) {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,8 +85,13 @@ const maxCauses = 5
 
 var (
 	// The API server writes these before any text that it is given.
-	webhookName = regexp.MustCompile(`^(?:Internal error occurred: )?(admission|failed calling) webhook "([a-z0-9.-]{1,253})"`)
-	policyName  = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: ValidatingAdmissionPolicy '([a-z0-9.-]{1,253})'`)
+	// They are compiled on first use, because a bounded repetition takes much memory.
+	webhookName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:Internal error occurred: )?(admission|failed calling) webhook "([a-z0-9.-]{1,253})"`)
+	})
+	policyName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\S+ "[^"]*" is forbidden: ValidatingAdmissionPolicy '([a-z0-9.-]{1,253})'`)
+	})
 	// Further down a path come the keys of maps, which are plaintext.
 	fieldStart = regexp.MustCompile(`^(?:(?:metadata|spec)\.)?[a-zA-Z]{1,40}`)
 )
@@ -103,13 +109,13 @@ func ofStatus(status metav1.Status) *Error {
 }
 
 func causeOf(status metav1.Status) string {
-	if found := webhookName.FindStringSubmatch(status.Message); found != nil {
+	if found := webhookName().FindStringSubmatch(status.Message); found != nil {
 		if found[1] == "admission" {
 			return "the admission webhook " + found[2] + " denied it"
 		}
 		return "the admission webhook " + found[2] + " failed"
 	}
-	if found := policyName.FindStringSubmatch(status.Message); found != nil {
+	if found := policyName().FindStringSubmatch(status.Message); found != nil {
 		return "the ValidatingAdmissionPolicy " + found[1] + " denied it"
 	}
 	if fields := fieldCauses(status.Details); fields != "" {

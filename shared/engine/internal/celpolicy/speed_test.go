@@ -53,8 +53,7 @@ func BenchmarkValidateSixteenPolicies(b *testing.B) {
 }
 
 func TestAllocationCeiling(t *testing.T) {
-	// With room for the race detector, under which cel-go's pools drop what they hold.
-	const ceiling = 400
+	const ceiling = 100
 	set, request, env := compileAll(t, hardening(t)), creating(t, pod), &policy.Env{}
 	for _, result := range set.Validate(t.Context(), request, env) {
 		expect(t, []policy.Result{result}, "pass: success")

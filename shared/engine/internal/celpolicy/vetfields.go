@@ -1,15 +1,12 @@
 package celpolicy
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -19,19 +16,17 @@ import (
 )
 
 // commonKinds returns the kinds whose fields are known in an API group, which may be *.
-func commonKinds(group string) []reflect.Type {
+func commonKinds(group string) Fields {
 	switch group {
 	case "":
-		return []reflect.Type{
-			reflect.TypeFor[corev1.Pod](), reflect.TypeFor[corev1.Service](), reflect.TypeFor[corev1.ConfigMap](), reflect.TypeFor[corev1.Secret](),
-			reflect.TypeFor[corev1.ServiceAccount](), reflect.TypeFor[corev1.Namespace](), reflect.TypeFor[corev1.PersistentVolumeClaim](),
+		return Fields{
+			typeOf[corev1.Pod](), typeOf[corev1.Service](), typeOf[corev1.ConfigMap](), typeOf[corev1.Secret](),
+			typeOf[corev1.ServiceAccount](), typeOf[corev1.Namespace](), typeOf[corev1.PersistentVolumeClaim](),
 		}
 	case "apps":
-		return []reflect.Type{
-			reflect.TypeFor[appsv1.Deployment](), reflect.TypeFor[appsv1.StatefulSet](), reflect.TypeFor[appsv1.DaemonSet](), reflect.TypeFor[appsv1.ReplicaSet](),
-		}
+		return Fields{listedType("Deployment"), listedType("StatefulSet"), listedType("DaemonSet"), listedType("ReplicaSet")}
 	case "batch":
-		return []reflect.Type{reflect.TypeFor[batchv1.Job](), reflect.TypeFor[batchv1.CronJob]()}
+		return Fields{listedType("Job"), listedType("CronJob")}
 	case "*":
 		return slices.Concat(commonKinds(""), commonKinds("apps"), commonKinds("batch"))
 	}
@@ -39,13 +34,13 @@ func commonKinds(group string) []reflect.Type {
 }
 
 // Fields holds the types that a value can have. It is empty if they are not all known.
-type Fields []reflect.Type
+type Fields []fieldType
 
 // FieldsOf returns the fields of the objects that a rule matches.
 func FieldsOf(targets []policy.Target) (fields Fields) {
 	for _, target := range targets {
 		candidates := commonKinds(target.Group)
-		at := slices.IndexFunc(candidates, func(t reflect.Type) bool {
+		at := slices.IndexFunc(candidates, func(t fieldType) bool {
 			return t.Name() == target.Kind || builtin.Plural(t.Name()) == target.Resource
 		})
 		if at < 0 || target.Subresource != "" {
@@ -74,7 +69,7 @@ func (f Fields) Vet(draft *eval.Draft, source string, path *field.Path) {
 		switch parent := typesOf[operand.ID()]; {
 		case e.AsIdent() == "object" || e.AsIdent() == "oldObject":
 			typesOf[e.ID()] = f
-		case len(parent) > 0 && !slices.ContainsFunc(parent, func(t reflect.Type) bool { return t.Kind() != reflect.Struct }):
+		case len(parent) > 0 && !slices.ContainsFunc(parent, func(t fieldType) bool { return !t.isStruct() }):
 			if typesOf[e.ID()] = parent.child(strings.Trim(name, "_")); len(typesOf[e.ID()]) == 0 {
 				draft.Warn("%s: undefined field '%.64s'; Kubernetes' %s has none of that name", path, name, parent[0].Name())
 			}
@@ -84,16 +79,7 @@ func (f Fields) Vet(draft *eval.Draft, source string, path *field.Path) {
 
 func (f Fields) child(name string) (found Fields) {
 	for _, parent := range f {
-		for member := range parent.Fields() {
-			switch tag, _, _ := strings.Cut(member.Tag.Get("json"), ","); {
-			case tag == "" && member.Anonymous && member.Type.Kind() == reflect.Struct:
-				found = append(found, Fields{member.Type}.child(name)...)
-			case tag == name && member.Type.Kind() == reflect.Pointer:
-				found = append(found, member.Type.Elem())
-			case tag == name:
-				found = append(found, member.Type)
-			}
-		}
+		found = append(found, parent.child(name)...)
 	}
 	return found
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -31,6 +32,8 @@ type evaluation struct {
 	// request and images are built on first use.
 	request map[string]any
 	images  map[string]any
+
+	matching pattern.Memory
 }
 
 // rootScope is the memory for the first link of a scope.
@@ -107,13 +110,25 @@ func (s *evaluation) requestField(field string, braces bool) (any, bool) {
 	switch {
 	case s.withRoles: // A failed lookup of roles fails every read of request.
 	case field == "operation":
-		return string(s.operation), true
+		return operationValue(s.operation), true
 	case field == "oldObject", field == "object" && braces && s.operation == policy.Delete:
 		return jsonops.OrNull(s.asPod(s.oldObject)), true
 	case field == "object":
 		return jsonops.OrNull(s.asPod(s.object)), true
 	}
 	return nil, false
+}
+
+// operationValue allocates nothing for the operations that nearly all requests have.
+func operationValue(operation policy.Operation) any {
+	switch operation {
+	case policy.Create:
+		return string(policy.Create)
+	case policy.Update:
+		return string(policy.Update)
+	default:
+		return string(operation)
+	}
 }
 
 // sharedRequest is the request variable of the rules that need no version of their own.

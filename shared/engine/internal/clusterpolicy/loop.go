@@ -60,12 +60,15 @@ func (l *loop) elements(s *scope) ([]any, error) {
 	return elements, nil
 }
 
-// enter binds an element, and reports whether the preconditions hold for it.
-func (l *loop) enter(s *scope, index int, element any) (*scope, bool, error) {
+// elementLinks is the memory for the variables of one element.
+type elementLinks [4]scope
+
+// enter binds an element in links, which it overwrites, and reports whether the preconditions hold for it.
+func (l *loop) enter(s *scope, links *elementLinks, index int, element any) (*scope, bool, error) {
 	if err := s.run.Budget.Step(stepsPerElement); err != nil {
 		return nil, false, err
 	}
-	links := &[4]scope{
+	*links = elementLinks{
 		{name: l.elementName, value: element, loop: l}, {name: l.indexName, value: int64(index)},
 		{name: "elementIndex", value: int64(index)}, {name: "element", value: element, loop: l},
 	}
@@ -94,7 +97,7 @@ func (l *loop) each(s *scope, descending bool, visit func(inner *scope) error) e
 		if elements[index] == nil {
 			continue
 		}
-		inner, holds, err := l.enter(s, index, elements[index])
+		inner, holds, err := l.enter(s, new(elementLinks), index, elements[index])
 		if err == nil && holds {
 			err = visit(inner)
 		}

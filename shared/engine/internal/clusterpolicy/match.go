@@ -68,7 +68,12 @@ func (m *match) selects(c *candidate, ignoreUser bool) (bool, error) {
 }
 
 func (m *match) asksAboutUser() bool {
-	return slices.ContainsFunc(m.filters, func(f filter) bool { return f.isSet() })
+	for i := range m.filters {
+		if m.filters[i].isSet() {
+			return true
+		}
+	}
+	return false
 }
 
 func (m *match) namesKinds() bool {

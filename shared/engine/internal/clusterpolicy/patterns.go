@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -79,7 +80,7 @@ func (p patternSource) written(s *scope) (any, error) {
 
 func (p patternSource) matchValue(s *scope, written, value any) (pattern.Verdict, error) {
 	if p.fixed != nil {
-		return p.fixed.Match(s.run.Budget, value)
+		return p.fixed.MatchIn(&s.matching, s.run.Budget, value)
 	}
 	return pattern.Match(s.run.Budget, written, value)
 }
@@ -117,10 +118,11 @@ func anchorMismatch(verdict pattern.Verdict) string {
 }
 
 func patternFailure(message, where, path string) policy.Result {
+	separator := ""
 	if message != "" {
-		message = strings.TrimSuffix(message, ".") + ". "
+		message, separator = strings.TrimSuffix(message, "."), ". "
 	}
-	return policy.Result{Outcome: policy.Fail, Message: "validation error: " + message + where, Detail: &policy.Detail{Path: path}}
+	return policy.Result{Outcome: policy.Fail, Message: "validation error: " + message + separator + where, Detail: &policy.Detail{Path: path}}
 }
 
 type anyPatternCheck struct {
@@ -151,7 +153,7 @@ func (p *anyPatternCheck) check(s *scope, in input) policy.Result {
 			return errorResult("failed to match the pattern", err)
 		}
 		if verdict.Outcome == pattern.Matched {
-			return policy.Result{Outcome: policy.Pass, Message: fmt.Sprintf("validation rule '%s' anyPattern[%d] passed.", s.rule.name, i)}
+			return policy.Result{Outcome: policy.Pass, Message: "validation rule '" + s.rule.name + "' anyPattern[" + strconv.Itoa(i) + "] passed."}
 		}
 		verdicts = append(verdicts, verdict)
 	}

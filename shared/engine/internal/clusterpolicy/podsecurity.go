@@ -32,7 +32,7 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	}
 	violations, err := p.standard.Check(s.run.Budget, pod, nil)
 	if err == nil && len(violations) == 0 {
-		return policy.Result{Outcome: policy.Pass, Message: fmt.Sprintf("Validation rule '%s' passed.", s.rule.name)}
+		return policy.Result{Outcome: policy.Pass, Message: "Validation rule '" + s.rule.name + "' passed."}
 	}
 	if err == nil && len(in.exceptions) > 0 {
 		if violations, err = p.standard.Check(s.run.Budget, pod, in.waivers()); err == nil && len(violations) == 0 {

@@ -50,8 +50,13 @@ func (loops loopChecks) check(s *scope, in input) policy.Result {
 		if err != nil && !isMissingList(s, err) {
 			return errorResult("failed to evaluate the foreach list", err)
 		}
+		if len(elements) == 0 {
+			continue
+		}
+		// No result points into an element's scope, so the next element can have its memory.
+		links := new(elementLinks)
 		for index, element := range elements {
-			switch result := loops[i].checkElement(s, in, index, element); result.Outcome {
+			switch result := loops[i].checkElement(s, links, in, index, element); result.Outcome {
 			case policy.Pass:
 				verdict = policy.Result{Outcome: policy.Pass, Message: "rule passed"}
 			case policy.Fail, policy.Error:
@@ -71,8 +76,8 @@ func isMissingList(s *scope, err error) bool {
 	return !mustSurface(err) && (isUnknownKey || s.operation == policy.Delete)
 }
 
-func (l *loopCheck) checkElement(s *scope, in input, index int, element any) policy.Result {
-	inner, result := l.enterElement(s, &in, index, element)
+func (l *loopCheck) checkElement(s *scope, links *elementLinks, in input, index int, element any) policy.Result {
+	inner, result := l.enterElement(s, links, &in, index, element)
 	if inner == nil {
 		return result
 	}
@@ -80,7 +85,7 @@ func (l *loopCheck) checkElement(s *scope, in input, index int, element any) pol
 }
 
 // enterElement returns the scope for the loop's body, or else an error result, or neither if the element is passed over.
-func (l *loopCheck) enterElement(s *scope, in *input, index int, element any) (*scope, policy.Result) {
+func (l *loopCheck) enterElement(s *scope, links *elementLinks, in *input, index int, element any) (*scope, policy.Result) {
 	if element == nil {
 		return nil, policy.Result{}
 	}
@@ -91,7 +96,7 @@ func (l *loopCheck) enterElement(s *scope, in *input, index int, element any) (*
 	case isObject && (l.elementScope == nil || *l.elementScope):
 		in.element = object
 	}
-	inner, holds, err := l.enter(s, index, element)
+	inner, holds, err := l.enter(s, links, index, element)
 	switch {
 	case mustSurface(err), errors.Is(err, jmespath.ErrUnreadable):
 		return nil, errorResult("failed to evaluate preconditions", err)

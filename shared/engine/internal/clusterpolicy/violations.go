@@ -248,7 +248,7 @@ func (loops loopChecks) violations(s *scope, in input) (found []violation) {
 }
 
 func (l *loopCheck) elementViolations(s *scope, in input, index int, element any) []violation {
-	inner, result := l.enterElement(s, &in, index, element)
+	inner, result := l.enterElement(s, new(elementLinks), &in, index, element)
 	switch {
 	case inner != nil:
 		return l.body.violations(inner, in)

@@ -1,6 +1,10 @@
 package jmespath
 
-import "errors"
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
 
 // projection is list[*].each or list[?filter].each. Null results are left out.
 type projection struct {
@@ -20,6 +24,10 @@ func (n *projection) eval(rt *Runtime, data any) (any, error) {
 	list, ok := value.([]any)
 	if err != nil || !ok {
 		return nil, err
+	}
+	if each, isPath := n.each.(path); isPath && len(each) == 0 && n.filter == nil && !slices.Contains(list, nil) {
+		// This is list[] or list[*], which gives the same list.
+		return value, cmp.Or(rt.Budget.Step(len(list)), rt.Budget.Alloc(len(list)*elementBytes))
 	}
 	results := []any{}
 	for i, element := range list {

@@ -3,7 +3,6 @@ package jmespath
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"math"
 	"math/bits"
 	"slices"
@@ -203,7 +202,10 @@ func sortedKeys(b *budget.Budget, object map[string]any) ([]string, error) {
 	if err := cmp.Or(b.Alloc(len(object)*elementBytes), b.Step(comparisons)); err != nil {
 		return nil, err
 	}
-	keys := slices.AppendSeq(make([]string, 0, len(object)), maps.Keys(object))
+	keys := make([]string, 0, len(object))
+	for key := range object {
+		keys = append(keys, key)
+	}
 	slices.Sort(keys)
 	return keys, nil
 }

@@ -53,6 +53,10 @@ func (m *matcher) overBudget(steps int) bool { return m.budget.Step(steps) != ni
 
 // at records a segment of the path to a mismatch.
 func (m *matcher) at(segment string, outcome Outcome) Outcome {
+	if m.path == nil {
+		const usualDepth = 6
+		m.path = make([]string, 0, usualDepth)
+	}
 	m.path = append(m.path, segment)
 	return outcome
 }
@@ -77,8 +81,17 @@ func Match(b *budget.Budget, pattern, value any) (Verdict, error) {
 
 // Match compares value with the pattern. The only error is a spent budget.
 func (p *Pattern) Match(b *budget.Budget, value any) (Verdict, error) {
-	m := matcher{budget: b}
-	outcome := p.root.match(&m, value)
+	return p.MatchIn(new(Memory), b, value)
+}
+
+// Memory is what a comparison works in. One comparison after another can use the same.
+type Memory struct{ matcher matcher }
+
+// MatchIn is Match without an allocation.
+func (p *Pattern) MatchIn(memory *Memory, b *budget.Budget, value any) (Verdict, error) {
+	m := &memory.matcher
+	*m = matcher{budget: b}
+	outcome := p.root.match(m, value)
 	if err := b.Err(); err != nil || outcome == Matched {
 		return Verdict{}, err
 	}

@@ -58,6 +58,10 @@ func (s *scalar) accepts(m *matcher, value any) bool {
 	case bool:
 		return value == want
 	case string:
+		// Patterns mostly write a boolean in quotes.
+		if truth, isBool := value.(bool); isBool && want == strconv.FormatBool(truth) {
+			return true
+		}
 		return value == want || s.satisfies(m, value)
 	default:
 		return equalsNumber(value, want)

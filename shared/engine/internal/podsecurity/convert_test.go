@@ -74,3 +74,25 @@ func TestConversionAgreesWithKubernetes(t *testing.T) {
 		t.Errorf("only %d Pods were converted without Kubernetes' converter", own)
 	}
 }
+
+func BenchmarkConvertPod(b *testing.B) {
+	container := map[string]any{
+		"name": "app", "image": "registry.example/app:1", "ports": []any{map[string]any{"containerPort": int64(80)}},
+		"resources": map[string]any{"limits": map[string]any{"memory": "1Gi"}}, "securityContext": map[string]any{"privileged": false},
+	}
+	value := map[string]any{"spec": map[string]any{"containers": []any{container, container}}}
+	for name, run := range map[string]func(*corev1.PodTemplateSpec) error{
+		"ours": func(into *corev1.PodTemplateSpec) error { return convert(value, into) },
+		"library": func(into *corev1.PodTemplateSpec) error {
+			return runtime.DefaultUnstructuredConverter.FromUnstructured(value, into)
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				if err := run(new(corev1.PodTemplateSpec)); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
