@@ -36,6 +36,10 @@ func TestOnlyWhatNoScanGivesAndMayBeStoredIsReported(t *testing.T) {
 		"only on update": {
 			policy: strings.Replace(catalogtest.Validating("p", "pods", "true"), "CREATE, ", "", 1), review: reviewOf("UPDATE", "Pod", plainPod, stored), want: "p pass",
 		},
+		"a change that no rule reads": {
+			policy: audit, want: "p fail",
+			review: reviewOf("UPDATE", "Pod", `{"metadata":{"name":"web","uid":"1","resourceVersion":"5"},"data":{"k":"other"}}`, stored),
+		},
 		"mutation": {policy: rule("Pod", "mutate: {patchStrategicMerge: {spec: {hostname: a}}}"), path: "/mutate/key-right", review: create, want: "p pass"},
 		"nothing left to judge": {
 			policy: rule("Pod", "validate: {foreach: [{list: request.object.spec.initContainers, deny: {}}]}"), review: reviewOf("UPDATE", "Pod", plainPod, stored), want: "p",

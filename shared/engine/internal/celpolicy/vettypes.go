@@ -17,15 +17,18 @@ type fieldType interface {
 	child(name string) Fields
 }
 
-// linkedType is one that the program has anyway.
-type linkedType struct{ reflect.Type }
+// linkedType is one that the program has anyway. Embedding the reflect.Type would link its MethodByName, and
+// with that every method in the program.
+type linkedType struct{ of reflect.Type }
 
 func typeOf[T any]() fieldType { return linkedType{reflect.TypeFor[T]()} }
 
-func (t linkedType) isStruct() bool { return t.Kind() == reflect.Struct }
+func (t linkedType) Name() string { return t.of.Name() }
+
+func (t linkedType) isStruct() bool { return t.of.Kind() == reflect.Struct }
 
 func (t linkedType) child(name string) (found Fields) {
-	for member := range t.Fields() {
+	for member := range t.of.Fields() {
 		switch tag, _, _ := strings.Cut(member.Tag.Get("json"), ","); {
 		case tag == "" && member.Anonymous && member.Type.Kind() == reflect.Struct:
 			found = append(found, linkedType{member.Type}.child(name)...)
@@ -102,7 +105,7 @@ func (t listedType) fields() string {
 		return "replicas fullyLabeledReplicas readyReplicas availableReplicas terminatingReplicas observedGeneration conditions"
 	case "JobSpec":
 		return `parallelism completions activeDeadlineSeconds podFailurePolicy:PodFailurePolicy successPolicy:SuccessPolicy backoffLimit backoffLimitPerIndex
-			maxFailedIndexes failedPodsLimit selector manualSelector template ttlSecondsAfterFinished completionMode suspend podReplacementPolicy managedBy
+			maxFailedIndexes selector manualSelector template ttlSecondsAfterFinished completionMode suspend podReplacementPolicy managedBy
 			scheduling:JobSchedulingConfiguration`
 	case "PodFailurePolicy", "SuccessPolicy":
 		return "rules"

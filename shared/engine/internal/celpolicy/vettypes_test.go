@@ -21,7 +21,7 @@ func TestListedTypesAreThoseOfKubernetes(t *testing.T) {
 
 func compareListed(t *testing.T, listed listedType, actual linkedType) {
 	var names []string
-	for _, member := range reflect.VisibleFields(actual.Type) {
+	for _, member := range reflect.VisibleFields(actual.of) {
 		if name, _, _ := strings.Cut(member.Tag.Get("json"), ","); name != "" && len(actual.child(name)) > 0 && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
@@ -38,7 +38,7 @@ func compareListed(t *testing.T, listed listedType, actual linkedType) {
 		switch inner, isListed := got[0].(listedType); {
 		case !isListed && got[0] != want:
 			t.Errorf("%s.%s is a %s, not a %s", listed, name, want.Name(), got[0].Name())
-		case isListed && (inner != "" || want.isStruct() && want.PkgPath() == actual.PkgPath()):
+		case isListed && (inner != "" || want.isStruct() && want.of.PkgPath() == actual.of.PkgPath()):
 			compareListed(t, inner, want)
 		}
 	}
