@@ -224,6 +224,8 @@ func TestWhatCannotBeFollowedGetsTheWholeObject(t *testing.T) {
 		enginetest.PodRule(`validate: {` + denyIf("{{ images.containers.a.tag }}", "Equals", "1") + `}`),
 		enginetest.PodRule(`validate: {pattern: {spec: {a: "{{ request.name }}"}}}`),
 		strings.Replace(enginetest.PodRule(`validate: {deny: {}}`), "kind: ClusterPolicy, metadata: {", "kind: Policy, metadata: {namespace: shop, ", 1),
+		enginetest.PodRule(`validate: {` + denyIf("{{ is_external_url(request.name) }}", "Equals", "true") + `}`),
+		enginetest.PodRule(`validate: {cel: {paramKind: {apiVersion: v1, kind: ConfigMap}, paramRef: {name: a}, expressions: [{expression: "true"}]}}`),
 		celPolicy(`validations: [{expression: "http.Get('https://example.test').ok"}]`),
 		celPolicy(`validations: [{expression: "[request].all(r, has(r.object.spec))"}]`),
 	} {

@@ -26,6 +26,9 @@ func (e *exception) Select(of eval.Reading) { e.conditions.selectIn(of.Object) }
 
 // Select adds what the rule reads of the objects that it is given.
 func (r *Rule) Select(object *jsontree.Selection) {
+	if r.paramKind != nil {
+		object.All()
+	}
 	r.preconditions.selectIn(object)
 	r.validations.selectIn(object)
 	r.annotations.selectIn(object)

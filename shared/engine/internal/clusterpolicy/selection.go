@@ -2,10 +2,10 @@ package clusterpolicy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 )
@@ -100,7 +100,7 @@ func (in reading) loop(l *loopCheck) {
 		in.whole.All()
 		return
 	}
-	sources := in.expression(list.Expression)
+	sources := in.expression(list)
 	if len(sources) > maxElementSources {
 		in.whole.All()
 		return
@@ -124,15 +124,18 @@ func (in reading) template(t *template.Template) {
 		in.whole.All()
 	}
 	for _, variable := range t.Variables() {
-		for _, result := range in.expression(variable.Expression) {
+		for _, result := range in.expression(variable) {
 			result.All()
 		}
 	}
 }
 
 // expression adds what e needs to give its result, and returns the places that the result can come from.
-func (in reading) expression(e *jmespath.Expression) (results []*jsontree.Selection) {
-	for _, place := range e.Places() {
+func (in reading) expression(e template.Variable) (results []*jsontree.Selection) {
+	if strings.Contains(e.Source, "is_external_url") {
+		in.whole.All() // It looks up a host name.
+	}
+	for _, place := range e.Expression.Places() {
 		for _, selection := range in.resolve(place.Path) {
 			if place.IsRead {
 				selection.All()

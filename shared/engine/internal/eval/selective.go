@@ -8,8 +8,8 @@ import (
 // Selective is the Evaluator of a validation, or an Attachment, that knows what it reads of a request's objects.
 // One that is not Selective always gets the whole objects.
 type Selective interface {
-	// Select adds all that can affect a result or its message. Whatever has a side effect must add everything,
-	// because an evaluation on partial objects may be repeated. See policy.Request.Miss.
+	// Select adds all that can affect a result or its message. Whatever makes a call or a lookup of its own must add
+	// everything, because an evaluation on partial objects may be repeated. See policy.Request.Miss.
 	Select(Reading)
 }
 
