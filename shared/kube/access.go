@@ -32,3 +32,24 @@ func (c *Client) May(ctx context.Context, user *authorizationv1.SubjectAccessRev
 	}
 	return answer.Status.Allowed, nil
 }
+
+// noNamespace has no RoleBindings, since no namespace can have this name.
+const noNamespace = "*"
+
+// Rules returns what the client's own user may do across the cluster. They are incomplete if an authorizer, such as a
+// webhook, cannot list its rules. Only [Client.May] gives a sure answer.
+func (c *Client) Rules(ctx context.Context) (authorizationv1.SubjectRulesReviewStatus, error) {
+	var review struct {
+		Spec   authorizationv1.SelfSubjectRulesReviewSpec `json:"spec"`
+		Status *authorizationv1.SubjectRulesReviewStatus  `json:"status,omitempty"`
+	}
+	review.Spec.Namespace = noNamespace
+	err := c.Create(ctx, Ref{Resource: authorizationv1.SchemeGroupVersion.WithResource("selfsubjectrulesreviews")}, review, &review)
+	if err == nil && review.Status == nil {
+		err = errors.New("the API server's review has no status")
+	}
+	if err != nil {
+		return authorizationv1.SubjectRulesReviewStatus{}, err
+	}
+	return *review.Status, nil
+}

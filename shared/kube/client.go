@@ -46,6 +46,7 @@ func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.Wrap(HonourRetryAfter)
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, err

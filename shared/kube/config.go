@@ -2,7 +2,7 @@
 // of the generated clients, which cost a process about 13 MiB.
 //
 // A Client is safe for concurrent use and each call blocks until it is answered, for at most 30 seconds. Errors from
-// the API server are those of k8s.io/apimachinery/pkg/api/errors.
+// the API server are those of k8s.io/apimachinery/pkg/api/errors. A call waits out any Retry-After that its path was given.
 package kube
 
 import (

@@ -41,6 +41,7 @@ type candidate struct {
 	replyDelay atomic.Int64 // of a write that has been stored
 	working    atomic.Bool
 	terms      atomic.Int32
+	gets       atomic.Int32
 	stop       func()
 }
 
@@ -61,6 +62,7 @@ func (c *candidate) call(ctx context.Context, delay time.Duration, f func(*serve
 }
 
 func (c *candidate) Get(ctx context.Context, ref kube.Ref, into any) error {
+	c.gets.Add(1)
 	return c.call(ctx, 0, func(s *server) error {
 		if s.lease == nil {
 			return apierrors.NewNotFound(ref.Resource.GroupResource(), ref.Name)
@@ -219,5 +221,15 @@ func TestDeletingTheLeaseDoesNotEndATermEarly(t *testing.T) {
 		s.delete()
 		after(t, renewDeadline, second, false)
 		after(t, leaseDuration, second, true)
+	})
+}
+
+func TestARenewalIsOneRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := new(server).join(t)
+		time.Sleep(time.Minute)
+		if !c.Leading() || c.gets.Load() != 1 {
+			t.Errorf("leading: %v, after %d reads", c.Leading(), c.gets.Load())
+		}
 	})
 }

@@ -22,9 +22,10 @@ type lease struct {
 	identity string
 	duration time.Duration
 
-	seen    coordinationv1.Lease
-	seenAt  time.Time // when seen was first read
-	claimed bool      // a write was sent, so the Lease may be ours even if no reply came
+	seen      coordinationv1.Lease
+	seenAt    time.Time // when seen was first read
+	claimed   bool      // a write was sent, so the Lease may be ours even if no reply came
+	wroteLast bool      // seen is the reply to the last write
 }
 
 func newLease(client Client, namespace, name, identity string, duration time.Duration) *lease {
@@ -34,6 +35,12 @@ func newLease(client Client, namespace, name, identity string, duration time.Dur
 
 // claim takes or renews the Lease.
 func (l *lease) claim(ctx context.Context) error {
+	// The holder knows the Lease from its own last write, and the update fails if that is out of date.
+	if l.wroteLast {
+		if err := l.write(ctx, l.seen, false); !lostRace(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
 	var current coordinationv1.Lease
 	err := l.client.Get(ctx, l.ref, &current)
 	missing := apierrors.IsNotFound(err)
@@ -49,7 +56,10 @@ func (l *lease) claim(ctx context.Context) error {
 			return errHeld
 		}
 	}
+	return l.write(ctx, current, missing)
+}
 
+func (l *lease) write(ctx context.Context, current coordinationv1.Lease, missing bool) (err error) {
 	l.claimed = true
 	current.Spec = l.renewed(current.Spec)
 	var stored coordinationv1.Lease
@@ -59,6 +69,7 @@ func (l *lease) claim(ctx context.Context) error {
 	} else {
 		err = l.client.Update(ctx, l.ref, &current, &stored)
 	}
+	l.wroteLast = err == nil
 	if err == nil {
 		l.seen, l.seenAt = stored, time.Now()
 	}

@@ -4,6 +4,8 @@
 // [Handler]. Calls for one view are in order and never overlap; views are independent of each other.
 // A slow handler delays only its own view, which then skips to the latest state. Reads never wait
 // for the network or for a handler. Values in a view are shared and must not be modified.
+//
+// The views of [Subscription.Bulk] subscriptions differ: they share one goroutine, so a slow handler delays them all.
 package storeclient
 
 import (
@@ -55,6 +57,7 @@ type Client struct {
 	stores []*store
 	log    *slog.Logger
 	cutOff wakeup.Signal // the only store has been cut off from its source for cutOffLimit
+	bundle *bundle
 
 	closed  context.Context
 	close   context.CancelFunc
@@ -71,6 +74,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("the store needs mutual TLS, but no TLS configuration is given")
 	}
 	c := &Client{log: config.Logger, cutOff: wakeup.New()}
+	c.bundle = &bundle{client: c, members: map[uint64]*member{}, wake: wakeup.New()}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
 	}

@@ -39,11 +39,15 @@ func (c *Client) failOver(ctx context.Context, attempt func(context.Context, *st
 			continue
 		}
 		wait := retry.Fail(firstRetry, longestRetry)
-		if stateAfter(err) != Disconnected || status.Code(err) == codes.ResourceExhausted {
+		if isRefusal(err) {
 			wait, retry.Wait = refusedRetry, refusedRetry
 		}
 		backoff.Sleep(ctx, backoff.Jitter(wait))
 	}
+}
+
+func isRefusal(err error) bool {
+	return stateAfter(err) != Disconnected || status.Code(err) == codes.ResourceExhausted
 }
 
 // receive opens a stream and hands its messages to handle until either fails or the store goes silent.

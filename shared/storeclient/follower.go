@@ -8,32 +8,33 @@ import (
 	"log/slog"
 	"path"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/shared/tracing"
 )
 
-// follower is the goroutine behind a view. As the only writer, it reads the view without the lock.
+// follower keeps a view current. As the only writer, it reads the view without the lock.
 type follower[T any] struct {
-	client     *Client
-	view       *View[T]
-	request    *storev1.SubscribeRequest
-	handler    Handler[T]
-	span       string
-	log        *slog.Logger
-	seed       maphash.Seed
-	markSynced func()
+	client  *Client
+	view    *View[T]
+	request *storev1.SubscribeRequest
+	handler Handler[T]
+	span    string
+	seed    maphash.Seed
 
-	clock  streamClock
+	clock  *streamClock
 	staged map[Key]entry[T] // the snapshot that is arriving, or nil
 	logged State
 
-	unkept bool
+	unkept, bulk bool
+	// occupied is whether the subscription has had objects.
+	occupied   bool
+	everSynced bool
 	// relayed is the snapshot that is arriving for an Unkept subscription, or nil.
 	relayed []Item[T]
 }
@@ -41,33 +42,48 @@ type follower[T any] struct {
 func newFollower[T any](c *Client, view *View[T], s Subscription, handler Handler[T]) *follower[T] {
 	return &follower[T]{
 		client: c, view: view, request: s.request(), handler: handler, span: s.Span,
-		log:        c.log.With("resource", path.Join(s.Group, s.Version, s.Resource), "reason", s.Reason),
-		seed:       maphash.MakeSeed(),
-		markSynced: sync.OnceFunc(func() { close(view.synced) }),
-		unkept:     s.Unkept,
+		seed: maphash.MakeSeed(), unkept: s.Unkept, bulk: s.Bulk,
 	}
 }
 
 func (f *follower[T]) run(ctx context.Context) {
-	defer close(f.view.done)
 	f.client.failOver(ctx, f.follow)
+	f.finish()
+}
+
+func (f *follower[T]) finish() {
+	defer close(f.view.done)
 	f.view.mu.Lock()
 	defer f.view.mu.Unlock()
 	f.view.status.State, f.view.status.Message = Disconnected, "the view is closed"
 }
 
+// resume returns the request for a new stream.
+func (f *follower[T]) resume() (request *storev1.SubscribeRequest, occupied bool) {
+	f.view.mu.RLock()
+	defer f.view.mu.RUnlock()
+	request = proto.CloneOf(f.request)
+	request.MinRevision = f.view.status.Revision
+	return request, f.occupied
+}
+
 func (f *follower[T]) follow(ctx context.Context, s *store) error {
-	f.request.MinRevision = f.view.status.Revision
+	request, _ := f.resume()
 	open := func(ctx context.Context) (grpc.ServerStreamingClient[storev1.SubscribeResponse], error) {
-		stream, err := s.api().Subscribe(ctx, f.request)
-		f.clock = streamClock{opened: time.Now()}
+		stream, err := s.api().Subscribe(ctx, request)
+		f.clock = &streamClock{opened: time.Now()}
 		return stream, err
 	}
 	err := receive(ctx, f.client, open, f.handle)
-	f.staged, f.relayed = nil, nil
-	if ctx.Err() != nil {
-		return err
+	if ctx.Err() == nil {
+		f.interrupt(s, err)
 	}
+	return err
+}
+
+// interrupt is for a stream that has ended.
+func (f *follower[T]) interrupt(s *store, err error) {
+	f.staged, f.relayed = nil, nil
 	// While no store answers, the first error is kept, so that each retry does not notify the consumer again.
 	if state := stateAfter(err); state != f.view.status.State || f.logged == "" {
 		f.publish(func(*Update[T]) {
@@ -75,7 +91,23 @@ func (f *follower[T]) follow(ctx context.Context, s *store) error {
 			f.view.status.Message = fmt.Sprintf("store %s: %s", s.address, status.Convert(err).Message())
 		})
 	}
-	return err
+}
+
+// handleBulk is handle for a message on a shared stream.
+func (f *follower[T]) handleBulk(message *storev1.SubscribeResponse, clock *streamClock) {
+	f.clock = clock
+	f.handle(message)
+}
+
+// confirm applies the heartbeat of a shared stream, and returns the view's state.
+func (f *follower[T]) confirm(heard time.Time) State {
+	f.view.mu.Lock()
+	defer f.view.mu.Unlock()
+	now := &f.view.status
+	if (now.State == Ready || now.State == Absent) && heard.After(now.Confirmed) {
+		now.Confirmed = heard
+	}
+	return now.State
 }
 
 func (f *follower[T]) handle(message *storev1.SubscribeResponse) (cutOff bool) {
@@ -122,7 +154,8 @@ func (f *follower[T]) handleChangesOnly(message *storev1.SubscribeResponse) {
 		}
 		update.Reset = message.GetSynced() != nil
 		if update.Reset {
-			f.view.status.Synced = true
+			update.Empty = message.GetSynced().GetEmpty()
+			f.view.status.Synced, f.occupied = true, !update.Empty
 		}
 		f.applyStatus(message.GetStatus())
 	})
@@ -185,6 +218,7 @@ func (f *follower[T]) publish(change func(*Update[T])) {
 	f.view.mu.Lock()
 	change(&update)
 	f.view.status.Objects = len(f.view.entries)
+	f.occupied = f.occupied || len(update.Changed) > 0
 	f.view.mu.Unlock()
 
 	now := f.view.status
@@ -195,8 +229,9 @@ func (f *follower[T]) publish(change func(*Update[T])) {
 	if f.handler.Notify != nil && (moved || update.Reset || update.Rewound || len(update.Changed)+len(update.Deleted) > 0) {
 		f.handler.Notify(update)
 	}
-	if now.Synced {
-		f.markSynced()
+	if now.Synced && !f.everSynced {
+		f.everSynced = true
+		close(f.view.synced)
 	}
 }
 
@@ -211,8 +246,13 @@ func (f *follower[T]) logState(now Status) {
 			level = slog.LevelDebug
 		}
 	}
+	if f.bulk && (now.State == Disconnected || f.logged == Disconnected && level == slog.LevelInfo) {
+		level = slog.LevelDebug // The bundle says it once for all.
+	}
 	f.logged = now.State
-	f.log.Log(context.Background(), level, "subscription changed state", "state", now.State, "cause", now.Message)
+	r := f.request
+	f.client.log.Log(context.Background(), level, "subscription changed state",
+		"resource", path.Join(r.GetGroup(), r.GetVersion(), r.GetResource()), "reason", r.GetReason(), "state", now.State, "cause", now.Message)
 }
 
 func (f *follower[T]) applyDelta(update *Update[T], arrived map[Key]entry[T], message *storev1.SubscribeResponse) {

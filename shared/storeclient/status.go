@@ -47,7 +47,8 @@ type Status struct {
 	// Revision is the newest resourceVersion that the view reflects, or a counter for a folder.
 	Revision uint64
 	// CompleteTo is the revision up to which the view has every change, or zero if the store does not say. It can be
-	// below Revision while changes arrive. Without [Subscription.Progress] it may be a heartbeat late.
+	// below Revision while changes arrive. Without [Subscription.Progress] it may be a heartbeat late, and
+	// in a bulk subscription it advances only with a change.
 	CompleteTo uint64
 	// Confirmed is when the view was last known to be current. It is zero if it never was.
 	Confirmed time.Time

@@ -37,6 +37,10 @@ type Subscription struct {
 	// Progress has Notify called whenever [Status.CompleteTo] advances, even if nothing that is kept has changed.
 	Progress bool
 
+	// Bulk is for one of very many subscriptions, such as one for each kind. A client's bulk subscriptions share a stream, a
+	// heartbeat and a goroutine. The store opens their watches at a limited rate, and others never wait for them.
+	Bulk bool
+
 	// ByteBudget is the size at which the view becomes [OverBudget]. Zero means the store's own limit.
 	ByteBudget uint64
 	// Reason names what caused the subscription, such as a policy, in the store's logs and metrics.
@@ -109,6 +113,8 @@ type Update[T any] struct {
 	// Reset means that Changed is the whole set and anything else is gone. It marks the first snapshot, and the
 	// first after [OverBudget], which empties the view without reporting deletions.
 	Reset bool
+	// Empty comes with the Reset of a ChangesOnly subscription, and means that no object exists, so there is nothing to list.
+	Empty bool
 	// Rewound means that Status.Revision has gone back, as when etcd is restored from a backup. The view is right, but
 	// a resourceVersion that the consumer remembers can no longer be compared with those to come.
 	Rewound bool

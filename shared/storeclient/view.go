@@ -37,7 +37,11 @@ func Subscribe[T any](ctx context.Context, c *Client, subscription Subscription,
 		done:   make(chan struct{}),
 		status: Status{State: Disconnected, Message: "no store has answered yet"},
 	}
-	c.start(ctx, newFollower(c, v, subscription, handler).run)
+	if f := newFollower(c, v, subscription, handler); subscription.Bulk {
+		c.bundle.add(ctx, f)
+	} else {
+		c.start(ctx, f.run)
+	}
 	return v
 }
 

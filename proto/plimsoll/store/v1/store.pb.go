@@ -574,7 +574,9 @@ func (x *Origin) GetSource() []byte {
 type Synced struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Files that the store cannot read. The caller keeps the objects that it has from them.
-	HeldFiles     []string `protobuf:"bytes,1,rep,name=held_files,json=heldFiles,proto3" json:"held_files,omitempty"`
+	HeldFiles []string `protobuf:"bytes,1,rep,name=held_files,json=heldFiles,proto3" json:"held_files,omitempty"`
+	// Only with changes_only: no object exists, so the caller need not list.
+	Empty         bool `protobuf:"varint,2,opt,name=empty,proto3" json:"empty,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +616,13 @@ func (x *Synced) GetHeldFiles() []string {
 		return x.HeldFiles
 	}
 	return nil
+}
+
+func (x *Synced) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
 }
 
 type Status struct {
@@ -695,6 +704,241 @@ func (x *Status) GetCompleteTo() uint64 {
 	return 0
 }
 
+type SubscribeBulkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen by the caller. Any subscription that has this id ends.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The subscription that takes its place, if any.
+	Subscription *SubscribeRequest `protobuf:"bytes,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// The subscription had objects before the caller reconnected, so its watch goes before those of empty kinds.
+	Occupied      bool `protobuf:"varint,3,opt,name=occupied,proto3" json:"occupied,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeBulkRequest) Reset() {
+	*x = SubscribeBulkRequest{}
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeBulkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeBulkRequest) ProtoMessage() {}
+
+func (x *SubscribeBulkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeBulkRequest.ProtoReflect.Descriptor instead.
+func (*SubscribeBulkRequest) Descriptor() ([]byte, []int) {
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SubscribeBulkRequest) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SubscribeBulkRequest) GetSubscription() *SubscribeRequest {
+	if x != nil {
+		return x.Subscription
+	}
+	return nil
+}
+
+func (x *SubscribeBulkRequest) GetOccupied() bool {
+	if x != nil {
+		return x.Occupied
+	}
+	return false
+}
+
+type SubscribeBulkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The subscription that an update or a refusal is for.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Types that are valid to be assigned to Content:
+	//
+	//	*SubscribeBulkResponse_Update
+	//	*SubscribeBulkResponse_Refusal
+	//	*SubscribeBulkResponse_Heartbeat
+	Content       isSubscribeBulkResponse_Content `protobuf_oneof:"content"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubscribeBulkResponse) Reset() {
+	*x = SubscribeBulkResponse{}
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubscribeBulkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubscribeBulkResponse) ProtoMessage() {}
+
+func (x *SubscribeBulkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubscribeBulkResponse.ProtoReflect.Descriptor instead.
+func (*SubscribeBulkResponse) Descriptor() ([]byte, []int) {
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SubscribeBulkResponse) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SubscribeBulkResponse) GetContent() isSubscribeBulkResponse_Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *SubscribeBulkResponse) GetUpdate() *SubscribeResponse {
+	if x != nil {
+		if x, ok := x.Content.(*SubscribeBulkResponse_Update); ok {
+			return x.Update
+		}
+	}
+	return nil
+}
+
+func (x *SubscribeBulkResponse) GetRefusal() string {
+	if x != nil {
+		if x, ok := x.Content.(*SubscribeBulkResponse_Refusal); ok {
+			return x.Refusal
+		}
+	}
+	return ""
+}
+
+func (x *SubscribeBulkResponse) GetHeartbeat() *BulkHeartbeat {
+	if x != nil {
+		if x, ok := x.Content.(*SubscribeBulkResponse_Heartbeat); ok {
+			return x.Heartbeat
+		}
+	}
+	return nil
+}
+
+type isSubscribeBulkResponse_Content interface {
+	isSubscribeBulkResponse_Content()
+}
+
+type SubscribeBulkResponse_Update struct {
+	// As from Subscribe, except that a Status which says nothing new is not sent.
+	Update *SubscribeResponse `protobuf:"bytes,2,opt,name=update,proto3,oneof"`
+}
+
+type SubscribeBulkResponse_Refusal struct {
+	// Why the subscription was not accepted. The store has forgotten it.
+	Refusal string `protobuf:"bytes,3,opt,name=refusal,proto3,oneof"`
+}
+
+type SubscribeBulkResponse_Heartbeat struct {
+	Heartbeat *BulkHeartbeat `protobuf:"bytes,4,opt,name=heartbeat,proto3,oneof"`
+}
+
+func (*SubscribeBulkResponse_Update) isSubscribeBulkResponse_Content() {}
+
+func (*SubscribeBulkResponse_Refusal) isSubscribeBulkResponse_Content() {}
+
+func (*SubscribeBulkResponse_Heartbeat) isSubscribeBulkResponse_Content() {}
+
+// BulkHeartbeat repeats the last Status of every subscription on the stream, with these times.
+type BulkHeartbeat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in Status. heard_ago is unset if the store has never heard from its source.
+	StreamAge *durationpb.Duration `protobuf:"bytes,1,opt,name=stream_age,json=streamAge,proto3" json:"stream_age,omitempty"`
+	HeardAgo  *durationpb.Duration `protobuf:"bytes,2,opt,name=heard_ago,json=heardAgo,proto3" json:"heard_ago,omitempty"`
+	// The subscriptions that it does not speak for, because they have changes that are not sent yet.
+	Behind        []uint64 `protobuf:"varint,3,rep,packed,name=behind,proto3" json:"behind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BulkHeartbeat) Reset() {
+	*x = BulkHeartbeat{}
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BulkHeartbeat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BulkHeartbeat) ProtoMessage() {}
+
+func (x *BulkHeartbeat) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BulkHeartbeat.ProtoReflect.Descriptor instead.
+func (*BulkHeartbeat) Descriptor() ([]byte, []int) {
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BulkHeartbeat) GetStreamAge() *durationpb.Duration {
+	if x != nil {
+		return x.StreamAge
+	}
+	return nil
+}
+
+func (x *BulkHeartbeat) GetHeardAgo() *durationpb.Duration {
+	if x != nil {
+		return x.HeardAgo
+	}
+	return nil
+}
+
+func (x *BulkHeartbeat) GetBehind() []uint64 {
+	if x != nil {
+		return x.Behind
+	}
+	return nil
+}
+
 type WatchDiscoveryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The caller holds a discovery, so the store must confirm its own before it sends it.
@@ -705,7 +949,7 @@ type WatchDiscoveryRequest struct {
 
 func (x *WatchDiscoveryRequest) Reset() {
 	*x = WatchDiscoveryRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +961,7 @@ func (x *WatchDiscoveryRequest) String() string {
 func (*WatchDiscoveryRequest) ProtoMessage() {}
 
 func (x *WatchDiscoveryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +974,7 @@ func (x *WatchDiscoveryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDiscoveryRequest.ProtoReflect.Descriptor instead.
 func (*WatchDiscoveryRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WatchDiscoveryRequest) GetResuming() bool {
@@ -752,7 +996,7 @@ type WatchDiscoveryResponse struct {
 
 func (x *WatchDiscoveryResponse) Reset() {
 	*x = WatchDiscoveryResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +1008,7 @@ func (x *WatchDiscoveryResponse) String() string {
 func (*WatchDiscoveryResponse) ProtoMessage() {}
 
 func (x *WatchDiscoveryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +1021,7 @@ func (x *WatchDiscoveryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDiscoveryResponse.ProtoReflect.Descriptor instead.
 func (*WatchDiscoveryResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WatchDiscoveryResponse) GetDiscovery() *Discovery {
@@ -804,7 +1048,7 @@ type Discovery struct {
 
 func (x *Discovery) Reset() {
 	*x = Discovery{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +1060,7 @@ func (x *Discovery) String() string {
 func (*Discovery) ProtoMessage() {}
 
 func (x *Discovery) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +1073,7 @@ func (x *Discovery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discovery.ProtoReflect.Descriptor instead.
 func (*Discovery) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Discovery) GetGroupVersions() []*GroupVersion {
@@ -853,7 +1097,7 @@ type GroupVersion struct {
 
 func (x *GroupVersion) Reset() {
 	*x = GroupVersion{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +1109,7 @@ func (x *GroupVersion) String() string {
 func (*GroupVersion) ProtoMessage() {}
 
 func (x *GroupVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +1122,7 @@ func (x *GroupVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersion.ProtoReflect.Descriptor instead.
 func (*GroupVersion) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GroupVersion) GetGroup() string {
@@ -929,7 +1173,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1185,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1198,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Resource) GetPlural() string {
@@ -1006,7 +1250,7 @@ type Subresource struct {
 
 func (x *Subresource) Reset() {
 	*x = Subresource{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1262,7 @@ func (x *Subresource) String() string {
 func (*Subresource) ProtoMessage() {}
 
 func (x *Subresource) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1275,7 @@ func (x *Subresource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subresource.ProtoReflect.Descriptor instead.
 func (*Subresource) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Subresource) GetName() string {
@@ -1080,7 +1324,7 @@ type GetMergeSchemaRequest struct {
 
 func (x *GetMergeSchemaRequest) Reset() {
 	*x = GetMergeSchemaRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1336,7 @@ func (x *GetMergeSchemaRequest) String() string {
 func (*GetMergeSchemaRequest) ProtoMessage() {}
 
 func (x *GetMergeSchemaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1349,7 @@ func (x *GetMergeSchemaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMergeSchemaRequest.ProtoReflect.Descriptor instead.
 func (*GetMergeSchemaRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetMergeSchemaRequest) GetGroup() string {
@@ -1139,7 +1383,7 @@ type GetMergeSchemaResponse struct {
 
 func (x *GetMergeSchemaResponse) Reset() {
 	*x = GetMergeSchemaResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1395,7 @@ func (x *GetMergeSchemaResponse) String() string {
 func (*GetMergeSchemaResponse) ProtoMessage() {}
 
 func (x *GetMergeSchemaResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1408,7 @@ func (x *GetMergeSchemaResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMergeSchemaResponse.ProtoReflect.Descriptor instead.
 func (*GetMergeSchemaResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetMergeSchemaResponse) GetSchemas() []byte {
@@ -1182,7 +1426,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1438,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1451,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 type GetUsageResponse struct {
@@ -1227,7 +1471,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1483,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1496,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetUsageResponse) GetSourceAge() *durationpb.Duration {
@@ -1310,7 +1554,7 @@ type SubscriptionUsage struct {
 
 func (x *SubscriptionUsage) Reset() {
 	*x = SubscriptionUsage{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1566,7 @@ func (x *SubscriptionUsage) String() string {
 func (*SubscriptionUsage) ProtoMessage() {}
 
 func (x *SubscriptionUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1579,7 @@ func (x *SubscriptionUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionUsage.ProtoReflect.Descriptor instead.
 func (*SubscriptionUsage) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SubscriptionUsage) GetService() string {
@@ -1443,10 +1687,11 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\x06Origin\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\rR\x04line\x12\x16\n" +
-	"\x06source\x18\x03 \x01(\fR\x06source\"'\n" +
+	"\x06source\x18\x03 \x01(\fR\x06source\"=\n" +
 	"\x06Synced\x12\x1d\n" +
 	"\n" +
-	"held_files\x18\x01 \x03(\tR\theldFiles\"\xe5\x01\n" +
+	"held_files\x18\x01 \x03(\tR\theldFiles\x12\x14\n" +
+	"\x05empty\x18\x02 \x01(\bR\x05empty\"\xe5\x01\n" +
 	"\x06Status\x12.\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x18.plimsoll.store.v1.StateR\x05state\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x128\n" +
@@ -1454,7 +1699,22 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"stream_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tstreamAge\x126\n" +
 	"\theard_ago\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bheardAgo\x12\x1f\n" +
 	"\vcomplete_to\x18\x05 \x01(\x04R\n" +
-	"completeTo\"3\n" +
+	"completeTo\"\x8b\x01\n" +
+	"\x14SubscribeBulkRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12G\n" +
+	"\fsubscription\x18\x02 \x01(\v2#.plimsoll.store.v1.SubscribeRequestR\fsubscription\x12\x1a\n" +
+	"\boccupied\x18\x03 \x01(\bR\boccupied\"\xd0\x01\n" +
+	"\x15SubscribeBulkResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12>\n" +
+	"\x06update\x18\x02 \x01(\v2$.plimsoll.store.v1.SubscribeResponseH\x00R\x06update\x12\x1a\n" +
+	"\arefusal\x18\x03 \x01(\tH\x00R\arefusal\x12@\n" +
+	"\theartbeat\x18\x04 \x01(\v2 .plimsoll.store.v1.BulkHeartbeatH\x00R\theartbeatB\t\n" +
+	"\acontent\"\x99\x01\n" +
+	"\rBulkHeartbeat\x128\n" +
+	"\n" +
+	"stream_age\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tstreamAge\x126\n" +
+	"\theard_ago\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bheardAgo\x12\x16\n" +
+	"\x06behind\x18\x03 \x03(\x04R\x06behind\"3\n" +
 	"\x15WatchDiscoveryRequest\x12\x1a\n" +
 	"\bresuming\x18\x01 \x01(\bR\bresuming\"j\n" +
 	"\x16WatchDiscoveryResponse\x12:\n" +
@@ -1518,9 +1778,10 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\x0fSTATE_FORBIDDEN\x10\x04\x12\x15\n" +
 	"\x11STATE_UNAVAILABLE\x10\x05\x12\x15\n" +
 	"\x11STATE_OVER_BUDGET\x10\x06\x12\x11\n" +
-	"\rSTATE_INVALID\x10\a2\x8d\x03\n" +
+	"\rSTATE_INVALID\x10\a2\xf5\x03\n" +
 	"\fStoreService\x12X\n" +
-	"\tSubscribe\x12#.plimsoll.store.v1.SubscribeRequest\x1a$.plimsoll.store.v1.SubscribeResponse0\x01\x12g\n" +
+	"\tSubscribe\x12#.plimsoll.store.v1.SubscribeRequest\x1a$.plimsoll.store.v1.SubscribeResponse0\x01\x12f\n" +
+	"\rSubscribeBulk\x12'.plimsoll.store.v1.SubscribeBulkRequest\x1a(.plimsoll.store.v1.SubscribeBulkResponse(\x010\x01\x12g\n" +
 	"\x0eWatchDiscovery\x12(.plimsoll.store.v1.WatchDiscoveryRequest\x1a).plimsoll.store.v1.WatchDiscoveryResponse0\x01\x12e\n" +
 	"\x0eGetMergeSchema\x12(.plimsoll.store.v1.GetMergeSchemaRequest\x1a).plimsoll.store.v1.GetMergeSchemaResponse\x12S\n" +
 	"\bGetUsage\x12\".plimsoll.store.v1.GetUsageRequest\x1a#.plimsoll.store.v1.GetUsageResponseBAZ?github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1;storev1b\x06proto3"
@@ -1538,7 +1799,7 @@ func file_plimsoll_store_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_plimsoll_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_plimsoll_store_v1_store_proto_goTypes = []any{
 	(State)(0),                     // 0: plimsoll.store.v1.State
 	(*SubscribeRequest)(nil),       // 1: plimsoll.store.v1.SubscribeRequest
@@ -1549,19 +1810,22 @@ var file_plimsoll_store_v1_store_proto_goTypes = []any{
 	(*Origin)(nil),                 // 6: plimsoll.store.v1.Origin
 	(*Synced)(nil),                 // 7: plimsoll.store.v1.Synced
 	(*Status)(nil),                 // 8: plimsoll.store.v1.Status
-	(*WatchDiscoveryRequest)(nil),  // 9: plimsoll.store.v1.WatchDiscoveryRequest
-	(*WatchDiscoveryResponse)(nil), // 10: plimsoll.store.v1.WatchDiscoveryResponse
-	(*Discovery)(nil),              // 11: plimsoll.store.v1.Discovery
-	(*GroupVersion)(nil),           // 12: plimsoll.store.v1.GroupVersion
-	(*Resource)(nil),               // 13: plimsoll.store.v1.Resource
-	(*Subresource)(nil),            // 14: plimsoll.store.v1.Subresource
-	(*GetMergeSchemaRequest)(nil),  // 15: plimsoll.store.v1.GetMergeSchemaRequest
-	(*GetMergeSchemaResponse)(nil), // 16: plimsoll.store.v1.GetMergeSchemaResponse
-	(*GetUsageRequest)(nil),        // 17: plimsoll.store.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),       // 18: plimsoll.store.v1.GetUsageResponse
-	(*SubscriptionUsage)(nil),      // 19: plimsoll.store.v1.SubscriptionUsage
-	nil,                            // 20: plimsoll.store.v1.GetUsageResponse.DepartedEntry
-	(*durationpb.Duration)(nil),    // 21: google.protobuf.Duration
+	(*SubscribeBulkRequest)(nil),   // 9: plimsoll.store.v1.SubscribeBulkRequest
+	(*SubscribeBulkResponse)(nil),  // 10: plimsoll.store.v1.SubscribeBulkResponse
+	(*BulkHeartbeat)(nil),          // 11: plimsoll.store.v1.BulkHeartbeat
+	(*WatchDiscoveryRequest)(nil),  // 12: plimsoll.store.v1.WatchDiscoveryRequest
+	(*WatchDiscoveryResponse)(nil), // 13: plimsoll.store.v1.WatchDiscoveryResponse
+	(*Discovery)(nil),              // 14: plimsoll.store.v1.Discovery
+	(*GroupVersion)(nil),           // 15: plimsoll.store.v1.GroupVersion
+	(*Resource)(nil),               // 16: plimsoll.store.v1.Resource
+	(*Subresource)(nil),            // 17: plimsoll.store.v1.Subresource
+	(*GetMergeSchemaRequest)(nil),  // 18: plimsoll.store.v1.GetMergeSchemaRequest
+	(*GetMergeSchemaResponse)(nil), // 19: plimsoll.store.v1.GetMergeSchemaResponse
+	(*GetUsageRequest)(nil),        // 20: plimsoll.store.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),       // 21: plimsoll.store.v1.GetUsageResponse
+	(*SubscriptionUsage)(nil),      // 22: plimsoll.store.v1.SubscriptionUsage
+	nil,                            // 23: plimsoll.store.v1.GetUsageResponse.DepartedEntry
+	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
 }
 var file_plimsoll_store_v1_store_proto_depIdxs = []int32{
 	2,  // 0: plimsoll.store.v1.SubscribeRequest.fields:type_name -> plimsoll.store.v1.FieldPath
@@ -1572,32 +1836,39 @@ var file_plimsoll_store_v1_store_proto_depIdxs = []int32{
 	4,  // 5: plimsoll.store.v1.Object.key:type_name -> plimsoll.store.v1.Key
 	6,  // 6: plimsoll.store.v1.Object.origin:type_name -> plimsoll.store.v1.Origin
 	0,  // 7: plimsoll.store.v1.Status.state:type_name -> plimsoll.store.v1.State
-	21, // 8: plimsoll.store.v1.Status.stream_age:type_name -> google.protobuf.Duration
-	21, // 9: plimsoll.store.v1.Status.heard_ago:type_name -> google.protobuf.Duration
-	11, // 10: plimsoll.store.v1.WatchDiscoveryResponse.discovery:type_name -> plimsoll.store.v1.Discovery
-	12, // 11: plimsoll.store.v1.Discovery.group_versions:type_name -> plimsoll.store.v1.GroupVersion
-	13, // 12: plimsoll.store.v1.GroupVersion.resources:type_name -> plimsoll.store.v1.Resource
-	14, // 13: plimsoll.store.v1.Resource.subresources:type_name -> plimsoll.store.v1.Subresource
-	21, // 14: plimsoll.store.v1.GetUsageResponse.source_age:type_name -> google.protobuf.Duration
-	19, // 15: plimsoll.store.v1.GetUsageResponse.subscriptions:type_name -> plimsoll.store.v1.SubscriptionUsage
-	20, // 16: plimsoll.store.v1.GetUsageResponse.departed:type_name -> plimsoll.store.v1.GetUsageResponse.DepartedEntry
-	1,  // 17: plimsoll.store.v1.SubscriptionUsage.request:type_name -> plimsoll.store.v1.SubscribeRequest
-	0,  // 18: plimsoll.store.v1.SubscriptionUsage.state:type_name -> plimsoll.store.v1.State
-	21, // 19: plimsoll.store.v1.SubscriptionUsage.age:type_name -> google.protobuf.Duration
-	21, // 20: plimsoll.store.v1.GetUsageResponse.DepartedEntry.value:type_name -> google.protobuf.Duration
-	1,  // 21: plimsoll.store.v1.StoreService.Subscribe:input_type -> plimsoll.store.v1.SubscribeRequest
-	9,  // 22: plimsoll.store.v1.StoreService.WatchDiscovery:input_type -> plimsoll.store.v1.WatchDiscoveryRequest
-	15, // 23: plimsoll.store.v1.StoreService.GetMergeSchema:input_type -> plimsoll.store.v1.GetMergeSchemaRequest
-	17, // 24: plimsoll.store.v1.StoreService.GetUsage:input_type -> plimsoll.store.v1.GetUsageRequest
-	3,  // 25: plimsoll.store.v1.StoreService.Subscribe:output_type -> plimsoll.store.v1.SubscribeResponse
-	10, // 26: plimsoll.store.v1.StoreService.WatchDiscovery:output_type -> plimsoll.store.v1.WatchDiscoveryResponse
-	16, // 27: plimsoll.store.v1.StoreService.GetMergeSchema:output_type -> plimsoll.store.v1.GetMergeSchemaResponse
-	18, // 28: plimsoll.store.v1.StoreService.GetUsage:output_type -> plimsoll.store.v1.GetUsageResponse
-	25, // [25:29] is the sub-list for method output_type
-	21, // [21:25] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	24, // 8: plimsoll.store.v1.Status.stream_age:type_name -> google.protobuf.Duration
+	24, // 9: plimsoll.store.v1.Status.heard_ago:type_name -> google.protobuf.Duration
+	1,  // 10: plimsoll.store.v1.SubscribeBulkRequest.subscription:type_name -> plimsoll.store.v1.SubscribeRequest
+	3,  // 11: plimsoll.store.v1.SubscribeBulkResponse.update:type_name -> plimsoll.store.v1.SubscribeResponse
+	11, // 12: plimsoll.store.v1.SubscribeBulkResponse.heartbeat:type_name -> plimsoll.store.v1.BulkHeartbeat
+	24, // 13: plimsoll.store.v1.BulkHeartbeat.stream_age:type_name -> google.protobuf.Duration
+	24, // 14: plimsoll.store.v1.BulkHeartbeat.heard_ago:type_name -> google.protobuf.Duration
+	14, // 15: plimsoll.store.v1.WatchDiscoveryResponse.discovery:type_name -> plimsoll.store.v1.Discovery
+	15, // 16: plimsoll.store.v1.Discovery.group_versions:type_name -> plimsoll.store.v1.GroupVersion
+	16, // 17: plimsoll.store.v1.GroupVersion.resources:type_name -> plimsoll.store.v1.Resource
+	17, // 18: plimsoll.store.v1.Resource.subresources:type_name -> plimsoll.store.v1.Subresource
+	24, // 19: plimsoll.store.v1.GetUsageResponse.source_age:type_name -> google.protobuf.Duration
+	22, // 20: plimsoll.store.v1.GetUsageResponse.subscriptions:type_name -> plimsoll.store.v1.SubscriptionUsage
+	23, // 21: plimsoll.store.v1.GetUsageResponse.departed:type_name -> plimsoll.store.v1.GetUsageResponse.DepartedEntry
+	1,  // 22: plimsoll.store.v1.SubscriptionUsage.request:type_name -> plimsoll.store.v1.SubscribeRequest
+	0,  // 23: plimsoll.store.v1.SubscriptionUsage.state:type_name -> plimsoll.store.v1.State
+	24, // 24: plimsoll.store.v1.SubscriptionUsage.age:type_name -> google.protobuf.Duration
+	24, // 25: plimsoll.store.v1.GetUsageResponse.DepartedEntry.value:type_name -> google.protobuf.Duration
+	1,  // 26: plimsoll.store.v1.StoreService.Subscribe:input_type -> plimsoll.store.v1.SubscribeRequest
+	9,  // 27: plimsoll.store.v1.StoreService.SubscribeBulk:input_type -> plimsoll.store.v1.SubscribeBulkRequest
+	12, // 28: plimsoll.store.v1.StoreService.WatchDiscovery:input_type -> plimsoll.store.v1.WatchDiscoveryRequest
+	18, // 29: plimsoll.store.v1.StoreService.GetMergeSchema:input_type -> plimsoll.store.v1.GetMergeSchemaRequest
+	20, // 30: plimsoll.store.v1.StoreService.GetUsage:input_type -> plimsoll.store.v1.GetUsageRequest
+	3,  // 31: plimsoll.store.v1.StoreService.Subscribe:output_type -> plimsoll.store.v1.SubscribeResponse
+	10, // 32: plimsoll.store.v1.StoreService.SubscribeBulk:output_type -> plimsoll.store.v1.SubscribeBulkResponse
+	13, // 33: plimsoll.store.v1.StoreService.WatchDiscovery:output_type -> plimsoll.store.v1.WatchDiscoveryResponse
+	19, // 34: plimsoll.store.v1.StoreService.GetMergeSchema:output_type -> plimsoll.store.v1.GetMergeSchemaResponse
+	21, // 35: plimsoll.store.v1.StoreService.GetUsage:output_type -> plimsoll.store.v1.GetUsageResponse
+	31, // [31:36] is the sub-list for method output_type
+	26, // [26:31] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_store_v1_store_proto_init() }
@@ -1605,13 +1876,18 @@ func file_plimsoll_store_v1_store_proto_init() {
 	if File_plimsoll_store_v1_store_proto != nil {
 		return
 	}
+	file_plimsoll_store_v1_store_proto_msgTypes[9].OneofWrappers = []any{
+		(*SubscribeBulkResponse_Update)(nil),
+		(*SubscribeBulkResponse_Refusal)(nil),
+		(*SubscribeBulkResponse_Heartbeat)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_store_v1_store_proto_rawDesc), len(file_plimsoll_store_v1_store_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

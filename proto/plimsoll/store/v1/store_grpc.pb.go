@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	StoreService_Subscribe_FullMethodName      = "/plimsoll.store.v1.StoreService/Subscribe"
+	StoreService_SubscribeBulk_FullMethodName  = "/plimsoll.store.v1.StoreService/SubscribeBulk"
 	StoreService_WatchDiscovery_FullMethodName = "/plimsoll.store.v1.StoreService/WatchDiscovery"
 	StoreService_GetMergeSchema_FullMethodName = "/plimsoll.store.v1.StoreService/GetMergeSchema"
 	StoreService_GetUsage_FullMethodName       = "/plimsoll.store.v1.StoreService/GetUsage"
@@ -34,6 +35,9 @@ type StoreServiceClient interface {
 	// Subscribe streams a snapshot, then changes and heartbeats, until the caller leaves.
 	// Trouble that can heal is reported in Status and does not end the stream.
 	Subscribe(ctx context.Context, in *SubscribeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeResponse], error)
+	// SubscribeBulk carries many subscriptions, such as one for each kind, on one stream with one heartbeat.
+	// The store opens their watches at a limited rate, and never ahead of those that Subscribe asks for.
+	SubscribeBulk(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeBulkRequest, SubscribeBulkResponse], error)
 	// WatchDiscovery streams the whole API discovery whenever it changes, and heartbeats in between.
 	WatchDiscovery(ctx context.Context, in *WatchDiscoveryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchDiscoveryResponse], error)
 	// GetMergeSchema returns the OpenAPI v3 schemas that one kind needs. An unknown kind is NOT_FOUND.
@@ -69,9 +73,22 @@ func (c *storeServiceClient) Subscribe(ctx context.Context, in *SubscribeRequest
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_SubscribeClient = grpc.ServerStreamingClient[SubscribeResponse]
 
+func (c *storeServiceClient) SubscribeBulk(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SubscribeBulkRequest, SubscribeBulkResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_SubscribeBulk_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SubscribeBulkRequest, SubscribeBulkResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_SubscribeBulkClient = grpc.BidiStreamingClient[SubscribeBulkRequest, SubscribeBulkResponse]
+
 func (c *storeServiceClient) WatchDiscovery(ctx context.Context, in *WatchDiscoveryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchDiscoveryResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[1], StoreService_WatchDiscovery_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &StoreService_ServiceDesc.Streams[2], StoreService_WatchDiscovery_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +134,9 @@ type StoreServiceServer interface {
 	// Subscribe streams a snapshot, then changes and heartbeats, until the caller leaves.
 	// Trouble that can heal is reported in Status and does not end the stream.
 	Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error
+	// SubscribeBulk carries many subscriptions, such as one for each kind, on one stream with one heartbeat.
+	// The store opens their watches at a limited rate, and never ahead of those that Subscribe asks for.
+	SubscribeBulk(grpc.BidiStreamingServer[SubscribeBulkRequest, SubscribeBulkResponse]) error
 	// WatchDiscovery streams the whole API discovery whenever it changes, and heartbeats in between.
 	WatchDiscovery(*WatchDiscoveryRequest, grpc.ServerStreamingServer[WatchDiscoveryResponse]) error
 	// GetMergeSchema returns the OpenAPI v3 schemas that one kind needs. An unknown kind is NOT_FOUND.
@@ -135,6 +155,9 @@ type UnimplementedStoreServiceServer struct{}
 
 func (UnimplementedStoreServiceServer) Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error {
 	return status.Error(codes.Unimplemented, "method Subscribe not implemented")
+}
+func (UnimplementedStoreServiceServer) SubscribeBulk(grpc.BidiStreamingServer[SubscribeBulkRequest, SubscribeBulkResponse]) error {
+	return status.Error(codes.Unimplemented, "method SubscribeBulk not implemented")
 }
 func (UnimplementedStoreServiceServer) WatchDiscovery(*WatchDiscoveryRequest, grpc.ServerStreamingServer[WatchDiscoveryResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchDiscovery not implemented")
@@ -176,6 +199,13 @@ func _StoreService_Subscribe_Handler(srv interface{}, stream grpc.ServerStream) 
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type StoreService_SubscribeServer = grpc.ServerStreamingServer[SubscribeResponse]
+
+func _StoreService_SubscribeBulk_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(StoreServiceServer).SubscribeBulk(&grpc.GenericServerStream[SubscribeBulkRequest, SubscribeBulkResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type StoreService_SubscribeBulkServer = grpc.BidiStreamingServer[SubscribeBulkRequest, SubscribeBulkResponse]
 
 func _StoreService_WatchDiscovery_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchDiscoveryRequest)
@@ -245,6 +275,12 @@ var StoreService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Subscribe",
 			Handler:       _StoreService_Subscribe_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "SubscribeBulk",
+			Handler:       _StoreService_SubscribeBulk_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 		{
 			StreamName:    "WatchDiscovery",

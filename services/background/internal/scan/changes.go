@@ -22,6 +22,8 @@ type changes struct {
 	waiting map[storeclient.Key]bool
 	heard   bool
 	missed  bool
+	// vacant is set if the last snapshot was empty and nothing has changed since, and live while the store follows the resource.
+	vacant, live bool
 }
 
 func (c *changes) note(update storeclient.Update[struct{}]) {
@@ -33,6 +35,15 @@ func (c *changes) note(update storeclient.Update[struct{}]) {
 	state := update.Status.State
 	c.heard = c.heard || update.Reset || state != storeclient.Syncing && state != storeclient.Disconnected
 	c.missed = c.missed || update.Reset
+	c.vacant = len(update.Changed) == 0 && (update.Empty || c.vacant && !update.Reset)
+	c.live = state == storeclient.Ready
+}
+
+// isEmpty reports whether the resource has no objects, and the store will tell of the first.
+func (c *changes) isEmpty() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.vacant && c.live && len(c.queue) == 0
 }
 
 // add counts the change as missed if there is no room for it.

@@ -77,7 +77,7 @@ func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.I
 		why := causeOf(&t.job)
 		var concerned []*policy.Info
 		switch {
-		case t.err == nil && t.complete == 0:
+		case t.err == nil && t.complete == 0 && !t.isSkipped:
 			for _, info := range resource.Policies {
 				untried[info] = true
 			}

@@ -102,6 +102,7 @@ func (s *scanner) finish(ctx context.Context, t *target, err error) {
 	if began := t.finish(err); began {
 		s.Log.Warn("reports are incomplete; trying again with back-off", "resource", t.resource.GroupResource().String(), "error", err)
 	}
+	s.spaceOutForbidden(t)
 }
 
 // markSeen notes that an object exists, and returns its entry as it was.

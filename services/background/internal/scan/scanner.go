@@ -143,6 +143,7 @@ func (s *scanner) step(ctx context.Context) (busy bool) {
 	if s.loading.err != nil {
 		return false
 	}
+	s.skipEmpty(now)
 	backlog := s.recheck(ctx)
 	if s.index.isOvergrown() {
 		s.pruning.schedule(now)

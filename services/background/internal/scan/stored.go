@@ -66,7 +66,7 @@ func (s *scanner) listReportsOf(ctx context.Context, resource schema.GroupVersio
 			}
 			next.digest, next.listed = report.Digest, s.round
 		})
-		s.wake(ctx, report.Subject)
+		s.wake(ctx, report.Subject).noteReport()
 		if s.isStale(report.Subject, was.seen) && !failures.skips(report.Namespace) {
 			s.start(func() {
 				if s.Limiter.Wait(ctx) == nil {

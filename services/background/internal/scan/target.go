@@ -35,6 +35,8 @@ type target struct {
 	heard bool
 	// blocked is set while the last scan got nowhere, so that single objects are not tried either.
 	blocked bool
+	// hasReports is set once a stored report has been listed for the resource, and isSkipped once a scan was left out for lack of objects.
+	hasReports, isSkipped bool
 	// complete is the round of the last scan that listed every object.
 	complete round
 	// restUntil is the earliest time for a scan that makes up for missed changes.
@@ -141,24 +143,29 @@ func documentsOf(entries []*catalog.Entry) (documents []*engine.Policy) {
 type scope struct {
 	schema.GroupVersionResource
 	namespace string
+	bulk      bool
 }
 
 // subscriptionOf has no label selector, so that an object which stops matching is still reported.
 func subscriptionOf(resource *objectscan.Resource) scope {
 	if len(resource.Listings) == 1 {
-		return scope{resource.GroupVersionResource, resource.Listings[0].Namespace}
+		return scope{resource.GroupVersionResource, resource.Listings[0].Namespace, isBulk(resource)}
 	}
-	return scope{GroupVersionResource: resource.GroupVersionResource}
+	return scope{GroupVersionResource: resource.GroupVersionResource, bulk: isBulk(resource)}
 }
 
 func (s *scanner) open(ctx context.Context, resource *objectscan.Resource) *target {
 	t := &target{changes: &changes{}}
-	t.schedule(time.Now().Add(watchPatience))
+	patience := watchPatience
+	if isBulk(resource) {
+		patience = bulkPatience
+	}
+	t.schedule(time.Now().Add(patience))
 	ctx, t.stop = context.WithCancel(ctx)
 	watched := subscriptionOf(resource)
 	s.Watch(ctx, storeclient.Subscription{
 		Group: watched.Group, Version: watched.Version, Resource: watched.Resource, Namespace: watched.namespace,
-		ChangesOnly: true, Reason: watchReason,
+		ChangesOnly: true, Bulk: watched.bulk, Reason: watchReason,
 	}, t.changes.note)
 	return t
 }

@@ -199,6 +199,11 @@ func (c *Cluster) May(_ context.Context, _ *authorizationv1.SubjectAccessReviewS
 	return err == nil, nil
 }
 
+// Rules has none to show, like an authorizer that is a webhook.
+func (*Cluster) Rules(context.Context) (authorizationv1.SubjectRulesReviewStatus, error) {
+	return authorizationv1.SubjectRulesReviewStatus{Incomplete: true}, nil
+}
+
 // Record keeps an Event.
 func (c *Cluster) Record(event kube.Event) {
 	c.mu.Lock()

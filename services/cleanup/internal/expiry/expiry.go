@@ -33,6 +33,7 @@ const (
 type Cluster interface {
 	cleanupplan.Scanner
 	May(ctx context.Context, user *authorizationv1.SubjectAccessReviewSpec, verb string, ref kube.Ref) (bool, error)
+	Rules(ctx context.Context) (authorizationv1.SubjectRulesReviewStatus, error)
 }
 
 // Discovery is the part of policies.Catalog that expiry reads.
@@ -55,7 +56,7 @@ type Config struct {
 	Cluster    Cluster
 	Deleter    *deleter.Deleter
 	Protection cleanupplan.Protection
-	// Interval is how often the right to delete each resource is checked.
+	// Interval is how often the rights to delete are checked.
 	Interval time.Duration
 	// Grace is how long an existing object lives on after it is given a TTL that is overdue already.
 	Grace time.Duration
@@ -68,7 +69,8 @@ type Config struct {
 type controller struct {
 	Config
 	queue workqueue.TypedDelayingInterface[task]
-	// watches belongs to Run's goroutine.
+	// watches and rights belong to Run's goroutine.
+	rights  rights
 	watches map[schema.GroupVersionResource]*watch
 }
 
@@ -81,6 +83,7 @@ type task struct {
 // Run works until ctx ends, and returns when the workers have stopped.
 func Run(ctx context.Context, config Config) {
 	c := &controller{Config: config, queue: workqueue.NewTypedDelayingQueue[task](), watches: map[schema.GroupVersionResource]*watch{}}
+	c.rights = rights{cluster: config.Cluster, interval: config.Interval}
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer c.queue.ShutDown()
@@ -111,18 +114,17 @@ func Run(ctx context.Context, config Config) {
 // follow watches the resources that we may delete, and says when to check again.
 func (c *controller) follow(ctx context.Context) time.Duration {
 	wanted := map[schema.GroupVersionResource]bool{}
-	for _, listing := range cleanupplan.Deletable(c.Discovery.Discovery()) {
-		allowed, err := c.Cluster.May(ctx, nil, "delete", listing.Ref)
-		if err != nil {
-			if ctx.Err() == nil {
-				c.Log.Warn("cannot check which resources may be deleted by TTL", "error", err)
-			}
-			return min(c.Interval, 5*retryAfter)
-		}
-		wanted[listing.Resource] = allowed
-		if allowed && c.watches[listing.Resource] == nil {
+	err := c.rights.check(ctx, cleanupplan.Deletable(c.Discovery.Discovery()), func(listing cleanupplan.Listing) {
+		wanted[listing.Resource] = true
+		if c.watches[listing.Resource] == nil {
 			c.watches[listing.Resource] = c.open(ctx, listing)
 		}
+	})
+	if err != nil {
+		if ctx.Err() == nil {
+			c.Log.Warn("cannot check which resources may be deleted by TTL", "error", err)
+		}
+		return min(c.Interval, 5*retryAfter)
 	}
 	for resource, w := range c.watches {
 		if !wanted[resource] {

@@ -43,7 +43,7 @@ func (c *controller) open(ctx context.Context, listing cleanupplan.Listing) *wat
 	ctx, w.close = context.WithCancel(ctx)
 	w.view = c.Subscribe(ctx, storeclient.Subscription{
 		Group: listing.Resource.Group, Version: listing.Resource.Version, Resource: listing.Resource.Resource,
-		LabelSelector: ttl.Label, Reason: "cleanup TTL",
+		LabelSelector: ttl.Label, Reason: "cleanup TTL", Bulk: true,
 		Fields: [][]string{
 			{"metadata", "uid"}, {"metadata", "creationTimestamp"}, {"metadata", "deletionTimestamp"}, {"metadata", "labels", ttl.Label},
 			{"metadata", "annotations", hold.Annotation}, // so that removing a hold is a change
@@ -80,7 +80,7 @@ func (c *controller) decode(object storeclient.Object) Entry {
 }
 
 func (c *controller) plan(w *watch, items []storeclient.Item[Entry], status storeclient.Status) {
-	if status.Synced {
+	if status.Synced && status.Objects > 0 {
 		c.Metrics.tracked.WithLabelValues(w.name()).Set(float64(status.Objects))
 	} else {
 		c.Metrics.tracked.DeleteLabelValues(w.name())

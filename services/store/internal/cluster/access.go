@@ -18,8 +18,9 @@ import (
 
 const (
 	reviewTimeout = 5 * time.Second
-	allowedFor    = 15 * time.Second
-	deniedFor     = time.Second
+	// allowedFor and the server's AccessRecheck add up to the time in which a revoked right ends the flow.
+	allowedFor = 25 * time.Second
+	deniedFor  = time.Second
 	// rememberedFor is how long a verdict stands in for an API server that does not answer.
 	rememberedFor = 10 * time.Minute
 	// maxNamesReviewed bounds the reviews for a service whose role lists resourceNames.
@@ -89,13 +90,24 @@ func (a *Access) Refusal(ctx context.Context, service string, t feed.Target, nam
 	return fmt.Sprintf("%s may not list %s %s", who, path.Join(t.Group, t.Resource, q.Name), where), nil
 }
 
+// AllowsAll reports whether a service may list every resource of every group. An authorizer that can deny may still
+// refuse a single one.
+func (a *Access) AllowsAll(ctx context.Context, service string) (bool, error) {
+	return a.allowed(ctx, question{service, authorizationv1.ResourceAttributes{Verb: "list", Group: "*", Version: "*", Resource: "*"}})
+}
+
 func (a *Access) user(service string) string {
 	return "system:serviceaccount:" + a.namespace + ":plimsoll-" + service
 }
 
 func (a *Access) allowed(ctx context.Context, q question) (bool, error) {
+	if a.namespace == "" {
+		q.service = "" // All services get the same answer.
+	}
 	last := a.recall(q)
-	if age := time.Since(last.at); age < deniedFor || last.allowed && age < allowedFor {
+	// Nobody is kept waiting by the answer for all resources.
+	isLasting := last.allowed || q.Resource == "*"
+	if age := time.Since(last.at); age < deniedFor || isLasting && age < allowedFor {
 		return last.allowed, nil
 	}
 	// The review outlives a caller that leaves, since others may be waiting for it.

@@ -9,9 +9,13 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 const (
@@ -30,6 +34,11 @@ var (
 type statusError struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
+	Details struct {
+		RetryAfterSeconds int64 `json:"retryAfterSeconds"`
+	} `json:"details"`
+	// retryAfter is from the header, which an error within a watch does not have.
+	retryAfter time.Duration
 }
 
 func (e *statusError) Error() string {
@@ -42,6 +51,20 @@ func codeOf(err error) int {
 		return statusErr.Code
 	}
 	return 0
+}
+
+// retryAfterOf returns how long a refusal says to wait, and zero for any other error.
+func retryAfterOf(err error) time.Duration {
+	if statusErr, ok := errors.AsType[*statusError](err); ok {
+		return max(statusErr.retryAfter, kube.RetryAfterSeconds(statusErr.Details.RetryAfterSeconds))
+	}
+	return 0
+}
+
+// isOverload is true of a refusal that is about the whole API server, and not about one resource whose cache is starting.
+func isOverload(err error) bool {
+	statusErr, ok := errors.AsType[*statusError](err)
+	return ok && statusErr.Code == http.StatusTooManyRequests && statusErr.Message != kube.HeldMessage && !strings.Contains(statusErr.Message, "initializing")
 }
 
 type api struct {
@@ -92,7 +115,7 @@ func (a api) do(ctx context.Context, c call) (*reply, error) {
 		defer response.Body.Close()
 		statusErr := &statusError{Message: http.StatusText(response.StatusCode)}
 		_ = json.UnmarshalRead(io.LimitReader(response.Body, maxStatusBytes), statusErr) // A proxy's page is no Status.
-		statusErr.Code = response.StatusCode
+		statusErr.Code, statusErr.retryAfter = response.StatusCode, kube.RetryAfter(response)
 		return nil, statusErr
 	}
 	capped := &cappedBody{body: response.Body}

@@ -30,7 +30,8 @@ func (w *watcher) resolve(ctx context.Context) (collection, error) {
 	t := w.feed.Target()
 	c := collection{api: w.source.api, target: t}
 	gv, resource := w.source.Discovery().Find(t.Group, t.Version, t.Resource)
-	if resource == nil || w.failure != (feed.Health{}) {
+	// Bulk watches fail in thousands, and can wait for the next poll.
+	if resource == nil || w.failure != (feed.Health{}) && !w.isBulk() {
 		if err := w.source.discovery.refresh(ctx); err != nil {
 			return c, err
 		}

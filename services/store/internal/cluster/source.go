@@ -1,15 +1,19 @@
 // Package cluster is the store's source when it runs against an API server.
 //
 // It speaks JSON over plain HTTP requests and decodes one item at a time, so memory does not depend on the size
-// of a response. Each feed has a goroutine for its watch and one for the lists of late subscribers. One more
-// polls discovery, which is also the proof that the API server is alive. No object is ever logged.
+// of a response. Each feed has a goroutine for its watch, and another while it lists for late subscribers. One more
+// polls discovery, which is also the proof that the API server is alive, and one paces the feeds of bulk
+// subscriptions. No object is ever logged.
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +23,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/store/internal/discovery"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 // Config says how to reach the API server.
@@ -60,13 +65,18 @@ type Source struct {
 	discovery     *discoveryCache
 	lists         *prometheus.CounterVec
 	readingSchema *semaphore.Weighted
+	pacer         *pacer
+	// failing counts the watchers whose last attempt failed.
+	failing atomic.Int64
 }
 
 // New returns a source without contacting the server.
 func New(config Config) *Source {
-	api := api{client: config.Client, server: config.Server}
+	client := *config.Client
+	client.Transport = kube.HonourRetryAfter(cmp.Or(client.Transport, http.DefaultTransport))
+	api := api{client: &client, server: config.Server}
 	return &Source{
-		config: config, api: api, readingSchema: semaphore.NewWeighted(1),
+		config: config, api: api, pacer: newPacer(), readingSchema: semaphore.NewWeighted(1),
 		discovery: &discoveryCache{api: api, log: config.Log, refreshing: semaphore.NewWeighted(1)},
 		lists: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "plimsoll_store_lists_total", Help: "Lists asked of the API server, by mode and outcome.",
@@ -74,8 +84,11 @@ func New(config Config) *Source {
 	}
 }
 
-// Poll keeps discovery and Heard current until ctx ends.
+// Poll keeps discovery and Heard current, and lets bulk watches begin, until ctx ends.
 func (s *Source) Poll(ctx context.Context) {
+	var pacing sync.WaitGroup
+	defer pacing.Wait()
+	pacing.Go(func() { s.pacer.run(ctx) })
 	for ctx.Err() == nil {
 		_ = s.discovery.refresh(ctx) // refresh logs it, and Heard grows old.
 		backoff.Sleep(ctx, s.config.Timing.Poll)
@@ -97,7 +110,9 @@ func (s *Source) Discovery() discovery.Snapshot { return s.discovery.latest.Load
 func (s *Source) RefreshDiscovery(ctx context.Context) error { return s.discovery.refresh(ctx) }
 
 // Run lists and watches for one feed until ctx ends.
-func (s *Source) Run(ctx context.Context, f *feed.Feed) { newWatcher(s, f).run(ctx) }
+func (s *Source) Run(ctx context.Context, f *feed.Feed) {
+	(&watcher{source: s, feed: f, paged: s.config.PagedOnly}).run(ctx)
+}
 
 func (s *Source) countList(mode string, err error) {
 	outcome := "ok"

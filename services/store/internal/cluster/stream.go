@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,8 +14,13 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 )
 
-// streamingListTimeout stops a server that sends new objects for ever, but no end bookmark.
-const streamingListTimeout = 5 * time.Minute
+const (
+	// streamingListTimeout stops a server that sends new objects for ever, but no end bookmark.
+	streamingListTimeout = 5 * time.Minute
+	// longestBulkSilence is when the API server ends a watch at the latest, by default.
+	longestBulkSilence = time.Hour
+	patienceRecheck    = time.Minute
+)
 
 var (
 	errSilent        = errors.New("the API server's watch has gone silent")
@@ -28,6 +34,8 @@ type stream struct {
 	cancel  context.CancelCauseFunc
 	silence *time.Timer
 	opened  time.Time
+	// patientFor is set while the watch has yet to send an event.
+	patientFor atomic.Pointer[feed.Feed]
 	// version is where to resume.
 	version string
 	raw     struct {
@@ -79,14 +87,16 @@ func (c collection) open(ctx context.Context, query url.Values, idleTimeout time
 	query.Set("watch", "true")
 	query.Set("allowWatchBookmarks", "true")
 	ctx, cancel := context.WithCancelCause(ctx)
-	silence := time.AfterFunc(idleTimeout, func() { cancel(errSilent) })
-	defer silence.Stop()
+	s := &stream{collection: c, cancel: cancel}
+	s.silence = time.AfterFunc(idleTimeout, s.endIfSilent)
+	defer s.silence.Stop()
 	r, err := c.api.do(ctx, c.call(query, "PartialObjectMetadata"))
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
-	return &stream{collection: c, reply: r, cancel: cancel, silence: silence, opened: time.Now()}, nil
+	s.reply, s.opened = r, time.Now()
+	return s, nil
 }
 
 func (s *stream) close() {
@@ -133,10 +143,16 @@ func (s *stream) bookmark() (event, error) {
 }
 
 // applyTo applies events to a feed until the watch ends, and closes it.
+//
+// The API server sends no bookmark until a resource's revision has moved, which for an idle kind can take ten minutes.
+// Reopening thousands of bulk watches sooner would be a flood. So until their first event they may stay silent, and
+// HTTP/2's pings find a dead connection.
 func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
 	defer s.close()
+	s.patientFor.Store(f)
 	for {
 		e, err := s.next(idleTimeout)
+		s.patientFor.Store(nil)
 		switch {
 		case err != nil:
 		case e.kind == "BOOKMARK":
@@ -150,4 +166,13 @@ func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
 			return err
 		}
 	}
+}
+
+// endIfSilent is called by the timer.
+func (s *stream) endIfSilent() {
+	if f := s.patientFor.Load(); f != nil && f.Priority() != feed.Prompt && time.Since(s.opened) < longestBulkSilence {
+		s.silence.Reset(patienceRecheck)
+		return
+	}
+	s.cancel(errSilent)
 }

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"path"
-	"sync"
 	"time"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
@@ -28,27 +27,32 @@ var errListAgain = errors.New("a new list is needed")
 type watcher struct {
 	source *Source
 	feed   *feed.Feed
-	timing Timing
-	log    *slog.Logger
 
-	paged      bool        // streaming lists do not work for this resource
-	failure    feed.Health // why the last session failed, until one succeeds
-	nextListAt time.Time   // no list before this
+	paged        bool        // streaming lists do not work for this resource
+	failure      feed.Health // why the last session failed, until one succeeds
+	failingSince time.Time
+	nextListAt   time.Time // no list before this
 }
 
-func newWatcher(s *Source, f *feed.Feed) *watcher {
-	t := f.Target()
-	log := s.config.Log.With("resource", path.Join(t.Group, t.Version, t.Resource), "namespace", t.Namespace, "selector", t.Selector)
-	return &watcher{source: s, feed: f, timing: s.config.Timing, log: log, paged: s.config.PagedOnly}
+// log builds its attributes when they are needed, since most of thousands of watchers never say anything.
+func (w *watcher) log(level slog.Level, message string, args ...any) {
+	ctx, t := context.Background(), w.feed.Target()
+	if log := w.source.config.Log; log.Enabled(ctx, level) {
+		log.With("resource", path.Join(t.Group, t.Version, t.Resource), "namespace", t.Namespace, "selector", t.Selector).Log(ctx, level, message, args...)
+	}
 }
+
+func (w *watcher) isBulk() bool { return w.feed.Priority() != feed.Prompt }
 
 func (w *watcher) run(ctx context.Context) {
-	w.log.Debug("watch begins")
-	defer w.log.Debug("watch ends")
+	w.log(slog.LevelDebug, "watch begins")
+	defer w.log(slog.LevelDebug, "watch ends")
+	defer w.forgetFailure()
 	var retry backoff.Retry
 	for {
+		endTurn := w.source.pacer.take(ctx, w.feed)
 		began := time.Now()
-		err := w.session(ctx)
+		err := w.session(ctx, endTurn)
 		if ctx.Err() != nil {
 			return
 		}
@@ -56,35 +60,32 @@ func (w *watcher) run(ctx context.Context) {
 			continue
 		}
 		w.fail(err)
-		if time.Since(began) > 2*w.timing.LongestRetry {
+		if time.Since(began) > 2*w.source.config.Timing.LongestRetry {
 			retry.Reset()
 		}
-		if !backoff.Sleep(ctx, max(w.nextWait(&retry), time.Until(w.nextListAt))) {
+		if !w.awaitRetry(ctx, &retry, err) {
 			return
 		}
 	}
 }
 
-func (w *watcher) nextWait(retry *backoff.Retry) time.Duration {
-	return backoff.Jitter(retry.Fail(w.timing.FirstRetry, w.timing.LongestRetry))
-}
-
 // session lists, then watches for as long as it can. It returns nil to start over at once.
-func (w *watcher) session(ctx context.Context) error {
+func (w *watcher) session(ctx context.Context, endTurn func(error)) error {
 	began := time.Now()
 	fill := w.feed.FillAll()
 	c, err := w.resolve(ctx)
+	var s *stream
+	if err == nil {
+		s, err = w.listAndWatch(ctx, c, fill)
+	}
+	endTurn(err)
 	if errors.Is(err, errAbsent) {
 		w.succeed(fill, "", feed.Health{State: storev1.State_STATE_ABSENT, Message: err.Error()})
 		w.awaitResource(ctx)
 		return nil
 	}
-	var s *stream
-	if err == nil {
-		s, err = w.listAndWatch(ctx, c, fill)
-	}
 	if err != nil {
-		w.feed.SetHealth(healthAfter(err))
+		w.feed.SetHealth(w.healthAfter(err))
 		fill.Abort(err.Error())
 		return err
 	}
@@ -105,32 +106,9 @@ func (w *watcher) delayRelist(listBegan time.Time) {
 func (w *watcher) succeed(fill *feed.Fill, version string, health feed.Health) {
 	fill.Commit(feed.Listed{Revision: revisionOf(version), Health: health})
 	if w.failure != (feed.Health{}) && w.failure.State != storev1.State_STATE_SYNCING {
-		w.log.Info("watch has recovered")
+		w.log(slog.LevelInfo, "watch has recovered")
 	}
-	w.failure = feed.Health{}
-}
-
-func (w *watcher) fail(err error) {
-	health := healthAfter(err)
-	w.feed.SetHealth(health)
-	if health.State != w.failure.State && health.State != storev1.State_STATE_SYNCING {
-		w.log.Warn("cannot watch", "error", err)
-	}
-	w.failure = health
-}
-
-func healthAfter(err error) feed.Health {
-	state := storev1.State_STATE_UNAVAILABLE
-	switch code := codeOf(err); {
-	case code == http.StatusGone, errors.Is(err, errUndiscovered):
-		state = storev1.State_STATE_SYNCING
-	case code == http.StatusUnauthorized, code == http.StatusForbidden:
-		state = storev1.State_STATE_FORBIDDEN
-	case code == http.StatusBadRequest, code == http.StatusMethodNotAllowed,
-		errors.Is(err, errNotWatchable), errors.Is(err, errClusterScoped):
-		state = storev1.State_STATE_INVALID
-	}
-	return feed.Health{State: state, Message: err.Error()}
+	w.forgetFailure()
 }
 
 // listAndWatch fills, and returns a watch that goes on from there.
@@ -139,9 +117,10 @@ func (w *watcher) listAndWatch(ctx context.Context, c collection, fill *feed.Fil
 	var streamingErr error
 	// A streaming list would bring the whole collection for the sake of one name.
 	if !w.paged && fill.Name() == "" {
-		s, err := c.streamList(ctx, fill, w.timing.ListSilence)
+		s, err := c.streamList(ctx, fill, w.source.config.Timing.ListSilence)
 		w.source.countList("streaming", err)
-		if err == nil || ctx.Err() != nil {
+		isForbiddenBulk := codeOf(err) == http.StatusForbidden && w.isBulk()
+		if err == nil || ctx.Err() != nil || retryAfterOf(err) > 0 || isForbiddenBulk {
 			return s, err
 		}
 		streamingErr = err
@@ -152,14 +131,14 @@ func (w *watcher) listAndWatch(ctx context.Context, c collection, fill *feed.Fil
 	if err != nil {
 		return nil, err
 	}
-	s, err := c.watch(ctx, version, w.timing.WatchSilence)
+	s, err := c.watch(ctx, version, w.source.config.Timing.WatchSilence)
 	if err != nil {
 		w.delayRelist(began)
 		return nil, err
 	}
 	if streamingErr != nil && !isTransient(streamingErr) {
 		w.paged = true
-		w.log.Info("using paged lists", "cause", streamingErr)
+		w.log(slog.LevelInfo, "using paged lists", "cause", streamingErr)
 	}
 	return s, nil
 }
@@ -173,17 +152,18 @@ func isTransient(err error) bool {
 // follow applies changes, and serves late subscribers, until only a list can help.
 func (w *watcher) follow(ctx context.Context, s *stream) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var filler sync.WaitGroup
-	defer filler.Wait()
+	first := s.cancel
+	late := &lateLister{watcher: w, collection: s.collection, ordered: revisionOf(s.version) != 0, startOver: func() {
+		cancel(errListAgain)
+		first(nil)
+	}}
+	defer late.stop()
 	defer cancel(nil)
-	first := s
-	context.AfterFunc(ctx, func() { first.cancel(nil) })
-	ordered := revisionOf(s.version) != 0
-	filler.Go(func() { cancel(w.fillLate(ctx, first.collection, ordered)) })
+	late.arm(ctx)
 
 	for {
-		err := s.applyTo(w.feed, w.timing.WatchSilence)
-		if ctx.Err() == nil && resumable(err) && time.Since(s.opened) >= w.timing.ShortestWatch {
+		err := s.applyTo(w.feed, w.source.config.Timing.WatchSilence)
+		if ctx.Err() == nil && resumable(err) && time.Since(s.opened) >= w.source.config.Timing.ShortestWatch {
 			s, err = w.reopen(ctx, s)
 		}
 		if ctx.Err() != nil {
@@ -209,7 +189,9 @@ func (w *watcher) reopen(ctx context.Context, last *stream) (*stream, error) {
 		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_SYNCING, Message: "the watch is being reopened"})
 		close(reported)
 	})
-	s, err := last.watch(ctx, last.version, w.timing.WatchSilence)
+	endTurn := w.source.pacer.take(ctx, w.feed)
+	s, err := last.watch(ctx, last.version, w.source.config.Timing.WatchSilence)
+	endTurn(err)
 	if !slow.Stop() {
 		<-reported
 	}
@@ -223,43 +205,4 @@ func (w *watcher) reopen(ctx context.Context, last *stream) (*stream, error) {
 	}
 	w.feed.SetHealth(feed.Health{State: storev1.State_STATE_READY})
 	return s, nil
-}
-
-// fillLate lists for views that arrive while the watch is open, so that the others are not disturbed.
-// That needs ordered revisions; without them it asks for a new session.
-func (w *watcher) fillLate(ctx context.Context, c collection, ordered bool) error {
-	var failures backoff.Retry
-	for ctx.Err() == nil {
-		if !ordered && w.feed.Wanting() {
-			return errListAgain
-		}
-		var retry <-chan time.Time
-		demand := w.feed.Demand()
-		if ordered {
-			if err := w.fillWanting(ctx, c); err != nil {
-				retry, demand = time.After(w.nextWait(&failures)), nil
-			} else {
-				failures.Reset()
-			}
-		}
-		select {
-		case <-demand:
-		case <-retry:
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
-}
-
-func (w *watcher) fillWanting(ctx context.Context, c collection) error {
-	for fill := w.feed.FillWanting(); fill != nil; fill = w.feed.FillWanting() {
-		version, err := c.list(ctx, fill)
-		w.source.countList("paged", err)
-		if err != nil {
-			fill.Abort(err.Error())
-			return err
-		}
-		fill.Commit(feed.Listed{Revision: revisionOf(version)})
-	}
-	return nil
 }

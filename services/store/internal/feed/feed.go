@@ -37,28 +37,31 @@ func (o *Object) key() string { return o.Namespace + "/" + o.Name }
 
 // Feed is the receiving end of one upstream watch.
 type Feed struct {
-	hub    *Hub
-	target Target
-	stop   context.CancelFunc
-	demand wakeup.Signal
+	hub      *Hub
+	target   Target
+	stop     context.CancelFunc
+	demand   wakeup.Signal
+	prompted chan struct{}
 
 	mu      sync.Mutex // guards what follows, and every view, Fill and Subscriber of the feed
-	views   map[string]*view
+	views   map[viewKey]*view
 	byName  map[string][]*view
 	unnamed []*view
 	wanting map[*view]struct{} // views that need a list
 	// following holds the subscribers that asked for progress.
-	following map[*Subscriber]struct{}
-	health    Health
-	position  uint64 // how far the watch has come
-	fills     uint64 // how many fills have begun
-	trimmer   projection.Trimmer
+	following   map[*Subscriber]struct{}
+	health      Health
+	position    uint64 // how far the watch has come
+	fills       uint64 // how many fills have begun
+	trimmer     projection.Trimmer
+	priority    Priority
+	whenWanting func()
 }
 
 func newFeed(hub *Hub, target Target, stop context.CancelFunc) *Feed {
 	return &Feed{
-		hub: hub, target: target, stop: stop, demand: wakeup.New(),
-		views: map[string]*view{}, byName: map[string][]*view{}, wanting: map[*view]struct{}{},
+		hub: hub, target: target, stop: stop, demand: wakeup.New(), prompted: make(chan struct{}),
+		views: map[viewKey]*view{}, wanting: map[*view]struct{}{},
 		following: map[*Subscriber]struct{}{}, health: Health{State: storev1.State_STATE_SYNCING},
 	}
 }
@@ -68,6 +71,27 @@ func (f *Feed) Target() Target { return f.target }
 
 // Demand signals that some view may need a list. See FillWanting.
 func (f *Feed) Demand() <-chan struct{} { return f.demand }
+
+// WhenWanting has start called once, as soon as some view needs a list, so that no goroutine has to wait for that.
+// start runs under the feed's lock. It replaces any earlier one, unless ctx has ended.
+func (f *Feed) WhenWanting(ctx context.Context, start func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case ctx.Err() != nil:
+	case len(f.wanting) > 0:
+		start()
+	default:
+		f.whenWanting = start
+	}
+}
+
+// CancelWhenWanting forgets a function that has not been called yet.
+func (f *Feed) CancelWhenWanting() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.whenWanting = nil
+}
 
 // SetHealth tells every subscriber of a new state.
 func (f *Feed) SetHealth(health Health) {
@@ -135,11 +159,12 @@ func (f *Feed) advance(revision uint64) {
 	}
 	f.position = revision
 	for s := range f.following {
-		s.wake.Raise()
+		s.notify()
 	}
 }
 
 func (f *Feed) put(v *view, key string, object *Object, c *change) error {
+	f.noteObject(v)
 	if v.changesOnly {
 		v.markDirty(key)
 		return nil
@@ -184,16 +209,17 @@ func (f *Feed) viewsOf(name string) iter.Seq[*view] {
 	}
 }
 
-func (f *Feed) attach(viewKey string, request Request) *Subscriber {
+func (f *Feed) attach(key viewKey, request Request) *Subscriber {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	v := f.views[viewKey]
+	v := f.views[key]
 	if v == nil {
-		v = f.addView(viewKey, request)
+		v = f.addView(key, request)
 	}
 	if v.linger != nil {
 		v.linger.Stop()
 	}
+	f.promote(request.priority())
 	s := newSubscriber(f, v, request)
 	v.subscribers[s] = struct{}{}
 	if request.Progress {
@@ -205,13 +231,16 @@ func (f *Feed) attach(viewKey string, request Request) *Subscriber {
 	return s
 }
 
-func (f *Feed) addView(viewKey string, request Request) *view {
-	v := newView(viewKey, request)
-	f.views[viewKey] = v
+func (f *Feed) addView(key viewKey, request Request) *view {
+	v := newView(key, request)
+	f.views[key] = v
 	if len(v.names) == 0 {
 		f.unnamed = append(f.unnamed, v)
 	}
 	for _, name := range v.names {
+		if f.byName == nil {
+			f.byName = map[string][]*view{}
+		}
 		f.byName[name] = append(f.byName[name], v)
 	}
 	f.want(v)
@@ -221,6 +250,10 @@ func (f *Feed) addView(viewKey string, request Request) *view {
 func (f *Feed) want(v *view) {
 	f.wanting[v] = struct{}{}
 	f.demand.Raise()
+	if start := f.whenWanting; start != nil {
+		f.whenWanting = nil
+		start()
+	}
 }
 
 // drop frees a view. Any subscribers that it still has learn that it went over its budget.

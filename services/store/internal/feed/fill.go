@@ -52,7 +52,7 @@ func (f *Feed) begin(views []*view) *Fill {
 	f.fills++
 	fill := &Fill{feed: f, number: f.fills, views: views}
 	for _, v := range views {
-		v.fill, v.touched = fill, map[string]uint64{}
+		v.fill, v.touched, v.occupiedInFill = fill, map[string]uint64{}, false
 		delete(f.wanting, v)
 	}
 	return fill
@@ -86,7 +86,11 @@ func (l *Fill) Put(object *Object) error {
 	var c change
 	defer c.end()
 	for v := range l.feed.viewsOf(object.Name) {
-		if v.fill != l || v.changesOnly {
+		if v.fill != l {
+			continue
+		}
+		l.feed.noteObject(v)
+		if v.changesOnly {
 			continue
 		}
 		key := object.key()
@@ -146,7 +150,7 @@ func (l *Fill) sweep(v *view, listed Listed) {
 		}
 	}
 	v.synced, v.listed, v.newest, v.filledBy, v.failure = true, listed.Revision, 0, l.number, ""
-	v.fill, v.touched, v.incomplete = nil, nil, listed.Incomplete
+	v.fill, v.touched, v.incomplete, v.occupied = nil, nil, listed.Incomplete, v.occupiedInFill || len(v.entries) > 0
 	v.wake()
 }
 

@@ -2,12 +2,13 @@
 //
 // A Hub has one Feed for each upstream watch. A Feed has one view for each distinct projection, set of
 // names and budget, and a view has any number of Subscribers. A Source writes to a Feed and never waits for a
-// subscriber: it only marks keys dirty. Each subscriber's own goroutine sends them, outside any lock.
+// subscriber: it only marks keys dirty. The goroutine of the subscriber's stream sends them, outside any lock.
 // For one subscriber, an object never goes back to an earlier version. The Hub's lock comes before a Feed's.
 package feed
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"sync"
@@ -47,6 +48,10 @@ type Request struct {
 	Traced bool
 	// Progress asks for a report whenever the watch advances.
 	Progress bool
+	// Bulk and Occupied decide the Priority.
+	Bulk, Occupied bool
+	// Wake, if set, is called in place of a signal on Subscriber.Wake. It runs under the feed's lock.
+	Wake func()
 	// Service and Reason only label the subscriber's usage.
 	Service, Reason string
 }
@@ -87,17 +92,18 @@ func NewHub(source Source, limits Limits) *Hub {
 // Subscribe attaches a subscriber, which the caller must close.
 func (h *Hub) Subscribe(request Request) *Subscriber {
 	request.Names = slices.Compact(slices.Sorted(slices.Values(request.Names)))
-	viewKey := fmt.Sprintf("%s %d %q %t %t %t", request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable)
+	key := viewKey(sha256.Sum256(fmt.Appendf(nil, "%s %d %q %t %t %t",
+		request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable)))
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if feed := h.feeds[request.Target]; feed != nil {
-		return feed.attach(viewKey, request)
+		return feed.attach(key, request)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	feed := newFeed(h, request.Target, stop)
 	h.feeds[request.Target] = feed
-	subscriber := feed.attach(viewKey, request)
+	subscriber := feed.attach(key, request)
 	h.running.Go(func() { h.source.Run(ctx, feed) })
 	return subscriber
 }

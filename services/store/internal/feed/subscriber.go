@@ -14,6 +14,9 @@ import (
 // ErrOverBudget means that the subscriber's view grew past its budget and was freed.
 var ErrOverBudget = errors.New("over the byte budget")
 
+// ErrWithheld means that FlushIfVacant sent nothing, because the subscriber would have learnt of an object.
+var ErrWithheld = errors.New("objects are withheld")
+
 // framingBytes is more than protobuf adds to one object.
 const framingBytes = 48
 
@@ -23,6 +26,7 @@ type Subscriber struct {
 	view            *view
 	service, reason string
 	wake            wakeup.Signal
+	notify          func()
 
 	// No snapshot is sent until the view has reached minRevision, or has been listed since arrivedAt. A list
 	// that began after the subscriber arrived cannot be older than what it holds, whatever the revisions say.
@@ -36,10 +40,15 @@ type Subscriber struct {
 }
 
 func newSubscriber(f *Feed, v *view, request Request) *Subscriber {
-	return &Subscriber{
-		feed: f, view: v, service: request.Service, reason: request.Reason, wake: wakeup.New(),
+	s := &Subscriber{
+		feed: f, view: v, service: request.Service, reason: request.Reason, notify: request.Wake,
 		minRevision: request.MinRevision, arrivedAt: f.fills, holdsSet: request.MinRevision > 0, needsSnapshot: true,
 	}
+	if s.notify == nil {
+		s.wake = wakeup.New()
+		s.notify = s.wake.Raise
+	}
+	return s
 }
 
 // Wake signals that Flush has news.
@@ -80,7 +89,7 @@ func (s *Subscriber) markDirty(key string) {
 	if len(s.dirty) > s.feed.hub.limits.DirtyKeys {
 		s.startOver()
 	}
-	s.wake.Raise()
+	s.notify()
 }
 
 func (s *Subscriber) startOver() { s.needsSnapshot, s.dirty = true, nil }
@@ -98,13 +107,27 @@ type Report struct {
 type backlog struct {
 	keys     []string
 	snapshot bool
+	empty    bool
 	held     []string
 	report   Report
 }
 
 // Flush sends everything that the subscriber lacks, in at least one message. The last comes with a report.
 func (s *Subscriber) Flush(send func(*storev1.SubscribeResponse, *Report) error) error {
-	b := s.takeBacklog()
+	b, _ := s.takeBacklog(true)
+	return s.send(b, send)
+}
+
+// FlushIfVacant is Flush for a subscriber that may hear of its state and of an empty set, but of no object.
+func (s *Subscriber) FlushIfVacant(send func(*storev1.SubscribeResponse, *Report) error) error {
+	b, taken := s.takeBacklog(false)
+	if !taken {
+		return ErrWithheld
+	}
+	return s.send(b, send)
+}
+
+func (s *Subscriber) send(b backlog, send func(*storev1.SubscribeResponse, *Report) error) error {
 	for first := true; ; first = false {
 		message, err := s.nextChunk(&b)
 		if err != nil {
@@ -113,7 +136,7 @@ func (s *Subscriber) Flush(send func(*storev1.SubscribeResponse, *Report) error)
 		message.Snapshot = first && b.snapshot
 		if len(b.keys) == 0 {
 			if b.snapshot {
-				message.Synced = &storev1.Synced{HeldFiles: b.held}
+				message.Synced = &storev1.Synced{HeldFiles: b.held, Empty: b.empty}
 			}
 			return send(message, &b.report)
 		}
@@ -123,12 +146,15 @@ func (s *Subscriber) Flush(send func(*storev1.SubscribeResponse, *Report) error)
 	}
 }
 
-func (s *Subscriber) takeBacklog() backlog {
+func (s *Subscriber) takeBacklog(withObjects bool) (b backlog, taken bool) {
 	f, v := s.feed, s.view
 	heard := f.hub.source.Heard()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	b := backlog{report: Report{Health: f.health, Heard: heard}}
+	if !withObjects && (len(s.dirty) > 0 || s.needsSnapshot && v.occupied) {
+		return b, false
+	}
+	b.report = Report{Health: f.health, Heard: heard}
 	switch {
 	case !s.needsSnapshot:
 		b.keys, s.dirty = slices.Collect(maps.Keys(s.dirty)), nil
@@ -137,6 +163,7 @@ func (s *Subscriber) takeBacklog() backlog {
 		b.report.Health = Health{storev1.State_STATE_UNAVAILABLE, v.incomplete}
 	case v.synced && v.fill == nil && (f.completeTo(v) >= s.minRevision || v.filledBy > s.arrivedAt):
 		b.keys, b.snapshot, b.held = v.allKeys(), true, v.held
+		b.empty = v.changesOnly && !v.occupied
 		s.needsSnapshot, s.minRevision, s.holdsSet = false, 0, true
 		b.report.CompleteTo = f.completeTo(v)
 	case f.health.Current() && v.failure != "":
@@ -144,7 +171,7 @@ func (s *Subscriber) takeBacklog() backlog {
 	case f.health.Current():
 		b.report.Health = Health{State: storev1.State_STATE_SYNCING}
 	}
-	return b
+	return b, true
 }
 
 func (s *Subscriber) nextChunk(b *backlog) (*storev1.SubscribeResponse, error) {

@@ -3,6 +3,7 @@ package feed
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"maps"
 	"math"
 	"slices"
@@ -14,9 +15,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/store/internal/projection"
 )
 
+// viewKey is a digest of all that subscribers must have in common to share a view.
+type viewKey [sha256.Size]byte
+
 // view is the set of objects that some subscribers have in common.
 type view struct {
-	key        string
+	key        viewKey
 	names      []string
 	projection projection.Projection
 	budget     int64
@@ -33,6 +37,9 @@ type view struct {
 	// incomplete is as in Listed.
 	incomplete string
 	traces     map[string]string // the traceparent of an entry's last change
+
+	// occupied is false if the last list had no object, and none has come since.
+	occupied, occupiedInFill bool
 
 	synced   bool
 	dropped  bool
@@ -60,7 +67,7 @@ type entry struct {
 
 func (e *entry) size() int64 { return int64(len(e.json) + len(e.origin.GetSource())) }
 
-func newView(key string, request Request) *view {
+func newView(key viewKey, request Request) *view {
 	return &view{
 		key: key, names: request.Names, projection: request.Projection, budget: request.Budget, changesOnly: request.ChangesOnly,
 		expendable: request.Expendable, traced: request.Traced, traces: map[string]string{}, entries: map[string]*entry{}, subscribers: map[*Subscriber]struct{}{},
@@ -130,6 +137,6 @@ func (v *view) markDirty(key string) {
 
 func (v *view) wake() {
 	for s := range v.subscribers {
-		s.wake.Raise()
+		s.notify()
 	}
 }

@@ -64,6 +64,11 @@ func (p Projection) MetadataOnly() bool {
 	return !p.shape.rest
 }
 
+// Equal reports whether two projections do the same.
+func (p Projection) Equal(other Projection) bool {
+	return p.secret == other.secret && p.shape.equal(other.shape)
+}
+
 // String is equal for projections that keep the same parts.
 func (p Projection) String() string {
 	var text strings.Builder
@@ -82,6 +87,13 @@ func whole() *shape { return &shape{rest: true} }
 func only(key string, child *shape) *shape { return new(shape).with(key, child) }
 
 func (s *shape) isWhole() bool { return s.rest && len(s.keys) == 0 }
+
+func (s *shape) equal(other *shape) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
+	return s.rest == other.rest && maps.EqualFunc(s.keys, other.keys, (*shape).equal)
+}
 
 func (s *shape) with(key string, child *shape) *shape {
 	if s.keys == nil {

@@ -53,6 +53,8 @@ type Source interface {
 type Access interface {
 	// Refusal returns why the service may not, or "" if it may.
 	Refusal(ctx context.Context, service string, target feed.Target, names []string) (string, error)
+	// AllowsAll reports whether the service may list all resources, exceptions aside.
+	AllowsAll(ctx context.Context, service string) (bool, error)
 }
 
 // Config is what a server is made of.
@@ -72,10 +74,11 @@ type Limits struct {
 	Feed feed.Limits
 	// SubscriptionBytes is the default and largest byte budget.
 	SubscriptionBytes int64
-	// Streams is how many streams one service may have open, over all its replicas.
+	// Streams is how many streams one service may have open, over all its replicas. Each bulk subscription counts as one.
 	Streams   int
 	Heartbeat time.Duration
-	// AccessRecheck is the time between checks of a subscriber that is allowed, and AccessRetry of one that is not.
+	// AccessRecheck is the time between checks of a subscriber that is allowed, and AccessRetry of one that has just
+	// been refused.
 	AccessRecheck, AccessRetry time.Duration
 	// BudgetRetry is how long a subscription is paused after going over its budget. It doubles, up to 16 times.
 	BudgetRetry time.Duration
@@ -85,7 +88,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		Feed: feed.DefaultLimits(), SubscriptionBytes: 64 << 20, Streams: 10_000, Heartbeat: 2 * time.Second,
-		AccessRecheck: 15 * time.Second, AccessRetry: 2 * time.Second, BudgetRetry: 30 * time.Second,
+		AccessRecheck: 5 * time.Second, AccessRetry: 2 * time.Second, BudgetRetry: 30 * time.Second,
 	}
 }
 

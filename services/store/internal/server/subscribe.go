@@ -20,19 +20,31 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 )
 
-const longestBudgetRetryFactor = 16
+const (
+	longestBudgetRetryFactor = 16
+	// A subscription that stays refused is checked again after an eighth of that time, up to longestAccessRetry.
+	accessRetryDivisor = 8
+	longestAccessRetry = 30 * time.Second
+)
 
 var errRevoked = errors.New("access was revoked")
 
-// subscription is one Subscribe stream. Only its handler's goroutine sends.
+// sender is a Subscribe stream, or one subscription's part of a SubscribeBulk stream.
+type sender interface {
+	Send(*storev1.SubscribeResponse) error
+}
+
+// subscription is what one subscriber has asked for and been told. Only its handler's goroutine sends.
 type subscription struct {
 	server    *Server
-	stream    grpc.ServerStreamingServer[storev1.SubscribeResponse]
+	stream    sender
 	request   feed.Request
 	opened    time.Time
 	heartbeat *time.Ticker
 	// state was sent last, and is repeated until something better is known.
 	state feed.Health
+	// since is when the state last changed.
+	since time.Time
 	entry *registryEntry
 }
 
@@ -70,6 +82,9 @@ func (s *subscription) run(ctx context.Context) error {
 	for {
 		obstacle, err := s.checkAccess(ctx)
 		wait := limits.AccessRetry
+		if obstacle.State == storev1.State_STATE_FORBIDDEN && s.state.State == obstacle.State {
+			wait = max(wait, min(time.Since(s.since)/accessRetryDivisor, longestAccessRetry))
+		}
 		if err == nil && obstacle == (feed.Health{}) {
 			err = s.serve(ctx)
 		}
@@ -77,12 +92,7 @@ func (s *subscription) run(ctx context.Context) error {
 		case errors.Is(err, errRevoked):
 			continue
 		case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
-			if s.state.Current() {
-				overBudget.Reset() // One that was being served retries sooner than the one that displaced it.
-			}
-			obstacle = feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.overBudgetMessage(err)}
-			wait = overBudget.Fail(limits.BudgetRetry, longestBudgetRetryFactor*limits.BudgetRetry)
-			wait -= rand.N(1 + wait/10) //nolint:gosec // Jitter spreads out those that were freed together.
+			obstacle, wait = s.overBudget(err, &overBudget)
 		case err != nil:
 			return err
 		}
@@ -90,6 +100,18 @@ func (s *subscription) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// overBudget says what to tell a subscriber whose view was freed, and how long to leave it so.
+func (s *subscription) overBudget(err error, retry *backoff.Retry) (obstacle feed.Health, wait time.Duration) {
+	if s.state.Current() {
+		retry.Reset() // One that was being served retries sooner than the one that displaced it.
+	}
+	first := s.server.config.Limits.BudgetRetry
+	wait = retry.Fail(first, longestBudgetRetryFactor*first)
+	wait -= rand.N(1 + wait/10) //nolint:gosec // Jitter spreads out those that were freed together.
+	retry.Due = time.Now().Add(wait)
+	return feed.Health{State: storev1.State_STATE_OVER_BUDGET, Message: s.overBudgetMessage(err)}, wait
 }
 
 func (s *subscription) overBudgetMessage(err error) string {
@@ -134,13 +156,17 @@ func (s *subscription) obstacle(ctx context.Context) feed.Health {
 	}
 }
 
-// pause repeats why the subscription is not served, at each heartbeat, until the wait is over.
-func (s *subscription) pause(ctx context.Context, obstacle feed.Health, wait time.Duration) error {
+func (s *subscription) logObstacle(obstacle feed.Health) {
 	if obstacle.State != s.state.State {
 		t := s.request.Target
 		s.server.config.Log.Warn("not serving a subscription", "service", s.request.Service,
 			"resource", path.Join(t.Group, t.Version, t.Resource), "reason", s.request.Reason, "cause", obstacle.Message)
 	}
+}
+
+// pause repeats why the subscription is not served, at each heartbeat, until the wait is over.
+func (s *subscription) pause(ctx context.Context, obstacle feed.Health, wait time.Duration) error {
+	s.logObstacle(obstacle)
 	over := time.After(wait)
 	for {
 		if err := s.sendState(obstacle); err != nil {
@@ -170,7 +196,7 @@ func (s *subscription) serve(ctx context.Context) error {
 	s.entry.subscriber.Store(subscriber)
 	defer s.entry.subscriber.Store(nil)
 	for ctx.Err() == nil {
-		if err := s.flush(ctx, subscriber); err != nil {
+		if err := s.flush(ctx, subscriber.Flush); err != nil {
 			return err
 		}
 		select {
@@ -183,10 +209,10 @@ func (s *subscription) serve(ctx context.Context) error {
 }
 
 // flush takes a turn for a snapshot of more than one message.
-func (s *subscription) flush(ctx context.Context, subscriber *feed.Subscriber) error {
+func (s *subscription) flush(ctx context.Context, flush func(send func(*storev1.SubscribeResponse, *feed.Report) error) error) error {
 	endTurn := func() {}
 	defer func() { endTurn() }()
-	return subscriber.Flush(func(message *storev1.SubscribeResponse, report *feed.Report) error {
+	return flush(func(message *storev1.SubscribeResponse, report *feed.Report) error {
 		err := s.send(message, report)
 		if message.GetSnapshot() && report == nil {
 			endTurn = s.server.snapshots.take(ctx)
@@ -242,6 +268,7 @@ func (s *subscription) statusFor(report feed.Report) *storev1.Status {
 func (s *subscription) setState(state feed.Health) {
 	if state.State != s.state.State {
 		s.server.streams.move(s.request.Service, s.state.State, state.State)
+		s.since = time.Now()
 	}
 	s.state = state
 }

@@ -34,13 +34,14 @@ type registry struct {
 
 type registryEntry struct {
 	service, peer string
-	request       *storev1.SubscribeRequest
-	nameCount     int
+	target        feed.Target
+	names         []string
+	reason        string
 	// subscriber is nil while the subscription is refused or over its budget.
 	subscriber atomic.Pointer[feed.Subscriber]
 
 	mu        sync.Mutex // guards status and confirmed
-	status    *storev1.Status
+	status    feed.Health
 	confirmed time.Time
 }
 
@@ -49,11 +50,7 @@ func newRegistry() *registry {
 }
 
 func (r *registry) add(ctx context.Context, request *feed.Request) *registryEntry {
-	target := request.Target
-	e := &registryEntry{service: request.Service, nameCount: len(request.Names), request: &storev1.SubscribeRequest{
-		Group: target.Group, Version: target.Version, Resource: target.Resource, Namespace: target.Namespace, LabelSelector: target.Selector,
-		Names: request.Names[:min(len(request.Names), maxNamesShown)], Reason: request.Reason,
-	}}
+	e := &registryEntry{service: request.Service, target: request.Target, names: request.Names, reason: request.Reason}
 	if from, ok := peer.FromContext(ctx); ok {
 		e.peer = from.Addr.String()
 	}
@@ -75,21 +72,34 @@ func (r *registry) remove(e *registryEntry) {
 func (e *registryEntry) recordStatus(sent *storev1.Status, current bool, heard time.Time) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.status = sent
+	e.status = feed.Health{State: sent.GetState(), Message: sent.GetMessage()}
 	if current {
 		e.confirmed = heard
 	}
 }
 
+// confirm is for a heartbeat that repeats the last status.
+func (e *registryEntry) confirm(heard time.Time) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.status.Current() {
+		e.confirmed = heard
+	}
+}
+
 func (e *registryEntry) usage() *storev1.SubscriptionUsage {
-	usage := &storev1.SubscriptionUsage{Service: e.service, Peer: e.peer, Request: e.request, NameCount: uint32(e.nameCount)}
+	t := e.target
+	usage := &storev1.SubscriptionUsage{Service: e.service, Peer: e.peer, NameCount: uint32(len(e.names)), Request: &storev1.SubscribeRequest{
+		Group: t.Group, Version: t.Version, Resource: t.Resource, Namespace: t.Namespace, LabelSelector: t.Selector,
+		Names: e.names[:min(len(e.names), maxNamesShown)], Reason: e.reason,
+	}}
 	if subscriber := e.subscriber.Load(); subscriber != nil {
 		objects, bytes := subscriber.Size()
 		usage.Objects, usage.Bytes = uint64(objects), uint64(bytes)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	usage.State, usage.Message, usage.Age = cmp.Or(e.status.GetState(), storev1.State_STATE_SYNCING), e.status.GetMessage(), ageOf(e.confirmed)
+	usage.State, usage.Message, usage.Age = cmp.Or(e.status.State, storev1.State_STATE_SYNCING), e.status.Message, ageOf(e.confirmed)
 	return usage
 }
 
@@ -115,9 +125,9 @@ func (s *Server) GetUsage(ctx context.Context, _ *storev1.GetUsageRequest) (*sto
 		Departed: map[string]*durationpb.Duration{},
 	}
 	slices.SortFunc(open, func(a, b *registryEntry) int {
-		x, y := a.request, b.request
-		return cmp.Or(cmp.Compare(a.service, b.service), cmp.Compare(a.peer, b.peer), cmp.Compare(x.GetGroup(), y.GetGroup()),
-			cmp.Compare(x.GetResource(), y.GetResource()), cmp.Compare(x.GetNamespace(), y.GetNamespace()), cmp.Compare(x.GetReason(), y.GetReason()))
+		x, y := &a.target, &b.target
+		return cmp.Or(cmp.Compare(a.service, b.service), cmp.Compare(a.peer, b.peer), cmp.Compare(x.Group, y.Group),
+			cmp.Compare(x.Resource, y.Resource), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(a.reason, b.reason))
 	})
 	for _, e := range open {
 		delete(departed, e.service)

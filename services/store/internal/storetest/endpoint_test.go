@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,6 +40,12 @@ type quirks struct {
 	widgets string
 	// allowed answers access reviews. Nil allows all.
 	allowed func(user, namespace, name string) bool
+	// denied refuses the access reviews for some resources, whatever allowed says.
+	denied []string
+	// retryAfter is a header for the refusals of status.
+	retryAfter string
+	// noBookmarks is how the watch of an idle kind behaves.
+	noBookmarks bool
 }
 
 // endpoint is a stand-in API server, which serves one collection under several resource names.
@@ -52,6 +59,7 @@ type endpoint struct {
 	quirks    quirks
 	requests  []string
 	watches   int
+	reviews   atomic.Int64
 	ended     chan struct{}
 	continued map[string][]item
 }
@@ -157,12 +165,14 @@ func (a *endpoint) review(w http.ResponseWriter, r *http.Request) {
 	var review struct {
 		Spec struct {
 			User               string
-			ResourceAttributes struct{ Namespace, Name string }
+			ResourceAttributes struct{ Resource, Namespace, Name string }
 		}
 	}
 	err := json.NewDecoder(r.Body).Decode(&review)
 	allowed, about := a.current().allowed, review.Spec.ResourceAttributes
-	fmt.Fprintf(w, `{"status":{"allowed":%v}}`, err == nil && (allowed == nil || allowed(review.Spec.User, about.Namespace, about.Name)))
+	a.reviews.Add(1)
+	isDenied := err != nil || slices.Contains(a.current().denied, about.Resource)
+	fmt.Fprintf(w, `{"status":{"allowed":%v}}`, !isDenied && (allowed == nil || allowed(review.Spec.User, about.Namespace, about.Name)))
 }
 
 func refuse(w http.ResponseWriter, code int) {
@@ -182,6 +192,7 @@ func (a *endpoint) collection(w http.ResponseWriter, r *http.Request) {
 	a.lock.Unlock()
 	switch widgets := r.PathValue("resource") == "widgets"; {
 	case q.status != 0:
+		w.Header().Set("Retry-After", q.retryAfter)
 		refuse(w, q.status)
 	case widgets && q.widgets == "":
 		refuse(w, http.StatusNotFound)
@@ -285,6 +296,9 @@ func (a *endpoint) watch(w http.ResponseWriter, r *http.Request, f filter, q qui
 	}
 	bookmarks := time.NewTicker(time.Minute)
 	defer bookmarks.Stop()
+	if q.noBookmarks {
+		bookmarks.Stop()
+	}
 	for r.Context().Err() == nil {
 		changes, gone, changed := a.etcd.since(revision)
 		if gone {

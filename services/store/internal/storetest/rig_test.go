@@ -151,6 +151,8 @@ type rig struct {
 	log    *slog.Logger
 	limits server.Limits
 	stores []*store
+	// dialOptions are for the clients that are made later.
+	dialOptions []grpc.DialOption
 }
 
 func newRig(t tb) *rig {
@@ -258,7 +260,7 @@ func (r *rig) clientOfService() *storeclient.Client {
 }
 
 func (r *rig) connect(config storeclient.Config, dial func(context.Context, string) (net.Conn, error)) *storeclient.Client {
-	config.DialOptions = []grpc.DialOption{grpc.WithContextDialer(dial)}
+	config.DialOptions = append([]grpc.DialOption{grpc.WithContextDialer(dial)}, r.dialOptions...)
 	client := must(storeclient.New(config))
 	r.t.Cleanup(func() { check(r.t, client.Close()) })
 	return client
