@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/spf13/pflag"
-	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
 	"github.com/plimsoll-io/plimsoll/services/store/internal/cluster"
@@ -19,9 +18,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/store/internal/server"
 	"github.com/plimsoll-io/plimsoll/shared/service"
 )
-
-// upstreamWindowBytes is how far the API server may run ahead on one list. Go's default is 4 MiB.
-const upstreamWindowBytes = 512 << 10
 
 type options struct {
 	addr              string
@@ -42,7 +38,7 @@ func Spec() service.Spec {
 	o := &options{limits: server.DefaultLimits()}
 	return service.Spec{
 		Name: "store", Summary: "Watches the API server, or a folder, and streams what the other services ask for.",
-		Flags: o.register, Run: o.run, GCPercent: 40,
+		Flags: o.register, Run: o.run, GCPercent: 20,
 	}
 }
 
@@ -120,6 +116,7 @@ func (o *options) openCluster(rt *service.Runtime) (source, server.Access, error
 		return nil, nil, err
 	}
 	config.Wrap(narrowWindow)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &headerSharer{next: next} })
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, nil, err
@@ -136,19 +133,4 @@ func (o *options) openCluster(rt *service.Runtime) (source, server.Access, error
 		return source, source.OwnAccess(), nil
 	}
 	return source, source.ServiceAccountAccess(rt.Namespace), nil
-}
-
-// narrowWindow reaches the transport that client-go built, which has no option for this.
-func narrowWindow(outer http.RoundTripper) http.RoundTripper {
-	for inner := outer; ; {
-		switch t := inner.(type) {
-		case *http.Transport:
-			t.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: upstreamWindowBytes}
-			return outer
-		case utilnet.RoundTripperWrapper:
-			inner = t.WrappedRoundTripper()
-		default:
-			return outer
-		}
-	}
 }

@@ -118,8 +118,9 @@ func (a api) do(ctx context.Context, c call) (*reply, error) {
 		statusErr.Code, statusErr.retryAfter = response.StatusCode, kube.RetryAfter(response)
 		return nil, statusErr
 	}
-	capped := &cappedBody{body: response.Body}
-	return &reply{jsontext.NewDecoder(capped, lenient()), capped, response.Header.Get("ETag")}, nil
+	capped, etag := &cappedBody{body: response.Body}, response.Header.Get("ETag")
+	response.Header = nil // The body would keep it for as long as a watch lasts.
+	return &reply{jsontext.NewDecoder(capped, lenient()), capped, etag}, nil
 }
 
 // lenient skips two checks that cost time, and that the API server has made already.
@@ -186,6 +187,19 @@ type cappedBody struct {
 	body io.ReadCloser
 	read int
 	err  error
+	// ahead holds the outcome of await, for the next Read.
+	ahead    [1]byte
+	hasAhead bool
+	aheadErr error
+}
+
+// await blocks until there is more than white space to read, or the body has ended.
+func (b *cappedBody) await() {
+	for !b.hasAhead && b.aheadErr == nil {
+		var n int
+		n, b.aheadErr = b.body.Read(b.ahead[:])
+		b.hasAhead = n > 0 && b.ahead[0] > ' '
+	}
 }
 
 func (b *cappedBody) Read(p []byte) (int, error) {
@@ -193,7 +207,14 @@ func (b *cappedBody) Read(p []byte) (int, error) {
 		b.err = errValueTooLarge
 		return 0, b.err
 	}
-	n, err := b.body.Read(p)
+	if b.hasAhead && len(p) > 0 {
+		p[0], b.hasAhead = b.ahead[0], false
+		return 1, nil
+	}
+	n, err := 0, b.aheadErr
+	if err == nil {
+		n, err = b.body.Read(p)
+	}
 	b.read += n
 	if n == 0 {
 		b.err = err

@@ -16,7 +16,7 @@ const (
 	// A turn at the priority feed.Changes counts twice, since only reports wait for those.
 	changesCost = 2
 	// concurrentTurns slows the pace down to that of a busy API server.
-	concurrentTurns = 8
+	concurrentTurns = 16
 	// longestTurn keeps a few large or hung lists from stopping the rest.
 	longestTurn = 2 * time.Second
 )

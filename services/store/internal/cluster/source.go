@@ -109,9 +109,11 @@ func (s *Source) Discovery() discovery.Snapshot { return s.discovery.latest.Load
 // RefreshDiscovery returns once discovery is as new as the moment of the call.
 func (s *Source) RefreshDiscovery(ctx context.Context) error { return s.discovery.refresh(ctx) }
 
-// Run lists and watches for one feed until ctx ends.
+// Run lists and watches for one feed until ctx ends, though not always in the calling goroutine.
 func (s *Source) Run(ctx context.Context, f *feed.Feed) {
-	(&watcher{source: s, feed: f, paged: s.config.PagedOnly}).run(ctx)
+	w := &watcher{source: s, feed: f, paged: s.config.PagedOnly}
+	w.log(slog.LevelDebug, "watch begins")
+	w.run(ctx)
 }
 
 func (s *Source) countList(mode string, err error) {

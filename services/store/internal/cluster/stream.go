@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/url"
@@ -19,22 +20,27 @@ const (
 	streamingListTimeout = 5 * time.Minute
 	// longestBulkSilence is when the API server ends a watch at the latest, by default.
 	longestBulkSilence = time.Hour
-	patienceRecheck    = time.Minute
+	// busyGap is the time between events below which a watch keeps its buffers and its goroutine.
+	busyGap         = 50 * time.Millisecond
+	patienceRecheck = time.Minute
 )
 
 var (
 	errSilent        = errors.New("the API server's watch has gone silent")
+	errIdle          = errors.New("the watch has nothing to read yet")
 	errNoEndBookmark = errors.New("the streaming list has no end bookmark")
 )
 
 // stream is one watch request.
 type stream struct {
 	collection
-	reply   *reply
-	cancel  context.CancelCauseFunc
-	silence *time.Timer
-	opened  time.Time
-	// patientFor is set while the watch has yet to send an event.
+	reply     *reply
+	cancel    context.CancelCauseFunc
+	silence   *time.Timer
+	opened    time.Time
+	lastEvent time.Time
+	isBusy    bool
+	// patientFor is set while the watch waits for its first event.
 	patientFor atomic.Pointer[feed.Feed]
 	// version is where to resume.
 	version string
@@ -100,6 +106,7 @@ func (c collection) open(ctx context.Context, query url.Values, idleTimeout time
 }
 
 func (s *stream) close() {
+	s.silence.Stop()
 	s.cancel(nil)
 	s.reply.close()
 }
@@ -142,17 +149,25 @@ func (s *stream) bookmark() (event, error) {
 	return event{kind: "BOOKMARK", endsInitialEvents: mark.Metadata.Annotations[metav1.InitialEventsAnnotationKey] == "true"}, nil
 }
 
-// applyTo applies events to a feed until the watch ends, and closes it.
-//
-// The API server sends no bookmark until a resource's revision has moved, which for an idle kind can take ten minutes.
-// Reopening thousands of bulk watches sooner would be a flood. So until their first event they may stay silent, and
-// HTTP/2's pings find a dead connection.
+// applyTo applies events to a feed until the watch ends, and closes it. Unless events come thick and fast, it frees
+// its buffers and returns errIdle instead of waiting for the next, and is called again after await.
 func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
-	defer s.close()
-	s.patientFor.Store(f)
 	for {
-		e, err := s.next(idleTimeout)
+		switch {
+		case s.reply.Decoder == nil:
+			s.reply.Decoder = jsontext.NewDecoder(s.reply.body, lenient())
+		case !s.isBusy && len(bytes.TrimSpace(s.reply.UnreadBuffer())) == 0:
+			if s.lastEvent.IsZero() {
+				s.patientFor.Store(f)
+			}
+			s.reply.Decoder, s.raw.Object = nil, nil
+			s.silence.Reset(idleTimeout)
+			return errIdle
+		}
 		s.patientFor.Store(nil)
+		e, err := s.next(idleTimeout)
+		now := time.Now()
+		s.isBusy, s.lastEvent = now.Sub(s.lastEvent) < busyGap, now
 		switch {
 		case err != nil:
 		case e.kind == "BOOKMARK":
@@ -163,12 +178,15 @@ func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
 			err = f.Put(&e.object)
 		}
 		if err != nil {
+			s.close()
 			return err
 		}
 	}
 }
 
-// endIfSilent is called by the timer.
+// endIfSilent is called by the timer. The API server sends no bookmark until a resource's revision has moved, which for
+// an idle kind can take ten minutes, and reopening thousands of bulk watches sooner would be a flood. So until their
+// first event they may stay silent, and HTTP/2's pings find a dead connection.
 func (s *stream) endIfSilent() {
 	if f := s.patientFor.Load(); f != nil && f.Priority() != feed.Prompt && time.Since(s.opened) < longestBulkSilence {
 		s.silence.Reset(patienceRecheck)

@@ -28,6 +28,10 @@ type watcher struct {
 	source *Source
 	feed   *feed.Feed
 
+	open  *session  // nil between sessions
+	began time.Time // when the last list did
+	retry backoff.Retry
+
 	paged        bool        // streaming lists do not work for this resource
 	failure      feed.Health // why the last session failed, until one succeeds
 	failingSince time.Time
@@ -44,34 +48,59 @@ func (w *watcher) log(level slog.Level, message string, args ...any) {
 
 func (w *watcher) isBulk() bool { return w.feed.Priority() != feed.Prompt }
 
+// run keeps the feed current until ctx ends. A list or an event grows a goroutine's stack to several times the least, and
+// it stays so. An idle watch, of which there can be thousands, is therefore left to a new goroutine.
 func (w *watcher) run(ctx context.Context) {
-	w.log(slog.LevelDebug, "watch begins")
-	defer w.log(slog.LevelDebug, "watch ends")
-	defer w.forgetFailure()
-	var retry backoff.Retry
 	for {
-		endTurn := w.source.pacer.take(ctx, w.feed)
-		began := time.Now()
-		err := w.session(ctx, endTurn)
-		if ctx.Err() != nil {
+		err := w.advance(ctx)
+		if errors.Is(err, errIdle) {
+			w.feed.Go(func() {
+				w.open.stream.reply.body.await()
+				w.run(ctx)
+			})
 			return
 		}
-		if err == nil {
-			continue
-		}
-		w.fail(err)
-		if time.Since(began) > 2*w.source.config.Timing.LongestRetry {
-			retry.Reset()
-		}
-		if !w.awaitRetry(ctx, &retry, err) {
+		if ctx.Err() != nil || err != nil && !w.recoverFrom(ctx, err) {
+			w.forgetFailure()
+			w.log(slog.LevelDebug, "watch ends")
 			return
 		}
 	}
 }
 
-// session lists, then watches for as long as it can. It returns nil to start over at once.
-func (w *watcher) session(ctx context.Context, endTurn func(error)) error {
-	began := time.Now()
+// advance lists, unless a watch is open, and then watches for as long as it can. It returns nil to start over at once.
+func (w *watcher) advance(ctx context.Context) error {
+	if w.open == nil {
+		if err := w.beginSession(ctx); err != nil || w.open == nil {
+			return err
+		}
+	}
+	err := w.follow(w.open)
+	if errors.Is(err, errIdle) {
+		return err
+	}
+	w.open.end()
+	w.open = nil
+	if errors.Is(err, errListAgain) {
+		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_SYNCING})
+		return nil
+	}
+	return err
+}
+
+// recoverFrom waits until the next attempt, and returns false if ctx ends first.
+func (w *watcher) recoverFrom(ctx context.Context, err error) bool {
+	w.fail(err)
+	if time.Since(w.began) > 2*w.source.config.Timing.LongestRetry {
+		w.retry.Reset()
+	}
+	return w.awaitRetry(ctx, &w.retry, err)
+}
+
+// beginSession lists, and opens a session. For an absent resource it waits instead, until that may have changed.
+func (w *watcher) beginSession(ctx context.Context) error {
+	endTurn := w.source.pacer.take(ctx, w.feed)
+	w.began = time.Now()
 	fill := w.feed.FillAll()
 	c, err := w.resolve(ctx)
 	var s *stream
@@ -79,24 +108,20 @@ func (w *watcher) session(ctx context.Context, endTurn func(error)) error {
 		s, err = w.listAndWatch(ctx, c, fill)
 	}
 	endTurn(err)
-	if errors.Is(err, errAbsent) {
+	switch {
+	case errors.Is(err, errAbsent):
 		w.succeed(fill, "", feed.Health{State: storev1.State_STATE_ABSENT, Message: err.Error()})
 		w.awaitResource(ctx)
-		return nil
-	}
-	if err != nil {
+	case err != nil:
 		w.feed.SetHealth(w.healthAfter(err))
 		fill.Abort(err.Error())
 		return err
+	default:
+		w.succeed(fill, s.version, feed.Health{State: storev1.State_STATE_READY})
+		w.delayRelist(w.began)
+		w.open = w.newSession(ctx, s)
 	}
-	w.succeed(fill, s.version, feed.Health{State: storev1.State_STATE_READY})
-	w.delayRelist(began)
-	err = w.follow(ctx, s)
-	if errors.Is(err, errListAgain) {
-		w.feed.SetHealth(feed.Health{State: storev1.State_STATE_SYNCING})
-		return nil
-	}
-	return err
+	return nil
 }
 
 func (w *watcher) delayRelist(listBegan time.Time) {
@@ -149,28 +174,46 @@ func isTransient(err error) bool {
 	return code == http.StatusTooManyRequests || code > http.StatusNotImplemented
 }
 
-// follow applies changes, and serves late subscribers, until only a list can help.
-func (w *watcher) follow(ctx context.Context, s *stream) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	first := s.cancel
-	late := &lateLister{watcher: w, collection: s.collection, ordered: revisionOf(s.version) != 0, startOver: func() {
-		cancel(errListAgain)
-		first(nil)
-	}}
-	defer late.stop()
-	defer cancel(nil)
-	late.arm(ctx)
+// session is the watches that follow one list.
+type session struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	stream *stream
+	late   lateLister
+}
 
+func (w *watcher) newSession(ctx context.Context, first *stream) *session {
+	s, cancelFirst := &session{stream: first}, first.cancel
+	s.ctx, s.cancel = context.WithCancelCause(ctx) //nolint:gosec // end calls it.
+	s.late = lateLister{watcher: w, collection: first.collection, ordered: revisionOf(first.version) != 0, startOver: func() {
+		s.cancel(errListAgain)
+		cancelFirst(nil)
+	}}
+	s.late.arm(s.ctx)
+	return s
+}
+
+func (s *session) end() {
+	s.cancel(nil)
+	s.late.stop()
+}
+
+// follow applies changes until only a list can help, or the watch is idle.
+func (w *watcher) follow(s *session) error {
+	timing := &w.source.config.Timing
 	for {
-		err := s.applyTo(w.feed, w.source.config.Timing.WatchSilence)
-		if ctx.Err() == nil && resumable(err) && time.Since(s.opened) >= w.source.config.Timing.ShortestWatch {
-			s, err = w.reopen(ctx, s)
+		err := s.stream.applyTo(w.feed, timing.WatchSilence)
+		if errors.Is(err, errIdle) {
+			return err
 		}
-		if ctx.Err() != nil {
+		if s.ctx.Err() == nil && resumable(err) && time.Since(s.stream.opened) >= timing.ShortestWatch {
+			s.stream, err = w.reopen(s.ctx, s.stream)
+		}
+		if s.ctx.Err() != nil {
 			if err == nil {
-				s.close()
+				s.stream.close()
 			}
-			return context.Cause(ctx)
+			return context.Cause(s.ctx)
 		}
 		if err != nil {
 			return err

@@ -51,9 +51,9 @@ type Feed struct {
 	// following holds the subscribers that asked for progress.
 	following   map[*Subscriber]struct{}
 	health      Health
-	position    uint64 // how far the watch has come
-	fills       uint64 // how many fills have begun
-	trimmer     projection.Trimmer
+	position    uint64              // how far the watch has come
+	fills       uint64              // how many fills have begun
+	trimmer     *projection.Trimmer // made for the first object
 	priority    Priority
 	whenWanting func()
 }
@@ -68,6 +68,9 @@ func newFeed(hub *Hub, target Target, stop context.CancelFunc) *Feed {
 
 // Target returns what to watch.
 func (f *Feed) Target() Target { return f.target }
+
+// Go lets the goroutine that keeps the feed current hand over to a new one.
+func (f *Feed) Go(work func()) { f.hub.running.Go(work) }
 
 // Demand signals that some view may need a list. See FillWanting.
 func (f *Feed) Demand() <-chan struct{} { return f.demand }
@@ -168,6 +171,9 @@ func (f *Feed) put(v *view, key string, object *Object, c *change) error {
 	if v.changesOnly {
 		v.markDirty(key)
 		return nil
+	}
+	if f.trimmer == nil {
+		f.trimmer = &projection.Trimmer{}
 	}
 	trimmed, err := f.trimmer.Trim(v.projection, object.APIVersion, object.Kind, object.JSON)
 	if err != nil {

@@ -27,7 +27,7 @@ type Target struct {
 
 // Source is a cluster or a folder.
 type Source interface {
-	// Run keeps a feed current until ctx ends.
+	// Run keeps a feed current until ctx ends, or leaves that to a goroutine from Feed.Go.
 	Run(ctx context.Context, feed *Feed)
 	// Heard returns when the source last proved to be alive. It must not block.
 	Heard() time.Time
@@ -139,7 +139,7 @@ type Usage struct {
 	Watches int
 	// Bytes counts a shared view once.
 	Bytes int64
-	// Subscribers counts the replicas of a service once.
+	// Subscribers counts the replicas of a service once, and lacks the bulk subscribers that hold nothing.
 	Subscribers []SubscriberUsage
 }
 
@@ -162,6 +162,9 @@ func (h *Hub) Usage() Usage {
 			usage.Bytes += v.bytes
 			counted := map[SubscriberUsage]bool{}
 			for s := range v.subscribers {
+				if s.bulk && len(v.entries) == 0 {
+					continue
+				}
 				if one := (SubscriberUsage{feed.target, s.service, s.reason, len(v.entries), v.bytes}); !counted[one] {
 					counted[one] = true
 					usage.Subscribers = append(usage.Subscribers, one)

@@ -27,6 +27,7 @@ type Subscriber struct {
 	service, reason string
 	wake            wakeup.Signal
 	notify          func()
+	bulk            bool
 
 	// No snapshot is sent until the view has reached minRevision, or has been listed since arrivedAt. A list
 	// that began after the subscriber arrived cannot be older than what it holds, whatever the revisions say.
@@ -41,7 +42,7 @@ type Subscriber struct {
 
 func newSubscriber(f *Feed, v *view, request Request) *Subscriber {
 	s := &Subscriber{
-		feed: f, view: v, service: request.Service, reason: request.Reason, notify: request.Wake,
+		feed: f, view: v, service: request.Service, reason: request.Reason, notify: request.Wake, bulk: request.Bulk,
 		minRevision: request.MinRevision, arrivedAt: f.fills, holdsSet: request.MinRevision > 0, needsSnapshot: true,
 	}
 	if s.notify == nil {

@@ -27,6 +27,9 @@ func (c *change) note(target Target, v *view, key string, object *Object) {
 	if c.parent == "" {
 		delete(v.traces, key)
 	} else {
+		if v.traces == nil {
+			v.traces = map[string]string{}
+		}
 		v.traces[key] = c.parent
 	}
 }

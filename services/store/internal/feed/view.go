@@ -70,7 +70,7 @@ func (e *entry) size() int64 { return int64(len(e.json) + len(e.origin.GetSource
 func newView(key viewKey, request Request) *view {
 	return &view{
 		key: key, names: request.Names, projection: request.Projection, budget: request.Budget, changesOnly: request.ChangesOnly,
-		expendable: request.Expendable, traced: request.Traced, traces: map[string]string{}, entries: map[string]*entry{}, subscribers: map[*Subscriber]struct{}{},
+		expendable: request.Expendable, traced: request.Traced, entries: map[string]*entry{}, subscribers: map[*Subscriber]struct{}{},
 	}
 }
 

@@ -1,13 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -25,6 +26,8 @@ const (
 	// A subscription that stays refused is checked again after an eighth of that time, up to longestAccessRetry.
 	accessRetryDivisor = 8
 	longestAccessRetry = 30 * time.Second
+	// vacantRecheck is AccessRecheck for a subscription that has had no objects. Its first waits for a check.
+	vacantRecheck = time.Minute
 )
 
 var errRevoked = errors.New("access was revoked")
@@ -185,18 +188,17 @@ func (s *subscription) pause(ctx context.Context, obstacle feed.Health, wait tim
 // serve streams from the hub until the caller leaves, loses its access or goes over its budget.
 func (s *subscription) serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var guard sync.WaitGroup
-	defer guard.Wait()
 	defer cancel(nil)
+	var isOccupied atomic.Bool
 	if s.server.config.Access != nil {
-		guard.Go(func() { cancel(s.awaitRevocation(ctx)) })
+		s.guard(ctx, &isOccupied, time.Now(), cancel)
 	}
 	subscriber := s.server.hub.Subscribe(s.request)
 	defer subscriber.Close()
 	s.entry.subscriber.Store(subscriber)
 	defer s.entry.subscriber.Store(nil)
 	for ctx.Err() == nil {
-		if err := s.flush(ctx, subscriber.Flush); err != nil {
+		if err := s.flushChecked(ctx, subscriber, &isOccupied); err != nil {
 			return err
 		}
 		select {
@@ -206,6 +208,23 @@ func (s *subscription) serve(ctx context.Context) error {
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// flushChecked checks access before the first object is sent. From then on, guard does so often enough.
+func (s *subscription) flushChecked(ctx context.Context, subscriber *feed.Subscriber, isOccupied *atomic.Bool) error {
+	if !isOccupied.Load() {
+		if err := s.flush(ctx, subscriber.FlushIfVacant); !errors.Is(err, feed.ErrWithheld) {
+			return err
+		}
+		switch obstacle, err := s.checkAccess(ctx); {
+		case err != nil:
+			return cmp.Or(context.Cause(ctx), err)
+		case obstacle.State == storev1.State_STATE_FORBIDDEN:
+			return errRevoked
+		}
+		isOccupied.Store(true)
+	}
+	return s.flush(ctx, subscriber.Flush)
 }
 
 // flush takes a turn for a snapshot of more than one message.
@@ -221,14 +240,22 @@ func (s *subscription) flush(ctx context.Context, flush func(send func(*storev1.
 	})
 }
 
-// awaitRevocation lets a check that fails pass: an API server outage must not cut off those who were allowed.
-func (s *subscription) awaitRevocation(ctx context.Context) error {
-	for backoff.Sleep(ctx, s.server.config.Limits.AccessRecheck) {
-		if s.obstacle(ctx).State == storev1.State_STATE_FORBIDDEN {
-			return errRevoked
+// guard ends ctx once access is refused. It lets a check that fails pass: an API server outage must not cut off
+// those who were allowed. It has no goroutine between checks.
+func (s *subscription) guard(ctx context.Context, isOccupied *atomic.Bool, checked time.Time, cancel context.CancelCauseFunc) {
+	time.AfterFunc(s.server.config.Limits.AccessRecheck, func() {
+		if ctx.Err() != nil {
+			return
 		}
-	}
-	return ctx.Err()
+		if isOccupied.Load() || time.Since(checked) >= vacantRecheck {
+			checked = time.Now()
+			if s.obstacle(ctx).State == storev1.State_STATE_FORBIDDEN {
+				cancel(errRevoked)
+				return
+			}
+		}
+		s.guard(ctx, isOccupied, checked, cancel)
+	})
 }
 
 func (s *subscription) sendState(state feed.Health) error {

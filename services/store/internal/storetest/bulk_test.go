@@ -133,7 +133,7 @@ func TestAnOverloadedServerPausesAllBulkWatches(t *testing.T) {
 		w := newWorld(t, quirks{status: http.StatusTooManyRequests, retryAfter: "20"})
 		empty := w.followEmpty(50)
 		pass(19 * time.Second)
-		if got := w.requests(); got > 10 {
+		if got := w.requests(); got > 17 {
 			t.Errorf("%d requests were sent", got)
 		}
 		w.api.behave(func(q *quirks) { q.status = 0 })

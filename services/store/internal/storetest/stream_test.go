@@ -433,3 +433,18 @@ func TestFailoverBehindOneAddress(t *testing.T) {
 		stays(storeclient.Unavailable, "a/x")
 	})
 }
+
+func TestAnEmptySubscriptionIsCheckedSeldomAndBeforeItsFirstObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, quirks{})
+		c, staysEmpty := w.follow(configMaps()), w.follow(configMaps("y"))
+		w.wantAtMost(5, 5*time.Minute)
+		w.api.behave(func(q *quirks) { q.denied = []string{"configmaps"} })
+		pass(30 * time.Second)
+		w.set("x", "1")
+		synctest.Wait()
+		c.want(storeclient.Forbidden)
+		pass(time.Minute)
+		staysEmpty.want(storeclient.Forbidden)
+	})
+}
