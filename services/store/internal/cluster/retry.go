@@ -65,8 +65,8 @@ func (w *watcher) nextWait(retry *backoff.Retry, err error) time.Duration {
 	return max(backoff.Jitter(retry.Fail(w.source.config.Timing.FirstRetry, w.source.config.Timing.LongestRetry)), retryAfterOf(err))
 }
 
-// awaitRetry returns false if ctx ends first. When many bulk watches fail, each waits up to as long as it has been failing.
-func (w *watcher) awaitRetry(ctx context.Context, retry *backoff.Retry, err error) bool {
+// awaitRetry waits until the next attempt is due or ctx ends. When many bulk watches fail, each waits up to as long as it has been failing.
+func (w *watcher) awaitRetry(ctx context.Context, retry *backoff.Retry, err error) {
 	wait, longest := max(w.nextWait(retry, err), time.Until(w.nextListAt)), longestUnavailableWait
 	if w.failure.State == storev1.State_STATE_FORBIDDEN || w.failure.State == storev1.State_STATE_INVALID {
 		longest = longestRefusedWait
@@ -75,5 +75,4 @@ func (w *watcher) awaitRetry(ctx context.Context, retry *backoff.Retry, err erro
 	if backoff.Sleep(ctx, wait) && spread > wait {
 		sleepUnlessPrompted(ctx, w.feed, backoff.Jitter(spread)-wait)
 	}
-	return ctx.Err() == nil
 }

@@ -49,22 +49,30 @@ func (w *watcher) log(level slog.Level, message string, args ...any) {
 func (w *watcher) isBulk() bool { return w.feed.Priority() != feed.Prompt }
 
 // run keeps the feed current until ctx ends. A list or an event grows a goroutine's stack to several times the least, and
-// it stays so. An idle watch, of which there can be thousands, is therefore left to a new goroutine.
+// it stays so. Waiting, which thousands of watchers do at once, is therefore left to a new goroutine.
 func (w *watcher) run(ctx context.Context) {
-	for {
-		err := w.advance(ctx)
-		if errors.Is(err, errIdle) {
-			w.feed.Go(func() {
-				w.open.stream.reply.body.await()
-				w.run(ctx)
-			})
-			return
+	var err error
+	for err == nil && (ctx.Err() == nil || w.open != nil) {
+		err = w.advance(ctx)
+	}
+	switch {
+	case errors.Is(err, errIdle):
+		w.feed.Go(func() {
+			w.open.stream.reply.body.await()
+			w.run(ctx)
+		})
+	case ctx.Err() != nil:
+		w.forgetFailure()
+		w.log(slog.LevelDebug, "watch ends")
+	default:
+		w.fail(err)
+		if time.Since(w.began) > 2*w.source.config.Timing.LongestRetry {
+			w.retry.Reset()
 		}
-		if ctx.Err() != nil || err != nil && !w.recoverFrom(ctx, err) {
-			w.forgetFailure()
-			w.log(slog.LevelDebug, "watch ends")
-			return
-		}
+		w.feed.Go(func() {
+			w.awaitRetry(ctx, &w.retry, err)
+			w.run(ctx)
+		})
 	}
 }
 
@@ -86,15 +94,6 @@ func (w *watcher) advance(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-// recoverFrom waits until the next attempt, and returns false if ctx ends first.
-func (w *watcher) recoverFrom(ctx context.Context, err error) bool {
-	w.fail(err)
-	if time.Since(w.began) > 2*w.source.config.Timing.LongestRetry {
-		w.retry.Reset()
-	}
-	return w.awaitRetry(ctx, &w.retry, err)
 }
 
 // beginSession lists, and opens a session. For an absent resource it waits instead, until that may have changed.
