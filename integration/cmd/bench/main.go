@@ -61,6 +61,7 @@ func workloads() []workload {
 		{"unrelated", (*bench).unrelated},
 		{"hung", (*bench).hung},
 		{"scan", (*bench).scan},
+		{"crds", (*bench).manyCRDs},
 		{"authorize", (*bench).authorize},
 		{"cert-injector", (*bench).injection},
 		{"secrets", (*bench).secrets},

@@ -9,9 +9,13 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
 const (
@@ -30,6 +34,11 @@ var (
 type statusError struct {
 	Code    int    `json:"code"`
 	Message string `json:"message"`
+	Details struct {
+		RetryAfterSeconds int64 `json:"retryAfterSeconds"`
+	} `json:"details"`
+	// retryAfter is from the header, which an error within a watch does not have.
+	retryAfter time.Duration
 }
 
 func (e *statusError) Error() string {
@@ -42,6 +51,20 @@ func codeOf(err error) int {
 		return statusErr.Code
 	}
 	return 0
+}
+
+// retryAfterOf returns how long a refusal says to wait, and zero for any other error.
+func retryAfterOf(err error) time.Duration {
+	if statusErr, ok := errors.AsType[*statusError](err); ok {
+		return max(statusErr.retryAfter, kube.RetryAfterSeconds(statusErr.Details.RetryAfterSeconds))
+	}
+	return 0
+}
+
+// isOverload is true of a refusal that is about the whole API server, and not about one resource whose cache is starting.
+func isOverload(err error) bool {
+	statusErr, ok := errors.AsType[*statusError](err)
+	return ok && statusErr.Code == http.StatusTooManyRequests && statusErr.Message != kube.HeldMessage && !strings.Contains(statusErr.Message, "initializing")
 }
 
 type api struct {
@@ -92,11 +115,12 @@ func (a api) do(ctx context.Context, c call) (*reply, error) {
 		defer response.Body.Close()
 		statusErr := &statusError{Message: http.StatusText(response.StatusCode)}
 		_ = json.UnmarshalRead(io.LimitReader(response.Body, maxStatusBytes), statusErr) // A proxy's page is no Status.
-		statusErr.Code = response.StatusCode
+		statusErr.Code, statusErr.retryAfter = response.StatusCode, kube.RetryAfter(response)
 		return nil, statusErr
 	}
-	capped := &cappedBody{body: response.Body}
-	return &reply{jsontext.NewDecoder(capped, lenient()), capped, response.Header.Get("ETag")}, nil
+	capped, etag := &cappedBody{body: response.Body}, response.Header.Get("ETag")
+	response.Header = nil // The body would keep it for as long as a watch lasts.
+	return &reply{jsontext.NewDecoder(capped, lenient()), capped, etag}, nil
 }
 
 // lenient skips two checks that cost time, and that the API server has made already.
@@ -163,6 +187,19 @@ type cappedBody struct {
 	body io.ReadCloser
 	read int
 	err  error
+	// ahead holds the outcome of await, for the next Read.
+	ahead    [1]byte
+	hasAhead bool
+	aheadErr error
+}
+
+// await blocks until there is more than white space to read, or the body has ended.
+func (b *cappedBody) await() {
+	for !b.hasAhead && b.aheadErr == nil {
+		var n int
+		n, b.aheadErr = b.body.Read(b.ahead[:])
+		b.hasAhead = n > 0 && b.ahead[0] > ' '
+	}
 }
 
 func (b *cappedBody) Read(p []byte) (int, error) {
@@ -170,7 +207,14 @@ func (b *cappedBody) Read(p []byte) (int, error) {
 		b.err = errValueTooLarge
 		return 0, b.err
 	}
-	n, err := b.body.Read(p)
+	if b.hasAhead && len(p) > 0 {
+		p[0], b.hasAhead = b.ahead[0], false
+		return 1, nil
+	}
+	n, err := 0, b.aheadErr
+	if err == nil {
+		n, err = b.body.Read(p)
+	}
 	b.read += n
 	if n == 0 {
 		b.err = err

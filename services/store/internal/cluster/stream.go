@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,21 +15,33 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
 )
 
-// streamingListTimeout stops a server that sends new objects for ever, but no end bookmark.
-const streamingListTimeout = 5 * time.Minute
+const (
+	// streamingListTimeout stops a server that sends new objects for ever, but no end bookmark.
+	streamingListTimeout = 5 * time.Minute
+	// longestBulkSilence is when the API server ends a watch at the latest, by default.
+	longestBulkSilence = time.Hour
+	// busyGap is the time between events below which a watch keeps its buffers and its goroutine.
+	busyGap         = 50 * time.Millisecond
+	patienceRecheck = time.Minute
+)
 
 var (
 	errSilent        = errors.New("the API server's watch has gone silent")
+	errIdle          = errors.New("the watch has nothing to read yet")
 	errNoEndBookmark = errors.New("the streaming list has no end bookmark")
 )
 
 // stream is one watch request.
 type stream struct {
 	collection
-	reply   *reply
-	cancel  context.CancelCauseFunc
-	silence *time.Timer
-	opened  time.Time
+	reply     *reply
+	cancel    context.CancelCauseFunc
+	silence   *time.Timer
+	opened    time.Time
+	lastEvent time.Time
+	isBusy    bool
+	// patientFor is set while the watch waits for its first event.
+	patientFor atomic.Pointer[feed.Feed]
 	// version is where to resume.
 	version string
 	raw     struct {
@@ -79,17 +93,20 @@ func (c collection) open(ctx context.Context, query url.Values, idleTimeout time
 	query.Set("watch", "true")
 	query.Set("allowWatchBookmarks", "true")
 	ctx, cancel := context.WithCancelCause(ctx)
-	silence := time.AfterFunc(idleTimeout, func() { cancel(errSilent) })
-	defer silence.Stop()
+	s := &stream{collection: c, cancel: cancel}
+	s.silence = time.AfterFunc(idleTimeout, s.endIfSilent)
+	defer s.silence.Stop()
 	r, err := c.api.do(ctx, c.call(query, "PartialObjectMetadata"))
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
-	return &stream{collection: c, reply: r, cancel: cancel, silence: silence, opened: time.Now()}, nil
+	s.reply, s.opened = r, time.Now()
+	return s, nil
 }
 
 func (s *stream) close() {
+	s.silence.Stop()
 	s.cancel(nil)
 	s.reply.close()
 }
@@ -132,11 +149,25 @@ func (s *stream) bookmark() (event, error) {
 	return event{kind: "BOOKMARK", endsInitialEvents: mark.Metadata.Annotations[metav1.InitialEventsAnnotationKey] == "true"}, nil
 }
 
-// applyTo applies events to a feed until the watch ends, and closes it.
+// applyTo applies events to a feed until the watch ends, and closes it. Unless events come thick and fast, it frees
+// its buffers and returns errIdle instead of waiting for the next, and is called again after await.
 func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
-	defer s.close()
 	for {
+		switch {
+		case s.reply.Decoder == nil:
+			s.reply.Decoder = jsontext.NewDecoder(s.reply.body, lenient())
+		case !s.isBusy && len(bytes.TrimSpace(s.reply.UnreadBuffer())) == 0:
+			if s.lastEvent.IsZero() {
+				s.patientFor.Store(f)
+			}
+			s.reply.Decoder, s.raw.Object = nil, nil
+			s.silence.Reset(idleTimeout)
+			return errIdle
+		}
+		s.patientFor.Store(nil)
 		e, err := s.next(idleTimeout)
+		now := time.Now()
+		s.isBusy, s.lastEvent = now.Sub(s.lastEvent) < busyGap, now
 		switch {
 		case err != nil:
 		case e.kind == "BOOKMARK":
@@ -147,7 +178,19 @@ func (s *stream) applyTo(f *feed.Feed, idleTimeout time.Duration) error {
 			err = f.Put(&e.object)
 		}
 		if err != nil {
+			s.close()
 			return err
 		}
 	}
+}
+
+// endIfSilent is called by the timer. The API server sends no bookmark until a resource's revision has moved, which for
+// an idle kind can take ten minutes, and reopening thousands of bulk watches sooner would be a flood. So until their
+// first event they may stay silent, and HTTP/2's pings find a dead connection.
+func (s *stream) endIfSilent() {
+	if f := s.patientFor.Load(); f != nil && f.Priority() != feed.Prompt && time.Since(s.opened) < longestBulkSilence {
+		s.silence.Reset(patienceRecheck)
+		return
+	}
+	s.cancel(errSilent)
 }
