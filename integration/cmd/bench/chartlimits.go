@@ -20,8 +20,7 @@ func (b *bench) underChartLimits(t harness.T) (conclude func()) {
 		if !found {
 			t.Fatalf("the chart has no Deployment for %s", service)
 		}
-		limits := container.Resources.Limits
-		group, err := limitedTo(t, int(limits.Cpu().MilliValue()), int(limits.Memory().Value()>>20))
+		group, err := limitedTo(t, int(container.Resources.Limits.Cpu().MilliValue()), int(memoryLimitMiB(container)))
 		harness.Check(t, err)
 		started++
 		t.Cleanup(func() {
@@ -56,4 +55,8 @@ func (b *bench) chartContainers(t harness.T) map[string]corev1.Container {
 		containers[strings.TrimPrefix(deployment.Name, "plimsoll-")] = deployment.Spec.Template.Spec.Containers[0]
 	}
 	return containers
+}
+
+func memoryLimitMiB(container corev1.Container) float64 {
+	return float64(container.Resources.Limits.Memory().Value() >> 20)
 }

@@ -34,11 +34,6 @@ const (
   validate: {failureAction: Audit, message: It is marked., pattern: {metadata: {=(labels): {X(marked): "null"}}}}}]}}`
 )
 
-// crdChartLimits returns the memory limit of each service in the chart, in MiB.
-func crdChartLimits() map[string]float64 {
-	return map[string]float64{"store": 192, "admission": 256, "background": 192, "cleanup": 128, "cert-injector": 64, "decryption": 160}
-}
-
 // crdBench is every service, on a cluster of its own.
 type crdBench struct {
 	*bench
@@ -79,7 +74,7 @@ func (c *crdBench) idle(t harness.T, without map[string]float64) {
 	time.Sleep(time.Minute)
 	c.report.atMost(name+": API requests in an idle minute", c.countRequests(t, "an idle minute", began, time.Minute), idleRequests, "requests")
 	c.report.atMost(name+": the first TTL of a kind, until deletion", c.firstTTL(t, c.crds-1).Seconds(), ttlSeconds, "s")
-	c.reportSizes(name, c.peaks(t), without, fewerCRDsStoreMiB)
+	c.reportSizes(t, name, c.peaks(t), without, fewerCRDsStoreMiB)
 }
 
 func (c *crdBench) wildcard(t harness.T, without map[string]float64) {
@@ -109,7 +104,7 @@ func (c *crdBench) wildcard(t harness.T, without map[string]float64) {
 	c.awaitFailure(t, c.createThing(t, c.crds-3, "marked", `"marked": "yes"`))
 	peaks := c.peaks(t)
 	peaks["store"] = max(peaks["store"], before)
-	c.reportSizes(name, peaks, without, moreCRDsStoreMiB)
+	c.reportSizes(t, name, peaks, without, moreCRDsStoreMiB)
 }
 
 func (c *crdBench) startAll(t harness.T) {
@@ -252,11 +247,12 @@ func (c *crdBench) peaks(t harness.T) map[string]float64 {
 
 // reportSizes holds the store to its target, and each other service to half of its limit in the chart.
 // The names keep these peaks out of the sum for ordinary load.
-func (c *crdBench) reportSizes(name string, peaks, without map[string]float64, storeLimit float64) {
+func (c *crdBench) reportSizes(t harness.T, name string, peaks, without map[string]float64, storeLimit float64) {
+	containers := c.chartContainers(t)
 	c.report.printf("  %-14s %9s %13s %19s\n", "service", "peak MiB", "without CRDs", "for each thousand")
 	for _, service := range services() {
 		c.report.printf("  %-14s %9.1f %13.1f %19.1f\n", service, peaks[service], without[service], 1000*(peaks[service]-without[service])/float64(c.crds))
-		limit := crdChartLimits()[service] / 2
+		limit := memoryLimitMiB(containers[service]) / 2
 		if service == "store" {
 			limit = storeLimit
 		}
