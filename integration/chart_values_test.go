@@ -56,6 +56,10 @@ func TestChartValuesReachTheManifests(t *testing.T) {
 			want:   []string{"replicas: 2", "kind: PodDisruptionBudget\nmetadata:\n  name: plimsoll-admission", "terminationGracePeriodSeconds: 60"},
 		},
 		{
+			values: `policies: {namespaceMax: {policyBytes: 8388608, exceptions: 9}}`,
+			want:   []string{`"--namespace-max-policy-bytes=8388608"`, `"--namespace-max-exceptions=9"`},
+		},
+		{
 			values: `admission: {replicas: 1}`,
 			absent: []string{"PodDisruptionBudget", "podAntiAffinity"},
 		},

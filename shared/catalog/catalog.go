@@ -27,6 +27,10 @@ type Config struct {
 	// Compiler says which kinds are followed.
 	Compiler   *engine.Compiler
 	Exceptions settings.Namespaces
+	// Quotas bound what is loaded of each namespace. They do not apply to a folder.
+	Quotas Quotas
+	// Cache, if set, decides which namespaced policies stay compiled.
+	Cache *engine.Cache
 	// Folder means that the store serves files.
 	Folder bool
 	// Cleanup means that the cleanup service is there to run its kinds.
@@ -153,7 +157,7 @@ func (c *Catalog) gather(ctx context.Context, publish func(State)) error {
 	if err != nil && previous == nil {
 		return err
 	}
-	next := &State{Settings: current, APIs: apis, Compiler: c.documents.compiler}
+	next := &State{Entries: make([]*Entry, 0, len(entries)), Settings: current, APIs: apis, Compiler: c.documents.compiler}
 	for _, entry := range entries {
 		if entry.Ignored {
 			next.Ignored = append(next.Ignored, entry)

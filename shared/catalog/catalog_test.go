@@ -24,6 +24,7 @@ type fakeView struct {
 	ctx          context.Context
 	subscription storeclient.Subscription
 	decode       func(storeclient.Object) *Entry
+	notify       func(storeclient.Update[*Entry])
 	items        []storeclient.Item[*Entry]
 	status       storeclient.Status
 }
@@ -55,7 +56,7 @@ func newRigFor(t *testing.T, compiler *engine.Compiler, folder bool) *rig {
 	}}
 	config := Config{Compiler: compiler, Exceptions: settings.Namespaces{"trusted"}, Folder: folder, Log: slog.New(slog.NewTextHandler(&r.log, withoutTime))}
 	r.catalog = newDocuments(t.Context(), config, func(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*Entry]) View[*Entry] {
-		view := &fakeView{ctx: ctx, subscription: s, decode: h.Decode, status: ready()}
+		view := &fakeView{ctx: ctx, subscription: s, decode: h.Decode, notify: h.Notify, status: ready()}
 		if r.views[s.Resource+"."+s.Group] != nil {
 			// One that replaces another waits for its snapshot.
 			view.status = storeclient.Status{}
@@ -74,6 +75,7 @@ func (r *rig) set(resource, text string) {
 	}
 	view := r.views[resource]
 	view.items, view.status = nil, ready()
+	view.notify(storeclient.Update[*Entry]{})
 	for _, d := range documents {
 		object := storeclient.Object{Key: storeclient.Key{Namespace: d.Namespace, Name: d.Name}, JSON: d.JSON}
 		if r.catalog.config.Folder {
@@ -152,6 +154,7 @@ func TestUnknownIsNotEmpty(t *testing.T) {
 	}
 
 	r.views[vpols].items, r.views[vpols].status = nil, storeclient.Status{State: storeclient.OverBudget}
+	r.views[vpols].notify(storeclient.Update[*Entry]{})
 	r.expect("a/1(off) b/1")
 	if r.catalog.fresh() {
 		t.Error("the catalog is fresh without one of its kinds")

@@ -56,6 +56,9 @@ type documents struct {
 }
 
 func newDocuments(ctx context.Context, config Config, subscribe Subscriber[*Entry], changed func()) *documents {
+	if config.Folder {
+		config.Quotas = Quotas{}
+	}
 	d := &documents{config: config, subscribe: subscribe, changed: changed, compiler: config.Compiler, unsupported: map[string]*kindEntries{}}
 	for _, kind := range Kinds(config.Compiler) {
 		d.kinds = append(d.kinds, d.open(ctx, config.Compiler, kind))
@@ -64,8 +67,13 @@ func newDocuments(ctx context.Context, config Config, subscribe Subscriber[*Entr
 }
 
 func (d *documents) open(ctx context.Context, compiler *engine.Compiler, kind engine.Kind) *kindEntries {
-	decode := func(object storeclient.Object) *Entry { return newEntry(compiler, kind, object, d.config.Exceptions) }
-	return &kindEntries{KindView: OpenKind(ctx, d.subscribe, kind, decode, d.changed)}
+	k := &kindEntries{ceiling: ceiling{quota: d.config.Quotas.Of(kind), compiler: compiler}}
+	decode := func(object storeclient.Object) *Entry { return newEntry(compiler, kind, object, &d.config) }
+	k.KindView = OpenKind(ctx, d.subscribe.Within(k.ceiling.quota), kind, decode, func() {
+		k.changed.Store(true)
+		d.changed()
+	})
+	return k
 }
 
 // read returns what is in force, by kind, namespace and name, and then the unsupported documents. It fails
@@ -95,6 +103,10 @@ func (d *documents) read(ctx context.Context, apis *discovery.Index) ([]*Entry, 
 }
 
 func (d *documents) refresh(k *kindEntries, apis *discovery.Index) error {
+	if changed := k.changed.Swap(false); !changed && k.readWith == apis {
+		return nil
+	}
+	k.readWith = nil
 	k.Follow(apis)
 	items, err := k.List()
 	if err == nil && d.config.Folder && k.seen == nil {
@@ -102,6 +114,7 @@ func (d *documents) refresh(k *kindEntries, apis *discovery.Index) error {
 	}
 	if err == nil {
 		k.update(items, d.config.Log)
+		k.readWith = apis
 	}
 	return err
 }

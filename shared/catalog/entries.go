@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"path"
 	"slices"
+	"sync/atomic"
 
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -15,6 +17,11 @@ import (
 // kindEntries is what is in force of one kind.
 type kindEntries struct {
 	*KindView[*Entry]
+
+	ceiling ceiling
+	// changed is set when the view has news. readWith is the discovery of the last read, if that succeeded.
+	changed  atomic.Bool
+	readWith *discovery.Index
 
 	// parent is the document that defines the kind, if one does.
 	parent *Entry
@@ -29,9 +36,13 @@ func keyOf(e *Entry) storeclient.Key {
 
 // update takes a complete set, and reports each version that is new and cannot run as written.
 func (k *kindEntries) update(items []storeclient.Item[*Entry], log *slog.Logger) {
-	previous := make(map[storeclient.Key]*Entry, len(k.inForce))
+	items = k.ceiling.apply(items, log)
+	// Only a file's earlier version can stay in force.
+	previous := map[storeclient.Key]*Entry{}
 	for _, e := range k.inForce {
-		previous[keyOf(e)] = e
+		if e.file != "" {
+			previous[keyOf(e)] = e
+		}
 	}
 	seen, refusedFiles := make(map[*Entry]bool, len(items)), map[string]bool{}
 	inForce := make([]*Entry, 0, len(items))

@@ -13,7 +13,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
@@ -30,6 +29,8 @@ type Entry struct {
 	Generation int64
 	// Document is the JSON that was compiled.
 	Document []byte
+	// Size is what the document counts for in its namespace's quota.
+	Size int
 	// Policy is a stand-in if Problem is set, and nil if there can be none.
 	Policy  *engine.Policy
 	Problem error
@@ -38,8 +39,13 @@ type Entry struct {
 
 	// untrusted marks an exception from a namespace that may not make any.
 	untrusted bool
-	file      string
-	findings  []finding
+	// withheld means that the store has sent only the document's identity.
+	withheld bool
+	// compileLate is set, in place of Policy, for a document that is far larger compiled than written. It is held
+	// in that form only once its namespace is known to have room.
+	compileLate func() *engine.Policy
+	file        string
+	findings    []finding
 }
 
 // finding is one thing wrong with a document. It has a line only in folder mode.
@@ -76,7 +82,7 @@ func RevisionOf(entries []*Entry) string {
 	return hex.EncodeToString(hash.Sum(nil)[:revisionBytes])
 }
 
-func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Object, exceptions settings.Namespaces) *Entry {
+func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Object, config *Config) *Entry {
 	var head struct {
 		APIVersion string `json:"apiVersion"`
 		Metadata   struct {
@@ -92,6 +98,8 @@ func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Ob
 		Object:     kube.ObjectRef{APIVersion: head.APIVersion, Kind: kind.Kind, Name: object.Name, UID: head.Metadata.UID},
 		Generation: head.Metadata.Generation,
 		Document:   object.JSON,
+		Size:       len(object.JSON),
+		withheld:   object.Withheld,
 	}
 	if kind.Namespaced {
 		e.Object.Namespace = object.Namespace
@@ -105,18 +113,31 @@ func newEntry(compiler *engine.Compiler, kind engine.Kind, object storeclient.Ob
 	switch {
 	case policy.IsIgnored(head.Metadata.Labels):
 		e.Ignored = true
-	case kind.Role == engine.RoleException && !exceptions.Has(e.Object.Namespace):
+	case object.Withheld:
+	case kind.Role == engine.RoleException && !config.Exceptions.Has(e.Object.Namespace):
 		e.untrusted = true
 	case !IsRun(kind):
 		e.Problem = fmt.Errorf("admission does not run the kind %s of %s", kind.Kind, kind.Group)
 	default:
-		e.Policy, e.Problem = compiler.Compile(object.JSON)
-		if e.Problem != nil {
-			e.Policy = compiler.StandIn(object.JSON, e.Problem)
-		}
+		e.compile(compiler, config)
 	}
 	e.findings = locate(e.Problem, object.Origin)
 	return e
+}
+
+func (e *Entry) compile(compiler *engine.Compiler, config *Config) {
+	const usualGrowth = 2
+	e.Policy, e.Problem = compiler.CompileStored(e.Document)
+	e.Size = e.Policy.Size(len(e.Document))
+	if e.Size <= usualGrowth*len(e.Document) || config.Quotas.Of(e.Kind) == (Quota{}) {
+		e.Policy = config.Cache.Adopt(e.Policy, compiler, e.Document)
+		return
+	}
+	e.Policy = nil
+	e.compileLate = func() *engine.Policy {
+		compiled, _ := compiler.CompileStored(e.Document) // Problem has the error.
+		return config.Cache.Adopt(compiled, compiler, e.Document)
+	}
 }
 
 func locate(err error, origin *storeclient.Origin) []finding {

@@ -16,6 +16,8 @@ import (
 type Exception struct {
 	key      string
 	honoured bool
+	// unread is set if nobody knows which policies it names.
+	unread bool
 	// refs are those of policies.kyverno.io. An exception of kyverno.io has policyKeys instead, which name no kind.
 	refs       []policyRef
 	policyKeys []string
@@ -54,8 +56,13 @@ func NewException(compiler *engine.Compiler, key string, document []byte, truste
 	return e
 }
 
+// UnreadException stands for one whose content is not known. It may name any policy, and so stops them all.
+func UnreadException(key string, cause error) *Exception {
+	return &Exception{key: key, unread: true, compile: func() (*engine.Policy, error) { return nil, cause }}
+}
+
 func (e *Exception) isFor(info *policy.Info) bool {
-	return slices.Contains(e.refs, policyRef{info.Kind.Kind, info.Name}) || slices.Contains(e.policyKeys, info.Key())
+	return e.unread || slices.Contains(e.refs, policyRef{info.Kind.Kind, info.Name}) || slices.Contains(e.policyKeys, info.Key())
 }
 
 // Exceptions are those that name one policy.

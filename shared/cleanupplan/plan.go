@@ -22,8 +22,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-// maxListings bounds the list requests for one resource. Past it, one wide list replaces many narrow ones.
-const maxListings = 64
+// MaxListings bounds the list requests for one resource. Past it, one wide list replaces many narrow ones.
+const MaxListings = 64
 
 // Listing is one list request. Ref's Namespace and Name are empty for all.
 type Listing struct {
@@ -182,10 +182,10 @@ func listingOf(r storeclient.APIResource) Listing {
 func ListingsOf(r storeclient.APIResource, targets []policy.Target) (listings []Listing) {
 	namespaces := union(targets, func(t policy.Target) []string { return t.Namespaces })
 	names := union(targets, func(t policy.Target) []string { return t.Names })
-	if !r.Namespaced || len(namespaces) > maxListings {
+	if !r.Namespaced || len(namespaces) > MaxListings {
 		namespaces = []string{""}
 	}
-	if len(namespaces)*len(names) > maxListings {
+	if len(namespaces)*len(names) > MaxListings {
 		names = []string{""}
 	}
 	listing := listingOf(r)

@@ -72,7 +72,7 @@ func (s *Set) Forwards(ctx context.Context, request *policy.Request, env *policy
 		run.Budget.Reset(ctx)
 		for _, i := range step.rules {
 			run.Rule = &run.Policy.Rules[i]
-			if triggered, ok := run.Policy.Evaluators[i].(eval.Triggered); ok && mayApply(triggered, run) {
+			if triggered, ok := run.Evaluator(i).(eval.Triggered); ok && mayApply(triggered, run) {
 				run.Report(policy.Result{})
 			}
 		}

@@ -12,7 +12,7 @@ import (
 func (s *Set) explain(run *eval.Run, shape shape) {
 	for i := range s.members {
 		m := &s.members[i]
-		run.Policy, run.Attachments = m.program, m.attachments
+		run.Policy, run.Attachments = m.program, m.attachments.All()
 		run.Budget.Reset(run.Context)
 		stopped := false
 		for j := range m.program.Rules {

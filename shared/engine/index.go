@@ -29,29 +29,30 @@ func (s shape) includes(rule *policy.Rule) bool {
 	return rule.Type == s.phase && s.FitsRule(rule)
 }
 
-// plan is the rules to run for one shape.
+// plan is the rules to run for one shape. Those of namespaced policies are picked for each request, so that
+// a plan's size and cost do not grow with the tenants.
 type plan struct {
+	shape       shape
 	clusterWide []step
-	namespaced  map[string][]step
+	namespaced  map[string][]*member
 	// rules is the number of rules in clusterWide.
 	rules int
 }
 
-// step is one policy, its place in the Set, and the indexes of the rules to run.
+// step is one policy, and the indexes of the rules to run.
 type step struct {
-	order  int
 	member *member
 	rules  []int
 }
 
 // stepsIn returns the steps for a request in the given namespace, in the Set's order.
 func (p *plan) stepsIn(namespace string) []step {
-	local := p.namespaced[namespace]
+	local := stepsOf(p.namespaced[namespace], p.shape.includes)
 	if len(local) == 0 {
 		return p.clusterWide
 	}
 	steps := slices.Concat(p.clusterWide, local)
-	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.order, b.order) })
+	slices.SortFunc(steps, func(a, b step) int { return cmp.Compare(a.member.order, b.member.order) })
 	return steps
 }
 
@@ -62,17 +63,17 @@ func (s *Set) planFor(phase policy.RuleType, request *policy.Request) *plan {
 	if p, found := known.(*plan); found {
 		return p
 	}
-	p := newPlan(key, s.members)
+	p := s.newPlan(shape{phase, key.Clone()})
 	if key.Bytes() <= maxShapeBytes && s.planCount.Add(1) <= maxPlans {
-		s.plans.Store(shape{phase, key.Clone()}, p)
+		s.plans.Store(p.shape, p)
 	}
 	return p
 }
 
 // stepsOf returns a step for each member that has a wanted rule.
-func stepsOf(members []member, wanted func(*policy.Rule) bool) (steps []step) {
-	for order := range members {
-		next := step{order: order, member: &members[order]}
+func stepsOf(members []*member, wanted func(*policy.Rule) bool) (steps []step) {
+	for _, m := range members {
+		next := step{member: m}
 		for i := range next.member.program.Rules {
 			if wanted(&next.member.program.Rules[i]) {
 				next.rules = append(next.rules, i)
@@ -85,16 +86,20 @@ func stepsOf(members []member, wanted func(*policy.Rule) bool) (steps []step) {
 	return steps
 }
 
-func newPlan(s shape, members []member) *plan {
-	p := &plan{namespaced: map[string][]step{}}
-	for _, next := range stepsOf(members, s.includes) {
-		switch program := next.member.program; {
-		case program.Namespace == "" || s.Payload:
-			p.clusterWide = append(p.clusterWide, next)
-			p.rules += len(next.rules)
-		case s.Namespaced:
-			p.namespaced[program.Namespace] = append(p.namespaced[program.Namespace], next)
+func (s *Set) newPlan(of shape) *plan {
+	p, members := &plan{shape: of}, s.clusterWide
+	switch {
+	case of.Payload:
+		members = nil
+		for i := range s.members {
+			members = append(members, &s.members[i])
 		}
+	case of.Namespaced:
+		p.namespaced = s.namespaced
+	}
+	p.clusterWide = stepsOf(members, of.includes)
+	for _, next := range p.clusterWide {
+		p.rules += len(next.rules)
 	}
 	return p
 }

@@ -37,7 +37,7 @@ func (s *Set) Matching(ctx context.Context, phase policy.RuleType, request *poli
 			}
 			run.Policy, run.Rule = program, &program.Rules[i]
 			run.Budget.Reset(ctx)
-			if mayMatch(run, program.Evaluators[i]) {
+			if mayMatch(run, run.Evaluator(i)) {
 				found = append(found, policy.Result{Policy: &program.Info, Rule: run.Rule})
 			}
 		}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,7 +18,11 @@ import (
 // It runs every policy that it is given: the caller leaves out those that are not meant for
 // admission, and exceptions from namespaces that it does not trust.
 type Set struct {
-	members   []member
+	members []member
+	// clusterWide and namespaced divide the members.
+	clusterWide []*member
+	namespaced  map[string][]*member
+
 	globals   map[string]*eval.Program
 	plans     sync.Map // shape to *plan
 	planCount atomic.Int64
@@ -31,44 +34,47 @@ type Set struct {
 }
 
 type member struct {
-	program     *eval.Program
-	attachments []eval.Attachment
+	// order is its place in the Set.
+	order   int
+	program *eval.Program
+	// attachments is nil if it has none.
+	attachments *attachments
 }
 
 // NewSet gathers policies. They run in the order given, which matters for mutation.
 func NewSet(policies []*Policy) *Set {
-	set := &Set{globals: map[string]*eval.Program{}, reinvoked: map[*policy.Info]*member{}}
-	attached := map[eval.Ref][]eval.Attachment{}
+	set := &Set{
+		members: make([]member, 0, len(policies)), namespaced: map[string][]*member{},
+		globals: map[string]*eval.Program{}, reinvoked: map[*policy.Info]*member{},
+	}
+	attached := map[eval.Ref][]*eval.Program{}
 	for _, p := range policies {
 		if p.program.Global != nil {
 			set.globals[p.program.Name] = p.program
 		}
 		for _, ref := range p.program.AttachesTo {
-			attached[ref] = append(attached[ref], p.program.Attachment)
+			attached[ref] = append(attached[ref], p.program)
 		}
 	}
 	for _, p := range policies {
 		if len(p.program.Rules) > 0 {
-			set.members = append(set.members, member{p.program, attachmentsOf(p.program, attached)})
+			set.members = append(set.members, member{len(set.members), p.program, attachmentsOf(p.program, attached)})
 		}
 	}
-	for i, m := range set.members {
+	for i := range set.members {
+		m := &set.members[i]
+		if namespace := m.program.Namespace; namespace == "" {
+			set.clusterWide = append(set.clusterWide, m)
+		} else {
+			set.namespaced[namespace] = append(set.namespaced[namespace], m)
+		}
 		set.forwards = set.forwards || slices.ContainsFunc(m.program.Rules, func(r policy.Rule) bool { return len(r.Forwarded()) > 0 })
 		if m.program.Reinvocation == policy.ReinvokeIfNeeded {
-			set.reinvoked[&m.program.Info] = &set.members[i]
+			set.reinvoked[&m.program.Info] = m
 		}
 	}
-	set.authorizers = stepsOf(set.members, func(rule *policy.Rule) bool { return rule.Type == policy.Authorize })
+	set.authorizers = stepsOf(set.clusterWide, func(rule *policy.Rule) bool { return rule.Type == policy.Authorize })
 	return set
-}
-
-func attachmentsOf(program *eval.Program, attached map[eval.Ref][]eval.Attachment) []eval.Attachment {
-	found := slices.Concat(
-		attached[eval.Ref{Kind: program.Kind.Kind, Name: program.Name}],
-		attached[eval.Ref{Kind: program.Kind.Kind, Namespace: program.Namespace, Name: program.Name}],
-	)
-	slices.SortFunc(found, func(a, b eval.Attachment) int { return cmp.Compare(a.Key(), b.Key()) })
-	return slices.CompactFunc(found, func(a, b eval.Attachment) bool { return a.Key() == b.Key() })
 }
 
 // Validate runs the validation rules that match the request.
@@ -119,7 +125,7 @@ func (s *Set) run(ctx context.Context, phase policy.RuleType, request *policy.Re
 }
 
 func runPolicy(run *eval.Run, m *member, rules []int) {
-	run.Policy, run.Attachments = m.program, m.attachments
+	run.Policy, run.Attachments = m.program, m.attachments.For(run.Request)
 	run.Budget.Reset(run.Context)
 	for _, i := range rules {
 		before := len(run.Results)
@@ -151,5 +157,5 @@ func evaluate(run *eval.Run, i int) {
 			run.Report(policy.Result{Outcome: policy.Error, Message: fmt.Sprintf("internal error: %v", cause), Actions: policy.Deny})
 		}
 	}()
-	run.Policy.Evaluators[i].Evaluate(run)
+	run.Evaluator(i).Evaluate(run)
 }

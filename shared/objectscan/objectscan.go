@@ -41,18 +41,27 @@ type Config struct {
 type Evaluator struct {
 	// Resources is where to look, by group and name.
 	Resources []*Resource
-	// Attachments are the documents that take effect through the policies.
-	Attachments []*policy.Info
 
 	config Config
 	set    *engine.Set
+	// attachments are the documents that take effect through the policies.
+	attachments []*engine.Policy
 	// unscanned has the policies with a rule whose results come from elsewhere.
 	unscanned *engine.Set
 }
 
 // Uses reports whether a document takes part in scans.
 func Uses(info *policy.Info) bool {
-	return info.Background && (len(info.Rules) == 0 || len(Targets(info)) > 0)
+	return info.Background && (len(info.Rules) == 0 || slices.ContainsFunc(info.Rules, judgesStored))
+}
+
+func judgesStored(rule policy.Rule) bool {
+	for i := range rule.Targets {
+		if rule.Type == policy.Validate && stores(&rule.Targets[i], policy.Create) {
+			return true
+		}
+	}
+	return false
 }
 
 // New plans a scan.
@@ -61,10 +70,10 @@ func New(config Config) *Evaluator {
 	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !validates || !Uses(p.Info()) })
 	config.Env.Roles = noRoles{}
 	e := &Evaluator{config: config, set: engine.NewSet(documents)}
-	var policies []*policy.Info
+	var policies, attached []*policy.Info
 	for _, document := range documents {
 		if info := document.Info(); len(info.Rules) == 0 {
-			e.Attachments = append(e.Attachments, info)
+			e.attachments, attached = append(e.attachments, document), append(attached, info)
 		} else {
 			policies = append(policies, info)
 		}
@@ -73,7 +82,7 @@ func New(config Config) *Evaluator {
 	e.planUnscanned()
 	for _, resource := range e.Resources {
 		if resource.Namespaced {
-			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, resource.Unscanned, e.Attachments))
+			resource.namespacesRead = namespacesReadBy(slices.Concat(resource.Policies, resource.Unscanned, attached))
 		}
 	}
 	return e

@@ -97,27 +97,16 @@ func confined(target policy.Target, info *policy.Info) policy.Target {
 	return target
 }
 
-// demand is what the policies want of one resource.
-type demand struct {
-	targets []policy.Target
-	// choices has, for each target, the versions that would do, in order of preference.
-	choices         [][]*storeclient.APIResource
-	policies, named []*policy.Info
-}
-
 func plan(policies []*policy.Info, apis *discovery.Index) (resources []*Resource) {
-	demands := map[schema.GroupResource]*demand{}
+	all := newDemands(apis)
 	for _, info := range policies {
-		for _, target := range Targets(info) {
-			for name, versions := range reached(&target, apis) {
-				if demands[name] == nil {
-					demands[name] = &demand{}
-				}
-				demands[name].add(info, target, versions)
+		all.addPolicy(info, func() {
+			for _, target := range Targets(info) {
+				all.addTarget(info, target)
 			}
-		}
+		})
 	}
-	for _, d := range demands {
+	for _, d := range all.byResource {
 		resources = append(resources, d.resource())
 	}
 	slices.SortFunc(resources, byName)
@@ -148,22 +137,6 @@ func reached(target *policy.Target, apis *discovery.Index) map[schema.GroupResou
 func IsWrittenByScans(r schema.GroupResource) bool {
 	return slices.Contains([]string{"wgpolicyk8s.io", "openreports.io", "reports.kyverno.io", "events.k8s.io"}, r.Group) ||
 		r == schema.GroupResource{Resource: "events"}
-}
-
-func (d *demand) add(info *policy.Info, target policy.Target, versions []*storeclient.APIResource) {
-	d.targets, d.choices = append(d.targets, target), append(d.choices, versions)
-	d.policies = appendNew(d.policies, info)
-	if !cleanupplan.IsWildcard(target) {
-		d.named = appendNew(d.named, info)
-	}
-}
-
-// appendNew need only look at the last policy, because all the targets of one policy are added in a row.
-func appendNew(policies []*policy.Info, info *policy.Info) []*policy.Info {
-	if len(policies) > 0 && policies[len(policies)-1] == info {
-		return policies
-	}
-	return append(policies, info)
 }
 
 // resource picks as few versions as it can, by serving first the targets with the least choice.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
-	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -74,28 +73,29 @@ func (e *Evaluator) isReported(info *policy.Info, rule *policy.Rule) bool {
 
 // unscannedPlan is what the unscanned rules want of each resource.
 type unscannedPlan struct {
-	demands   map[schema.GroupResource]*demand
+	*demands
 	mutatedBy map[schema.GroupResource][]policy.Result
 }
 
 // planUnscanned adds to Resources. It changes no version that a scan has chosen, which would rewrite its reports.
 func (e *Evaluator) planUnscanned() {
-	p := unscannedPlan{map[schema.GroupResource]*demand{}, map[schema.GroupResource][]policy.Result{}}
+	p := unscannedPlan{newDemands(e.config.APIs), map[schema.GroupResource][]policy.Result{}}
 	var policies []*engine.Policy
 	for _, document := range e.config.Documents {
-		info, isWanted := document.Info(), false
-		for i := range info.Rules {
-			if rule := &info.Rules[i]; e.isReported(info, rule) {
-				isWanted = true
-				p.add(info, rule, e.config.APIs)
+		info := document.Info()
+		isWanted := p.addPolicy(info, func() {
+			for i := range info.Rules {
+				if rule := &info.Rules[i]; e.isReported(info, rule) {
+					p.addRule(info, rule)
+				}
 			}
-		}
+		})
 		if isWanted {
 			policies = append(policies, document)
 		}
 	}
 	e.unscanned = engine.NewSet(policies)
-	for name, d := range p.demands {
+	for name, d := range p.byResource {
 		wanted := d.resource()
 		r := wanted
 		if at := slices.IndexFunc(e.Resources, func(r *Resource) bool { return r.GroupResource() == name }); at >= 0 {
@@ -110,21 +110,10 @@ func (e *Evaluator) planUnscanned() {
 	slices.SortFunc(e.Resources, byName)
 }
 
-func (p unscannedPlan) add(info *policy.Info, rule *policy.Rule, apis *discovery.Index) {
-	want := func(target policy.Target) (names []schema.GroupResource) {
-		target = confined(target, info)
-		for name, versions := range reached(&target, apis) {
-			if p.demands[name] == nil {
-				p.demands[name] = &demand{}
-			}
-			p.demands[name].add(info, target, versions)
-			names = append(names, name)
-		}
-		return names
-	}
+func (p unscannedPlan) addRule(info *policy.Info, rule *policy.Rule) {
 	for _, target := range rule.Targets {
 		if stores(&target, policy.Create) || stores(&target, policy.Update) {
-			want(target)
+			p.addTarget(info, target)
 		}
 	}
 	if !ReportsOnTargets(info, rule) || rule.Effect.OnItself {
@@ -133,7 +122,7 @@ func (p unscannedPlan) add(info *policy.Info, rule *policy.Rule, apis *discovery
 	for _, reach := range rule.Effect.Writes {
 		target := reach.Target()
 		target.Subresource = ""
-		for _, name := range want(target) {
+		for _, name := range p.addTarget(info, target) {
 			p.mutatedBy[name] = append(p.mutatedBy[name], policy.Result{Policy: info, Rule: rule})
 		}
 	}

@@ -33,6 +33,10 @@ type Info struct {
 	// Unreported is set by NoReportsLabel.
 	Unreported bool
 
+	// Footprint, if set, is shared by the namespaced policies that differ only in namespace, names and what their rules
+	// do: their settings, and the types and targets of their rules, are equal. Plans are made once for all of them.
+	Footprint Footprint
+
 	// Rules lists written rules first, then those made by autogen. Exceptions, bindings and
 	// GlobalContextEntries have none.
 	Rules []Rule
@@ -53,6 +57,12 @@ type Info struct {
 	// Differences say where the policy can get another answer than under Kyverno. Only lint shows them.
 	Differences []string
 }
+
+// Footprint is a digest that is the same in every process.
+type Footprint [16]byte
+
+// IsSet is false for the zero value.
+func (f Footprint) IsSet() bool { return f != Footprint{} }
 
 // Key returns the name, prefixed by the namespace and a slash if there is one.
 func (i *Info) Key() string {

@@ -24,6 +24,7 @@ const (
 // Cluster is the part of kube.Client that a Writer needs.
 type Cluster interface {
 	Get(ctx context.Context, ref kube.Ref, into any) error
+	Scan(ctx context.Context, ref kube.Ref, options metav1.ListOptions, metadataOnly bool, each func(item []byte) error) error
 	Patcher
 }
 
@@ -46,6 +47,8 @@ type pending struct {
 	entry     *catalog.Entry
 	condition *metav1.Condition
 	notBefore time.Time
+	// sifted is set once sift has looked at it. Only Run's goroutine uses it.
+	sifted bool
 }
 
 // NewWriter returns a Writer, whose Run must be called.
@@ -67,7 +70,7 @@ func (w *Writer) SetIfLasting(entry *catalog.Entry, condition metav1.Condition) 
 func (w *Writer) set(entry *catalog.Entry, condition metav1.Condition, notBefore time.Time) {
 	condition.ObservedGeneration = entry.Generation
 	condition.Message = truncate.Bytes(condition.Message, maxMessageBytes)
-	w.add(key{entry.Object.UID, condition.Type}, &pending{entry, &condition, notBefore})
+	w.add(key{entry.Object.UID, condition.Type}, &pending{entry: entry, condition: &condition, notBefore: notBefore})
 }
 
 // Remove asks for a policy to have no condition of a type.
@@ -94,6 +97,7 @@ func (w *Writer) Run(ctx context.Context) {
 		if over {
 			return
 		}
+		w.sift(ctx, k)
 		w.writePending(ctx, k)
 		w.queue.Done(k)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
@@ -19,6 +20,10 @@ import (
 type blank struct{ patches atomic.Int32 }
 
 func (*blank) Get(context.Context, kube.Ref, any) error { return nil }
+
+func (*blank) Scan(context.Context, kube.Ref, metav1.ListOptions, bool, func([]byte) error) error {
+	return nil
+}
 
 func (b *blank) Patch(context.Context, kube.Ref, types.PatchType, any, any) error {
 	b.patches.Add(1)

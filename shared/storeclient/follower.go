@@ -156,11 +156,12 @@ func keyOf(key *storev1.Key) Key { return Key{key.GetNamespace(), key.GetName()}
 
 // decode returns the view's own entry if the content is unchanged.
 func (f *follower[T]) decode(key Key, wire *storev1.Object) entry[T] {
-	object := Object{Key: key, JSON: wire.GetJson()}
+	object := Object{Key: key, JSON: wire.GetJson(), Withheld: wire.GetWithheld()}
 	e := entry[T]{size: uint64(len(object.JSON))}
 	var hash maphash.Hash
 	hash.SetSeed(f.seed)
 	_, _ = hash.Write(object.JSON)
+	maphash.WriteComparable(&hash, object.Withheld)
 	if origin := wire.GetOrigin(); origin != nil {
 		object.Origin = &Origin{File: origin.GetFile(), Line: int(origin.GetLine()), Source: origin.GetSource()}
 		e.file = origin.GetFile()

@@ -39,10 +39,19 @@ type Subscription struct {
 
 	// ByteBudget is the size at which the view becomes [OverBudget]. Zero means the store's own limit.
 	ByteBudget uint64
+	// NamespaceLimit, if set, keeps one namespace from using up that budget.
+	NamespaceLimit NamespaceLimit
 	// Reason names what caused the subscription, such as a policy, in the store's logs and metrics.
 	Reason string
 	// Span, if set, asks the store for a trace of each change, and names the span that Decode has in it.
 	Span string
+}
+
+// NamespaceLimit bounds the objects of each namespace. While a namespace has more objects or bytes, all of its objects
+// are [Object.Withheld], and the view holds no more than Objects of them. Both must be set.
+type NamespaceLimit struct {
+	Objects uint32
+	Bytes   uint64
 }
 
 func (s Subscription) request() *storev1.SubscribeRequest {
@@ -51,6 +60,9 @@ func (s Subscription) request() *storev1.SubscribeRequest {
 		Namespace: s.Namespace, Names: slices.Clone(s.Names), LabelSelector: s.LabelSelector,
 		MetadataOnly: s.MetadataOnly, ChangesOnly: s.ChangesOnly, ByteBudget: s.ByteBudget, Reason: s.Reason, Traced: s.Span != "",
 		Progress: s.Progress,
+	}
+	if limit := s.NamespaceLimit; limit != (NamespaceLimit{}) {
+		request.NamespaceLimit = &storev1.NamespaceLimit{Objects: limit.Objects, Bytes: limit.Bytes}
 	}
 	for _, keys := range s.Fields {
 		request.Fields = append(request.Fields, &storev1.FieldPath{Keys: slices.Clone(keys)})
@@ -74,6 +86,9 @@ type Object struct {
 	JSON []byte
 	// Origin is nil unless the store serves a folder.
 	Origin *Origin
+	// Withheld means that the namespace is over the [NamespaceLimit]. Of what was asked for, JSON then has only the name,
+	// namespace, uid, resourceVersion, generation, deletionTimestamp and labels.
+	Withheld bool
 }
 
 // Origin is where in a folder an object was written. Its fields are those that manifest.Document.LineOf needs.

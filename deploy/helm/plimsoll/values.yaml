@@ -19,6 +19,9 @@ certificates:
 policies:
   # Namespaces whose PolicyExceptions are honoured, or "*".
   exceptionNamespaces: []
+  # What one namespace may hold of each kind. The defaults are
+  # {policies: 1000, policyBytes: 2097152, exceptions: 5000, exceptionBytes: 4194304}.
+  namespaceMax: {}
   # Kyverno's ConfigMap of settings. Its namespace is by default the release's.
   settingsName: kyverno
   settingsNamespace: ""

@@ -57,6 +57,7 @@ func workloads() []workload {
 		{"cel", (*bench).celReviews},
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
+		{"tenants", (*bench).tenants},
 		{"scan", (*bench).scan},
 		{"authorize", (*bench).authorize},
 		{"cert-injector", (*bench).injection},

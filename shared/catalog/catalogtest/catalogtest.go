@@ -25,10 +25,10 @@ func Entries(t testing.TB, yaml ...string) []*catalog.Entry {
 		i := slices.IndexFunc(kinds, func(k engine.Kind) bool { return k.Kind == d.Kind && strings.HasPrefix(d.APIVersion, k.Group) })
 		object := kube.ObjectRef{APIVersion: d.APIVersion, Kind: d.Kind, Namespace: d.Namespace, Name: d.Name, UID: d.Name}
 		entry := &catalog.Entry{Kind: kinds[i], Object: object, Generation: 1, Document: d.JSON}
-		entry.Policy, entry.Problem = engine.Builtin().Compile(d.JSON)
-		if entry.Problem != nil {
-			entry.Policy = engine.Builtin().StandIn(d.JSON, entry.Problem)
-		}
+		entry.Policy, entry.Problem = engine.Builtin().CompileStored(d.JSON)
+		entry.Size = entry.Policy.Size(len(d.JSON))
+		// With no room, every test also shows that a namespaced policy works when it is compiled on use.
+		entry.Policy = engine.NewCache(0).Adopt(entry.Policy, engine.Builtin(), d.JSON)
 		entries = append(entries, entry)
 	}
 	return entries

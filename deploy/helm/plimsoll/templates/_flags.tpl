@@ -8,6 +8,9 @@ addr: :{{ .Values.store.port }}
 {{- with .Values.policies.exceptionNamespaces }}
 exception-namespaces: {{ toJson . }}
 {{- end }}
+{{- range $key, $value := .Values.policies.namespaceMax }}
+namespace-max-{{ kebabcase $key }}: {{ toJson $value }}
+{{- end }}
 settings-configmap: {{ toJson .Values.policies.settingsName }}
 {{- with .Values.policies.settingsNamespace }}
 settings-namespace: {{ toJson . }}

@@ -120,9 +120,11 @@ type SubscribeRequest struct {
 	// Begin a trace for each object that is added or changed, if the store exports traces.
 	Traced bool `protobuf:"varint,13,opt,name=traced,proto3" json:"traced,omitempty"`
 	// Send a Status whenever complete_to advances, even if nothing that is kept has changed.
-	Progress      bool `protobuf:"varint,14,opt,name=progress,proto3" json:"progress,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Progress bool `protobuf:"varint,14,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Keep one namespace from using up the byte budget. Unset for no limit.
+	NamespaceLimit *NamespaceLimit `protobuf:"bytes,20,opt,name=namespace_limit,json=namespaceLimit,proto3" json:"namespace_limit,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
@@ -253,6 +255,67 @@ func (x *SubscribeRequest) GetProgress() bool {
 	return false
 }
 
+func (x *SubscribeRequest) GetNamespaceLimit() *NamespaceLimit {
+	if x != nil {
+		return x.NamespaceLimit
+	}
+	return nil
+}
+
+// NamespaceLimit bounds the objects of each namespace. While a namespace has more objects or bytes, all of its objects
+// are withheld, and only the first that many are sent.
+type NamespaceLimit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Objects       uint32                 `protobuf:"varint,1,opt,name=objects,proto3" json:"objects,omitempty"`
+	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NamespaceLimit) Reset() {
+	*x = NamespaceLimit{}
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NamespaceLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NamespaceLimit) ProtoMessage() {}
+
+func (x *NamespaceLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NamespaceLimit.ProtoReflect.Descriptor instead.
+func (*NamespaceLimit) Descriptor() ([]byte, []int) {
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NamespaceLimit) GetObjects() uint32 {
+	if x != nil {
+		return x.Objects
+	}
+	return 0
+}
+
+func (x *NamespaceLimit) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 // FieldPath is a chain of keys from an object's root. Lists on the way are transparent.
 type FieldPath struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -263,7 +326,7 @@ type FieldPath struct {
 
 func (x *FieldPath) Reset() {
 	*x = FieldPath{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[1]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +338,7 @@ func (x *FieldPath) String() string {
 func (*FieldPath) ProtoMessage() {}
 
 func (x *FieldPath) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[1]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +351,7 @@ func (x *FieldPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FieldPath.ProtoReflect.Descriptor instead.
 func (*FieldPath) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{1}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *FieldPath) GetKeys() []string {
@@ -317,7 +380,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[2]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +392,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[2]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +405,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SubscribeResponse) GetSnapshot() bool {
@@ -397,7 +460,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[3]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +472,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[3]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +485,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Key) GetNamespace() string {
@@ -446,14 +509,16 @@ type Object struct {
 	// Set in folder mode.
 	Origin *Origin `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The W3C traceparent of the change, if it is traced and sampled. Never set in a snapshot.
-	Traceparent   string `protobuf:"bytes,4,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,4,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// Its namespace is over the NamespaceLimit, so json has only some metadata.
+	Withheld      bool `protobuf:"varint,5,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[4]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +530,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[4]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +543,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Object) GetKey() *Key {
@@ -509,6 +574,13 @@ func (x *Object) GetTraceparent() string {
 	return ""
 }
 
+func (x *Object) GetWithheld() bool {
+	if x != nil {
+		return x.Withheld
+	}
+	return false
+}
+
 // Origin is where in a folder an object was written.
 type Origin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -522,7 +594,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[5]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -534,7 +606,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[5]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -547,7 +619,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Origin) GetFile() string {
@@ -581,7 +653,7 @@ type Synced struct {
 
 func (x *Synced) Reset() {
 	*x = Synced{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[6]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +665,7 @@ func (x *Synced) String() string {
 func (*Synced) ProtoMessage() {}
 
 func (x *Synced) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[6]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +678,7 @@ func (x *Synced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Synced.ProtoReflect.Descriptor instead.
 func (*Synced) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Synced) GetHeldFiles() []string {
@@ -632,7 +704,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[7]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +716,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[7]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +729,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Status) GetState() State {
@@ -705,7 +777,7 @@ type WatchDiscoveryRequest struct {
 
 func (x *WatchDiscoveryRequest) Reset() {
 	*x = WatchDiscoveryRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +789,7 @@ func (x *WatchDiscoveryRequest) String() string {
 func (*WatchDiscoveryRequest) ProtoMessage() {}
 
 func (x *WatchDiscoveryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[8]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +802,7 @@ func (x *WatchDiscoveryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDiscoveryRequest.ProtoReflect.Descriptor instead.
 func (*WatchDiscoveryRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchDiscoveryRequest) GetResuming() bool {
@@ -752,7 +824,7 @@ type WatchDiscoveryResponse struct {
 
 func (x *WatchDiscoveryResponse) Reset() {
 	*x = WatchDiscoveryResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +836,7 @@ func (x *WatchDiscoveryResponse) String() string {
 func (*WatchDiscoveryResponse) ProtoMessage() {}
 
 func (x *WatchDiscoveryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[9]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +849,7 @@ func (x *WatchDiscoveryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDiscoveryResponse.ProtoReflect.Descriptor instead.
 func (*WatchDiscoveryResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WatchDiscoveryResponse) GetDiscovery() *Discovery {
@@ -804,7 +876,7 @@ type Discovery struct {
 
 func (x *Discovery) Reset() {
 	*x = Discovery{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +888,7 @@ func (x *Discovery) String() string {
 func (*Discovery) ProtoMessage() {}
 
 func (x *Discovery) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[10]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +901,7 @@ func (x *Discovery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Discovery.ProtoReflect.Descriptor instead.
 func (*Discovery) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Discovery) GetGroupVersions() []*GroupVersion {
@@ -853,7 +925,7 @@ type GroupVersion struct {
 
 func (x *GroupVersion) Reset() {
 	*x = GroupVersion{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +937,7 @@ func (x *GroupVersion) String() string {
 func (*GroupVersion) ProtoMessage() {}
 
 func (x *GroupVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[11]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +950,7 @@ func (x *GroupVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupVersion.ProtoReflect.Descriptor instead.
 func (*GroupVersion) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GroupVersion) GetGroup() string {
@@ -929,7 +1001,7 @@ type Resource struct {
 
 func (x *Resource) Reset() {
 	*x = Resource{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1013,7 @@ func (x *Resource) String() string {
 func (*Resource) ProtoMessage() {}
 
 func (x *Resource) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[12]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1026,7 @@ func (x *Resource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resource.ProtoReflect.Descriptor instead.
 func (*Resource) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Resource) GetPlural() string {
@@ -1006,7 +1078,7 @@ type Subresource struct {
 
 func (x *Subresource) Reset() {
 	*x = Subresource{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1090,7 @@ func (x *Subresource) String() string {
 func (*Subresource) ProtoMessage() {}
 
 func (x *Subresource) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[13]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1103,7 @@ func (x *Subresource) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subresource.ProtoReflect.Descriptor instead.
 func (*Subresource) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Subresource) GetName() string {
@@ -1080,7 +1152,7 @@ type GetMergeSchemaRequest struct {
 
 func (x *GetMergeSchemaRequest) Reset() {
 	*x = GetMergeSchemaRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1164,7 @@ func (x *GetMergeSchemaRequest) String() string {
 func (*GetMergeSchemaRequest) ProtoMessage() {}
 
 func (x *GetMergeSchemaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[14]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1177,7 @@ func (x *GetMergeSchemaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMergeSchemaRequest.ProtoReflect.Descriptor instead.
 func (*GetMergeSchemaRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetMergeSchemaRequest) GetGroup() string {
@@ -1139,7 +1211,7 @@ type GetMergeSchemaResponse struct {
 
 func (x *GetMergeSchemaResponse) Reset() {
 	*x = GetMergeSchemaResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1223,7 @@ func (x *GetMergeSchemaResponse) String() string {
 func (*GetMergeSchemaResponse) ProtoMessage() {}
 
 func (x *GetMergeSchemaResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[15]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1236,7 @@ func (x *GetMergeSchemaResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMergeSchemaResponse.ProtoReflect.Descriptor instead.
 func (*GetMergeSchemaResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetMergeSchemaResponse) GetSchemas() []byte {
@@ -1182,7 +1254,7 @@ type GetUsageRequest struct {
 
 func (x *GetUsageRequest) Reset() {
 	*x = GetUsageRequest{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1266,7 @@ func (x *GetUsageRequest) String() string {
 func (*GetUsageRequest) ProtoMessage() {}
 
 func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[16]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1279,7 @@ func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetUsageRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{16}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 type GetUsageResponse struct {
@@ -1227,7 +1299,7 @@ type GetUsageResponse struct {
 
 func (x *GetUsageResponse) Reset() {
 	*x = GetUsageResponse{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1311,7 @@ func (x *GetUsageResponse) String() string {
 func (*GetUsageResponse) ProtoMessage() {}
 
 func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[17]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1324,7 @@ func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetUsageResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{17}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetUsageResponse) GetSourceAge() *durationpb.Duration {
@@ -1310,7 +1382,7 @@ type SubscriptionUsage struct {
 
 func (x *SubscriptionUsage) Reset() {
 	*x = SubscriptionUsage{}
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1394,7 @@ func (x *SubscriptionUsage) String() string {
 func (*SubscriptionUsage) ProtoMessage() {}
 
 func (x *SubscriptionUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_store_v1_store_proto_msgTypes[18]
+	mi := &file_plimsoll_store_v1_store_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1407,7 @@ func (x *SubscriptionUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionUsage.ProtoReflect.Descriptor instead.
 func (*SubscriptionUsage) Descriptor() ([]byte, []int) {
-	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{18}
+	return file_plimsoll_store_v1_store_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SubscriptionUsage) GetService() string {
@@ -1405,7 +1477,7 @@ var File_plimsoll_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1dplimsoll/store/v1/store.proto\x12\x11plimsoll.store.v1\x1a\x1egoogle/protobuf/duration.proto\"\xc7\x03\n" +
+	"\x1dplimsoll/store/v1/store.proto\x12\x11plimsoll.store.v1\x1a\x1egoogle/protobuf/duration.proto\"\x93\x04\n" +
 	"\x10SubscribeRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1a\n" +
@@ -1422,7 +1494,11 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\fmin_revision\x18\v \x01(\x04R\vminRevision\x12!\n" +
 	"\fchanges_only\x18\f \x01(\bR\vchangesOnly\x12\x16\n" +
 	"\x06traced\x18\r \x01(\bR\x06traced\x12\x1a\n" +
-	"\bprogress\x18\x0e \x01(\bR\bprogress\"\x1f\n" +
+	"\bprogress\x18\x0e \x01(\bR\bprogress\x12J\n" +
+	"\x0fnamespace_limit\x18\x14 \x01(\v2!.plimsoll.store.v1.NamespaceLimitR\x0enamespaceLimit\"@\n" +
+	"\x0eNamespaceLimit\x12\x18\n" +
+	"\aobjects\x18\x01 \x01(\rR\aobjects\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"\x1f\n" +
 	"\tFieldPath\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\tR\x04keys\"\x98\x02\n" +
 	"\x11SubscribeResponse\x12\x1a\n" +
@@ -1434,12 +1510,13 @@ const file_plimsoll_store_v1_store_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\v2\x19.plimsoll.store.v1.StatusR\x06status\"7\n" +
 	"\x03Key\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x9b\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xb7\x01\n" +
 	"\x06Object\x12(\n" +
 	"\x03key\x18\x01 \x01(\v2\x16.plimsoll.store.v1.KeyR\x03key\x12\x12\n" +
 	"\x04json\x18\x02 \x01(\fR\x04json\x121\n" +
 	"\x06origin\x18\x03 \x01(\v2\x19.plimsoll.store.v1.OriginR\x06origin\x12 \n" +
-	"\vtraceparent\x18\x04 \x01(\tR\vtraceparent\"H\n" +
+	"\vtraceparent\x18\x04 \x01(\tR\vtraceparent\x12\x1a\n" +
+	"\bwithheld\x18\x05 \x01(\bR\bwithheld\"H\n" +
 	"\x06Origin\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12\x12\n" +
 	"\x04line\x18\x02 \x01(\rR\x04line\x12\x16\n" +
@@ -1538,66 +1615,68 @@ func file_plimsoll_store_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plimsoll_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_plimsoll_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_plimsoll_store_v1_store_proto_goTypes = []any{
 	(State)(0),                     // 0: plimsoll.store.v1.State
 	(*SubscribeRequest)(nil),       // 1: plimsoll.store.v1.SubscribeRequest
-	(*FieldPath)(nil),              // 2: plimsoll.store.v1.FieldPath
-	(*SubscribeResponse)(nil),      // 3: plimsoll.store.v1.SubscribeResponse
-	(*Key)(nil),                    // 4: plimsoll.store.v1.Key
-	(*Object)(nil),                 // 5: plimsoll.store.v1.Object
-	(*Origin)(nil),                 // 6: plimsoll.store.v1.Origin
-	(*Synced)(nil),                 // 7: plimsoll.store.v1.Synced
-	(*Status)(nil),                 // 8: plimsoll.store.v1.Status
-	(*WatchDiscoveryRequest)(nil),  // 9: plimsoll.store.v1.WatchDiscoveryRequest
-	(*WatchDiscoveryResponse)(nil), // 10: plimsoll.store.v1.WatchDiscoveryResponse
-	(*Discovery)(nil),              // 11: plimsoll.store.v1.Discovery
-	(*GroupVersion)(nil),           // 12: plimsoll.store.v1.GroupVersion
-	(*Resource)(nil),               // 13: plimsoll.store.v1.Resource
-	(*Subresource)(nil),            // 14: plimsoll.store.v1.Subresource
-	(*GetMergeSchemaRequest)(nil),  // 15: plimsoll.store.v1.GetMergeSchemaRequest
-	(*GetMergeSchemaResponse)(nil), // 16: plimsoll.store.v1.GetMergeSchemaResponse
-	(*GetUsageRequest)(nil),        // 17: plimsoll.store.v1.GetUsageRequest
-	(*GetUsageResponse)(nil),       // 18: plimsoll.store.v1.GetUsageResponse
-	(*SubscriptionUsage)(nil),      // 19: plimsoll.store.v1.SubscriptionUsage
-	nil,                            // 20: plimsoll.store.v1.GetUsageResponse.DepartedEntry
-	(*durationpb.Duration)(nil),    // 21: google.protobuf.Duration
+	(*NamespaceLimit)(nil),         // 2: plimsoll.store.v1.NamespaceLimit
+	(*FieldPath)(nil),              // 3: plimsoll.store.v1.FieldPath
+	(*SubscribeResponse)(nil),      // 4: plimsoll.store.v1.SubscribeResponse
+	(*Key)(nil),                    // 5: plimsoll.store.v1.Key
+	(*Object)(nil),                 // 6: plimsoll.store.v1.Object
+	(*Origin)(nil),                 // 7: plimsoll.store.v1.Origin
+	(*Synced)(nil),                 // 8: plimsoll.store.v1.Synced
+	(*Status)(nil),                 // 9: plimsoll.store.v1.Status
+	(*WatchDiscoveryRequest)(nil),  // 10: plimsoll.store.v1.WatchDiscoveryRequest
+	(*WatchDiscoveryResponse)(nil), // 11: plimsoll.store.v1.WatchDiscoveryResponse
+	(*Discovery)(nil),              // 12: plimsoll.store.v1.Discovery
+	(*GroupVersion)(nil),           // 13: plimsoll.store.v1.GroupVersion
+	(*Resource)(nil),               // 14: plimsoll.store.v1.Resource
+	(*Subresource)(nil),            // 15: plimsoll.store.v1.Subresource
+	(*GetMergeSchemaRequest)(nil),  // 16: plimsoll.store.v1.GetMergeSchemaRequest
+	(*GetMergeSchemaResponse)(nil), // 17: plimsoll.store.v1.GetMergeSchemaResponse
+	(*GetUsageRequest)(nil),        // 18: plimsoll.store.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),       // 19: plimsoll.store.v1.GetUsageResponse
+	(*SubscriptionUsage)(nil),      // 20: plimsoll.store.v1.SubscriptionUsage
+	nil,                            // 21: plimsoll.store.v1.GetUsageResponse.DepartedEntry
+	(*durationpb.Duration)(nil),    // 22: google.protobuf.Duration
 }
 var file_plimsoll_store_v1_store_proto_depIdxs = []int32{
-	2,  // 0: plimsoll.store.v1.SubscribeRequest.fields:type_name -> plimsoll.store.v1.FieldPath
-	5,  // 1: plimsoll.store.v1.SubscribeResponse.objects:type_name -> plimsoll.store.v1.Object
-	4,  // 2: plimsoll.store.v1.SubscribeResponse.deleted:type_name -> plimsoll.store.v1.Key
-	7,  // 3: plimsoll.store.v1.SubscribeResponse.synced:type_name -> plimsoll.store.v1.Synced
-	8,  // 4: plimsoll.store.v1.SubscribeResponse.status:type_name -> plimsoll.store.v1.Status
-	4,  // 5: plimsoll.store.v1.Object.key:type_name -> plimsoll.store.v1.Key
-	6,  // 6: plimsoll.store.v1.Object.origin:type_name -> plimsoll.store.v1.Origin
-	0,  // 7: plimsoll.store.v1.Status.state:type_name -> plimsoll.store.v1.State
-	21, // 8: plimsoll.store.v1.Status.stream_age:type_name -> google.protobuf.Duration
-	21, // 9: plimsoll.store.v1.Status.heard_ago:type_name -> google.protobuf.Duration
-	11, // 10: plimsoll.store.v1.WatchDiscoveryResponse.discovery:type_name -> plimsoll.store.v1.Discovery
-	12, // 11: plimsoll.store.v1.Discovery.group_versions:type_name -> plimsoll.store.v1.GroupVersion
-	13, // 12: plimsoll.store.v1.GroupVersion.resources:type_name -> plimsoll.store.v1.Resource
-	14, // 13: plimsoll.store.v1.Resource.subresources:type_name -> plimsoll.store.v1.Subresource
-	21, // 14: plimsoll.store.v1.GetUsageResponse.source_age:type_name -> google.protobuf.Duration
-	19, // 15: plimsoll.store.v1.GetUsageResponse.subscriptions:type_name -> plimsoll.store.v1.SubscriptionUsage
-	20, // 16: plimsoll.store.v1.GetUsageResponse.departed:type_name -> plimsoll.store.v1.GetUsageResponse.DepartedEntry
-	1,  // 17: plimsoll.store.v1.SubscriptionUsage.request:type_name -> plimsoll.store.v1.SubscribeRequest
-	0,  // 18: plimsoll.store.v1.SubscriptionUsage.state:type_name -> plimsoll.store.v1.State
-	21, // 19: plimsoll.store.v1.SubscriptionUsage.age:type_name -> google.protobuf.Duration
-	21, // 20: plimsoll.store.v1.GetUsageResponse.DepartedEntry.value:type_name -> google.protobuf.Duration
-	1,  // 21: plimsoll.store.v1.StoreService.Subscribe:input_type -> plimsoll.store.v1.SubscribeRequest
-	9,  // 22: plimsoll.store.v1.StoreService.WatchDiscovery:input_type -> plimsoll.store.v1.WatchDiscoveryRequest
-	15, // 23: plimsoll.store.v1.StoreService.GetMergeSchema:input_type -> plimsoll.store.v1.GetMergeSchemaRequest
-	17, // 24: plimsoll.store.v1.StoreService.GetUsage:input_type -> plimsoll.store.v1.GetUsageRequest
-	3,  // 25: plimsoll.store.v1.StoreService.Subscribe:output_type -> plimsoll.store.v1.SubscribeResponse
-	10, // 26: plimsoll.store.v1.StoreService.WatchDiscovery:output_type -> plimsoll.store.v1.WatchDiscoveryResponse
-	16, // 27: plimsoll.store.v1.StoreService.GetMergeSchema:output_type -> plimsoll.store.v1.GetMergeSchemaResponse
-	18, // 28: plimsoll.store.v1.StoreService.GetUsage:output_type -> plimsoll.store.v1.GetUsageResponse
-	25, // [25:29] is the sub-list for method output_type
-	21, // [21:25] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	3,  // 0: plimsoll.store.v1.SubscribeRequest.fields:type_name -> plimsoll.store.v1.FieldPath
+	2,  // 1: plimsoll.store.v1.SubscribeRequest.namespace_limit:type_name -> plimsoll.store.v1.NamespaceLimit
+	6,  // 2: plimsoll.store.v1.SubscribeResponse.objects:type_name -> plimsoll.store.v1.Object
+	5,  // 3: plimsoll.store.v1.SubscribeResponse.deleted:type_name -> plimsoll.store.v1.Key
+	8,  // 4: plimsoll.store.v1.SubscribeResponse.synced:type_name -> plimsoll.store.v1.Synced
+	9,  // 5: plimsoll.store.v1.SubscribeResponse.status:type_name -> plimsoll.store.v1.Status
+	5,  // 6: plimsoll.store.v1.Object.key:type_name -> plimsoll.store.v1.Key
+	7,  // 7: plimsoll.store.v1.Object.origin:type_name -> plimsoll.store.v1.Origin
+	0,  // 8: plimsoll.store.v1.Status.state:type_name -> plimsoll.store.v1.State
+	22, // 9: plimsoll.store.v1.Status.stream_age:type_name -> google.protobuf.Duration
+	22, // 10: plimsoll.store.v1.Status.heard_ago:type_name -> google.protobuf.Duration
+	12, // 11: plimsoll.store.v1.WatchDiscoveryResponse.discovery:type_name -> plimsoll.store.v1.Discovery
+	13, // 12: plimsoll.store.v1.Discovery.group_versions:type_name -> plimsoll.store.v1.GroupVersion
+	14, // 13: plimsoll.store.v1.GroupVersion.resources:type_name -> plimsoll.store.v1.Resource
+	15, // 14: plimsoll.store.v1.Resource.subresources:type_name -> plimsoll.store.v1.Subresource
+	22, // 15: plimsoll.store.v1.GetUsageResponse.source_age:type_name -> google.protobuf.Duration
+	20, // 16: plimsoll.store.v1.GetUsageResponse.subscriptions:type_name -> plimsoll.store.v1.SubscriptionUsage
+	21, // 17: plimsoll.store.v1.GetUsageResponse.departed:type_name -> plimsoll.store.v1.GetUsageResponse.DepartedEntry
+	1,  // 18: plimsoll.store.v1.SubscriptionUsage.request:type_name -> plimsoll.store.v1.SubscribeRequest
+	0,  // 19: plimsoll.store.v1.SubscriptionUsage.state:type_name -> plimsoll.store.v1.State
+	22, // 20: plimsoll.store.v1.SubscriptionUsage.age:type_name -> google.protobuf.Duration
+	22, // 21: plimsoll.store.v1.GetUsageResponse.DepartedEntry.value:type_name -> google.protobuf.Duration
+	1,  // 22: plimsoll.store.v1.StoreService.Subscribe:input_type -> plimsoll.store.v1.SubscribeRequest
+	10, // 23: plimsoll.store.v1.StoreService.WatchDiscovery:input_type -> plimsoll.store.v1.WatchDiscoveryRequest
+	16, // 24: plimsoll.store.v1.StoreService.GetMergeSchema:input_type -> plimsoll.store.v1.GetMergeSchemaRequest
+	18, // 25: plimsoll.store.v1.StoreService.GetUsage:input_type -> plimsoll.store.v1.GetUsageRequest
+	4,  // 26: plimsoll.store.v1.StoreService.Subscribe:output_type -> plimsoll.store.v1.SubscribeResponse
+	11, // 27: plimsoll.store.v1.StoreService.WatchDiscovery:output_type -> plimsoll.store.v1.WatchDiscoveryResponse
+	17, // 28: plimsoll.store.v1.StoreService.GetMergeSchema:output_type -> plimsoll.store.v1.GetMergeSchemaResponse
+	19, // 29: plimsoll.store.v1.StoreService.GetUsage:output_type -> plimsoll.store.v1.GetUsageResponse
+	26, // [26:30] is the sub-list for method output_type
+	22, // [22:26] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_store_v1_store_proto_init() }
@@ -1611,7 +1690,7 @@ func file_plimsoll_store_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_store_v1_store_proto_rawDesc), len(file_plimsoll_store_v1_store_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -137,6 +137,7 @@ func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, regi
 	a.policies = catalog.NewHolder[snapshot.Snapshot](catalog.New(ctx, catalog.Config{
 		Store: a.store, Service: "admission", Compiler: engine.Builtin(), ExtraSource: a.modules, Exceptions: a.exceptions,
 		Settings: a.kyverno.Settings(a.rt.Namespace), Folder: a.standalone, Cleanup: a.cleanupChecks() != nil, Log: a.rt.Log,
+		Quotas: a.tenants.Quotas, Cache: a.tenants.NewCache("admission", a.rt.Metrics),
 	}))
 	var exemptions *webhookplan.Exemptions
 	if registers {

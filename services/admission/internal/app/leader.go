@@ -85,7 +85,7 @@ func (a *admission) lead(term context.Context, config webhookconfig.Config) {
 	}
 	statuses := status.NewWriter(status.Config{
 		Client: a.cluster, Store: a.store, Cached: a.sources.Cached, CheckCalls: a.sources.CheckCalls,
-		Authorizer: a.cluster, Background: a.backgroundAccounts(), Record: a.events.Record, Log: a.rt.Log,
+		Authorizer: a.cluster, Background: a.backgroundAccounts(), Record: a.events.Record, Quota: a.tenants.Policies, Log: a.rt.Log,
 	})
 	var running sync.WaitGroup
 	running.Go(func() { statuses.Run(term) })

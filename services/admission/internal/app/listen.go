@@ -90,6 +90,9 @@ func (a *admission) handler(current func() *snapshot.Snapshot) *webhook.Handler 
 		Snapshot: current, Exceptions: a.exceptions, Cleanup: a.cleanupChecks(), Authorizer: &a.authorizer, Guard: a.guard,
 		Forwarder: a.forwarder, Reports: a.reports, Metrics: a.rt.Metrics, Propagator: a.rt.Propagator, Log: a.rt.Log, Shadow: a.rt.Shadow,
 	}
+	if !a.standalone {
+		config.Quotas = a.tenants.Quotas
+	}
 	if a.callers != nil {
 		config.Callers, config.AnonymousLookups = a.callers, a.anonymousLookups
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
@@ -47,6 +48,7 @@ type options struct {
 	interceptSystem       bool
 
 	kyverno settings.KyvernoFlags
+	tenants catalog.TenantFlags
 
 	backgroundAccount string
 	cleanupAccount    string
@@ -85,6 +87,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.interceptSystem, "intercept-system-requests", false, "intercept kubelets and what a node needs to join, at the risk of locking the cluster out")
 
 	o.kyverno.Register(flags)
+	o.tenants.Register(flags)
 	flags.StringVar(&o.backgroundAccount, "background-service-account", "plimsoll-background", "`name` of the background service's ServiceAccount, whose rights the status of policies reports; empty if it is not installed")
 	flags.StringVar(&o.cleanupAccount, "cleanup-service-account", "plimsoll-cleanup", "`name` of the cleanup service's ServiceAccount; empty turns off the checks on its policies and the TTL label")
 	flags.StringSliceVar(&o.cleanupProtected, "cleanup-protected-namespaces", cleanupplan.SystemNamespaces(), "the cleanup service's --protected-`namespaces`")
@@ -120,6 +123,7 @@ func (o *options) check() error {
 		settings.CheckNamespaces("--cleanup-protected-namespaces", o.cleanupProtected),
 		settings.CheckNamespaces("--exclude-namespaces", o.excludeNamespaces),
 		o.kyverno.Check(),
+		o.tenants.Check(),
 		o.rego.check(),
 	)
 }

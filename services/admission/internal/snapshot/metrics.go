@@ -29,16 +29,44 @@ func (t *Tally) Add(outcome policy.Outcome) {
 // tallyKey has no namespace, so a policy that is copied into every namespace is one series.
 type tallyKey struct{ kind, name string }
 
-func (s *Snapshot) tallyFor(entry *catalog.Entry, previous *Snapshot) *Tally {
+const (
+	// maxTenantTallies bounds the series of namespaced policies, whose names tenants choose.
+	maxTenantTallies = 1000
+	// otherPolicies is the name that the rest are counted under. No policy can have it.
+	otherPolicies = "(other)"
+)
+
+// tallier gives the policies of a new snapshot their tallies.
+type tallier struct {
+	next, previous *Snapshot
+	// room is how many more names of namespaced policies may have a series. Those that had one keep it.
+	room int
+}
+
+func newTallier(next, previous *Snapshot) *tallier {
+	return &tallier{next, previous, maxTenantTallies - previous.tenantTallies}
+}
+
+func (t *tallier) of(entry *catalog.Entry) *Tally {
 	key := tallyKey{entry.Kind.Kind, entry.Object.Name}
-	tally := s.tallies[key]
-	if tally == nil {
-		tally = previous.tallies[key]
+	if entry.Kind.Namespaced && t.next.tallies[key] == nil && t.previous.tallies[key] == nil {
+		if t.room > 0 {
+			t.room--
+		} else {
+			key.name = otherPolicies
+		}
 	}
-	if tally == nil {
+	tally := t.next.tallies[key]
+	if tally != nil {
+		return tally
+	}
+	if tally = t.previous.tallies[key]; tally == nil {
 		tally = new(Tally)
 	}
-	s.tallies[key] = tally
+	t.next.tallies[key] = tally
+	if entry.Kind.Namespaced && key.name != otherPolicies {
+		t.next.tenantTallies++
+	}
 	return tally
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/listdiff"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -39,11 +40,12 @@ type Snapshot struct {
 	// Revision identifies the entries.
 	Revision func() string
 
-	all       *engine.Set
-	byPath    map[string]*engine.Set
-	members   map[*policy.Info]Member
-	tallies   map[tallyKey]*Tally
-	webhookOf map[policyID]string
+	all     *engine.Set
+	byPath  map[string]*engine.Set
+	members map[*policy.Info]Member
+	tallies map[tallyKey]*Tally
+	// tenantTallies counts those of namespaced policies.
+	tenantTallies int
 	// unscanned has the types of the rules whose results only admission can give to reports.
 	unscanned map[policy.RuleType]bool
 	// settled is when the last move of a policy between webhooks has reached every replica.
@@ -66,18 +68,16 @@ func New(input Input, previous *Snapshot) *Snapshot {
 	}
 	input.Env.DefaultRegistry, input.Env.KeepImageNames = input.Settings.DefaultRegistry, input.Settings.KeepImageNames
 	s := &Snapshot{
-		Input:     input,
-		byPath:    map[string]*engine.Set{},
-		members:   make(map[*policy.Info]Member, len(input.Entries)),
-		tallies:   map[tallyKey]*Tally{},
-		webhookOf: map[policyID]string{},
-		settled:   previous.settled,
+		Input:   input,
+		byPath:  map[string]*engine.Set{},
+		members: make(map[*policy.Info]Member, len(input.Entries)),
+		tallies: map[tallyKey]*Tally{},
+		settled: previous.settled,
 	}
 	s.Revision = sync.OnceValue(func() string { return catalog.RevisionOf(s.Entries) })
-	var (
-		all, attachments []*engine.Policy
-		policies         []*policy.Info
-	)
+	var attachments []*engine.Policy
+	all, policies := make([]*engine.Policy, 0, len(input.Entries)), make([]*policy.Info, 0, len(input.Entries))
+	tallies := newTallier(s, previous)
 	for _, entry := range input.Entries {
 		if !entry.Runs() {
 			continue
@@ -91,7 +91,7 @@ func New(input Input, previous *Snapshot) *Snapshot {
 			attachments = append(attachments, entry.Policy)
 			continue
 		}
-		s.members[entry.Policy.Info()] = Member{entry, s.tallyFor(entry, previous)}
+		s.members[entry.Policy.Info()] = Member{entry, tallies.of(entry)}
 	}
 	s.all, s.unscanned = engine.NewSet(all), unscannedTypes(policies)
 	if input.Exemptions != nil {
@@ -106,18 +106,39 @@ func New(input Input, previous *Snapshot) *Snapshot {
 
 func (s *Snapshot) route(hooks []webhookplan.Webhook, attachments []*engine.Policy, previous *Snapshot) {
 	for _, hook := range hooks {
-		policies := slices.Clone(attachments)
+		policies := slices.Grow(slices.Clone(attachments), len(hook.Policies))
 		for _, info := range hook.Policies {
 			policies = append(policies, s.members[info].Entry.Policy)
-			who := policyID{info.Kind.Kind, info.Key()}
-			s.webhookOf[who] = hook.Path
-			// With the paths unchanged, each of two replicas could take the policy for the other webhook's.
-			if old, found := previous.webhookOf[who]; found && old != hook.Path && previous.byPath[hook.Path] != nil {
-				s.settled = time.Now().Add(settleTime)
-			}
 		}
 		s.byPath[hook.Path] = engine.NewSet(policies)
 	}
+	if previous.Plan != nil && hasMove(previous.Plan.Validating, hooks) {
+		s.settled = time.Now().Add(settleTime)
+	}
+}
+
+// hasMove reports whether a policy has gone to another webhook while the paths have stayed the same.
+// Each of two replicas could then take it for the other webhook's.
+func hasMove(before, after []webhookplan.Webhook) bool {
+	if !slices.EqualFunc(before, after, func(a, b webhookplan.Webhook) bool { return a.Path == b.Path }) {
+		return false
+	}
+	left, joined := map[policyID]int{}, map[policyID]int{}
+	for i := range after {
+		removed, added := listdiff.Diff(before[i].Policies, after[i].Policies)
+		for _, info := range removed {
+			left[policyID{info.Kind.Kind, info.Key()}] = i
+		}
+		for _, info := range added {
+			joined[policyID{info.Kind.Kind, info.Key()}] = i
+		}
+	}
+	for who, to := range joined {
+		if from, found := left[who]; found && from != to {
+			return true
+		}
+	}
+	return false
 }
 
 // SetFor returns the policies that validate at a URL path. Any path but a current webhook's gets them

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -81,5 +82,30 @@ func TestSeriesLastAsLongAsTheirPolicy(t *testing.T) {
 	if !strings.HasSuffix(results.GetName(), "results_total") || len(results.GetMetric()) != 1 ||
 		results.GetMetric()[0].GetLabel()[1].GetValue() != "a" || results.GetMetric()[0].GetCounter().GetValue() != 2 {
 		t.Errorf("got %v, want two results of a and no series for b", results)
+	}
+}
+
+func TestTenantsHaveABoundedNumberOfSeries(t *testing.T) {
+	entries := func(from, to int) (all []*catalog.Entry) {
+		for i := from; i < to; i++ {
+			entry := &catalog.Entry{Kind: engine.Kind{Kind: "Policy", Namespaced: true}}
+			entry.Object.Name = strconv.Itoa(i)
+			all = append(all, entry)
+		}
+		return all
+	}
+	tally := func(previous *Snapshot, entries []*catalog.Entry) *Snapshot {
+		s := &Snapshot{tallies: map[tallyKey]*Tally{}}
+		tallies := newTallier(s, previous)
+		for _, entry := range entries {
+			tallies.of(entry)
+		}
+		return s
+	}
+	other := tallyKey{"Policy", otherPolicies}
+	full := tally(&Snapshot{}, entries(1, maxTenantTallies+1))
+	over := tally(full, entries(0, maxTenantTallies+1))
+	if full.tallies[other] != nil || over.tallies[other] == nil || over.tallies[tallyKey{"Policy", "0"}] != nil || len(over.tallies) != maxTenantTallies+1 {
+		t.Errorf("there are %d series at the limit, and %d past it", len(full.tallies), len(over.tallies))
 	}
 }

@@ -7,7 +7,12 @@ import (
 
 func unscannedTypes(policies []*policy.Info) map[policy.RuleType]bool {
 	types := map[policy.RuleType]bool{}
+	seen := map[policy.Footprint]bool{}
 	for _, info := range policies {
+		if seen[info.Footprint] {
+			continue
+		}
+		seen[info.Footprint] = info.Footprint.IsSet()
 		for i := range info.Rules {
 			if rule := &info.Rules[i]; objectscan.IsUnscanned(info, rule) {
 				types[rule.Type] = true

@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -13,14 +14,18 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policystatus"
 )
 
-// outline stands for status.autogen in memory: the names and kinds of its rules, or the resources of its configs.
+// outline stands for status.autogen in memory: a digest of the names and kinds of its rules, or the resources of its configs.
 // The rest is twice the size of the policy, and changes only with the generation, which the conditions record.
 // So it is neither read nor kept, and is made anew for each write.
 type outline string
 
 func newOutline(words []string) outline {
+	if len(words) == 0 {
+		return ""
+	}
 	slices.Sort(words)
-	return outline(strings.Join(words, " "))
+	sum := sha256.Sum256([]byte(strings.Join(words, " ")))
+	return outline(sum[:16])
 }
 
 func outlineOf(entry *catalog.Entry) outline {

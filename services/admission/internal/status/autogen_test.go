@@ -15,7 +15,7 @@ func TestConfigsAreWrittenOnceAndClearedAfterAnEdit(t *testing.T) {
 		r.expect(1)
 		r.object.Metadata.Generation, r.outcome.Snapshot.Entries[0].Generation = 2, 2
 		r.expect(3)
-		if got := r.object.Status.Autogen; got != "cronjobs jobs" {
+		if got := r.object.Status.Autogen; got != newOutline([]string{"cronjobs", "jobs"}) {
 			t.Errorf("got %q", got)
 		}
 	})

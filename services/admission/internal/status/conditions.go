@@ -36,6 +36,7 @@ const (
 	reasonForbidden    = "Forbidden"
 	reasonNotInstalled = "NotInstalled"
 	reasonUnregistered = "NotRegistered"
+	reasonOverQuota    = "OverQuota"
 )
 
 // maxSummaryBytes bounds a column of kubectl get.
@@ -57,6 +58,8 @@ func readiness(entry *catalog.Entry, outcome webhookconfig.Outcome, was *metav1.
 	}
 	wasReady := was != nil && was.Status == metav1.ConditionTrue && was.ObservedGeneration == entry.Generation
 	switch {
+	case catalog.IsOverCeiling(entry.Problem):
+		return fails(ready.Type, reasonOverQuota, "The "+entry.Problem.Error()+".")
 	case entry.Problem != nil:
 		return fails(ready.Type, reasonFailed, "The policy is invalid: "+entry.Problem.Error())
 	case outcome.Err == nil || entry.Kind.Role != engine.RolePolicy || !entry.Runs():

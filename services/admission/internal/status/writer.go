@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -22,9 +23,10 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
-	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -38,13 +40,15 @@ import (
 const (
 	// pollInterval is how soon a change in the health of cached data shows.
 	pollInterval = 2 * time.Second
-	// settleInterval is how long a healthy policy is left alone. Looking again costs reviews only for answers that are old.
+	// settleInterval is how long a healthy policy that needs rights is left alone. Looking again costs reviews only for answers that are old.
 	settleInterval = 30 * time.Second
 	// sizeInterval is how often the size of cached data alone causes a write.
 	sizeInterval = 5 * time.Minute
 	// One object's rate bounds a fight with another controller, and retries after a refusal.
 	writeInterval = 10 * time.Second
 	writeBurst    = 10
+	// writesPerPass lets a new policy go ahead of thousands that wait for their first status.
+	writesPerPass = 100
 )
 
 // Config is what a Writer needs.
@@ -58,6 +62,8 @@ type Config struct {
 	Authorizer authorcheck.Authorizer
 	// Background is nil if that service is not installed.
 	Background *Accounts
+	// Quota is that of the namespaced policies.
+	Quota catalog.Quota
 	// Record writes an Event, for exceptions and for kinds whose status is not ours.
 	Record func(kube.Event)
 	Log    *slog.Logger
@@ -76,6 +82,7 @@ type Writer struct {
 	rights  *rights
 	views   map[schema.GroupVersionResource]openView
 	records map[string]*record // by UID
+	passes  uint32
 	// settings were the last to be looked at for problems.
 	settings *settings.Settings
 }
@@ -92,35 +99,56 @@ type openView struct {
 // record is what a Writer remembers of one object.
 type record struct {
 	limiter *rate.Limiter
-	// sent is the last status written, and versions are the object's before and after. While the
-	// view shows either, the same status is not sent again, even if the CRD pruned part of it.
-	sent     document
-	versions []string
-	sizedAt  time.Time
-	failure  string
+	// written is nil once the view shows the last write.
+	written *write
+	sizedAt time.Time
+	failure string
 	// settled is what the status was last found right for, so that idle passes cost little.
-	settled   inputs
-	settledAt time.Time
+	settled inputs
+	// recheckAt is when it is looked at all the same, or zero if it depends on nothing else.
+	recheckAt time.Time
 	// seen is when this generation was first looked at, and onsets has the start of each of its problems.
 	generation int64
 	seen       time.Time
 	onsets     map[string]time.Time
 	// reviewedAt is when an access review was last sent for it.
 	reviewedAt time.Time
+	// pass is the last one that found the object.
+	pass uint32
+}
+
+// write is a status that was sent, and the object's versions before and after. While the view shows either,
+// the same status is not sent again, even if the CRD pruned part of it.
+type write struct {
+	sent          document
+	before, after string
 }
 
 // inputs is all that decides the status of a healthy policy that reads no cluster data, apart from rights.
+// An edit of another policy changes none of it.
 type inputs struct {
-	live     *stored
-	snapshot *snapshot.Snapshot
+	live  *stored
+	entry *catalog.Entry
+	apis  *discovery.Index
+	// plan is set only if it has gaps for the policy.
+	plan *webhookplan.Plan
+}
+
+// task is a status to look at. Its inputs are zero if it cannot settle.
+type task struct {
+	facts
+	live   *stored
+	record *record
+	inputs inputs
 }
 
 // NewWriter returns a Writer that waits for its first outcome.
 func NewWriter(config Config) *Writer {
-	w := &Writer{config: config, dirty: wakeup.New(), rights: newRights(config.Authorizer)}
+	w := &Writer{config: config, dirty: wakeup.New(), rights: newRights(config.Authorizer), records: map[string]*record{}}
 	w.subscribe = func(ctx context.Context, resource schema.GroupVersionResource) view {
 		return storeclient.Subscribe(ctx, config.Store, storeclient.Subscription{
 			Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Fields: storedFields(), Reason: "policy status",
+			NamespaceLimit: config.Quota.Ceiling(),
 		}, storeclient.Handler[*stored]{Decode: decode, Notify: func(storeclient.Update[*stored]) { w.dirty.Raise() }})
 	}
 	return w
@@ -161,16 +189,36 @@ func (w *Writer) Run(ctx context.Context) {
 func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 	w.warnOfSettings(outcome.Snapshot.Settings)
 	w.rights.startPass()
-	views, records := map[schema.GroupVersionResource]openView{}, map[string]*record{}
-	for _, entry := range w.inTurn(outcome.Snapshot.Entries) {
-		if entry.Object.UID == "" || ctx.Err() != nil {
+	tasks := w.unsettled(ctx, outcome)
+	// First come those that have gone longest without an access review, so that none can starve the others, and of them the newest.
+	slices.SortStableFunc(tasks, func(a, b *task) int {
+		return cmp.Or(a.record.reviewedAt.Compare(b.record.reviewedAt), b.record.seen.Compare(a.record.seen))
+	})
+	writes := 0
+	for _, t := range tasks {
+		if ctx.Err() != nil {
+			return
+		}
+		if writes == writesPerPass {
+			w.dirty.Raise()
+			return
+		}
+		if sent := w.update(ctx, t); sent {
+			writes++
+		}
+	}
+}
+
+// unsettled returns the statuses that may be wrong, and forgets the objects and kinds that are gone.
+func (w *Writer) unsettled(ctx context.Context, outcome webhookconfig.Outcome) (tasks []*task) {
+	w.passes++
+	views, present := map[schema.GroupVersionResource]openView{}, 0
+	for _, entry := range outcome.Snapshot.Entries {
+		if entry.Object.UID == "" {
 			continue
 		}
-		r := w.records[entry.Object.UID]
-		if r == nil {
-			r = &record{limiter: rate.NewLimiter(rate.Every(writeInterval), writeBurst)}
-		}
-		records[entry.Object.UID] = r
+		r := w.recordOf(entry)
+		present++
 		if entry.Kind.Role == engine.RoleException || !catalog.IsRun(entry.Kind) {
 			w.warn(entry, r)
 			continue
@@ -180,8 +228,11 @@ func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 			views[resource] = w.viewOf(ctx, resource)
 		}
 		live, found, fresh := views[resource].Get(storeclient.Key{Namespace: entry.Object.Namespace, Name: entry.Object.Name})
-		if found && fresh && live.Metadata.UID == entry.Object.UID && live.Metadata.Generation == entry.Generation {
-			w.update(ctx, facts{entry: entry, outcome: outcome}, live, r)
+		if !found || !fresh || live.Metadata.UID != entry.Object.UID || live.Metadata.Generation != entry.Generation {
+			continue
+		}
+		if t := w.taskFor(entry, outcome, live, r); t != nil {
+			tasks = append(tasks, t)
 		}
 	}
 	for resource, old := range w.views {
@@ -189,18 +240,48 @@ func (w *Writer) pass(ctx context.Context, outcome webhookconfig.Outcome) {
 			old.close()
 		}
 	}
-	w.views, w.records = views, records
+	w.views = views
+	if len(w.records) > present {
+		maps.DeleteFunc(w.records, func(_ string, r *record) bool { return r.pass != w.passes })
+	}
+	return tasks
 }
 
-// inTurn puts first the entries that have gone longest without an access review, so that none can starve the others.
-func (w *Writer) inTurn(entries []*catalog.Entry) []*catalog.Entry {
-	reviewedAt := func(entry *catalog.Entry) time.Time {
-		if r := w.records[entry.Object.UID]; r != nil {
-			return r.reviewedAt
-		}
-		return time.Time{}
+func (w *Writer) recordOf(entry *catalog.Entry) *record {
+	r := w.records[entry.Object.UID]
+	if r == nil {
+		r = &record{}
+		w.records[entry.Object.UID] = r
 	}
-	return slices.SortedStableFunc(slices.Values(entries), func(a, b *catalog.Entry) int { return reviewedAt(a).Compare(reviewedAt(b)) })
+	r.pass = w.passes
+	return r
+}
+
+// taskFor returns nil if the status is known to be right.
+func (w *Writer) taskFor(entry *catalog.Entry, outcome webhookconfig.Outcome, live *stored, r *record) *task {
+	var (
+		cached []lookup.CachedData
+		now    inputs
+	)
+	if entry.Runs() {
+		cached = w.config.Cached(entry.Policy.Info())
+	}
+	if len(cached) == 0 && outcome.Err == nil {
+		now = inputs{live: live, entry: entry, apis: outcome.Snapshot.APIs}
+		if plan := outcome.Snapshot.Plan; plan != nil && entry.Policy != nil {
+			if _, hasGaps := plan.Gaps[entry.Policy.Info()]; hasGaps {
+				now.plan = plan
+			}
+		}
+		if now == r.settled && (r.recheckAt.IsZero() || w.rights.passStart.Before(r.recheckAt)) {
+			return nil
+		}
+	}
+	r.settled = inputs{}
+	if r.generation != entry.Generation {
+		r.generation, r.seen, r.onsets = entry.Generation, w.rights.passStart, nil
+	}
+	return &task{facts{entry: entry, outcome: outcome, cached: cached}, live, r, now}
 }
 
 func (w *Writer) viewOf(ctx context.Context, resource schema.GroupVersionResource) openView {
@@ -230,6 +311,8 @@ func (w *Writer) warn(entry *catalog.Entry, r *record) {
 	switch {
 	case entry.Kind.Kind == regopolicy.Kind:
 		message = "A module is invalid, and is not in force as written: " + entry.Problem.Error()
+	case catalog.IsOverCeiling(entry.Problem):
+		message = "The " + entry.Problem.Error() + "."
 	case !catalog.IsRun(entry.Kind):
 		message = "The policy has no effect: " + entry.Problem.Error()
 	case entry.Problem != nil:
@@ -241,40 +324,35 @@ func (w *Writer) warn(entry *catalog.Entry, r *record) {
 	r.failure = message
 }
 
-func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
-	if f.entry.Runs() {
-		f.cached = w.config.Cached(f.entry.Policy.Info())
-	}
-	var now inputs
-	if len(f.cached) == 0 && f.outcome.Err == nil {
-		now = inputs{live, f.outcome.Snapshot}
-		if now == r.settled && time.Since(r.settledAt) < settleInterval {
-			return
-		}
-	}
-	r.settled, r.settledAt = inputs{}, time.Now()
-	if r.generation != f.entry.Generation {
-		r.generation, r.seen, r.onsets = f.entry.Generation, w.rights.passStart, nil
-	}
+// update reports whether it sent a write.
+func (w *Writer) update(ctx context.Context, t *task) (sent bool) {
+	f, r := t.facts, t.record
 	asked := w.rights.inquire(r.seen)
 	w.examine(ctx, &f, r, asked)
 	if asked.reviewed {
 		r.reviewedAt = time.Now()
 	}
-	if asked.incomplete || len(f.problems) > 0 || f.reporting.Status == metav1.ConditionFalse {
-		now = inputs{}
-	}
 	f.holdSizes = time.Since(r.sizedAt) < sizeInterval
-	current, version := live.Status, live.Metadata.ResourceVersion
-	if slices.Contains(r.versions, version) {
-		current, version = r.sent, r.versions[1]
-	}
+	current, version := t.live.Status, t.live.Metadata.ResourceVersion
 	next := current.next(f)
-	if equality.Semantic.DeepEqual(next, current) {
-		r.settled = now
-	} else if r.limiter.Allow() {
-		w.write(ctx, f.entry, version, current, next, r)
+	isRight := equality.Semantic.DeepEqual(next, current)
+	if last := r.written; last != nil && (version == last.before || version == last.after && !isRight) {
+		current, version = last.sent, last.after
+		next = current.next(f)
+		isRight = equality.Semantic.DeepEqual(next, current)
+	} else {
+		r.written = nil
 	}
+	if !isRight {
+		return w.write(ctx, f.entry, version, current, next, r)
+	}
+	if !asked.incomplete && len(f.problems) == 0 && f.reporting.Status != metav1.ConditionFalse {
+		r.settled, r.recheckAt = t.inputs, time.Time{}
+		if len(asked.allowed) > 0 {
+			r.recheckAt = time.Now().Add(settleInterval)
+		}
+	}
+	return false
 }
 
 // examine adds to the facts what keeps an entry from its work.
@@ -294,21 +372,30 @@ func (w *Writer) examine(ctx context.Context, f *facts, r *record, asked *inquir
 	if f.entry.Kind.Role == engine.RolePolicy && f.entry.Runs() {
 		f.problems = append(f.problems, interception(info, f.outcome.Snapshot)...)
 	}
-	f.onsets = map[string]time.Time{}
 	for _, problem := range f.problems {
+		if f.onsets == nil {
+			f.onsets = map[string]time.Time{}
+		}
 		f.onsets[problem.Type] = cmp.Or(r.onsets[problem.Type], time.Now())
 	}
 	r.onsets = f.onsets
 }
 
-func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, current, next document, r *record) {
+func (w *Writer) write(ctx context.Context, entry *catalog.Entry, version string, current, next document, r *record) (sent bool) {
+	if r.limiter == nil {
+		r.limiter = rate.NewLimiter(rate.Every(writeInterval), writeBurst)
+	}
+	if !r.limiter.Allow() {
+		return false
+	}
 	ref := entry.Ref()
 	switch written, err := w.patch(ctx, entry, version, current, next); {
 	case err == nil:
-		r.sent, r.versions, r.sizedAt, r.failure = next, []string{version, written}, time.Now(), ""
+		r.written, r.sizedAt, r.failure = &write{next, version, written}, time.Now(), ""
 	case ctx.Err() != nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 	case err.Error() != r.failure:
 		r.failure = err.Error()
 		w.config.Log.Warn("cannot write a status", "kind", entry.Kind.Kind, "namespace", ref.Namespace, "name", ref.Name, "error", err)
 	}
+	return true
 }

@@ -132,7 +132,10 @@ func TestClusterPolicyStatus(t *testing.T) {
 		r.object.Status = document{Ready: new(true), Conditions: policystatus.Conditions{Flat: []metav1.Condition{{Type: "Theirs", Status: "True", Reason: "R", Message: "m"}}}}
 		r.expect(1, ready, "Theirs=True R: m")
 		status := r.object.Status
-		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || !strings.HasPrefix(string(status.Autogen), "autogen-cronjob-r=batch/v1/CronJob autogen-r=apps/v1/DaemonSet,") {
+		if status.Ready != nil || *status.RuleCount != (ruleCount{Validate: 1}) || status.Autogen != newOutline([]string{
+			"autogen-cronjob-r=batch/v1/CronJob",
+			"autogen-r=apps/v1/DaemonSet,apps/v1/Deployment,batch/v1/Job,apps/v1/ReplicaSet,v1/ReplicationController,apps/v1/StatefulSet",
+		}) {
 			t.Errorf("got %+v", status)
 		}
 		r.restart()
@@ -223,5 +226,18 @@ func TestAPrunedStatusIsWrittenOnce(t *testing.T) {
 		r.expect(1)
 		time.Sleep(time.Hour)
 		r.expect(1)
+	})
+}
+
+func TestAnEditOfAnotherPolicyLeavesAStatusSettled(t *testing.T) {
+	withRig(t, "{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: p, namespace: a}, spec: {rules: [{name: r, match: {resources: {kinds: [Secret]}}, validate: {deny: {}}}]}}", func(t *testing.T, r *rig) {
+		r.writer.pass(t.Context(), r.outcome)
+		r.writer.pass(t.Context(), r.outcome)
+		r.outcome.Snapshot = snapshot.New(r.outcome.Snapshot.Input, r.outcome.Snapshot)
+		time.Sleep(time.Hour)
+		r.writer.rights.startPass()
+		if tasks := r.writer.unsettled(t.Context(), r.outcome); r.writes != 1 || len(tasks) != 0 || r.writer.records["p"].written != nil {
+			t.Errorf("after %d writes, %d statuses are looked at again", r.writes, len(tasks))
+		}
 	})
 }

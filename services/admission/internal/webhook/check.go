@@ -49,6 +49,9 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 	if err != nil {
 		return deny(metav1.StatusReasonBadRequest, err.Error())
 	}
+	if err := h.checkQuota(ctx, c, compiled); err != nil {
+		return allow().withAuthorCheck(request, nil, err)
+	}
 	verdict, info := c.vet(document, h.scopes(ctx, c.snapshot.APIs)), compiled.Info()
 	if !verdict.Allowed {
 		return verdict

@@ -32,6 +32,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
@@ -42,6 +43,7 @@ type Config struct {
 	// Snapshot returns nil until the policies are known.
 	Snapshot   func() *snapshot.Snapshot
 	Exceptions settings.Namespaces
+	Quotas     catalog.Quotas
 	Authorizer *authorize.Authorizer
 	// Callers is nil if every caller is taken for the API server.
 	Callers Callers

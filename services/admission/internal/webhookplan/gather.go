@@ -31,6 +31,8 @@ type need struct {
 	// reinvocations and allowances are those of all the policies. They matter only for mutations.
 	reinvocations sets.Set[policy.Reinvocation]
 	allowances    allowances
+	// group is what gather has made it part of.
+	group *need
 }
 
 // allowances are the timeouts of mutations that share a webhook and run one after another.
@@ -65,8 +67,8 @@ const (
 
 // gather groups needs as exactly as maxWebhooks allows. If ordered, policies that can meet the same
 // request stay in order.
-func gather(needs []*need, ordered bool) []*need {
-	for t := exact; ; t++ {
+func gather(needs []*need, least tolerance, ordered bool) []*need {
+	for t := least; ; t++ {
 		if groups, fits := t.gather(needs, ordered); fits {
 			return groups
 		}
@@ -78,10 +80,12 @@ func (t tolerance) gather(needs []*need, ordered bool) (groups []*need, fits boo
 		switch group := t.groupFor(groups, n, ordered); {
 		case group != nil:
 			group.add(n)
+			n.group = group
 		case len(groups) == maxWebhooks:
 			return nil, false
 		default:
-			groups = append(groups, n.clone())
+			n.group = n.clone()
+			groups = append(groups, n.group)
 		}
 	}
 	return groups, !ordered || fitInPaths(groups)
@@ -151,6 +155,9 @@ func (t tolerance) allowsCall(a, b *need) bool {
 		return false
 	case t >= timeoutsAndKinds:
 		return true
+	case t >= namespaceLists && a.filter.only != nil && a.wildcard != b.wildcard:
+		// Otherwise one tenant's wildcard would have every kind intercepted for the others.
+		return false
 	}
 	return a.timeout == b.timeout && a.sparesAlike(b)
 }

@@ -37,18 +37,6 @@ func newResolver(apis *discovery.Index, exemptions Exemptions) *resolver {
 	return &resolver{apis: apis, exemptions: exemptions, spared: exemptions.spared(), guessed: sets.New[rule](), gaps: map[*policy.Info]Gaps{}}
 }
 
-func (r *resolver) needsOf(policies []*policy.Info, phase policy.RuleType) []*need {
-	var needs []*need
-	for _, info := range policies {
-		if info.Namespace != "" && slices.Contains(r.exemptions.Namespaces, info.Namespace) {
-			r.gaps[info] = Gaps{Exempt: []string{"namespace " + info.Namespace}}
-		} else if n := r.needOf(info, phase); len(n.rules) > 0 {
-			needs = append(needs, n)
-		}
-	}
-	return needs
-}
-
 func (r *resolver) needOf(info *policy.Info, phase policy.RuleType) *need {
 	n := &need{
 		policies:      []*policy.Info{info},
@@ -140,22 +128,6 @@ func (r *resolver) pin(n *need, next rule, wanted operations) {
 			n.pinned[rule{group: resource.Group, version: next.version, resource: resource.Plural, subresource: next.subresource}] |= wanted
 		}
 	}
-}
-
-// groupsOf gathers the needs of one phase, and notes those that had to share across versions.
-func (r *resolver) groupsOf(policies []*policy.Info, phase policy.RuleType) []*need {
-	needs := r.needsOf(policies, phase)
-	groups := gather(needs, phase == policy.Mutate)
-	for _, n := range needs {
-		if len(n.pinned) == 0 {
-			continue
-		}
-		i := slices.IndexFunc(groups, func(group *need) bool { return slices.Contains(group.policies, n.policies[0]) })
-		if resource := n.missedBeside(groups[i]); resource != "" {
-			r.note(n.policies[0], func(g *Gaps) *[]string { return &g.Unconverted }, resource)
-		}
-	}
-	return groups
 }
 
 // spare notes how a rule reaches spared resources, and reports whether it reaches nothing else.

@@ -74,6 +74,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	b.policies = catalog.NewHolder[snapshot.Snapshot](catalog.New(sources, catalog.Config{
 		Store: b.store, Service: "background", Compiler: engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()),
 		Exceptions: o.inForce.Exceptions(rt.Log), Settings: o.inForce.Settings(rt.Namespace), SkipUnsupported: true, Writes: true, Log: rt.Log,
+		Quotas: o.tenants.Quotas, Cache: o.tenants.NewCache("background", rt.Metrics),
 	}))
 	if err := b.listen(sources, &following); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -12,6 +13,7 @@ import (
 type options struct {
 	storeAddrs []string
 	inForce    settings.KyvernoFlags
+	tenants    catalog.TenantFlags
 	lookups    lookup.Flags
 	generation generateOptions
 	scans      scanOptions
@@ -20,6 +22,7 @@ type options struct {
 func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
 	o.inForce.Register(flags)
+	o.tenants.Register(flags)
 	o.lookups.Register(flags)
 	o.generation.register(flags)
 	o.scans.register(flags)
@@ -29,5 +32,5 @@ func (o *options) check() error {
 	if len(o.storeAddrs) == 0 {
 		return errors.New("--store-addr is required")
 	}
-	return errors.Join(o.inForce.Check(), o.scans.check(), o.generation.check())
+	return errors.Join(o.inForce.Check(), o.tenants.Check(), o.scans.check(), o.generation.check())
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,8 +37,39 @@ func causeOf(j *job) cause {
 	return cause{j, listing, apierrors.ReasonForError(j.err)}
 }
 
+// standing is all that explain takes from a resource, so that an idle tick need not look at every policy.
+type standing struct {
+	evaluator *objectscan.Evaluator
+	cause     cause
+	failing   bool
+	untried   bool
+	loss      *loss
+	lostRules int
+}
+
+func (s *scanner) standings() []standing {
+	all := []standing{{evaluator: s.evaluator, cause: causeOf(&s.loading), failing: s.loading.err != nil}}
+	for _, resource := range s.evaluator.Resources {
+		t := s.targets[resource.GroupKind()]
+		if t == nil {
+			continue
+		}
+		next := standing{cause: causeOf(&t.job), failing: t.err != nil, untried: t.complete == 0, loss: s.losses[resource.GroupKind()]}
+		if next.loss != nil {
+			next.lostRules = len(next.loss.rules)
+		}
+		all = append(all, next)
+	}
+	return all
+}
+
 // explain tells each policy what is in the way of its reports, when the policy or the cause changes.
 func (s *scanner) explain() {
+	standings := s.standings()
+	if slices.Equal(standings, s.explainedFor) {
+		return
+	}
+	s.explainedFor = standings
 	causes, untried := s.causes()
 	explained := make(map[*catalog.Entry]cause, len(s.explained))
 	for _, entry := range s.snapshot.Entries {

@@ -27,36 +27,13 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 	s.round++
 	t.due, t.blocked = time.Time{}, false
 	t.changes.clear()
-	var (
-		began, objects = time.Now(), 0
-		failures       failures
-		listErr        error
-	)
-	visit := func(object *cleanupplan.Candidate) error {
-		if err := s.catchUpMidList(ctx, t); err != nil {
-			return err
-		}
-		if failures.everywhere() {
-			return errGivenUp
-		}
-		objects++
-		// An object that was read by itself in this round is newer than the list's copy.
-		was := s.markSeen(object)
-		if was.seen != s.round && !failures.skips(object.GetNamespace()) {
-			s.start(func() { failures.note(object.GetNamespace(), s.updateReport(ctx, t, object, was)) })
-		}
-		return nil
+	clear(t.edited)
+	began := time.Now()
+	walked, stopped := s.walk(ctx, t, t.resource.Listings)
+	if stopped {
+		return
 	}
-	for _, listing := range t.resource.Listings {
-		err := listing.Each(ctx, s.Cluster, false, visit)
-		s.wait()
-		if errors.Is(err, errDropped) || ctx.Err() != nil {
-			return
-		}
-		if err != nil && listErr == nil {
-			listErr = listError{listing, err}
-		}
-	}
+	objects, failures, listErr := walked.objects, &walked.failures, walked.listErr
 	if apierrors.IsForbidden(listErr) && t.resource.IsWidened() {
 		// The service may have the right to list only what its scans need.
 		s.narrowed[t.resource.GroupKind()], s.mustReplan = listErr, true
@@ -77,6 +54,44 @@ func (s *scanner) scan(ctx context.Context, t *target) {
 	s.finish(ctx, t, err)
 	s.Metrics.scanned(err)
 	s.Log.Debug("scanned a resource", "resource", t.resource.GroupResource().String(), "objects", objects, "took", took, "error", err)
+}
+
+// walked is how a walk went.
+type walked struct {
+	objects  int
+	failures failures
+	listErr  error
+}
+
+// walk updates the report of each object in the listings. It stops early if the term ends, or no policy wants the resource any more.
+func (s *scanner) walk(ctx context.Context, t *target, listings []cleanupplan.Listing) (w *walked, stopped bool) {
+	w = &walked{}
+	visit := func(object *cleanupplan.Candidate) error {
+		if err := s.catchUpMidList(ctx, t); err != nil {
+			return err
+		}
+		if w.failures.everywhere() {
+			return errGivenUp
+		}
+		w.objects++
+		// An object that was read by itself in this round is newer than the list's copy.
+		was := s.markSeen(object)
+		if was.seen != s.round && !w.failures.skips(object.GetNamespace()) {
+			s.start(func() { w.failures.note(object.GetNamespace(), s.updateReport(ctx, t, object, was)) })
+		}
+		return nil
+	}
+	for _, listing := range listings {
+		err := listing.Each(ctx, s.Cluster, false, visit)
+		s.wait()
+		if errors.Is(err, errDropped) || ctx.Err() != nil {
+			return w, true
+		}
+		if err != nil && w.listErr == nil {
+			w.listErr = listError{listing, err}
+		}
+	}
+	return w, false
 }
 
 // catchUpMidList keeps a long list from holding up changes to policies and objects.

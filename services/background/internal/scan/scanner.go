@@ -104,6 +104,8 @@ type scanner struct {
 	nextBreak time.Time
 	paused    bool
 	explained map[*catalog.Entry]cause
+	// explainedFor is what explained was worked out from.
+	explainedFor []standing
 }
 
 // Run scans until ctx ends. It starts from what the cluster holds, and so needs nothing from an earlier term.
@@ -151,6 +153,10 @@ func (s *scanner) step(ctx context.Context) (busy bool) {
 		s.scan(ctx, t)
 		return true
 	}
+	if t, namespace := s.nextEdited(); t != nil {
+		s.scanNamespace(ctx, t, namespace)
+		return true
+	}
 	if s.pruning.isDue(now) {
 		s.listReports(ctx)
 		return true
@@ -168,6 +174,9 @@ func (s *scanner) pendingLists() (lists int) {
 	count(&s.pruning)
 	for _, t := range s.targets {
 		count(&t.job)
+		if t.err == nil {
+			lists += len(t.edited)
+		}
 	}
 	return lists
 }

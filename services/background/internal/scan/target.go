@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -39,6 +40,8 @@ type target struct {
 	complete round
 	// restUntil is the earliest time for a scan that makes up for missed changes.
 	restUntil time.Time
+	// edited are the namespaces to scan again, because an edit can change the results only there.
+	edited map[string]bool
 }
 
 // checkWatch schedules a scan if changes may have been missed.
@@ -67,7 +70,7 @@ func (t *target) rescan(now time.Time) {
 	}
 }
 
-// replan takes in a new snapshot. Only the resources whose results it can change are scanned again.
+// replan takes in a new snapshot. Only the resources and namespaces whose results it can change are scanned again.
 func (s *scanner) replan(ctx context.Context) {
 	previous, next := s.snapshot, s.Policies.Current()
 	if previous == next && !s.mustReplan {
@@ -79,7 +82,8 @@ func (s *scanner) replan(ctx context.Context) {
 		config.Ignores = next.Settings.Filters
 	}
 	evaluator, now := objectscan.New(config), time.Now()
-	allChanged := previous == nil || previous.Settings != next.Settings || !slices.Equal(s.evaluator.Attachments, evaluator.Attachments)
+	allChanged := previous == nil || previous.Settings != next.Settings
+	edits := evaluator.EditsSince(cmp.Or(s.evaluator, evaluator))
 	targets := make(map[schema.GroupKind]*target, len(evaluator.Resources))
 	for _, resource := range evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
@@ -92,8 +96,10 @@ func (s *scanner) replan(ctx context.Context) {
 			continue
 		case t == nil || subscriptionOf(t.resource) != subscriptionOf(resource):
 			t = s.open(ctx, resource)
-		case allChanged || !isPlannedAlike(t.resource, resource):
+		case allChanged:
 			t.rescan(now)
+		default:
+			t.noteEdits(edits.Reach(t.resource, resource), resource, now)
 		}
 		t.resource, targets[resource.GroupKind()] = resource, t
 	}
@@ -109,11 +115,6 @@ func (s *scanner) replan(ctx context.Context) {
 	}
 	s.snapshot, s.evaluator, s.targets = next, evaluator, targets
 	s.watchNamespaces(ctx)
-}
-
-func isPlannedAlike(a, b *objectscan.Resource) bool {
-	return slices.Equal(a.Policies, b.Policies) && slices.Equal(a.Unscanned, b.Unscanned) &&
-		slices.Equal(a.OtherVersions, b.OtherVersions) && slices.Equal(a.Listings, b.Listings)
 }
 
 // wake returns the target of a kind that has a result or a report, or nil if no policy reaches the kind.
@@ -152,7 +153,7 @@ func subscriptionOf(resource *objectscan.Resource) scope {
 }
 
 func (s *scanner) open(ctx context.Context, resource *objectscan.Resource) *target {
-	t := &target{changes: &changes{}}
+	t := &target{changes: &changes{}, edited: map[string]bool{}}
 	t.schedule(time.Now().Add(watchPatience))
 	ctx, t.stop = context.WithCancel(ctx)
 	watched := subscriptionOf(resource)

@@ -57,7 +57,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	events, stopEvents := rt.Events(ctx, cluster, o.queuedEvents)
 	defer stopEvents()
 	elector := rt.Elector(cluster, leader.Options{RetryPeriod: o.retryPeriod, RenewDeadline: 5 * o.retryPeriod, LeaseDuration: 15 * o.retryPeriod / 2})
-	catalog := policies.New(ctx, store, engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()), o.scope.ExceptionNamespaces)
+	catalog := policies.New(ctx, store, engine.NewCompiler(engine.Kyverno(), engine.KyvernoCEL()), o.scope.ExceptionNamespaces, o.quotas)
 	env, err := lookup.Direct(cluster, o.lookups)
 	if err != nil {
 		return err

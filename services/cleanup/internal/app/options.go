@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 )
@@ -18,6 +19,7 @@ import (
 type options struct {
 	storeAddrs            []string
 	scope                 cleanupplan.Flags
+	quotas                catalog.Quotas
 	deletesPerSecond      float64
 	deleteBurst           int
 	ttlInterval, ttlGrace time.Duration
@@ -29,6 +31,7 @@ type options struct {
 func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
 	o.scope.Register(flags)
+	o.quotas.Register(flags)
 	flags.DurationVar(&o.ttlGrace, "ttl-grace-period", time.Minute, "how long an existing object lives on after it is given a TTL that is overdue already")
 
 	// These keep the names that Kyverno's cleanup controller has for them.
@@ -65,7 +68,7 @@ func (o *options) check() error {
 	case o.queuedEvents < 1 || o.queuedEvents > maxQueuedEvents:
 		return fmt.Errorf("--maxQueuedEvents must be from 1 to %d", maxQueuedEvents)
 	}
-	return errors.Join(o.scope.Check(), checkZone())
+	return errors.Join(o.scope.Check(), o.quotas.Check(), checkZone())
 }
 
 // checkZone refuses a name for which Go would silently run every schedule in UTC.

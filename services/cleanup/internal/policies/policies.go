@@ -40,7 +40,7 @@ type Catalog struct {
 }
 
 // New subscribes until ctx ends. The exceptions of the given namespaces are honoured.
-func New(ctx context.Context, store *storeclient.Client, compiler *engine.Compiler, honoured settings.Namespaces) *Catalog {
+func New(ctx context.Context, store *storeclient.Client, compiler *engine.Compiler, honoured settings.Namespaces, quotas catalog.Quotas) *Catalog {
 	c := &Catalog{changed: wakeup.New(), discovered: wakeup.New(), honoursExceptions: len(honoured) > 0}
 	var views []interface{ Follow(*discovery.Index) }
 	changed := func() {
@@ -48,15 +48,25 @@ func New(ctx context.Context, store *storeclient.Client, compiler *engine.Compil
 		c.changed.Raise()
 	}
 	for _, kind := range compiler.Kinds() {
+		quota := quotas.Of(kind)
 		switch kind.Role {
 		case engine.RoleCleanup:
-			view := open(ctx, store, kind, func(o storeclient.Object) *Policy { return NewPolicy(compiler, kind, o) }, c.changed.Raise)
+			view := open(ctx, store, kind, quota, func(o storeclient.Object) *Policy {
+				p := NewPolicy(compiler, kind, o)
+				if o.Withheld {
+					p.Compiled, p.Problem = nil, quota.OverCeiling(kind, o.Namespace)
+				}
+				return p
+			}, c.changed.Raise)
 			c.policies, views = append(c.policies, view), append(views, view)
 		case engine.RoleGlobal:
-			c.globals = open(ctx, store, kind, func(o storeclient.Object) *engine.Policy { return compileGlobal(compiler, o) }, changed)
+			c.globals = open(ctx, store, kind, quota, func(o storeclient.Object) *engine.Policy { return compileGlobal(compiler, o) }, changed)
 			views = append(views, c.globals)
 		case engine.RoleException:
-			view := open(ctx, store, kind, func(o storeclient.Object) *cleanupplan.Exception {
+			view := open(ctx, store, kind, quota, func(o storeclient.Object) *cleanupplan.Exception {
+				if o.Withheld {
+					return cleanupplan.UnreadException(o.String(), quota.OverCeiling(kind, o.Namespace))
+				}
 				return cleanupplan.NewException(compiler, o.String(), o.JSON, honoured.Has(o.Namespace))
 			}, changed)
 			c.exceptions, views = append(c.exceptions, view), append(views, view)
@@ -74,8 +84,8 @@ func New(ctx context.Context, store *storeclient.Client, compiler *engine.Compil
 	return c
 }
 
-func open[T any](ctx context.Context, store *storeclient.Client, kind engine.Kind, decode func(storeclient.Object) T, changed func()) *catalog.KindView[T] {
-	return catalog.OpenKind(ctx, catalog.SubscriberFor[T](store, "cleanup policies"), kind, decode, changed)
+func open[T any](ctx context.Context, store *storeclient.Client, kind engine.Kind, quota catalog.Quota, decode func(storeclient.Object) T, changed func()) *catalog.KindView[T] {
+	return catalog.OpenKind(ctx, catalog.SubscriberFor[T](store, "cleanup policies").Within(quota), kind, decode, changed)
 }
 
 // valuesOf returns what is known so far. Fresh says whether that is all.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
@@ -50,6 +51,9 @@ func NewPolicy(compiler *engine.Compiler, kind engine.Kind, object storeclient.O
 func (p *Policy) ProblemReason() string {
 	if hold.Check(p.Metadata.Annotations) != nil {
 		return hold.Reason
+	}
+	if catalog.IsOverCeiling(p.Problem) {
+		return "OverQuota"
 	}
 	return "Invalid"
 }

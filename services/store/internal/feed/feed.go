@@ -152,7 +152,10 @@ func (f *Feed) put(v *view, key string, object *Object, c *change) error {
 	if origin != nil && v.projection.Secret() {
 		origin = &storev1.Origin{File: origin.GetFile(), Line: origin.GetLine()}
 	}
-	changed := v.put(key, trimmed, origin, object.Revision)
+	changed, err := f.putWithinShare(v, key, object, trimmed, origin)
+	if err != nil {
+		return err
+	}
 	if changed && v.traced && v.synced {
 		c.note(f.target, v, key, object)
 	}
@@ -207,6 +210,7 @@ func (f *Feed) attach(viewKey string, request Request) *Subscriber {
 
 func (f *Feed) addView(viewKey string, request Request) *view {
 	v := newView(viewKey, request)
+	v.shares = f.newShares(v, request.NamespaceLimit)
 	f.views[viewKey] = v
 	if len(v.names) == 0 {
 		f.unnamed = append(f.unnamed, v)

@@ -134,6 +134,7 @@ func (l *Fill) Commit(listed Listed) {
 }
 
 func (l *Fill) sweep(v *view, listed Listed) {
+	v.shares.listed(l.number)
 	for key, e := range v.entries {
 		if e.listedBy != l.number && v.touched[key] <= listed.Revision {
 			v.remove(key)
@@ -161,6 +162,7 @@ func (l *Fill) Abort(cause string) {
 		v.fill, v.touched, v.failure = nil, nil, cause
 		if !v.synced {
 			v.entries, v.bytes = map[string]*entry{}, 0
+			v.shares.reset()
 		}
 		l.feed.wanting[v] = struct{}{}
 		l.feed.enforceBudget(v)

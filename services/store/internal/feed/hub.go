@@ -39,6 +39,8 @@ type Request struct {
 	Projection  projection.Projection
 	Budget      int64
 	MinRevision uint64
+	// NamespaceLimit is zero for none.
+	NamespaceLimit NamespaceLimit
 	// Expendable means that the subscriber can do without the objects, so they go first when the hub is full.
 	Expendable bool
 	// ChangesOnly asks for the keys that change, and for nothing to be kept.
@@ -88,6 +90,7 @@ func NewHub(source Source, limits Limits) *Hub {
 func (h *Hub) Subscribe(request Request) *Subscriber {
 	request.Names = slices.Compact(slices.Sorted(slices.Values(request.Names)))
 	viewKey := fmt.Sprintf("%s %d %q %t %t %t", request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable)
+	viewKey += fmt.Sprint(request.NamespaceLimit)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

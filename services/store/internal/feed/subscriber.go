@@ -179,7 +179,7 @@ func (s *Subscriber) nextChunk(b *backlog) (*storev1.SubscribeResponse, error) {
 		key.Namespace, key.Name, _ = strings.Cut(b.keys[0], "/")
 		switch {
 		case e != nil:
-			message.Objects = append(message.Objects, &storev1.Object{Key: key, Json: e.json, Origin: e.origin, Traceparent: traceparent})
+			message.Objects = append(message.Objects, &storev1.Object{Key: key, Json: e.json, Origin: e.origin, Traceparent: traceparent, Withheld: e.withheld})
 		case v.changesOnly:
 			message.Objects = append(message.Objects, &storev1.Object{Key: key})
 		case !b.snapshot:

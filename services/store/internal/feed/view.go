@@ -30,6 +30,8 @@ type view struct {
 	bytes   int64
 	charged int64 // its part of the hub's total
 	held    []string
+	// shares is nil without a NamespaceLimit.
+	shares *shares
 	// incomplete is as in Listed.
 	incomplete string
 	traces     map[string]string // the traceparent of an entry's last change
@@ -56,6 +58,9 @@ type entry struct {
 	origin   *storev1.Origin
 	revision uint64
 	listedBy uint64 // the number of the last fill that had it
+	// wholeBytes and withheld are set under a NamespaceLimit.
+	wholeBytes int32
+	withheld   bool
 }
 
 func (e *entry) size() int64 { return int64(len(e.json) + len(e.origin.GetSource())) }
@@ -106,7 +111,7 @@ func (v *view) remove(key string) {
 	if v.changesOnly {
 		v.markDirty(key)
 	}
-	if e := v.entries[key]; e != nil {
+	if e := v.entries[key]; v.shares.release(key, e) {
 		delete(v.entries, key)
 		delete(v.traces, key)
 		v.keys = nil

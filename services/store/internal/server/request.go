@@ -30,7 +30,7 @@ func parseRequest(wire *storev1.SubscribeRequest, largestBudget int64) (feed.Req
 		checkGroupVersion(wire.GetGroup(), wire.GetVersion()),
 		check("resource", wire.GetResource(), validation.IsDNS1123Subdomain),
 		checkOptional("namespace", wire.GetNamespace(), validation.IsDNS1123Label),
-		checkNames(wire.GetNames()), selectorErr, pathsErr,
+		checkNames(wire.GetNames()), selectorErr, pathsErr, checkNamespaceLimit(wire.GetNamespaceLimit()),
 	)
 	if err != nil {
 		return feed.Request{}, err
@@ -47,7 +47,8 @@ func parseRequest(wire *storev1.SubscribeRequest, largestBudget int64) (feed.Req
 		},
 		Names: wire.GetNames(), Projection: kept, Budget: budget, MinRevision: wire.GetMinRevision(), ChangesOnly: wire.GetChangesOnly(),
 		Expendable: wire.GetByteBudget() > 0, Traced: wire.GetTraced(), Progress: wire.GetProgress(),
-		Reason: fmt.Sprintf("%.*s", maxReasonRunes, wire.GetReason()),
+		NamespaceLimit: feed.NamespaceLimit{Objects: wire.GetNamespaceLimit().GetObjects(), Bytes: wire.GetNamespaceLimit().GetBytes()},
+		Reason:         fmt.Sprintf("%.*s", maxReasonRunes, wire.GetReason()),
 	}, nil
 }
 
@@ -78,6 +79,13 @@ func checkNames(names []string) error {
 		return fmt.Errorf("names: %d are given, and the limit is %d", len(names), maxNames)
 	case slices.Contains(names, ""):
 		return errors.New("names: one is empty")
+	}
+	return nil
+}
+
+func checkNamespaceLimit(limit *storev1.NamespaceLimit) error {
+	if limit != nil && (limit.GetObjects() == 0 || limit.GetBytes() == 0) {
+		return errors.New("namespace limit: it needs both objects and bytes")
 	}
 	return nil
 }

@@ -62,6 +62,7 @@ func compileException(source eval.Source, spec *policies.ExceptionSpec) field.Er
 	c.Refuse(attach(program, path.Child("policyRefs"), spec.PolicyRefs)...)
 	var problems field.ErrorList
 	e.variables, program.Reads, problems = c.Finish()
+	program.AttachesIn = onlyNamespaces(spec.MatchConditions)
 	program.Attachment, program.Admission, program.Background = e, true, true
 	return problems
 }

@@ -3,6 +3,7 @@ package clusterpolicy
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -21,8 +22,8 @@ const (
 )
 
 // controllers returns the kinds that the policy's Pod rules also apply to.
-func (c *compiler) controllers(spec *kyverno.PolicySpec) []autogen.Controller {
-	chosen := autogen.Controllers()
+func (c *compiler) controllers(spec *kyverno.PolicySpec) []controllerGroup {
+	groups := usualGroups()
 	annotation, annotated := c.program.Annotations[controllersAnnotation]
 	path := field.NewPath("metadata", "annotations").Key(controllersAnnotation)
 	switch written := strings.TrimSpace(annotation); {
@@ -34,19 +35,18 @@ func (c *compiler) controllers(spec *kyverno.PolicySpec) []autogen.Controller {
 	case written == "all":
 		c.Refuse(field.Invalid(path, written, "remove the annotation to get all controllers"))
 	default:
-		chosen = nil
+		var chosen []autogen.Controller
 		for kind := range strings.SplitSeq(written, ",") {
 			if target, err := parseKind(strings.TrimSpace(kind)); err == nil && target.Kind != "Pod" {
 				chosen = append(chosen, controllerOf(target))
 			}
 		}
+		groups = groupControllers(sortedByKind(chosen))
 	}
-	// The status then lists them in the same order, however the annotation does.
-	slices.SortStableFunc(chosen, func(a, b autogen.Controller) int { return strings.Compare(a.Kind, b.Kind) })
 	if slices.ContainsFunc(spec.Rules, preventsAutogen) {
 		return nil
 	}
-	return chosen
+	return groups
 }
 
 // controllerOf takes a bare Job for the built-in one, and expects a custom controller to keep its template where most do.
@@ -88,26 +88,47 @@ func usesJSONPatch(loops []kyverno.MutateForEach) bool {
 	})
 }
 
+// controllerGroup is the controllers that one autogen rule is for. Rules share it, and must not modify it.
+type controllerGroup struct {
+	prefix   string
+	kinds    []policy.Target
+	template []string
+}
+
+// usualGroups are those of nearly every policy, and would otherwise be a quarter of a small one's memory.
+var usualGroups = sync.OnceValue(func() []controllerGroup { return groupControllers(sortedByKind(autogen.Controllers())) })
+
+func groupControllers(controllers []autogen.Controller) (groups []controllerGroup) {
+	for _, prefix := range []string{autogenPrefix, cronJobPrefix} {
+		group := controllerGroup{prefix: prefix}
+		for _, controller := range controllers {
+			if slices.Contains(controller.Template, "jobTemplate") == (prefix == cronJobPrefix) {
+				group.kinds = append(group.kinds, policy.Target{Group: controller.Group, Version: "*", Kind: controller.Kind})
+				group.template = controller.Template
+			}
+		}
+		if len(group.kinds) > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+// sortedByKind makes the status list controllers in the same order, however an annotation does.
+func sortedByKind(controllers []autogen.Controller) []autogen.Controller {
+	return slices.SortedStableFunc(slices.Values(controllers), func(a, b autogen.Controller) int { return strings.Compare(a.Kind, b.Kind) })
+}
+
 // autogenRules returns the rule's copies for controllers: one for CronJobs and one for the rest.
 // They share everything that was compiled.
-func (r *rule) autogenRules(controllers []autogen.Controller) []*rule {
+func (r *rule) autogenRules(groups []controllerGroup) []*rule {
 	if r.effect != nil || !slices.ContainsFunc(r.match.filters, filter.namesPod) {
 		return nil
 	}
 	var derived []*rule
-	for _, prefix := range []string{autogenPrefix, cronJobPrefix} {
-		copied := *r
-		var kinds []policy.Target
-		for _, controller := range controllers {
-			if slices.Contains(controller.Template, "jobTemplate") == (prefix == cronJobPrefix) {
-				kinds = append(kinds, policy.Target{Group: controller.Group, Version: "*", Kind: controller.Kind})
-				copied.podTemplate = controller.Template
-			}
-		}
-		if len(kinds) == 0 {
-			continue
-		}
-		copied.name = autogenName(prefix, r.name)
+	for _, group := range groups {
+		copied, kinds := *r, group.kinds
+		copied.name, copied.podTemplate = autogenName(group.prefix, r.name), group.template
 		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
 		for i := range copied.exclude.filters {
 			copied.exclude.filters[i].addMadeKinds()

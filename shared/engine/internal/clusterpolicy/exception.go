@@ -61,6 +61,7 @@ func compileException(source eval.Source) field.ErrorList {
 		program.AttachesTo = append(program.AttachesTo, ref)
 		e.rules[excepted.PolicyName] = append(e.rules[excepted.PolicyName], excepted.RuleNames...)
 	}
+	program.AttachesIn = e.match.onlyNamespaces()
 	program.Attachment, program.UsesRoles = e, program.UsesRoles || e.usesRoles
 	program.Admission, program.Background = true, spec.Background == nil || *spec.Background
 	return c.problems

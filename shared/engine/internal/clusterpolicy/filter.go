@@ -67,6 +67,7 @@ func (c *compiler) filter(written *kyverno.Filter, path *field.Path) filter {
 	if slices.ContainsFunc(slices.Concat(f.names, f.namespaces), func(name string) bool { return strings.Contains(name, "{{") }) {
 		c.Refuse(field.Forbidden(at, "names and namespaces take no variables; use preconditions"))
 	}
+	c.program.KindsNamed += len(resources.Kinds)
 	for i, text := range resources.Kinds {
 		kind, err := parseKind(text)
 		if err != nil {

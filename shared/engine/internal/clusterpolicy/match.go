@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
+	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
 // match is a match or exclude block. Without filters it selects nothing.
@@ -73,4 +74,19 @@ func (m *match) asksAboutUser() bool {
 
 func (m *match) namesKinds() bool {
 	return slices.ContainsFunc(m.filters, func(f filter) bool { return len(f.kinds) > 0 })
+}
+
+// onlyNamespaces returns the names of the only namespaces that the block can select, each once, or nil if it does not spell them out.
+func (m *match) onlyNamespaces() (names []string) {
+	for _, group := range m.alternatives() {
+		at := slices.IndexFunc(group, func(f filter) bool {
+			return len(f.namespaces) > 0 && !slices.ContainsFunc(f.namespaces, wildcard.Has)
+		})
+		if at < 0 {
+			return nil
+		}
+		names = append(names, group[at].namespaces...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

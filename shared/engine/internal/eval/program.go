@@ -10,8 +10,12 @@ import "github.com/plimsoll-io/plimsoll/shared/policy"
 // Program is a compiled policy, exception, binding or GlobalContextEntry.
 type Program struct {
 	policy.Info
-	// Evaluators has one entry for each of Info.Rules. Use AddRule.
+	// Evaluators has one entry for each of Info.Rules. Use AddRule, and read them with Run.Evaluator.
 	Evaluators []Evaluator
+	// Loader, if set, supplies them in place of that field.
+	Loader Loader
+	// KindsNamed counts the kinds in its match and exclude blocks, which take far more memory than text.
+	KindsNamed int
 	// ApplyOne stops at the first rule that passes or fails.
 	ApplyOne bool
 	// Mentions is set for a policy that has autogen rules.
@@ -22,6 +26,8 @@ type Program struct {
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref
 	Attachment Attachment
+	// AttachesIn, if not empty, holds the only namespaces in which Attachment can apply to a namespaced object.
+	AttachesIn []string
 	// Global is set for a GlobalContextEntry.
 	Global Global
 }
@@ -30,6 +36,11 @@ type Program struct {
 func (p *Program) AddRule(rule policy.Rule, evaluator Evaluator) {
 	p.Rules = append(p.Rules, rule)
 	p.Evaluators = append(p.Evaluators, evaluator)
+}
+
+// Loader compiles a program's evaluators when they are needed. It is called concurrently.
+type Loader interface {
+	Load() []Evaluator
 }
 
 // Evaluator runs one rule.

@@ -40,6 +40,9 @@ type Run struct {
 	Supposing Supposition
 
 	generation *generation
+	// loaded are the evaluators of loadedFor, which are held while its rules run.
+	loaded    []Evaluator
+	loadedFor *Program
 
 	notes []policy.Value
 	memos []any
@@ -51,6 +54,17 @@ type Run struct {
 	unchecked *policy.Rule
 	// refreshing is set during a GlobalContextEntry's own call.
 	refreshing bool
+}
+
+// Evaluator returns that of one of the current policy's rules.
+func (r *Run) Evaluator(rule int) Evaluator {
+	if r.Policy.Loader == nil {
+		return r.Policy.Evaluators[rule]
+	}
+	if r.loadedFor != r.Policy {
+		r.loaded, r.loadedFor = r.Policy.Loader.Load(), r.Policy
+	}
+	return r.loaded[rule]
 }
 
 // Report records a result for the current rule, filling in Policy and Rule.
