@@ -18,14 +18,29 @@ type attachments struct {
 
 func byKey(a, b eval.Attachment) int { return cmp.Compare(a.Key(), b.Key()) }
 
-func attachmentsOf(program *eval.Program, attached map[eval.Ref][]*eval.Program) *attachments {
+// attacher gives policies their attachments.
+type attacher struct {
+	attached map[eval.Ref][]*eval.Program
+	// last lets a row of policies with the same exceptions share one index, as those of a standard often have.
+	last      *attachments
+	lastFound []*eval.Program
+}
+
+func (a *attacher) attachmentsOf(program *eval.Program) *attachments {
 	found := slices.Concat(
-		attached[eval.Ref{Kind: program.Kind.Kind, Name: program.Name}],
-		attached[eval.Ref{Kind: program.Kind.Kind, Namespace: program.Namespace, Name: program.Name}],
+		a.attached[eval.Ref{Kind: program.Kind.Kind, Name: program.Name}],
+		a.attached[eval.Ref{Kind: program.Kind.Kind, Namespace: program.Namespace, Name: program.Name}],
 	)
 	if len(found) == 0 {
 		return nil
 	}
+	if !slices.Equal(found, a.lastFound) {
+		a.last, a.lastFound = indexAttachments(slices.Clone(found)), found
+	}
+	return a.last
+}
+
+func indexAttachments(found []*eval.Program) *attachments {
 	slices.SortFunc(found, func(a, b *eval.Program) int { return byKey(a.Attachment, b.Attachment) })
 	found = slices.CompactFunc(found, func(a, b *eval.Program) bool { return byKey(a.Attachment, b.Attachment) == 0 })
 	a := &attachments{byNamespace: map[string][]eval.Attachment{}}

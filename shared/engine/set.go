@@ -56,9 +56,10 @@ func NewSet(policies []*Policy) *Set {
 			attached[ref] = append(attached[ref], p.program)
 		}
 	}
+	attacher := attacher{attached: attached}
 	for _, p := range policies {
 		if len(p.program.Rules) > 0 {
-			set.members = append(set.members, member{len(set.members), p.program, attachmentsOf(p.program, attached)})
+			set.members = append(set.members, member{len(set.members), p.program, attacher.attachmentsOf(p.program)})
 		}
 	}
 	for i := range set.members {

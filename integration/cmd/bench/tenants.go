@@ -100,6 +100,7 @@ func (b *bench) exceptionReviews(t harness.T) {
 	if b.corpus != "" {
 		load(t, honouring, 1, 1, b.pods(true))
 	}
+	awaitIdle(t, honouring.pid)
 	servers, cpu := [2]server{control, honouring}, [2][]float64{}
 	for round := range exceptionRounds {
 		for _, i := range []int{round % 2, 1 - round%2} {

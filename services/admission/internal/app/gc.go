@@ -20,6 +20,10 @@ const (
 	// goMinHeap is what Go takes a smaller heap to be.
 	goMinHeap = 4 << 20
 
+	// A heap of manyPolicies grows by less, since reviews fill it no faster than a small one.
+	manyPolicies          = 5000
+	manyPoliciesGCPercent = 25
+
 	// stalledGCPercent spends CPU to hold the peak while hundreds of stalled connections are closed each second.
 	stalledGCPercent = 15
 )
@@ -27,6 +31,9 @@ const (
 // gcPercent takes stacks out of the headroom: they are large only under a crowd of connections, which sets the peak.
 func gcPercent(liveBytes, stackBytes, policies int) int {
 	headroom := gcHeadroom + min(policies*headroomPerPolicy, maxPolicyHeadroom) - stackBytes
+	if policies >= manyPolicies {
+		return max(manyPoliciesGCPercent, 100*headroom/max(liveBytes, goMinHeap))
+	}
 	return max(50, 100*headroom/max(liveBytes, goMinHeap))
 }
 

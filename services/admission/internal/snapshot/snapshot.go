@@ -106,6 +106,10 @@ func New(input Input, previous *Snapshot) *Snapshot {
 
 func (s *Snapshot) route(hooks []webhookplan.Webhook, attachments []*engine.Policy, previous *Snapshot) {
 	for _, hook := range hooks {
+		if len(hook.Policies) == len(s.members) {
+			s.byPath[hook.Path] = s.all
+			continue
+		}
 		policies := slices.Grow(slices.Clone(attachments), len(hook.Policies))
 		for _, info := range hook.Policies {
 			policies = append(policies, s.members[info].Entry.Policy)
