@@ -19,7 +19,7 @@ type TenantFlags struct {
 // Register adds the flags to a set.
 func (f *TenantFlags) Register(flags *pflag.FlagSet) {
 	f.Quotas.Register(flags)
-	flags.IntVar(&f.compiledBytes, "compiled-policy-bytes", 1<<20, "`bytes` of namespaced policies that stay compiled; the others are compiled on first use")
+	flags.IntVar(&f.compiledBytes, "compiled-policy-bytes", 512<<10, "`bytes` of namespaced policies that stay compiled; the others are compiled on first use")
 }
 
 // Check refuses a value that is out of range.

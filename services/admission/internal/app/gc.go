@@ -22,7 +22,8 @@ const (
 
 	// A heap of manyPolicies grows by less, since reviews fill it no faster than a small one.
 	manyPolicies          = 5000
-	manyPoliciesGCPercent = 25
+	manyPoliciesGCPercent = 20
+	manyPoliciesHeadroom  = 10 << 20
 
 	// stalledGCPercent spends CPU to hold the peak while hundreds of stalled connections are closed each second.
 	stalledGCPercent = 15
@@ -32,7 +33,7 @@ const (
 func gcPercent(liveBytes, stackBytes, policies int) int {
 	headroom := gcHeadroom + min(policies*headroomPerPolicy, maxPolicyHeadroom) - stackBytes
 	if policies >= manyPolicies {
-		return max(manyPoliciesGCPercent, 100*headroom/max(liveBytes, goMinHeap))
+		return max(manyPoliciesGCPercent, 100*manyPoliciesHeadroom/max(liveBytes, goMinHeap))
 	}
 	return max(50, 100*headroom/max(liveBytes, goMinHeap))
 }

@@ -18,9 +18,9 @@ func TestGCPercent(t *testing.T) {
 		"a large heap grows by half":        {1 << 30, 0, 0, 50},
 		"stacks come out of the headroom":   {4 << 20, 2 << 20, 0, 100},
 		"but not all of it":                 {4 << 20, 1 << 30, 0, 50},
-		"one of tenants grows by a quarter": {1 << 30, 0, manyPolicies, 25},
+		"one of tenants grows by a fifth":   {1 << 30, 0, manyPolicies, 20},
 		"policies add to it":                {6 << 20, 0, 1024, 200},
-		"up to a limit":                     {14 << 20, 0, 100_000, 100},
+		"up to a limit":                     {14 << 20, 0, manyPolicies - 1, 100},
 	} {
 		if got := gcPercent(c.live, c.stacks, c.policies); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)

@@ -28,7 +28,7 @@ func Spec() service.Spec {
 		Summary:   "Applies policies to the objects that a cluster already has.",
 		Flags:     o.register,
 		Run:       o.run,
-		GCPercent: 40,
+		GCPercent: gcPercent,
 	}
 }
 
@@ -82,6 +82,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	lead := b.leaderWork()
 	following.Go(func() {
 		b.policies.Run(sources, func(state catalog.State, _ *snapshot.Snapshot) *snapshot.Snapshot {
+			paceGC(len(state.Entries))
 			return snapshot.New(state, lookups, o.scans.reader)
 		})
 	})
