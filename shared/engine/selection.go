@@ -38,7 +38,7 @@ func selectionOf(steps []step, resource string) *jsontree.Selection {
 		for _, i := range step.rules {
 			addReads(program.Evaluators[i], eval.Reading{Object: object, Policy: program, Rule: &program.Rules[i], Resource: resource})
 		}
-		for _, attachment := range step.member.attachments {
+		for _, attachment := range step.member.attachments.All() {
 			addReads(attachment, eval.Reading{Object: object, Policy: program, Resource: resource})
 		}
 	}

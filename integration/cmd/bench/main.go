@@ -60,6 +60,7 @@ func workloads() []workload {
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
 		{"hung", (*bench).hung},
+		{"tenants", (*bench).tenants},
 		{"scan", (*bench).scan},
 		{"crds", (*bench).manyCRDs},
 		{"authorize", (*bench).authorize},

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -46,6 +47,8 @@ type target struct {
 	restUntil time.Time
 	// skippedLookups is set once an object has had an error for a lookup whose destination was down.
 	skippedLookups atomic.Bool
+	// edited are the namespaces to scan again, because an edit can change the results only there.
+	edited map[string]bool
 }
 
 // checkWatch schedules a scan if changes may have been missed.
@@ -77,7 +80,7 @@ func (t *target) rescan(now time.Time) {
 	}
 }
 
-// replan takes in a new snapshot. Only the resources whose results it can change are scanned again.
+// replan takes in a new snapshot. Only the resources and namespaces whose results it can change are scanned again.
 func (s *scanner) replan(ctx context.Context) {
 	previous, next := s.snapshot, s.Policies.Current()
 	if previous == next && !s.mustReplan {
@@ -89,7 +92,8 @@ func (s *scanner) replan(ctx context.Context) {
 		config.Ignores = next.Settings.Filters
 	}
 	evaluator, now := objectscan.New(config), time.Now()
-	allChanged := previous == nil || previous.Settings != next.Settings || !slices.Equal(s.evaluator.Attachments, evaluator.Attachments)
+	allChanged := previous == nil || previous.Settings != next.Settings
+	edits := evaluator.EditsSince(cmp.Or(s.evaluator, evaluator))
 	targets := make(map[schema.GroupKind]*target, len(evaluator.Resources))
 	for _, resource := range evaluator.Resources {
 		t := s.targets[resource.GroupKind()]
@@ -102,8 +106,10 @@ func (s *scanner) replan(ctx context.Context) {
 			continue
 		case t == nil || subscriptionOf(t.resource) != subscriptionOf(resource):
 			t = s.open(ctx, resource)
-		case allChanged || !isPlannedAlike(t.resource, resource):
+		case allChanged:
 			t.rescan(now)
+		default:
+			t.noteEdits(edits.Reach(t.resource, resource), resource, now)
 		}
 		t.resource, targets[resource.GroupKind()] = resource, t
 	}
@@ -119,11 +125,6 @@ func (s *scanner) replan(ctx context.Context) {
 	}
 	s.snapshot, s.evaluator, s.targets = next, evaluator, targets
 	s.watchNamespaces(ctx)
-}
-
-func isPlannedAlike(a, b *objectscan.Resource) bool {
-	return slices.Equal(a.Policies, b.Policies) && slices.Equal(a.Unscanned, b.Unscanned) &&
-		slices.Equal(a.OtherVersions, b.OtherVersions) && slices.Equal(a.Listings, b.Listings)
 }
 
 // wake returns the target of a kind that has a result or a report, or nil if no policy reaches the kind.
@@ -163,7 +164,7 @@ func subscriptionOf(resource *objectscan.Resource) scope {
 }
 
 func (s *scanner) open(ctx context.Context, resource *objectscan.Resource) *target {
-	t := &target{changes: &changes{}}
+	t := &target{changes: &changes{}, edited: map[string]bool{}}
 	patience := watchPatience
 	if isBulk(resource) {
 		patience = bulkPatience

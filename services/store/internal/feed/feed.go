@@ -183,7 +183,10 @@ func (f *Feed) put(v *view, key string, object *Object, c *change) error {
 	if origin != nil && v.projection.Secret() {
 		origin = &storev1.Origin{File: origin.GetFile(), Line: origin.GetLine()}
 	}
-	changed := v.put(key, trimmed, origin, object.Revision)
+	changed, err := f.putWithinShare(v, key, object, trimmed, origin)
+	if err != nil {
+		return err
+	}
 	if changed && v.traced && v.synced {
 		c.note(f.target, v, key, object)
 	}
@@ -239,6 +242,7 @@ func (f *Feed) attach(key viewKey, request Request) *Subscriber {
 
 func (f *Feed) addView(key viewKey, request Request) *view {
 	v := newView(key, request)
+	v.shares = f.newShares(v, request.NamespaceLimit)
 	f.views[key] = v
 	if len(v.names) == 0 {
 		f.unnamed = append(f.unnamed, v)

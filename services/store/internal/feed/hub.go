@@ -40,6 +40,8 @@ type Request struct {
 	Projection  projection.Projection
 	Budget      int64
 	MinRevision uint64
+	// NamespaceLimit is zero for none.
+	NamespaceLimit NamespaceLimit
 	// Expendable means that the subscriber can do without the objects, so they go first when the hub is full.
 	Expendable bool
 	// ChangesOnly asks for the keys that change, and for nothing to be kept.
@@ -92,8 +94,8 @@ func NewHub(source Source, limits Limits) *Hub {
 // Subscribe attaches a subscriber, which the caller must close.
 func (h *Hub) Subscribe(request Request) *Subscriber {
 	request.Names = slices.Compact(slices.Sorted(slices.Values(request.Names)))
-	key := viewKey(sha256.Sum256(fmt.Appendf(nil, "%s %d %q %t %t %t",
-		request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable)))
+	key := viewKey(sha256.Sum256(fmt.Appendf(nil, "%s %d %q %t %t %t %v",
+		request.Projection, request.Budget, request.Names, request.ChangesOnly, request.Traced, request.Expendable, request.NamespaceLimit)))
 
 	h.mu.Lock()
 	defer h.mu.Unlock()

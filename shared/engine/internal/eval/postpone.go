@@ -75,7 +75,7 @@ func (r *Run) Postpone() bool {
 		if &r.Policy.Rules[i] != r.Rule {
 			continue
 		}
-		if auditor, ok := r.Policy.Evaluators[i].(Auditor); ok && !r.maySeeOwnEffect() && auditor.OnlyAudits(r) {
+		if auditor, ok := r.Evaluator(i).(Auditor); ok && !r.maySeeOwnEffect() && auditor.OnlyAudits(r) {
 			postponing.Rules = append(postponing.Rules, Postponed{r.Policy, r.Attachments, i})
 			return true
 		}
