@@ -66,7 +66,8 @@ func (b *background) listen(ctx context.Context, running *sync.WaitGroup) error 
 func (b *background) generateController() *generate.Controller {
 	return generate.New(generate.Config{
 		Cluster: b.cluster, Subscribe: catalog.SubscriberFor[*objectwatch.ObjectVersion](b.store, "generate"), Policies: b.policies,
-		Inbox: b.inbox, Record: b.events.Record, Report: b.pending.Add, CheckCalls: b.sources.CheckCalls, Leading: b.elector.Leading,
+		Inbox: b.inbox, Record: b.events.Record, Report: b.pending.Add, ReportsLag: b.pending.IsCrowded,
+		CheckCalls: b.sources.CheckCalls, Leading: b.elector.Leading,
 		Log: b.rt.Log, Metrics: b.rt.Metrics, Namespace: b.rt.Namespace, Shadow: b.rt.Shadow,
 		Excluded: append(slices.Clone(b.generation.excluded), b.rt.Namespace), Overwrite: b.generation.overwrite, Resync: b.generation.resync,
 	})

@@ -3,11 +3,13 @@ package generate
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 // attempt is one try at a job. It holds what a worker, a generation and a mutation all need, and nothing else.
@@ -18,7 +20,14 @@ type attempt struct {
 	job   *job
 	// isInForce is false once the rule's policy has been edited or deleted.
 	isInForce func() bool
-	results   results
+	// interrupt ends the attempt's context. Its writes have term instead, so that their outcome is known.
+	interrupt context.CancelFunc
+	term      context.Context
+	// wasInterrupted is set if the engine may have been cut short, so that its result means nothing.
+	wasInterrupted bool
+	shared         *sharedReads
+	reads          attemptReads
+	results        results
 
 	// trigger is nil if it is gone. at is where it is, and has no name if nothing depends on its being there.
 	trigger *unstructured.Unstructured
@@ -38,7 +47,23 @@ func (a *attempt) mayWrite() error {
 }
 
 func (a *attempt) newEvaluation() *evaluation {
-	return &evaluation{api: a.api, apis: a.rules.snapshot.APIs, base: a.rules.snapshot.Env, mayWrite: a.mayWrite}
+	return &evaluation{attempt: a, apis: a.rules.snapshot.APIs, base: a.rules.snapshot.Env}
+}
+
+// effect runs the rule without the turn, and reports whether every lookup was answered.
+func (a *attempt) effect(ctx context.Context, request *policy.Request, env *policy.Env, each func(policy.Result)) (complete bool) {
+	set := a.rules.set
+	a.api.turn.without(func() { complete = set.Effect(ctx, a.rule.Rule, request, env, each) })
+	a.wasInterrupted = a.wasInterrupted || errors.Is(ctx.Err(), context.Canceled)
+	return complete
+}
+
+// outcome takes the error of a generation or a mutation.
+func (a *attempt) outcome(err error) error {
+	if a.wasInterrupted {
+		return errPaused
+	}
+	return err
 }
 
 func (a *attempt) describe() string {
@@ -48,27 +73,26 @@ func (a *attempt) describe() string {
 	return describe(a.trigger)
 }
 
-// write sends every creation and update. It tells the rules at once, without waiting for the watch to show it.
-func (a *attempt) write(ctx context.Context, action string, ref kube.Ref, before *unstructured.Unstructured, send func(into any) error) error {
-	if err := cmp.Or(ctx.Err(), a.mayWrite()); err != nil {
-		return err
+// write sends every creation and update, and returns what was stored. before is nil for a creation.
+func (a *attempt) write(
+	ctx context.Context, action string, ref kube.Ref, before *objectwatch.ObjectVersion, send func(ctx context.Context, into any) error,
+) (*unstructured.Unstructured, error) {
+	if err := cmp.Or(ctx.Err(), a.mayWrite(), a.checkReads()); err != nil {
+		return nil, err
 	}
-	var after unstructured.Unstructured
-	if err := send(&after.Object); err != nil {
-		return err
+	w, stored := a.api.inFlight.begin(ref, a, before), &unstructured.Unstructured{}
+	defer a.api.ended(w)
+	if err := send(a.term, &stored.Object); err != nil {
+		return nil, err
 	}
 	a.rule.progress.acted = true
-	var was *objectwatch.ObjectVersion
-	if before != nil {
-		was = objectwatch.VersionOf(before)
-		if before.GetResourceVersion() == after.GetResourceVersion() {
-			return nil
-		}
+	after := objectwatch.VersionOf(stored)
+	if before != nil && before.Revision == after.Revision && after.Revision != 0 {
+		return stored, nil
 	}
 	a.api.writes.WithLabelValues(action).Inc()
-	a.api.log.Info("wrote an object", "action", action, "object", describe(&after), "rule", a.rule.String(), "trigger", a.describe())
-	ref.Name = after.GetName()
-	a.api.own.note(string(after.GetUID()), was)
-	a.api.wrote(ref, was, objectwatch.VersionOf(&after))
-	return nil
+	a.api.log.Info("wrote an object", "action", action, "object", describe(stored), "rule", a.rule.String(), "trigger", a.describe())
+	w.ref.Name, w.after = stored.GetName(), after
+	a.api.own.note(after.UID, before)
+	return stored, nil
 }

@@ -19,10 +19,13 @@ func (s *session) drain() error {
 		if watch.Rewound {
 			return errRewound
 		}
-		for _, r := range s.rules.byKey {
-			if watch.Synced && !wasSynced && r.sources[watch] {
-				// A source may have changed between its reading and the snapshot.
-				r.changed[source{resource: watch.Resource.GroupResource()}] |= rechecked
+		if watch.Synced && !wasSynced && !watch.Generated {
+			// A source may have changed between its reading and the snapshot.
+			s.noteSnapshot(watch.Resource.GroupResource())
+			for _, r := range s.rules.byKey {
+				if r.sources[watch] {
+					r.changed[source{resource: watch.Resource.GroupResource()}] |= rechecked
+				}
 			}
 		}
 		watch.Missing(func(key storeclient.Key, uid string) { s.noticeMissing(trigger{watch: watch, Key: key, uid: uid}) })
@@ -40,14 +43,21 @@ func (s *session) wrote(ref kube.Ref, before, after *objectwatch.ObjectVersion) 
 }
 
 func (s *session) dispatch(watch *objectwatch.Watch, change objectwatch.Change) {
+	s.tracking.watches.index(watch, change)
+	if !s.api.inFlight.hold(watch, change) {
+		s.notice(watch, change)
+	}
+}
+
+func (s *session) notice(watch *objectwatch.Watch, change objectwatch.Change) {
 	if watch.Generated {
-		s.tracking.watches.index(watch, change)
 		s.noticeDrift(change)
 		return
 	}
 	if change.Initial {
 		return
 	}
+	s.noteChange(source{watch.Resource.GroupResource(), change.Key})
 	for _, r := range s.rules.byKey {
 		if r.triggers[watch] {
 			s.noticeTrigger(r, watch, change)
@@ -74,9 +84,11 @@ func (s *session) noticeDrift(change objectwatch.Change) {
 			if !r.synchronizes() || !r.covers(change.Namespace) {
 				continue
 			}
-			j := r.addByUID(version.Owner.TriggerUID, why)
+			uid := version.Owner.TriggerUID
+			r.addByUID(uid, why)
+			r.confirmation.drift = r.queue.now
 			if change.After == nil {
-				j.unlabelled = append(j.unlabelled, version.UID)
+				r.unlabelled[uid] = append(r.unlabelled[uid], version.UID)
 				// Another trigger may be waiting for the name.
 				r.queue.retryNow()
 			}
@@ -85,17 +97,22 @@ func (s *session) noticeDrift(change objectwatch.Change) {
 }
 
 // addByUID asks for a job for a trigger of which only the UID is known. locateTriggers finds it later.
-func (r *rule) addByUID(uid string, why cause) *job {
-	if r.unlocated[uid] == nil {
-		r.unlocated[uid] = &job{}
+func (r *rule) addByUID(uid string, why cause) {
+	if r.unlocated == nil {
+		r.unlocated, r.unlabelled = map[string]cause{}, map[string][]string{}
 	}
-	r.unlocated[uid].cause |= why
-	return r.unlocated[uid]
+	r.unlocated[uid] |= why
 }
 
-// hasActedOn reports whether a synchronized rule has acted on a trigger, even if its objects are all gone.
+// forget drops what the rule knows of a trigger that is gone.
+func (r *rule) forget(uid string) {
+	delete(r.reads, uid)
+	delete(r.results, uid)
+}
+
+// hasActedOn reports whether a synchronized rule has acted on a trigger or may be about to, even if its objects are all gone.
 func (s *session) hasActedOn(r *rule, uid string) bool {
-	return len(s.tracking.watches.ownedBy(r, uid)) > 0 || s.tracking.memory.has(r, uid)
+	return len(s.tracking.watches.ownedBy(r, uid)) > 0 || s.tracking.memory.has(r, uid) || r.queue.isRunning(uid)
 }
 
 func (s *session) noticeTrigger(r *rule, watch *objectwatch.Watch, change objectwatch.Change) {
@@ -103,9 +120,8 @@ func (s *session) noticeTrigger(r *rule, watch *objectwatch.Watch, change object
 	isNew := after != nil && (before == nil || before.UID != after.UID)
 	if before != nil && (after == nil || isNew) {
 		gone := trigger{watch: watch, Key: change.Key, uid: before.UID}
-		delete(r.reads, gone)
-		delete(r.reads, trigger{uid: before.UID})
-		if r.queue.jobs[gone] != nil || r.synchronizes() && s.hasActedOn(r, before.UID) {
+		r.forget(before.UID)
+		if r.queue.jobs[gone.id()] != nil || r.synchronizes() && s.hasActedOn(r, before.UID) {
 			r.queue.add(gone, updated)
 		}
 	}
@@ -150,7 +166,7 @@ func (s *session) mayTrigger(r *rule, watch *objectwatch.Watch, key storeclient.
 		}
 	}
 	// It may have matched before.
-	return r.synchronizes() && len(s.tracking.watches.ownedBy(r, version.UID)) > 0
+	return r.synchronizes() && (len(s.tracking.watches.ownedBy(r, version.UID)) > 0 || r.queue.isRunning(version.UID))
 }
 
 // selectorOf selects everything if the selector is missing or invalid.

@@ -26,15 +26,21 @@ const maxOwnWrites = 2048
 
 // apiClient reads and writes the cluster for the rules, so that each write is checked, counted and remembered as ours.
 type apiClient struct {
+	// Cluster gives up the turn while it waits. direct is for a caller that does not have the turn.
 	Cluster
+	direct Cluster
+	turn   turn
+
+	targets  targetLocks
+	inFlight *writesInFlight
 
 	log    *slog.Logger
 	writes *prometheus.CounterVec
 	own    *ownWrites
 	// mayWrite returns errPaused unless this replica leads and its policies are fresh.
 	mayWrite func() error
-	// wrote is told of each creation and update. before is nil for a creation.
-	wrote func(ref kube.Ref, before, after *objectwatch.ObjectVersion)
+	// ended is told of each write once it has been answered.
+	ended func(*write)
 }
 
 // get returns nil only if the API server says that this very object does not exist.
@@ -65,10 +71,11 @@ func (c *apiClient) eachLabelled(ctx context.Context, list kube.Ref, id generate
 }
 
 // remove deletes an object only if it is still the version whose record was checked.
-func (c *apiClient) remove(ctx context.Context, rule string, object *generatedObject) error {
+func (c *apiClient) remove(ctx context.Context, rule string, by *attempt, object *generatedObject) error {
 	if err := c.mayWrite(); err != nil || object.Borrowed || object.GetDeletionTimestamp() != nil {
 		return err
 	}
+	defer c.ended(c.inFlight.begin(object.ref, by, nil))
 	err := c.Delete(ctx, object.ref, metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),

@@ -1,8 +1,11 @@
 // Package generate carries out the rules that generate objects or mutate existing ones.
 //
-// One goroutine does the work, so nothing is locked. It turns changes of triggers, sources, generated objects and
-// policies into jobs, at most one for each rule and trigger. A job reads what it needs from the API server, asks the
-// engine what should be, and writes the difference. Nothing is written while the policies are not fresh.
+// The session's goroutine turns changes of triggers, sources, generated objects and policies into jobs, at most one for
+// each rule and trigger, and starts the most urgent. A job reads what it needs from the API server, asks the engine
+// what should be, and writes the difference. Nothing is written while the policies are not fresh.
+//
+// Each running job has a goroutine. All state belongs to the goroutine that has the session's turn, which it gives up
+// only while it waits for the API server or the engine runs. So state can change across those calls, and nowhere else.
 package generate
 
 import (
@@ -64,7 +67,10 @@ type Config struct {
 	Inbox     *inbox.Inbox
 	Record    func(kube.Event)
 	// Report takes results for policy reports, and must not block. It may be nil.
-	Report  func(*backgroundv1.Review)
+	Report func(*backgroundv1.Review)
+	// ReportsLag says that many results wait for their reports, so that bulk work should slow down. It may be nil.
+	ReportsLag func() bool
+
 	Leading func() bool
 	Log     *slog.Logger
 	Metrics prometheus.Registerer

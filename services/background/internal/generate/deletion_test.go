@@ -123,8 +123,11 @@ func TestDeletionsStopOnceThePolicyIsBack(t *testing.T) {
 		spec, isBack := r.find(at(thePolicy)).Object["spec"], false
 		r.writes = nil
 		r.changed = func() {
-			if len(r.writes) > 0 && !isBack {
-				isBack = true
+			r.mu.Lock()
+			comesBack := len(r.writes) > 0 && !isBack
+			isBack = isBack || comesBack
+			r.mu.Unlock()
+			if comesBack {
 				r.store(at(thePolicy), &unstructured.Unstructured{Object: map[string]any{"apiVersion": "kyverno.io/v1", "kind": "ClusterPolicy", "spec": spec}}, "kubectl")
 			}
 			r.loadPolicy()

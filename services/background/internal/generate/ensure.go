@@ -32,18 +32,34 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 		// A rule that clones into every namespace also matches the source's own, and must not overwrite the source.
 		return nil
 	}
-	var live *unstructured.Unstructured
-	if ref.Name != "" {
-		live, err = g.api.get(ctx, ref)
-		if err != nil {
-			return err
+	unlock, err := g.api.lock(ctx, g.rule, ref)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	wish := g.wishFor(wanted, record)
+	if done, err := g.ensureUnread(ctx, ref, wanted, record, wish); done {
+		return err
+	}
+	var createErr error
+	if g.expectsAbsent(ref) {
+		if createErr = g.create(ctx, ref, wanted, record, wish); createErr == nil {
+			return nil
 		}
 	}
+	live, err := g.readTarget(ctx, ref)
 	switch {
+	case err != nil:
+		return err
+	case live == nil && createErr != nil:
+		return createErr
 	case live == nil && g.rule.synchronizes() && (ref.Name == "" && g.hasAll || g.onlyVaries(ctx)):
 		return nil
 	case live == nil:
-		return g.create(ctx, ref, wanted, record)
+		return g.create(ctx, ref, wanted, record, wish)
+	case !g.rule.synchronizes() && g.tracking.deleted.isAboutToDelete(live):
+		// This rule acts only once, so it has to see whether the object stays.
+		return errLater
 	case !g.rule.synchronizes() || live.GetDeletionTimestamp() != nil:
 		return nil
 	}
@@ -54,7 +70,7 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 	if err != nil {
 		return err
 	}
-	return g.repair(ctx, ref, live, wanted, record, was)
+	return g.repair(ctx, ref, live, wanted, record, was, wish)
 }
 
 // wasMadeJustAhead reports whether someone created the very object that the rule was about to. It is adopted, since
@@ -81,12 +97,12 @@ func (g *generation) recordFor(ref kube.Ref, asked policy.Generated) generated.R
 	return record
 }
 
-func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, record generated.Record) error {
+func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructured.Unstructured, record generated.Record, asked wish) error {
 	if g.rule.synchronizes() && ref.Name != "" {
 		wanted = g.rule.signer.Signed(ref, wanted, record)
 	}
 	if g.job.cause&(drifted|sourceChanged) != 0 {
-		if err := g.confirmPolicy(ctx); err != nil {
+		if err := g.confirmPolicyLately(ctx); err != nil {
 			return err
 		}
 	}
@@ -94,7 +110,7 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 	if repeatable {
 		wanted.SetName(g.nameFor(wanted.GetGenerateName()))
 	}
-	err := g.write(ctx, "create", ref, nil, func(into any) error {
+	stored, err := g.write(ctx, "create", ref, nil, func(ctx context.Context, into any) error {
 		if g.rule.synchronizes() && g.rule.Effect.ServerSideApply && ref.Name != "" {
 			// A creation ignores this resourceVersion and no object has it, so one that has appeared since is not overwritten.
 			wanted.SetResourceVersion("1")
@@ -109,6 +125,7 @@ func (g *generation) create(ctx context.Context, ref kube.Ref, wanted *unstructu
 		return errLater
 	case err == nil:
 		g.noteRepair()
+		g.noteInLine(ref, stored, wanted, asked)
 	}
 	return err
 }
@@ -161,12 +178,14 @@ func (g *generation) isAlive(trigger *ledger.Object) bool {
 	return false
 }
 
-func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *unstructured.Unstructured, record generated.Record, was *generated.Record) error {
+func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *unstructured.Unstructured, record generated.Record, was *generated.Record, asked wish) error {
+	wanted = g.rule.signer.AsRecorded(wanted, was)
 	applies := g.rule.Effect.ServerSideApply
 	isInLine := generated.Holds(live, wanted) && (applies || !generated.Extended(live, wanted))
 	onlyRecordDiffers := isInLine && was != nil && was.Content == g.rule.signer.Content(wanted)
 	wanted = g.rule.signer.Signed(ref, wanted, record)
 	if isInLine && generated.Holds(live, wanted) {
+		g.noteInLine(ref, live, wanted, asked)
 		return nil
 	}
 	if was != nil && !generated.Edited(live) {
@@ -176,39 +195,53 @@ func (g *generation) repair(ctx context.Context, ref kube.Ref, live, wanted *uns
 			return nil
 		}
 	}
-	if err := g.confirmPolicy(ctx); err != nil {
+	if err := g.confirmPolicyLately(ctx); err != nil {
 		return err
 	}
-	update := func(next *unstructured.Unstructured) error {
-		return g.write(ctx, "update", ref, live, func(into any) error {
-			if applies {
-				next.SetResourceVersion(live.GetResourceVersion())
-				return g.api.Patch(ctx, ref, types.ApplyPatchType, next.Object, into)
-			}
-			return g.api.Update(ctx, ref, next.Object, into)
-		})
-	}
-	next := wanted
+	before, next, isWhole := objectwatch.VersionOf(live), wanted, true
 	switch {
 	case was == nil && !record.Borrowed && g.job.cause&^(rechecked|edited) == 0 && g.isVarying(ctx):
 		// Adopting an object must not replace a random value in it, such as a password.
-		next, applies = generated.Marked(live, wanted), false
+		next, isWhole = generated.Marked(live, wanted), false
 	case onlyRecordDiffers && !applies:
 		// What the cluster has added stays, such as the replicas that an autoscaler has set.
 		next = generated.Marked(live, wanted)
 	case !applies:
 		next = generated.Replaced(live, wanted)
 	}
-	err := update(next)
+	update := g.update
+	if !isWhole {
+		update, applies = g.replace, false
+	}
+	stored, err := update(ctx, ref, before, live.GetResourceVersion(), next)
 	if apierrors.IsInvalid(err) && !applies {
 		if generated.Holds(live, wanted) {
 			return nil
 		}
-		err = update(generated.Overlaid(live, wanted))
+		stored, err = g.replace(ctx, ref, before, live.GetResourceVersion(), generated.Overlaid(live, wanted))
 	}
-	if apierrors.IsConflict(err) {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return errLater
 	}
 	g.noteRepair()
+	if err == nil && isWhole {
+		g.noteInLine(ref, stored, wanted, asked)
+	}
 	return err
+}
+
+// update writes an object in the way that the rule asks for, on condition that it still has a resourceVersion.
+func (g *generation) update(ctx context.Context, ref kube.Ref, before *objectwatch.ObjectVersion, version string, next *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if !g.rule.Effect.ServerSideApply {
+		return g.replace(ctx, ref, before, version, next)
+	}
+	next.SetResourceVersion(version)
+	return g.write(ctx, "update", ref, before, func(ctx context.Context, into any) error {
+		return g.api.Patch(ctx, ref, types.ApplyPatchType, next.Object, into)
+	})
+}
+
+func (g *generation) replace(ctx context.Context, ref kube.Ref, before *objectwatch.ObjectVersion, version string, next *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	next.SetResourceVersion(version)
+	return g.write(ctx, "update", ref, before, func(ctx context.Context, into any) error { return g.api.Update(ctx, ref, next.Object, into) })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/kube/history"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -22,13 +24,15 @@ import (
 const maxConflicts = 5
 
 // evaluation is the cluster as one run of a rule sees it: live, and with a note of what was read and what was not there.
+// The engine calls its methods without the turn.
 type evaluation struct {
-	api      *apiClient
-	apis     *discovery.Index
-	base     policy.Env
-	mayWrite func() error
+	attempt *attempt
+	apis    *discovery.Index
+	base    policy.Env
+	// mutates is set if the existing objects are targets, and not sources.
+	mutates bool
 
-	// lookups and existing are the queries that were made.
+	// lookups and existing are the queries that a generation has made.
 	lookups, existing []policy.Query
 	// incomplete is set if some answer was missing, though the rule may have had a default for it.
 	incomplete bool
@@ -56,11 +60,19 @@ func (e *evaluation) intercept(ctx context.Context, lookup policy.Lookup, next p
 		// The roles that a user has now may not be those of the request.
 		e.incomplete = true
 	case policy.FromAPI, policy.FromHTTP:
+		e.withTurn(func(a *attempt) {
+			a.reads.latest = a.rule.queue.tick()
+			a.reads.isOpaque = a.reads.isOpaque || lookup.Source == policy.FromAPI && lookup.Method == http.MethodGet
+		})
 		answer, err := next(ctx, lookup)
 		e.incomplete = e.incomplete || lookup.Source == policy.FromHTTP && answer.Status/100 != 2
 		return answer, e.note(err)
 	}
 	return next(ctx, lookup)
+}
+
+func (e *evaluation) withTurn(do func(*attempt)) {
+	e.attempt.api.turn.with(func() { do(e.attempt) })
 }
 
 func (e *evaluation) note(err error) error {
@@ -79,17 +91,32 @@ func (e *evaluation) read(ctx context.Context, lookup policy.Lookup, next policy
 	query := &lookup.Query
 	query.Live, query.Fields = true, nil
 	isNamespace := query.Resource == namespaces() && query.Name != ""
-	if !isNamespace {
-		e.lookups = append(e.lookups, *query)
-	} else if known := e.namespaces[query.Name]; known != nil {
+	if known := e.namespaces[query.Name]; isNamespace && known != nil {
 		return policy.Answer{Value: known}, nil
 	}
-	answer, err := next(ctx, lookup)
+	if !isNamespace && !e.mutates {
+		e.lookups = append(e.lookups, *query)
+	}
+	answer, err := e.readShared(ctx, lookup, next)
 	if isNamespace {
 		// Targets come by namespace, so the last one is enough.
 		e.namespaces = map[string]map[string]any{query.Name: jsonvalue.Object(answer.Value)}
 	}
 	return answer, e.note(err)
+}
+
+func (e *evaluation) readShared(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
+	var read *sharedRead
+	e.withTurn(func(a *attempt) { read = a.beginRead(lookup.Query, false) })
+	if read.isAnswered {
+		return policy.Answer{Value: read.objects[0]}, nil
+	}
+	answer, err := next(ctx, lookup)
+	if object := jsonvalue.Object(answer.Value); err == nil && object != nil {
+		bytes := weigh(object)
+		e.withTurn(func(a *attempt) { a.endRead(read, []map[string]any{object}, bytes) })
+	}
+	return answer, err
 }
 
 // resourcesOf returns one version of each resource that a target names and that can be listed.
@@ -114,7 +141,35 @@ func (e *evaluation) Resources(reach policy.Reach) ([]policy.Resource, error) {
 }
 
 func (e *evaluation) Each(ctx context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
+	if e.mutates || subresource != "" {
+		return e.each(ctx, query, subresource, visit)
+	}
 	e.existing = append(e.existing, query)
+	var read *sharedRead
+	e.withTurn(func(a *attempt) { read = a.beginRead(query, true) })
+	if read.isAnswered {
+		for _, object := range read.objects {
+			if err := visit(object); err != nil {
+				return e.note(err)
+			}
+		}
+		return nil
+	}
+	var objects []map[string]any
+	bytes := 0
+	err := e.each(ctx, query, "", func(object map[string]any) error {
+		if bytes += weigh(object); bytes <= maxSharedBytes {
+			objects = append(objects, object)
+		}
+		return visit(object)
+	})
+	if err == nil {
+		e.withTurn(func(a *attempt) { a.endRead(read, objects, bytes) })
+	}
+	return err
+}
+
+func (e *evaluation) each(ctx context.Context, query policy.Query, subresource string, visit func(map[string]any) error) error {
 	resource := e.apis.Find(query.Resource)
 	if resource == nil {
 		return fmt.Errorf("the API server does not serve %s", query.Resource)
@@ -127,7 +182,7 @@ func (e *evaluation) Each(ctx context.Context, query policy.Query, subresource s
 	if query.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", query.Name).String()
 	}
-	return e.note(e.api.Scan(ctx, kube.Ref{Resource: query.Resource, Namespace: query.Namespace}, options, false, func(item []byte) error {
+	return e.note(e.attempt.api.direct.Scan(ctx, kube.Ref{Resource: query.Resource, Namespace: query.Namespace}, options, false, func(item []byte) error {
 		var object unstructured.Unstructured
 		if err := json.Unmarshal(item, &object.Object); err != nil {
 			return err
@@ -143,16 +198,27 @@ func (e *evaluation) Each(ctx context.Context, query policy.Query, subresource s
 
 // visit reads the object unless it is given, and again after each conflict.
 func (e *evaluation) visit(ctx context.Context, ref kube.Ref, object map[string]any, visit func(map[string]any) error) error {
+	if e.mutates {
+		var (
+			unlock func()
+			err    error
+		)
+		e.withTurn(func(a *attempt) { object, unlock, err = a.lockTarget(ctx, ref, object) })
+		if err != nil {
+			return err
+		}
+		defer e.attempt.api.turn.with(unlock)
+	}
 	for range maxConflicts {
 		if object == nil {
-			live, err := e.api.get(ctx, ref)
+			live, err := history.Current(ctx, e.attempt.api.direct, ref)
 			if live == nil {
 				return err
 			}
-			object = live.Object
+			object = live
 		}
 		e.conflict = false
-		if err := errors.Join(visit(object), e.mayWrite()); err != nil || !e.conflict {
+		if err := errors.Join(visit(object), e.attempt.mayWrite()); err != nil || !e.conflict {
 			return err
 		}
 		object = nil

@@ -22,6 +22,8 @@ const (
 	// freeRepairs is the back-off that repairs of one trigger's objects may build up before they wait for it.
 	freeRepairs   = 16 * firstRetry
 	longestRepair = 5 * time.Second
+	// repairMemory is how long after a back-off is over the next repair still adds to it.
+	repairMemory = 2 * time.Second
 )
 
 // generation is an attempt at a rule that generates.
@@ -65,9 +67,13 @@ func (g *generation) run(ctx context.Context, requests []*policy.Request) error 
 		if g.rule.isCEL() {
 			sources = g.evaluation.lookups
 		}
-		t := g.job.trigger
-		t.request = ""
-		g.tracking.watches.watchSources(ctx, g.rules.snapshot.APIs, g.rule, t, sources)
+		g.tracking.watches.watchSources(ctx, g.rules.snapshot.APIs, g.rule, g.job.uid, sources)
+		for _, query := range sources {
+			if why := g.reads.changes[sourceOf(query)]; why != 0 {
+				// It has changed since it was read, which may be before the rule was told of its changes.
+				g.rule.addByUID(g.job.uid, why)
+			}
+		}
 	}
 	switch {
 	case result.Outcome == "":
@@ -115,7 +121,7 @@ func (g *generation) rememberAndEnsure(ctx context.Context) error {
 func (g *generation) evaluate(ctx context.Context, request *policy.Request, env *policy.Env) (result policy.Result) {
 	ctx, cancel := context.WithTimeout(ctx, evaluationTime)
 	defer cancel()
-	complete := g.rules.set.Effect(ctx, g.rule.Rule, request, env, func(r policy.Result) { result = r })
+	complete := g.effect(ctx, request, env, func(r policy.Result) { result = r })
 	g.evaluation.incomplete = g.evaluation.incomplete || !complete || result.Detail != nil && result.Detail.Partial
 	return result
 }
@@ -197,9 +203,23 @@ func (g *generation) noteRepair() {
 	}
 	g.repaired = true
 	b := g.rule.repairs[g.job.uid]
-	if b == nil || time.Since(b.Due) > 2*time.Second {
+	if b == nil || time.Since(b.Due) > repairMemory {
 		b = &backoff.Retry{}
 		g.rule.repairs[g.job.uid] = b
 	}
 	b.Fail(firstRetry, longestRepair)
+}
+
+// forgetRepairs drops the back-offs that have long been over. A change of a source leaves one for each trigger.
+func (r *rule) forgetRepairs() {
+	if len(r.repairs) == 0 || time.Since(r.repairsSwept) < longestRepair {
+		return
+	}
+	recent := map[string]*backoff.Retry{}
+	for uid, b := range r.repairs {
+		if time.Since(b.Due) <= repairMemory {
+			recent[uid] = b
+		}
+	}
+	r.repairs, r.repairsSwept = recent, time.Now()
 }

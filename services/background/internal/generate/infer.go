@@ -14,6 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/generated"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 // A trigger can have objects and no remembered request: they are older than the Secrets that hold requests, or did not
@@ -122,15 +123,20 @@ func (g *generation) isOriginOf(result policy.Result, made []*generatedObject) b
 	if result.Detail == nil {
 		return false
 	}
-	digests := map[string]bool{}
+	byName := map[storeclient.Key][]*unstructured.Unstructured{}
 	for _, asked := range result.Detail.Generated {
 		wanted, err := generated.Labelled(asked, g.rule.id, g.trigger.Object)
 		if err != nil {
 			return false
 		}
-		digests[g.rule.signer.Content(wanted)] = true
+		key := storeclient.Key{Namespace: wanted.GetNamespace(), Name: wanted.GetName()}
+		byName[key] = append(byName[key], wanted)
 	}
-	return !slices.ContainsFunc(made, func(object *generatedObject) bool { return !digests[object.Content] })
+	return !slices.ContainsFunc(made, func(object *generatedObject) bool {
+		return !slices.ContainsFunc(byName[sourceAt(object.ref).Key], func(wanted *unstructured.Unstructured) bool {
+			return g.rule.signer.Content(g.rule.signer.AsRecorded(wanted, object.Record)) == object.Content
+		})
+	})
 }
 
 // hasExactUsername reports whether the rule copies the username unchanged. Otherwise the inferred one may be only a

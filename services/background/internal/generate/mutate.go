@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/hold"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -38,9 +39,10 @@ type mutation struct {
 func (m *mutation) run(ctx context.Context, requests []*policy.Request) error {
 	for _, request := range requests {
 		m.request, m.evaluation = request, m.newEvaluation()
+		m.evaluation.mutates = true
 		env := m.evaluation.env()
 		env.Existing = m
-		m.rules.set.Effect(ctx, m.rule.Rule, request, env, m.note)
+		m.effect(ctx, request, env, m.note)
 		if m.matched {
 			break
 		}
@@ -79,14 +81,16 @@ func (m *mutation) Each(ctx context.Context, query policy.Query, subresource str
 		m.result, m.probing = policy.Result{}, true
 		defer func() { m.probing = false }()
 		// A target that cannot be judged again is not changed again.
-		_ = visit(target)
+		m.api.turn.without(func() { _ = visit(target) })
 		return changeOf(m.result)
 	}
 	return m.evaluation.Each(ctx, query, subresource, func(target map[string]any) error {
 		m.result = policy.Result{}
 		err := visit(target)
 		if change := changeOf(m.result); change != nil {
-			m.firstErr = cmp.Or(m.firstErr, m.change(ctx, change, func() bool { return m.isIdempotent(ctx, m.request, change, probe) }))
+			m.api.turn.with(func() {
+				m.firstErr = cmp.Or(m.firstErr, m.change(ctx, change, func() bool { return m.isIdempotent(ctx, m.request, change, probe) }))
+			})
 		}
 		return err
 	})
@@ -120,7 +124,8 @@ func (m *mutation) change(ctx context.Context, change *policy.Change, isIdempote
 	}
 	next.SetResourceVersion(before.GetResourceVersion())
 	ref := kube.Ref{Resource: change.Resource, Namespace: before.GetNamespace(), Name: before.GetName(), Subresource: change.Subresource}
-	switch err := m.write(ctx, "mutate", ref, before, func(into any) error { return m.api.Update(ctx, ref, next.Object, into) }); {
+	update := func(ctx context.Context, into any) error { return m.api.Update(ctx, ref, next.Object, into) }
+	switch _, err := m.write(ctx, "mutate", ref, objectwatch.VersionOf(before), update); {
 	case apierrors.IsConflict(err):
 		m.evaluation.conflict = true
 	case apierrors.IsNotFound(err):

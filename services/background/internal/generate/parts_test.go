@@ -73,7 +73,7 @@ func TestARuleThatFailsDoesNotKeepRequestsFromOthers(t *testing.T) {
 	if forward(t, s, "sound", "shop", 0) {
 		t.Error("a request that has had no try made room")
 	}
-	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
+	failing.queue.fail(failing.queue.next(routineLane), &problem{reasonForbidden, "no"})
 	s.requests.receive(s.rules.byKey)
 	if !forward(t, s, "sound", "shop", 0) || len(sound.queue.jobs) != 1 || len(failing.queue.jobs) != held-1 || len(failing.queue.refused) > 0 {
 		t.Errorf("the rules have %d and %d of %d requests", len(failing.queue.jobs), len(sound.queue.jobs), held)
@@ -84,7 +84,7 @@ func TestOneNamespaceCannotTakeTheRoomOfAnother(t *testing.T) {
 	s := offline(Config{})
 	flooded, failing := addRule(s, "", "flooded", ""), addRule(s, "", "failing", "")
 	forward(t, s, "failing", "shop", 5000)
-	failing.queue.fail(failing.queue.next(), &problem{reasonForbidden, "no"})
+	failing.queue.fail(failing.queue.next(routineLane), &problem{reasonForbidden, "no"})
 	for id, taken := 0, true; taken; id++ {
 		taken = forward(t, s, "flooded", "tenant", id)
 	}
@@ -98,17 +98,17 @@ func TestAnExcludedNamespaceHoldsNoForwardedTriggers(t *testing.T) {
 	r := addRule(s, "", "p", "")
 	forward(t, s, "p", "infra", 1)
 	forward(t, s, "p", "shop", 2)
-	if j := r.queue.next(); len(r.queue.jobs) != 1 || j.uid != "p2" {
+	if j := r.queue.next(routineLane); len(r.queue.jobs) != 1 || j.uid != "p2" {
 		t.Errorf("the jobs are %v", r.queue.jobs)
 	}
 }
 
 func TestOneFailingTargetDoesNotKeepNewsFromTheOthers(t *testing.T) {
 	var q queue
-	q.add(trigger{uid: "u"}, updated).done = map[string]bool{"target": true}
-	q.fail(q.next(), &problem{reasonFailed, "no"})
+	q.add(trigger{uid: "u"}, updated).withTries().done = map[string]bool{"target": true}
+	q.fail(q.next(routineLane), &problem{reasonFailed, "no"})
 	q.add(trigger{uid: "u"}, updated)
-	if j := q.next(); j == nil || j.done["target"] {
+	if j := q.next(routineLane); j == nil || j.done["target"] {
 		t.Errorf("the next job is %+v", j)
 	}
 }
@@ -125,7 +125,7 @@ func TestASessionEndsOnceRevisionsHaveGoneBack(t *testing.T) {
 
 func TestAMutationCannotSlipInATTL(t *testing.T) {
 	s := offline(Config{})
-	a := &mutation{attempt: &attempt{rule: addRule(s, "", "p", "r"), job: &job{}}}
+	a := &mutation{attempt: &attempt{rule: addRule(s, "", "p", "r"), job: new(job).withTries()}}
 	labelled := func(key string) map[string]any {
 		return map[string]any{"metadata": map[string]any{"uid": "u", "labels": map[string]any{key: "1s"}}}
 	}
@@ -170,7 +170,7 @@ func TestWhoseObjectARuleMayTake(t *testing.T) {
 		{"one that has lost its marks, and may have been borrowed", stripped, true, "borrowed"},
 	} {
 		s.tracking.overwrite = test.overwrite
-		g := &generation{attempt: &attempt{rules: s.rules, rule: tenant, job: &job{unlabelled: []string{"stripped"}}}, tracking: s.tracking}
+		g := &generation{attempt: &attempt{rules: s.rules, rule: tenant, job: &job{tries: &tries{unlabelled: []string{"stripped"}}}}, tracking: s.tracking}
 		got := "adopted"
 		if borrowed, err := g.claim(ref, test.live, nil); err != nil {
 			got = "refused"

@@ -58,10 +58,10 @@ func (s *session) catchUp(r *rule) {
 		}
 	}
 	if len(r.changed) > 0 {
-		for t, reads := range r.reads {
-			for _, read := range reads {
+		for uid, reads := range r.reads {
+			for _, read := range *reads {
 				if why := r.changed[read] | r.changed[source{resource: read.resource}]&rechecked; why != 0 {
-					r.queue.add(t, why)
+					r.addByUID(uid, why)
 				}
 			}
 		}
@@ -86,9 +86,16 @@ func (s *session) catchUpWith(r *rule, watch *objectwatch.Watch) {
 		case !r.Effect.NeedsRequest && r.entry.Runs() && mayHaveChanged(version, r.record.Done):
 			why = missed
 		}
-		if why != 0 {
-			r.queue.add(trigger{watch: watch, Key: key, uid: version.UID}, why)
+		if why == 0 {
+			continue
 		}
+		t := trigger{watch: watch, Key: key, uid: version.UID}
+		// The triggers that came while nobody watched go before those that only need another look.
+		l := laneOf(t, why)
+		if why == rechecked && !s.hasActedOn(r, version.UID) || why == missed && markOf(version).After(r.record.Done) {
+			l--
+		}
+		r.queue.addIn(l, t, why)
 	}
 	for _, pending := range r.record.Pending {
 		if t := pending.Trigger; t.Ref().Resource.GroupResource() == watch.Resource.GroupResource() {
@@ -100,13 +107,12 @@ func (s *session) catchUpWith(r *rule, watch *objectwatch.Watch) {
 // locateTriggers finds triggers by their UID. One pass serves them all, where an index would cost memory for every object.
 func (r *rule) locateTriggers() {
 	add := func(t trigger) {
-		j := r.queue.add(t, r.unlocated[t.uid].cause)
-		j.unlabelled = append(j.unlabelled, r.unlocated[t.uid].unlabelled...)
+		r.queue.add(t, r.unlocated[t.uid]).noteUnlabelled(r.unlabelled[t.uid])
 		delete(r.unlocated, t.uid)
 	}
 	for watch := range r.triggers {
 		for key, version := range watch.Objects {
-			if r.unlocated[version.UID] != nil {
+			if r.unlocated[version.UID] != 0 {
 				add(trigger{watch: watch, Key: key, uid: version.UID})
 			}
 		}
@@ -114,7 +120,7 @@ func (r *rule) locateTriggers() {
 	for uid := range r.unlocated {
 		add(trigger{uid: uid})
 	}
-	r.unlocated = map[string]*job{}
+	r.unlocated, r.unlabelled = nil, nil
 }
 
 // endSynchronizing records how far a synchronized rule has come, for a next version that acts once for each change.
@@ -156,14 +162,14 @@ func (r *rule) advance(final bool) bool {
 		}
 	}
 	var pending []ledger.Pending
-	for t, j := range r.queue.jobs {
-		if j.cause&missed != 0 {
+	for _, j := range r.queue.jobs {
+		if j.causes()&missed != 0 {
 			// The job still needs the old record, to tell what it has missed.
 			return false
 		}
-		if t.watch != nil && j.request == nil {
+		if t := j.trigger; t.watch != nil && j.request == nil {
 			ref := kube.Ref{Resource: t.watch.Resource, Namespace: t.Namespace, Name: t.Name}
-			pending = append(pending, ledger.Pending{Trigger: ledger.ObjectAt(ref, t.uid), Cause: uint16(j.cause)})
+			pending = append(pending, ledger.Pending{Trigger: ledger.ObjectAt(ref, t.uid), Cause: uint16(j.causes())})
 		}
 	}
 	hasChanges := p.second >= r.record.Done.Second && p.seen.After(p.saved)

@@ -38,23 +38,33 @@ func (g *generation) eachOwned(ctx context.Context, keep []kube.Ref, each func(*
 		if kept[source{p.watch.Resource.GroupResource(), p.Key}] {
 			continue
 		}
-		live, err := g.api.get(ctx, p.ref())
+		isSigned, err := g.visitOwned(ctx, p.ref(), each)
 		if err != nil {
 			return "", err
 		}
-		if live == nil {
-			continue
-		}
-		switch record := g.rule.signer.Record(p.ref(), live); {
-		case record == nil:
+		if !isSigned {
 			unsigned = nameOf(p.ref())
-		case record.Trigger != nil && record.Trigger.UID == g.job.uid:
-			if err := each(&generatedObject{live, record, p.ref()}); err != nil {
-				return "", err
-			}
 		}
 	}
 	return unsigned, nil
+}
+
+// visitOwned returns false for an object that exists and has no valid record.
+func (g *generation) visitOwned(ctx context.Context, ref kube.Ref, each func(*generatedObject) error) (isSigned bool, _ error) {
+	unlock, err := g.api.lock(ctx, g.rule, ref)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	live, err := g.api.get(ctx, ref)
+	if live == nil {
+		return true, err
+	}
+	record := g.rule.signer.Record(ref, live)
+	if record != nil && record.Trigger != nil && record.Trigger.UID == g.job.uid {
+		err = each(&generatedObject{live, record, ref})
+	}
+	return record != nil, err
 }
 
 // recordedTrigger says where a trigger that no watch has is, if its request or any of its objects knows.
@@ -78,10 +88,14 @@ func (g *generation) prune(ctx context.Context, keep []kube.Ref, shouldDelete fu
 		if !shouldDelete(object) {
 			return nil
 		}
-		if err := cmp.Or(g.mayWrite(), g.confirmPolicy(ctx)); err != nil {
+		if g.reads.areSecondHand {
+			// A deletion rests only on what the job has read for itself, as its next try will.
+			return errLater
+		}
+		if err := cmp.Or(g.confirmPolicy(ctx), ctx.Err(), g.mayWrite(), g.checkReads()); err != nil {
 			return err
 		}
-		return g.api.remove(ctx, g.rule.key, object)
+		return g.api.remove(g.term, g.rule.key, g.attempt, object)
 	})
 	return err
 }
@@ -122,21 +136,4 @@ func (g *generation) pruneLapsed(ctx context.Context) error {
 		return !g.evaluation.incomplete && object.Met == g.rule.Effect.Preconditions
 	})
 	return cmp.Or(err, g.pruneUnwanted(ctx, nil, false))
-}
-
-// confirmPolicy asks the API server whether the rule is still its policy's latest version. People turn synchronize
-// off and edit the object at once, and the two changes can arrive here in either order.
-func (g *generation) confirmPolicy(ctx context.Context) error {
-	if g.confirmed {
-		return nil
-	}
-	live, err := g.api.get(ctx, g.rule.entry.Ref())
-	if err != nil {
-		return err
-	}
-	g.confirmed = isVersionOf(live, g.rule.entry)
-	if !g.confirmed {
-		return errLater
-	}
-	return nil
 }

@@ -1,12 +1,11 @@
 package generate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
-	"github.com/plimsoll-io/plimsoll/services/background/internal/objectwatch"
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
-	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 const (
@@ -14,113 +13,197 @@ const (
 	longestRetry = 5 * time.Minute
 	// longestRefusal is how long a permission that was granted may go unnoticed.
 	longestRefusal = 30 * time.Second
+
+	// maxPassedOver is how many more urgent jobs may start before a lane has its turn.
+	maxPassedOver = 7
+	// jobsAfterCollision is how many jobs run one at a time once two have got in each other's way.
+	jobsAfterCollision = 100
 )
 
-// cause is the set of reasons for a job. The ledger stores it, so the values stay as they are.
-type cause uint16
+// moment orders one rule's causes and reads. Later ones are higher.
+type moment uint64
 
-const (
-	// created and updated happened to the trigger.
-	created cause = 1 << iota
-	updated
-	// missed means that the trigger may have been created or updated while nobody watched.
-	missed
-	// existing treats the trigger as a new one, as generateExisting asks.
-	existing
-	// edited, drifted and sourceChanged are changes of the policy, of a generated object and of a source.
-	edited
-	drifted
-	sourceChanged
-	// rechecked is a routine look at a trigger of a synchronized rule, with no known change.
-	rechecked
-	// resynced is existing again, with no change of the policy.
-	resynced
-)
-
-// trigger identifies a job. Only the UID is known of a trigger that no watch has.
-type trigger struct {
-	watch *objectwatch.Watch
-	storeclient.Key
-	uid string
-	// request tells forwarded requests apart.
-	request string
-}
-
-type job struct {
-	trigger
-	cause cause
-	// again holds the causes that arose while it ran.
-	again cause
-	retry backoff.Retry
-	// problem is why the last try failed.
-	problem *problem
-	// quietUntil is when status may name the problem.
-	quietUntil time.Time
-	request    *request
-	// observed is set if a watch has shown a change of the trigger since the last try. Otherwise the job may be a repeat.
-	observed bool
-	// done holds the UIDs of the targets that an earlier try has mutated.
-	done map[string]bool
-	// unlabelled holds the UIDs of generated objects that have lost their labels.
-	unlabelled []string
-}
-
-// isRepair is true of a job that only generated objects and sources have caused.
-func (j *job) isRepair() bool { return j.cause&^(drifted|sourceChanged) == 0 }
-
-// queue holds the jobs of one rule. Each is in at most one of the lists, and in none while it runs.
+// queue holds the jobs of one rule.
 type queue struct {
-	jobs    map[trigger]*job
-	ready   []*job
-	delayed []*job
+	jobs map[jobID]*job
+	// lanes hold the ready jobs. An entry is void once its job has left that state or that lane.
+	lanes      [laneCount][]*job
+	passedOver [laneCount]int
+	running    []*job
+	delayed    []*job
 	// soonest is when the first of delayed is due.
 	soonest time.Time
-	// refused lack a permission. They share one back-off, and are tried one at a time.
+	// refused lack a permission. They share one back-off, and are tried one at a time, as the probe.
 	refused []*job
 	refusal backoff.Retry
+	probe   *job
+
+	now moment
+	// alone is how many more jobs must run with no other beside them.
+	alone int
+	// unlisted counts the bulk jobs that have come since a listing was last considered.
+	unlisted int
 }
 
-func (q *queue) add(t trigger, why cause) *job {
-	j := q.jobs[t]
-	if j == nil {
+// tick returns a moment that is later than every cause and read so far.
+func (q *queue) tick() moment {
+	q.now++
+	return q.now
+}
+
+func (q *queue) add(t trigger, why cause) *job { return q.addIn(laneOf(t, why), t, why) }
+
+// addIn gives a trigger's job another cause, and makes it at least so urgent.
+func (q *queue) addIn(l lane, t trigger, why cause) *job {
+	j := q.jobs[t.id()]
+	switch {
+	case j == nil:
 		if q.jobs == nil {
-			q.jobs = map[trigger]*job{}
+			q.jobs = map[jobID]*job{}
 		}
-		j = &job{trigger: t}
-		q.jobs[t], q.ready = j, append(q.ready, j)
-	} else if why&^(rechecked|resynced) != 0 {
+		j = &job{trigger: t, lane: l}
+		q.jobs[t.id()] = j
+		q.enter(j)
+	case j.state == running && !j.isWriting:
+		j.later = cmp.Or(j.later, &job{lane: l})
+		j.later.cause, j.later.lane = j.later.cause|why, min(j.later.lane, l)
+		return j.later
+	case j.state == running:
+		j.again |= why
+	case l < j.lane:
+		j.lane = l
+		if j.state != delayed {
+			j.leaveListing()
+			q.enter(j)
+		}
+	}
+	if j.tries != nil && why&^(rechecked|resynced) != 0 {
 		// Retry now: this change may have fixed the failure.
-		j.retry.Due, q.soonest = time.Time{}, time.Time{}
+		j.retry.Due, q.soonest, j.mustRead = time.Time{}, time.Time{}, false
 		// The change also applies to the targets that an earlier try has mutated.
 		j.done = nil
 	}
-	j.cause, j.again = j.cause|why, j.again|why
+	j.cause, j.since = j.cause|why, q.now
 	return j
 }
 
-func (q *queue) next() *job {
+// enter makes a job ready, and lets a listing read its trigger.
+func (q *queue) enter(j *job) {
+	if j.lane >= bulkLane {
+		q.unlisted++
+	}
+	q.push(j)
+}
+
+func (q *queue) push(j *job) { j.state, q.lanes[j.lane] = ready, append(q.lanes[j.lane], j) }
+
+// next starts the most urgent job of the lanes up to last. The caller ends it with finish, fail, postpone or resume.
+func (q *queue) next(last lane) *job {
+	q.releaseDue()
+	if q.alone > 0 && len(q.running) > 0 {
+		return nil
+	}
+	for _, least := range []int{maxPassedOver, 0} {
+		for l := range last + 1 {
+			if q.passedOver[l] < least {
+				continue
+			}
+			if j := q.take(l); j != nil {
+				q.start(j)
+				return j
+			}
+		}
+	}
+	return nil
+}
+
+func (q *queue) releaseDue() {
 	if len(q.delayed) > 0 && !time.Now().Before(q.soonest) {
 		waiting := q.delayed
 		q.delayed = nil
 		for _, j := range waiting {
 			if j.retry.IsDue() {
-				q.ready = append(q.ready, j)
+				q.enter(j)
 			} else {
 				q.delay(j)
 			}
 		}
 	}
-	list := &q.ready
-	if len(q.ready) == 0 && q.refusal.IsDue() {
-		list = &q.refused
+	if q.probe == nil && len(q.refused) > 0 && q.refusal.IsDue() {
+		q.probe, q.refused[0], q.refused = q.refused[0], nil, q.refused[1:]
+		q.push(q.probe)
 	}
-	if len(*list) == 0 {
-		*list = nil
-		return nil
+}
+
+// take removes a lane's first job whose trigger no running job has.
+func (q *queue) take(l lane) *job {
+	for i := 0; i < len(q.lanes[l]); {
+		jobs := q.lanes[l]
+		j := jobs[i]
+		isVoid := j.state != ready || j.lane != l
+		if !isVoid && slices.ContainsFunc(q.running, j.sharesTriggerWith) {
+			i++
+			continue
+		}
+		copy(jobs[1:], jobs[:i])
+		jobs[0], q.lanes[l] = nil, jobs[1:]
+		if !isVoid {
+			return j
+		}
 	}
-	j := (*list)[0]
-	(*list)[0], *list = nil, (*list)[1:]
-	return j
+	if len(q.lanes[l]) == 0 {
+		q.lanes[l], q.passedOver[l] = nil, 0
+	}
+	return nil
+}
+
+func (q *queue) start(j *job) {
+	q.passedOver[j.lane] = 0
+	for l := j.lane + 1; l < laneCount; l++ {
+		if len(q.lanes[l]) > 0 {
+			q.passedOver[l]++
+		}
+	}
+	j.withTries().leaveListing()
+	j.state, j.again, q.running, q.alone = running, 0, append(q.running, j), max(q.alone-1, 0)
+}
+
+// stop takes a job off the running ones.
+func (q *queue) stop(j *job) {
+	q.running = slices.DeleteFunc(q.running, func(other *job) bool { return other == j })
+	j.state, j.since, j.listed = delayed, q.now, nil
+	if q.probe == j {
+		q.probe = nil
+	}
+}
+
+// addLater makes the causes count that arrived while a job ran.
+func (q *queue) addLater(j *job) {
+	if later := j.later; later != nil {
+		j.later = nil
+		next := q.addIn(later.lane, j.trigger, later.cause)
+		next.observed = next.observed || later.observed
+		if later.tries != nil {
+			next.noteUnlabelled(later.unlabelled)
+		}
+	}
+}
+
+func (q *queue) isRunning(uid string) bool {
+	return slices.ContainsFunc(q.running, func(j *job) bool { return j.uid == uid })
+}
+
+// resume puts back a job that was interrupted.
+func (q *queue) resume(j *job) {
+	q.stop(j)
+	q.push(j)
+}
+
+// postpone puts back a job until its retry is due.
+func (q *queue) postpone(j *job) {
+	q.stop(j)
+	j.mustRead = true
+	q.delay(j)
 }
 
 func (q *queue) delay(j *job) {
@@ -130,8 +213,9 @@ func (q *queue) delay(j *job) {
 	q.delayed = append(q.delayed, j)
 }
 
-// fail puts a job back to be tried again.
+// fail puts a job back to be tried again, behind new triggers.
 func (q *queue) fail(j *job, p *problem) {
+	j.lane = max(j.lane, changeLane)
 	if p.reason != reasonForbidden {
 		j.problem = p
 		if p.reason == reasonConflict {
@@ -140,20 +224,23 @@ func (q *queue) fail(j *job, p *problem) {
 		} else {
 			j.retry.Fail(firstRetry, longestRetry)
 		}
-		q.delay(j)
+		q.postpone(j)
 		return
 	}
+	q.stop(j)
 	if j.problem != nil || len(q.refused) == 0 {
 		q.refusal.Fail(firstRetry, longestRefusal)
 	}
-	j.problem, q.refused = p, append(q.refused, j)
+	j.problem, j.mustRead, q.refused = p, true, append(q.refused, j)
 }
 
 func (q *queue) finish(j *job) {
+	q.stop(j)
 	if j.problem != nil && j.problem.reason == reasonForbidden {
 		q.refusal.Reset()
 	}
-	delete(q.jobs, j.trigger)
+	j.state = finished
+	delete(q.jobs, j.trigger.id())
 	if len(q.jobs) == 0 {
 		// A map never shrinks, and this one may have held a job for every trigger.
 		q.jobs = nil
@@ -164,10 +251,17 @@ func (q *queue) finish(j *job) {
 func (q *queue) drop(j *job) {
 	is := func(other *job) bool { return other == j }
 	q.refused, q.delayed = slices.DeleteFunc(q.refused, is), slices.DeleteFunc(q.delayed, is)
-	delete(q.jobs, j.trigger)
+	j.state = finished
+	delete(q.jobs, j.trigger.id())
 }
 
 // retryNow makes the delayed jobs due.
 func (q *queue) retryNow() {
-	q.ready, q.delayed = append(q.ready, q.delayed...), nil
+	for _, j := range q.delayed {
+		q.enter(j)
+	}
+	q.delayed = nil
 }
+
+// hasTriedAll reports whether every job that is left waits for another try.
+func (q *queue) hasTriedAll() bool { return len(q.jobs) == len(q.delayed)+len(q.refused) }

@@ -119,7 +119,7 @@ func (m *mutation) isIdempotent(ctx context.Context, request *policy.Request, ch
 		env := w.env()
 		env.Existing, env.Now = onlyTarget{w, change}, muchLater
 		m.steady = new(true)
-		m.rules.set.Effect(ctx, m.rule.Rule, request, env, func(result policy.Result) {
+		m.effect(ctx, request, env, func(result policy.Result) {
 			if changeOf(result) != nil {
 				*m.steady = false
 			}

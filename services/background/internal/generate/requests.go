@@ -16,6 +16,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/inbox"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 const (
@@ -38,13 +40,22 @@ var (
 type request struct {
 	*inbox.Request
 
-	jobs int
+	subject storeclient.Key
+	jobs    int
+}
+
+// heldRequest may be the review of one of these writes of ours.
+type heldRequest struct {
+	*inbox.Request
+
+	writes []*write
 }
 
 // requests turns forwarded requests into jobs, and tells the inbox what came of them.
 type requests struct {
 	inbox    *inbox.Inbox
 	own      *ownWrites
+	inFlight *writesInFlight
 	excluded []string
 	record   func(kube.Event)
 	log      *slog.Logger
@@ -53,6 +64,7 @@ type requests struct {
 	// early is a request that names rules which have not arrived yet. It holds up the inbox until earlyUntil at most.
 	early      *inbox.Request
 	earlyUntil time.Time
+	held       []heldRequest
 }
 
 func keyOfNamed(named *backgroundv1.Rule) string {
@@ -67,6 +79,13 @@ func (q *requests) receive(byKey map[string]*rule) {
 			break
 		}
 	}
+	q.held = slices.DeleteFunc(q.held, func(h heldRequest) bool {
+		if !haveEnded(h.writes) {
+			return false
+		}
+		q.accept(h.Request, h.Decode(), rulesOf(h.Request, byKey))
+		return true
+	})
 	for {
 		if q.early == nil {
 			// A backlog for a rule that was deleted waits once, and not once for each request.
@@ -77,21 +96,35 @@ func (q *requests) receive(byKey map[string]*rule) {
 			}
 			q.earlyUntil = cmp.Or(q.earlyUntil, time.Now().Add(policyTime))
 		}
-		var rules []*rule
-		for _, named := range q.early.Rules {
-			if r := byKey[keyOfNamed(named)]; r != nil {
-				rules = append(rules, r)
-			}
-		}
+		rules := rulesOf(q.early, byKey)
 		if len(rules) < len(q.early.Rules) && time.Now().Before(q.earlyUntil) {
 			return
 		}
-		accepted := q.accept(q.early, rules)
-		if accepted.jobs == 0 {
-			q.inbox.Finish(q.early)
+		decoded := q.early.Decode()
+		if writes := q.inFlight.to(subjectOf(decoded)); len(writes) > 0 {
+			q.held = append(q.held, heldRequest{q.early, writes})
+		} else {
+			q.accept(q.early, decoded, rules)
 		}
 		q.early = nil
 	}
+}
+
+func rulesOf(received *inbox.Request, byKey map[string]*rule) (rules []*rule) {
+	for _, named := range received.Rules {
+		if r := byKey[keyOfNamed(named)]; r != nil {
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
+func subjectOf(request *policy.Request) source {
+	subject := source{request.Resource.GroupResource(), storeclient.Key{Name: request.Name}}
+	if request.IsNamespaced() {
+		subject.Namespace = request.Namespace
+	}
+	return subject
 }
 
 // dropOldestFailing gives up the oldest request on which a rule has failed, so that one failing rule cannot fill the inbox.
@@ -115,24 +148,26 @@ func (q *requests) dropOldestFailing(byKey map[string]*rule) bool {
 	return true
 }
 
-func (q *requests) accept(received *inbox.Request, rules []*rule) *request {
-	accepted, decoded := &request{Request: received}, received.Decode()
+func (q *requests) accept(received *inbox.Request, decoded *policy.Request, rules []*rule) {
 	if len(rules) == 0 {
 		q.outcomes.WithLabelValues("unusable").Inc()
 	}
 	if slices.Contains(q.excluded, decoded.Namespace) {
-		return accepted
+		rules = nil
 	}
+	accepted := &request{Request: received, subject: subjectOf(decoded).Key}
 	replaced := replacedVersion{jsonvalue.String(decoded.Subject(), "metadata", "uid"), received.From}
 	t := trigger{uid: replaced.uid, request: string(received.Key)}
 	for _, r := range rules {
-		if q.own.has(replaced) && !r.Effect.SeesOwnWrites || r.queue.jobs[t] != nil {
+		if q.own.has(replaced) && !r.Effect.SeesOwnWrites || r.queue.jobs[t.id()] != nil {
 			continue
 		}
 		r.queue.add(t, updated).request = accepted
 		accepted.jobs++
 	}
-	return accepted
+	if accepted.jobs == 0 {
+		q.inbox.Finish(received)
+	}
 }
 
 // givesUp reports whether an error is the end of a request.

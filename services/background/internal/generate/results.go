@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"maps"
 	"strings"
 
@@ -71,6 +72,7 @@ func (a *attempt) reportOn(object map[string]any, result policy.Result, keepsPas
 func (a *attempt) reportOnTrigger(request *policy.Request, result policy.Result, keepsPass bool, err error) {
 	switch {
 	case a.results.last.Outcome == "" || !admitted.IsReportable(request):
+		delete(a.rule.results, a.job.uid)
 		return
 	case errors.Is(err, errLater) || errors.Is(err, errPaused) || errors.Is(err, context.Canceled):
 		return
@@ -79,7 +81,22 @@ func (a *attempt) reportOnTrigger(request *policy.Request, result policy.Result,
 	case admitted.IsExcepted(a.results.last):
 		result, keepsPass = a.results.last, false
 	}
-	a.reportOn(a.trigger.Object, result, keepsPass, request)
+	if isRepeat := a.noteResult(result, keepsPass); !isRepeat {
+		a.reportOn(a.trigger.Object, result, keepsPass, request)
+	}
+}
+
+// noteResult reports whether the trigger's report has been given this result before. Each result costs two reads, of
+// the trigger and its report, so a change of a source or policy does not repeat it. A resync does, in case it was lost.
+func (a *attempt) noteResult(result policy.Result, keepsPass bool) (isRepeat bool) {
+	if !a.rule.synchronizes() || a.at.Name == "" {
+		return false
+	}
+	detail, hash := cmp.Or(result.Detail, &policy.Detail{}), fnv.New64a()
+	fmt.Fprintf(hash, "%q %q %q %q %t", result.Outcome, result.Message, detail.Properties, detail.Exceptions, keepsPass)
+	isRepeat = a.rule.results[a.job.uid] == hash.Sum64() && a.job.cause&^(sourceChanged|edited|drifted) == 0
+	a.rule.results[a.job.uid] = hash.Sum64()
+	return isRepeat
 }
 
 // reported takes the error of run, and returns it.

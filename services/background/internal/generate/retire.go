@@ -30,15 +30,49 @@ type deletedRules struct {
 	orphaned  prometheus.Counter
 	// retries has the keys of those that are still to do.
 	retries map[string]*backoff.Retry
+	// isBusy is set while retireAll runs, and current is then the key of the rule that it has come to.
+	isBusy  bool
+	current string
+}
+
+// begin reports whether the caller has to run retireAll. That can take minutes, so jobs go on beside it.
+func (d *deletedRules) begin() bool {
+	if d.isBusy {
+		return false
+	}
+	for _, retry := range d.retries {
+		if retry.IsDue() {
+			d.isBusy = true
+			break
+		}
+	}
+	return d.isBusy
+}
+
+// isAboutToDelete reports whether an object's labels name a deleted rule that has yet to have its first try.
+func (d *deletedRules) isAboutToDelete(object metav1.Object) bool {
+	owner := generated.OwnerOf(object.GetLabels())
+	if owner == nil {
+		return false
+	}
+	for key, retry := range d.retries {
+		record := d.ledger.Rules[key]
+		if retry.Wait == 0 && record.Deletes && generated.RuleIDOf(record.Policy.Namespace, record.Policy.Name, record.Name) == owner.RuleID {
+			return true
+		}
+	}
+	return false
 }
 
 // retireAll passes over the rules that are left once the policies are no longer the current ones.
 func (d *deletedRules) retireAll(ctx context.Context, policies *snapshot.Snapshot, isCurrent func() bool) {
+	defer func() { d.isBusy, d.current = false, "" }()
 	for key, retry := range d.retries {
 		record := d.ledger.Rules[key]
 		if !retry.IsDue() || !isCurrent() {
 			continue
 		}
+		d.current = key
 		isItsPolicy := func(entry *catalog.Entry) bool {
 			return keyOf(entry.Kind.Kind, entry.Object.Namespace, entry.Object.Name, record.Name) == key
 		}
@@ -111,8 +145,13 @@ func (d *deletedRules) retire(ctx context.Context, compiler *engine.Compiler, ke
 			if _, err := d.confirmGone(ctx, record, entry); err != nil {
 				return err
 			}
+			unlock, err := d.api.lock(ctx, nil, ref)
+			if err != nil {
+				return err
+			}
+			defer unlock()
 			// One that cannot be deleted does not keep the others.
-			errs = cmp.Or(errs, d.api.remove(ctx, key, &generatedObject{object, proof, ref}))
+			errs = cmp.Or(errs, d.api.remove(ctx, key, nil, &generatedObject{object, proof, ref}))
 			return nil
 		})
 		errs = errors.Join(errs, err)

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,12 +45,15 @@ const (
 // rig runs a Controller on a fakeCluster, with a fake clock. Each of its steps waits until the controller is idle.
 type rig struct {
 	*fakeCluster
-	t     *testing.T
-	inbox *inbox.Inbox
-	stop  func()
-	stale atomic.Bool
+	t          *testing.T
+	inbox      *inbox.Inbox
+	stop       func()
+	stale      atomic.Bool
+	traffic    traffic
+	reportsLag atomic.Bool
 
-	policyMu sync.Mutex // guards current
+	policyMu sync.Mutex // guards current, and the resourceVersion that it was loaded from
+	loaded   string
 	current  *snapshot.Snapshot
 	swapped  wakeup.Signal
 }
@@ -70,8 +74,9 @@ func (r *rig) start() {
 	log, metrics, leading := slog.New(slog.DiscardHandler), prometheus.NewRegistry(), func() bool { return true }
 	r.inbox = inbox.New(inbox.Config{Cluster: r.fakeCluster, Namespace: ownNamespace, Leading: leading, Log: log, Metrics: metrics})
 	controller := New(Config{
-		Cluster: r.fakeCluster, Subscribe: r.subscribe, Policies: r, Inbox: r.inbox, Record: func(kube.Event) {}, Leading: leading,
+		Cluster: slowCluster{r.fakeCluster, &r.traffic}, Subscribe: r.subscribe, Policies: r, Inbox: r.inbox, Record: func(kube.Event) {}, Leading: leading,
 		CheckCalls: refuseCalls, Log: log, Metrics: metrics, Namespace: ownNamespace, Excluded: []string{"kube-system", ownNamespace}, Resync: time.Hour,
+		Report: func(*backgroundv1.Review) { r.traffic.reported.Add(1) }, ReportsLag: r.reportsLag.Load,
 	})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
@@ -107,6 +112,14 @@ func (r *rig) Current() *snapshot.Snapshot {
 func (r *rig) loadPolicy() {
 	r.policyMu.Lock()
 	defer r.policyMu.Unlock()
+	stored, version := cmp.Or(r.find(at(thePolicy)), r.find(at("GeneratingPolicy p"))), "none"
+	if stored != nil {
+		version = stored.GetResourceVersion()
+	}
+	if version == r.loaded {
+		return
+	}
+	r.loaded = version
 	listed := []string{"list"}
 	next := &snapshot.Snapshot{Env: policy.Env{Objects: r}, State: catalog.State{Settings: &settings.Settings{}, Compiler: engine.Builtin()}}
 	next.APIs = discovery.NewIndex(storeclient.Discovery{Resources: []storeclient.APIResource{
@@ -116,7 +129,7 @@ func (r *rig) loadPolicy() {
 		{Group: "apps", Version: "v1", Kind: "ReplicaSet", Plural: "replicasets", Namespaced: true, Verbs: listed},
 	}})
 	next.Env.Kinds = next.APIs
-	if stored := r.find(at(thePolicy)); stored != nil && !policy.IsIgnored(stored.GetLabels()) {
+	if stored != nil && !policy.IsIgnored(stored.GetLabels()) {
 		document, _ := json.Marshal(stored.Object)
 		entry := catalogtest.Entries(r.t, string(document))[0]
 		entry.Object.UID, entry.Generation = string(stored.GetUID()), stored.GetGeneration()
@@ -137,7 +150,9 @@ func versionsOf(s *snapshot.Snapshot) (versions string) {
 
 // Read implements policy.Objects, for single objects.
 func (r *rig) Read(_ context.Context, query policy.Query) (map[string]any, error) {
-	object := r.find(kube.Ref{Resource: query.Resource, Namespace: query.Namespace, Name: query.Name})
+	ref := kube.Ref{Resource: query.Resource, Namespace: query.Namespace, Name: query.Name}
+	defer r.traffic.request("get", ref)()
+	object := r.find(ref)
 	if object == nil {
 		return nil, policy.ErrNotFound
 	}
@@ -147,7 +162,9 @@ func (r *rig) Read(_ context.Context, query policy.Query) (map[string]any, error
 // at reads "Kind namespace/name" or "Kind name".
 func at(name string) kube.Ref {
 	kind, key, _ := strings.Cut(name, " ")
-	group := map[string]string{"ClusterPolicy": "kyverno.io", "CustomResourceDefinition": "apiextensions.k8s.io", "ReplicaSet": "apps"}[kind]
+	group := map[string]string{
+		"ClusterPolicy": "kyverno.io", "GeneratingPolicy": "policies.kyverno.io", "CustomResourceDefinition": "apiextensions.k8s.io", "ReplicaSet": "apps",
+	}[kind]
 	ref := kube.Ref{Resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: builtin.Plural(kind)}, Name: key}
 	if namespace, name, found := strings.Cut(key, "/"); found {
 		ref.Namespace, ref.Name = namespace, name

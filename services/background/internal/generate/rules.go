@@ -42,13 +42,23 @@ type rule struct {
 	// catchUpCause is the cause of the jobs for the triggers that it catches up with.
 	catchUpCause       cause
 	generated, sources map[*objectwatch.Watch]bool
-	// reads holds what each trigger's objects were copied from, and changed the sources that have changed since.
-	reads   map[trigger][]source
+	// reads holds, by its UID, what each trigger's objects were copied from. Most triggers share lastReads.
+	reads     map[string]*[]source
+	lastReads *[]source
+	// changed holds the sources that have changed since.
 	changed map[source]cause
-	// unlocated holds the UIDs of triggers that need a job, and have yet to be found.
-	unlocated map[string]*job
-	repairs   map[string]*backoff.Retry
-	progress  progress
+	// unlocated holds the UIDs of triggers that need a job, and have yet to be found. unlabelled is for those jobs.
+	unlocated    map[string]cause
+	unlabelled   map[string][]string
+	listings     map[*listing]context.CancelFunc
+	confirmation confirmation
+	// absent counts how many of the objects that it read last did not exist.
+	absent       int
+	repairs      map[string]*backoff.Retry
+	repairsSwept time.Time
+	progress     progress
+	// results holds, by its UID, a digest of the result that was last reported on each trigger of a synchronized rule.
+	results map[string]uint64
 	// reported is the problem that status names.
 	reported *problem
 	// warned is when an Event last told of a problem that status does not name yet.
@@ -93,12 +103,8 @@ func holdOn(entry *catalog.Entry) *problem {
 	return nil
 }
 
-// loadPolicies replaces the rules with those of the current snapshot.
-func (s *session) loadPolicies(ctx context.Context) {
-	current := s.config.Policies.Current()
-	if current == s.rules.snapshot {
-		return
-	}
+// loadPolicies replaces the rules with those of a snapshot. No job may be running whose entry it lacks.
+func (s *session) loadPolicies(ctx context.Context, current *snapshot.Snapshot) {
 	before := s.rules.byKey
 	s.rules.snapshot, s.rules.byKey, s.rules.byID = current, map[string]*rule{}, map[generated.RuleID][]*rule{}
 	var policies []*engine.Policy
@@ -113,6 +119,7 @@ func (s *session) loadPolicies(ctx context.Context) {
 		if s.rules.byKey[key] == nil {
 			s.tracking.ledger.unsaved = r.advance(true) || s.tracking.ledger.unsaved
 			s.requests.forget(r)
+			r.stopListings()
 		}
 	}
 	for key := range s.tracking.ledger.Rules {
@@ -138,7 +145,7 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 			r = &rule{
 				key: key, id: generated.RuleIDOf(info.Namespace, info.Name, info.Rules[i].Name),
 				signer:    generated.Signer{Secret: string(s.tracking.ledger.Metadata().GetUID()), Rule: key},
-				generated: map[*objectwatch.Watch]bool{}, unlocated: map[string]*job{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{},
+				generated: map[*objectwatch.Watch]bool{}, changed: map[source]cause{}, repairs: map[string]*backoff.Retry{}, results: map[string]uint64{},
 			}
 		}
 		if r.entry == nil || r.entry.Generation != entry.Generation || r.entry.Object.UID != entry.Object.UID {
@@ -147,13 +154,21 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 			if !info.Rules[i].Effect.Synchronize {
 				r.endSynchronizing()
 			}
-			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Watch]bool{}, map[trigger][]source{}
+			r.record, r.opening, r.triggers, r.sources, r.reads = nil, backoff.Retry{}, nil, map[*objectwatch.Watch]bool{}, map[string]*[]source{}
+			r.confirmation = confirmation{}
+			r.stopListings()
 			r.queue.refusal.Reset()
 			r.queue.retryNow()
+		} else if r.entry != entry {
+			// Its labels or annotations may have taken its results out of the reports.
+			clear(r.results)
 		}
-		r.entry, r.Rule, r.selectors = entry, &info.Rules[i], nil
-		for _, target := range r.Targets {
-			r.selectors = append(r.selectors, selectorOf(target.ObjectSelector))
+		if r.entry != entry {
+			// Running jobs read these without the turn.
+			r.entry, r.Rule, r.selectors = entry, &info.Rules[i], nil
+			for _, target := range r.Targets {
+				r.selectors = append(r.selectors, selectorOf(target.ObjectSelector))
+			}
 		}
 		s.rules.byKey[key], s.rules.byID[r.id] = r, append(s.rules.byID[r.id], r)
 		s.tracking.watches.watchTriggers(ctx, s.rules.snapshot.APIs, r)
@@ -162,6 +177,10 @@ func (s *session) addRules(ctx context.Context, entry *catalog.Entry, before map
 
 // prepare reports whether a rule's jobs can run.
 func (s *session) prepare(ctx context.Context, r *rule) bool {
+	if s.deleted.current == r.key {
+		// It has come back while its objects were being deleted, which stops at the next one.
+		return false
+	}
 	if r.record == nil && r.opening.IsDue() {
 		r.problem = nil
 		if err := s.open(ctx, r); err != nil {
@@ -185,7 +204,6 @@ func (s *session) prepare(ctx context.Context, r *rule) bool {
 // resync has synchronized rules, and mutations of all existing objects, look at their triggers again, for what no watch shows.
 func (s *session) resync() {
 	for _, r := range s.rules.byKey {
-		maps.DeleteFunc(r.repairs, func(_ string, b *backoff.Retry) bool { return time.Since(b.Due) > longestRefusal })
 		why := rechecked
 		switch {
 		case r.record == nil:

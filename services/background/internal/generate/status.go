@@ -72,10 +72,10 @@ func (r *rule) currentProblem() *problem {
 		return r.problem
 	}
 	var found *problem
-	for _, list := range [][]*job{r.queue.refused, r.queue.delayed, r.queue.ready} {
+	for _, list := range append([][]*job{r.queue.refused, r.queue.delayed, r.queue.running}, r.queue.lanes[:]...) {
 		for _, j := range list {
 			switch {
-			case j.problem == nil, time.Now().Before(j.quietUntil):
+			case j.state == finished, j.tries == nil, j.problem == nil, time.Now().Before(j.quietUntil):
 			case r.reported != nil && *j.problem == *r.reported:
 				return r.reported
 			case found == nil:
@@ -113,7 +113,7 @@ func (r *rule) hasCaughtUp() bool {
 			return false
 		}
 	}
-	return r.record != nil && len(r.queue.ready) == 0
+	return r.record != nil && r.queue.hasTriedAll()
 }
 
 // reporter keeps the condition of each policy up to date.

@@ -27,9 +27,9 @@ func (s *session) noticeMissing(t trigger) {
 
 // addOwners asks for a job for every trigger that has objects or a request, also one that is gone or whose kind is not watched.
 func (s *session) addOwners(r *rule, why cause) {
-	for owner := range s.tracking.watches.owned {
-		if owner.RuleID == r.id && len(s.tracking.watches.ownedBy(r, owner.TriggerUID)) > 0 {
-			r.addByUID(owner.TriggerUID, why)
+	for uid := range s.tracking.watches.owned {
+		if len(s.tracking.watches.ownedBy(r, uid)) > 0 {
+			r.addByUID(uid, why)
 		}
 	}
 	for _, uid := range s.tracking.memory.triggersOf(r.key) {

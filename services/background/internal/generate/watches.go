@@ -2,7 +2,9 @@ package generate
 
 import (
 	"context"
+	"hash/maphash"
 	"slices"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,6 +25,8 @@ const maxSourceWatches = 16
 type location struct {
 	watch *objectwatch.Watch
 	storeclient.Key
+	rule   unique.Handle[generated.RuleID]
+	inLine inLine
 }
 
 func (p location) ref() kube.Ref {
@@ -35,13 +39,23 @@ type source struct {
 	storeclient.Key
 }
 
+func sourceAt(ref kube.Ref) source {
+	return source{ref.Resource.GroupResource(), storeclient.Key{Namespace: ref.Namespace, Name: ref.Name}}
+}
+
+func sourceOf(query policy.Query) source {
+	return sourceAt(kube.Ref{Resource: query.Resource, Namespace: query.Namespace, Name: query.Name})
+}
+
 // watches holds the watches that the rules share, and finds generated objects by their labels.
 type watches struct {
 	subscribe catalog.Subscriber[*objectwatch.ObjectVersion]
 	// wake is raised by every watch.
 	wake   wakeup.Signal
 	bySpec map[objectwatch.Spec]*objectwatch.Watch
-	owned  map[generated.Owner][]location
+	// owned holds the generated objects by the UID of their trigger.
+	owned map[string][]location
+	seed  maphash.Seed
 }
 
 func (w *watches) open(ctx context.Context, spec objectwatch.Spec) *objectwatch.Watch {
@@ -80,8 +94,8 @@ func (w *watches) watchTriggers(ctx context.Context, apis *discovery.Index, r *r
 }
 
 // watchSources watches what a job has read, so that a change to it runs the job again.
-func (w *watches) watchSources(ctx context.Context, apis *discovery.Index, r *rule, t trigger, queries []policy.Query) {
-	delete(r.reads, t)
+func (w *watches) watchSources(ctx context.Context, apis *discovery.Index, r *rule, uid string, queries []policy.Query) {
+	var reads []source
 	for _, query := range queries {
 		if apis.Find(query.Resource) == nil {
 			// A trigger's text may name any number of these.
@@ -92,10 +106,18 @@ func (w *watches) watchSources(ctx context.Context, apis *discovery.Index, r *ru
 			spec = everywhere
 		}
 		r.sources[w.open(ctx, spec)] = true
-		if read := (source{query.Resource.GroupResource(), storeclient.Key{Namespace: query.Namespace, Name: query.Name}}); !slices.Contains(r.reads[t], read) {
-			r.reads[t] = append(r.reads[t], read)
+		if read := sourceOf(query); !slices.Contains(reads, read) {
+			reads = append(reads, read)
 		}
 	}
+	if len(reads) == 0 {
+		delete(r.reads, uid)
+		return
+	}
+	if r.lastReads == nil || !slices.Equal(*r.lastReads, reads) {
+		r.lastReads = &reads
+	}
+	r.reads[uid] = r.lastReads
 }
 
 func (w *watches) closeUnused(rules map[string]*rule) {
@@ -120,19 +142,37 @@ func (w *watches) closeUnused(rules map[string]*rule) {
 }
 
 func (w *watches) index(watch *objectwatch.Watch, change objectwatch.Change) {
-	here := location{watch, change.Key}
 	if before := change.Before; watch.Generated && before != nil && before.Owner != nil {
-		w.owned[*before.Owner] = slices.DeleteFunc(w.owned[*before.Owner], func(p location) bool { return p == here })
-		if len(w.owned[*before.Owner]) == 0 {
-			delete(w.owned, *before.Owner)
+		uid := before.Owner.TriggerUID
+		w.owned[uid] = slices.DeleteFunc(w.owned[uid], func(p location) bool { return p.watch == watch && p.Key == change.Key })
+		if len(w.owned[uid]) == 0 {
+			delete(w.owned, uid)
 		}
 	}
 	if after := change.After; watch.Generated && after != nil && after.Owner != nil {
-		w.owned[*after.Owner] = append(w.owned[*after.Owner], here)
+		uid := after.Owner.TriggerUID
+		w.owned[uid] = append(w.owned[uid], location{watch: watch, Key: change.Key, rule: unique.Make(after.Owner.RuleID)})
 	}
 }
 
-func (w *watches) ownedBy(r *rule, uid string) []location {
-	places := slices.Clone(w.owned[generated.Owner{RuleID: r.id, TriggerUID: uid}])
-	return slices.DeleteFunc(places, func(p location) bool { return !r.covers(p.Namespace) })
+func (p location) isOf(r *rule) bool { return p.rule.Value() == r.id && r.covers(p.Namespace) }
+
+func (w *watches) ownedBy(r *rule, uid string) (places []location) {
+	for _, p := range w.owned[uid] {
+		if p.isOf(r) {
+			places = append(places, p)
+		}
+	}
+	return places
+}
+
+// placeOf returns nil unless an object's labels name the rule and trigger. The location is good while the caller keeps the turn.
+func (w *watches) placeOf(r *rule, uid string, ref kube.Ref) *location {
+	target, places := sourceAt(ref), w.owned[uid]
+	for i := range places {
+		if p := &places[i]; p.Key == target.Key && p.watch.Resource.GroupResource() == target.resource && p.isOf(r) {
+			return p
+		}
+	}
+	return nil
 }

@@ -22,7 +22,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// evaluationTime bounds a rule's lookups for one trigger, since all other rules wait for them.
+// evaluationTime bounds a rule's lookups for one trigger, since its job takes up room that others wait for.
 const evaluationTime = 30 * time.Second
 
 // errLater has a job tried again without counting as a problem.
@@ -52,9 +52,8 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	if w.trigger == nil {
-		delete(w.rule.reads, w.job.trigger)
+		w.rule.forget(w.job.uid)
 		if w.at.Name != "" {
-			delete(w.rule.reads, trigger{uid: w.job.uid})
 			w.tracking.memory.forget(w.rule.key, w.job.uid)
 		}
 		return w.newGeneration().prune(ctx, nil, func(*generatedObject) bool { return true })
@@ -73,10 +72,10 @@ func (w *worker) run(ctx context.Context) (err error) {
 func (w *worker) carryOut(ctx context.Context, requests []*policy.Request) error {
 	if w.rule.Type == policy.MutateExisting {
 		m := &mutation{attempt: w.attempt, ledgerUID: w.tracking.ledger.Metadata().GetUID()}
-		return m.reported(m.run(ctx, requests))
+		return m.reported(m.outcome(m.run(ctx, requests)))
 	}
 	g := w.newGeneration()
-	return g.reported(g.run(ctx, requests))
+	return g.reported(g.outcome(g.run(ctx, requests)))
 }
 
 // findTrigger treats a trigger that is being deleted as gone, since nothing can bring it back.
@@ -89,7 +88,15 @@ func (w *worker) findTrigger(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	object, err := w.api.get(ctx, w.at)
+	object := w.listedTrigger()
+	w.reads.areSecondHand = object != nil
+	if object == nil {
+		object, err = w.api.get(ctx, w.at)
+	}
+	if !w.isShown(object) {
+		// It is newer than the job's cause, and so may be newer than what other jobs have read.
+		w.reads.since = w.rule.queue.tick()
+	}
 	if object != nil && string(object.GetUID()) == w.job.uid && object.GetDeletionTimestamp() == nil {
 		w.trigger = object
 	}
@@ -177,6 +184,9 @@ func (w *worker) ignores(ctx context.Context, request *policy.Request) (bool, er
 	if settings.Selectors.Namespace == nil || request.Namespace == "" {
 		return false, nil
 	}
+	if request.IsNamespace() {
+		return !selects(settings.Selectors.Namespace, w.trigger), nil
+	}
 	namespace, err := w.api.get(ctx, kube.Ref{Resource: namespaces(), Name: request.Namespace})
 	return namespace == nil || !selects(settings.Selectors.Namespace, namespace), err
 }
@@ -215,7 +225,12 @@ func (w *worker) requestsFromMemory(base policy.Request) []*policy.Request {
 // verifyRequest returns nil once the rule may act on the job's request.
 func (w *worker) verifyRequest(ctx context.Context) error {
 	received := w.job.request.Request
-	switch verdict, err := w.inbox.Judge(ctx, received); {
+	var (
+		verdict inbox.Verdict
+		err     error
+	)
+	w.api.turn.without(func() { verdict, err = w.inbox.Judge(ctx, received) })
+	switch {
 	case err != nil:
 		return err
 	case verdict == inbox.Undecided && time.Since(received.Received) < effectTime:

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/plimsoll-io/plimsoll/services/background/internal/ledger"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -96,6 +97,10 @@ func Labelled(generated policy.Generated, id RuleID, trigger map[string]any) (*u
 	object.SetLabels(all)
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", recordAnnotation)
 	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	if annotations, isMap := jsonvalue.Get(object.Object, "metadata", "annotations").(map[string]any); isMap && len(annotations) == 0 {
+		// An annotation that is not copied must not change the object's digest by leaving an empty map.
+		unstructured.RemoveNestedField(object.Object, "metadata", "annotations")
+	}
 	return object, foldStringData(object)
 }
 
@@ -161,7 +166,8 @@ func (s Signer) digest(values ...any) string {
 	return fmt.Sprintf("%.12x", mac.Sum(nil))
 }
 
-func (s Signer) proof(at kube.Ref, record Record) string {
+// Proof is the digest that vouches for a record.
+func (s Signer) Proof(at kube.Ref, record Record) string {
 	record.Proof = ""
 	return s.digest(s.Rule, at.Resource.Group, at.Resource.Resource, at.Namespace, at.Name, record)
 }
@@ -169,10 +175,23 @@ func (s Signer) proof(at kube.Ref, record Record) string {
 // Content is the digest that a record has for an object that was asked for.
 func (s Signer) Content(object *unstructured.Unstructured) string { return s.digest(object.Object) }
 
+// AsRecorded returns an object in the form that has a record's digest, if there is one. Stored records may count an
+// empty map of annotations, which is no reason to write their objects again.
+func (s Signer) AsRecorded(object *unstructured.Unstructured, record *Record) *unstructured.Unstructured {
+	if record == nil || len(object.GetAnnotations()) > 0 {
+		return object
+	}
+	other := &unstructured.Unstructured{Object: jsonvalue.Object(jsonvalue.With(object.Object, []string{"metadata", "annotations"}, map[string]any{}))}
+	if s.Content(other) == record.Content {
+		return other
+	}
+	return object
+}
+
 // Signed returns the object with its record.
 func (s Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Record) *unstructured.Unstructured {
 	record.Content = s.Content(object)
-	record.Proof = s.proof(at, record)
+	record.Proof = s.Proof(at, record)
 	text, _ := json.Marshal(record) //nolint:errchkjson // A plain struct.
 	annotations := map[string]string{recordAnnotation: string(text)}
 	maps.Copy(annotations, object.GetAnnotations())
@@ -184,7 +203,7 @@ func (s Signer) Signed(at kube.Ref, object *unstructured.Unstructured, record Re
 // Record returns nil unless the object has one that this Signer signed for it.
 func (s Signer) Record(at kube.Ref, object metav1.Object) *Record {
 	var record Record
-	if json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) != nil || !hmac.Equal([]byte(record.Proof), []byte(s.proof(at, record))) {
+	if json.Unmarshal([]byte(object.GetAnnotations()[recordAnnotation]), &record) != nil || !hmac.Equal([]byte(record.Proof), []byte(s.Proof(at, record))) {
 		return nil
 	}
 	return &record

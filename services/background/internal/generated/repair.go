@@ -54,6 +54,19 @@ func Edited(live *unstructured.Unstructured) bool {
 	})
 }
 
+// IsPlain reports whether Replaced would keep nothing of live but what the API server sets, so that it need not be read.
+func IsPlain(live, wanted *unstructured.Unstructured) bool {
+	for field := range jsonvalue.Object(live.Object, "metadata") {
+		if !slices.Contains([]string{"namespace", "name", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "labels", "annotations"}, field) {
+			return false
+		}
+	}
+	_, hasStatus := live.Object["status"]
+	entries := live.GetManagedFields()
+	return !hasStatus && len(entries) > 0 && !slices.ContainsFunc(entries, func(entry metav1.ManagedFieldsEntry) bool { return !IsOurs(entry) }) &&
+		maps.Equal(live.GetLabels(), wanted.GetLabels()) && maps.Equal(live.GetAnnotations(), wanted.GetAnnotations())
+}
+
 // Replaced returns live with wanted's content in place of its own. Others' labels and annotations stay.
 func Replaced(live, wanted *unstructured.Unstructured) *unstructured.Unstructured {
 	next := &unstructured.Unstructured{Object: content(wanted.DeepCopy())}

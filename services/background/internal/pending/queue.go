@@ -23,9 +23,10 @@ import (
 )
 
 const (
-	maxBytes = 16 << 20
-	maxAge   = 10 * time.Minute
-	linger   = 15 * time.Second
+	maxBytes     = 16 << 20
+	crowdedBytes = maxBytes / 4
+	maxAge       = 10 * time.Minute
+	linger       = 15 * time.Second
 	// listPace gathers the looks for generated names, each of which is a list of a namespace.
 	listPace = 2 * time.Second
 )
@@ -148,6 +149,13 @@ func (q *Queue) add(next *backgroundv1.Review) {
 		return cmp.Or(cmp.Compare(admitted.Revision(a.GetResourceVersion()), admitted.Revision(b.GetResourceVersion())), cmp.Compare(a.GetTime(), b.GetTime()), -1)
 	})
 	q.bySubject[subject], q.byID[r.GetId()], q.bytes = slices.Insert(q.bySubject[subject], at, r), r, q.bytes+r.size
+}
+
+// IsCrowded asks those who can wait to add their reviews slowly, so that the queue neither fills up nor drops any.
+func (q *Queue) IsCrowded() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.bytes > crowdedBytes
 }
 
 // Clear ends a term. Admission gives its reviews to the next leader.
