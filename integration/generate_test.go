@@ -21,6 +21,7 @@ func TestGenerate(t *testing.T) {
 		{"existing triggers", testExistingTriggers},
 		{"triggers of the policy's own second", testTriggersOfTheSameSecond},
 		{"adoption", testAdoption},
+		{"bulk update", testBulkUpdate},
 		{"no deletion on missing data", testMissingData},
 		{"random content", testRandomContent},
 		{"missing permission", testMissingPermission},

@@ -61,6 +61,8 @@ func workloads() []workload {
 		{"cert-injector", (*bench).injection},
 		{"secrets", (*bench).secrets},
 		{"sweep", (*bench).sweep},
+		{"clones", (*bench).clones},
+		{"apply", (*bench).apply},
 	}
 }
 

@@ -28,6 +28,21 @@ type Verdict struct {
 	mutations int
 }
 
+// Verdicts judges resources, and calls visit with each verdict in their order. It stops at the first error, which it returns.
+type Verdicts func(visit func(*Verdict) error) error
+
+// Also shows each verdict to another visitor first.
+func (all Verdicts) Also(first func(*Verdict) error) Verdicts {
+	return func(visit func(*Verdict) error) error {
+		return all(func(v *Verdict) error {
+			if err := first(v); err != nil {
+				return err
+			}
+			return visit(v)
+		})
+	}
+}
+
 // Subject names a resource.
 type Subject struct {
 	APIVersion string `json:"apiVersion,omitempty"`

@@ -14,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
 type applyCommand struct {
@@ -77,16 +79,11 @@ func (a *applyCommand) apply(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	applied, out := report.Applied{Verdicts: verdicts, AuditWarn: a.auditWarn}, cmd.OutOrStdout()
-	if mutated == "-" {
-		err, out = applied.Objects(out), cmd.ErrOrStderr()
-	} else if mutated != "" {
-		err = applied.SaveObjects(mutated)
-	}
-	if err := errors.Join(err, a.write(cmd, out, applied, format, mutated == "")); err != nil {
+	applied := &report.Applied{Verdicts: verdicts, AuditWarn: a.auditWarn}
+	if err := a.writeAll(cmd, applied, format, mutated); err != nil {
 		return err
 	}
-	totals := applied.Totals()
+	totals := applied.Totals
 	if totals == (objectscan.Summary{}) {
 		notes := printer(cmd, cmd.ErrOrStderr())
 		note(notes, "no rule matched any resource; plimsoll explain says why")
@@ -138,13 +135,40 @@ func looksLikePath(text string) bool {
 	return strings.ContainsAny(text, "./"+string(filepath.Separator)) || err == nil && info.IsDir()
 }
 
-func (a *applyCommand) write(cmd *cobra.Command, w io.Writer, applied report.Applied, format string, objects bool) error {
-	p := printer(cmd, w)
+// writeAll writes the results and, from the same verdicts, the mutated objects.
+func (a *applyCommand) writeAll(cmd *cobra.Command, applied *report.Applied, format, mutated string) error {
+	results := func(w io.Writer, p *terminal.Printer) error { return a.write(w, p, applied, format, mutated == "") }
+	if mutated == "" {
+		return writeOutput(cmd, cmd.OutOrStdout(), results)
+	}
+	// The results wait, so that they do not mix with the objects on a terminal, and a reader that leaves early costs no file.
+	spool, to := report.NewSpool(), cmd.OutOrStdout()
+	judge := func(keep func(*admit.Verdict) error) error {
+		applied.Verdicts = applied.Verdicts.Also(keep)
+		return results(spool, terminal.NewPrinter(spool, wantsColour(cmd, to)))
+	}
+	var err, saveErr error
+	if mutated == "-" {
+		to = cmd.ErrOrStderr()
+		err = writeOutput(cmd, cmd.OutOrStdout(), func(w io.Writer, _ *terminal.Printer) error { return judge((&report.ObjectStream{Out: w}).Add) })
+	} else {
+		files := report.NewObjectFiles(mutated)
+		if err = judge(files.Add); err == nil {
+			saveErr = files.Save()
+		}
+	}
+	if err == nil {
+		_, err = io.Copy(to, spool.Reader())
+	}
+	return errors.Join(saveErr, err)
+}
+
+func (a *applyCommand) write(w io.Writer, p *terminal.Printer, applied *report.Applied, format string, objects bool) error {
 	switch format {
 	case "json":
-		return applied.JSON(w)
+		return applied.Rows(report.NewJSONList(w))
 	case "yaml":
-		return applied.YAML(w)
+		return applied.Rows(report.NewYAMLList(w))
 	case "junit":
 		return applied.JUnit(w)
 	case "policy-report":
@@ -152,8 +176,7 @@ func (a *applyCommand) write(cmd *cobra.Command, w io.Writer, applied report.App
 	case "review":
 		return applied.Reviews(w)
 	case "table":
-		applied.Table(p)
-		return p.Flush()
+		return applied.Table(p)
 	}
-	return errors.Join(applied.Text(p, report.TextOptions{All: a.detailed, Objects: objects}), p.Flush())
+	return applied.Text(p, report.TextOptions{All: a.detailed, Objects: objects})
 }

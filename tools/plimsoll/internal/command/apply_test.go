@@ -88,13 +88,13 @@ func TestValidationSeesMutations(t *testing.T) {
 }
 
 func TestSavedObjectsStayInTheirFolderAndAllSurvive(t *testing.T) {
-	files{"policy.yaml": setsLabel("p", "a", "b"), "pods.yaml": stream(pod("name: ../up"), pod("name: web, namespace: a"), pod("name: web, namespace: b"))}.enter(t)
+	files{"policy.yaml": setsLabel("p", "a", "b"), "pods.yaml": stream(pod("name: web, namespace: a"), pod("name: ../up"), pod("name: web, namespace: b"))}.enter(t)
 	run("apply policy.yaml -r pods.yaml --mutated out").has(t, 0)
 	saved, _ := filepath.Glob("out/*")
 	if diff := cmp.Diff([]string{"out/_up-mutated.yaml", "out/web-mutated.yaml"}, saved); diff != "" {
 		t.Error(diff)
 	}
-	if both, err := os.ReadFile("out/web-mutated.yaml"); strings.Count(string(both), "kind: Pod") != 2 {
+	if both, err := os.ReadFile("out/web-mutated.yaml"); strings.Count(string(both), "kind: Pod") != 2 || strings.Count(string(both), "---") != 1 {
 		t.Errorf("%s %v", both, err)
 	}
 }

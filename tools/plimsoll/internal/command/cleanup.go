@@ -73,20 +73,33 @@ func (p *previewCommand) run(cmd *cobra.Command, paths []string) error {
 	target.Protection = p.scope.Protection(p.namespace)
 	// Of two entries with one name the engine takes the last, so a file overrides the cluster.
 	policies := slices.Concat(target.Attach(stored, p.scope.ExceptionNamespaces.Has), target.Attach(given, func(string) bool { return true }))
-	results, now := []preview.Result{}, time.Now()
-	for _, policy := range policies {
-		results = append(results, target.Policy(ctx, policy, now))
-	}
-	if len(paths) == 0 {
-		results = append(results, target.TTL(ctx, now))
-	}
-	text := func(out *terminal.Printer) {
-		for _, r := range results {
-			r.Print(out)
+	now, hasFailed := time.Now(), false
+	err = writeOutput(cmd, cmd.OutOrStdout(), func(w io.Writer, text *terminal.Printer) error {
+		list := report.NewJSONList(w)
+		write := func(r preview.Result) error {
+			hasFailed = hasFailed || r.Incomplete || r.Count(preview.Error) > 0
+			if p.output.value == "json" {
+				return r.AddTo(list)
+			}
+			r.Print(text)
+			return text.Flush()
 		}
-	}
-	err = render(cmd, p.output, text, func(w io.Writer) error { return report.WriteJSON(w, results) })
-	if err == nil && slices.ContainsFunc(results, func(r preview.Result) bool { return r.Incomplete || r.Count(preview.Error) > 0 }) {
+		for _, policy := range policies {
+			if err := write(target.Policy(ctx, policy, now)); err != nil {
+				return err
+			}
+		}
+		if len(paths) == 0 {
+			if err := write(target.TTL(ctx, now)); err != nil {
+				return err
+			}
+		}
+		if p.output.value == "json" {
+			return list.End()
+		}
+		return nil
+	})
+	if err == nil && hasFailed {
 		return errFailed
 	}
 	return err

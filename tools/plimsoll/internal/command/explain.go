@@ -1,9 +1,12 @@
 package command
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
 type explainCommand struct {
@@ -36,5 +39,10 @@ func (e *explainCommand) explain(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	applied := report.Applied{Verdicts: verdicts}
-	return render(cmd, e.format, applied.ExplainText, applied.ExplainJSON)
+	return writeOutput(cmd, cmd.OutOrStdout(), func(w io.Writer, p *terminal.Printer) error {
+		if e.format.value == "json" {
+			return applied.ExplainJSON(w)
+		}
+		return applied.ExplainText(p)
+	})
 }

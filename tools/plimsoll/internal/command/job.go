@@ -81,8 +81,8 @@ func resolveAlias(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 	return pflag.NormalizedName(name)
 }
 
-// run judges every resource. It reports all that is wrong with the input at once.
-func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*admit.Verdict, error) {
+// run reads the input, and reports all that is wrong with it at once. The resources are judged as their verdicts are asked for.
+func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) (admit.Verdicts, error) {
 	options := admit.Options{Operation: policy.Operation(strings.ToUpper(j.operation)), Explain: explain}
 	if options.Operation != "" && !slices.Contains(policy.Operations(), options.Operation) {
 		return nil, fmt.Errorf("--operation: expected CREATE, UPDATE, DELETE or CONNECT, got %q", j.operation)
@@ -107,17 +107,25 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*ad
 	data.AddUnderTest(resources, others)
 	cluster := offline.New(data)
 	chain := admit.New(append(policies, exceptions...), cluster, data.Values)
-	judge := func(resource input.Resource) *admit.Verdict { return chain.Run(cmd.Context(), resource, options) }
-	verdicts := slices.Collect(ordered.Map(resources, judge))
-	if missed := cluster.Missed(); len(missed) > 0 {
-		note(notes, "policies looked up what was not given, so a cluster may decide otherwise: %s", strings.Join(missed, ", "))
+	judge := func(resource input.Resource) *admit.Verdict {
+		return chain.Run(cmd.Context(), cluster.Unpack(resource), options)
 	}
-	return verdicts, notes.Flush()
+	return func(visit func(*admit.Verdict) error) error {
+		for v := range ordered.Map(resources, judge) {
+			if err := visit(v); err != nil {
+				return err
+			}
+		}
+		if missed := cluster.Missed(); len(missed) > 0 {
+			note(notes, "policies looked up what was not given, so a cluster may decide otherwise: %s", strings.Join(missed, ", "))
+		}
+		return notes.Flush()
+	}, notes.Flush()
 }
 
 // lacksDefaults reports whether an object has no UID, and so has not been defaulted by an API server.
 func lacksDefaults(resource input.Resource) bool {
-	return resource.Object != nil && resource.Object.String("metadata", "uid") == ""
+	return resource.IsObject() && !resource.HasUID
 }
 
 func note(p *terminal.Printer, format string, args ...any) {
@@ -163,7 +171,7 @@ func isCRD(document manifest.Document) bool { return document.Kind == "CustomRes
 
 func (j *job) readResources(reader *input.Reader) (resources []input.Resource, exceptions []input.Policy, err error) {
 	documents, readErr := reader.Documents(j.resources...)
-	resources, decodeErr := input.ResourcesOf(documents)
+	resources, decodeErr := input.PackedResourcesOf(documents)
 	payloads, payloadsErr := reader.Payloads(j.payloads...)
 	resources = append(resources, payloads...)
 	problems := []error{readErr, decodeErr, input.CheckKinds(documents), payloadsErr}

@@ -16,6 +16,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/version"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/crypt"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/up"
 )
@@ -107,18 +108,34 @@ func newVersion() *cobra.Command {
 }
 
 func printer(cmd *cobra.Command, w io.Writer) *terminal.Printer {
+	return terminal.NewPrinter(w, wantsColour(cmd, w))
+}
+
+func wantsColour(cmd *cobra.Command, w io.Writer) bool {
 	plain, _ := cmd.Root().PersistentFlags().GetBool("remove-color")
-	return terminal.NewPrinter(w, !plain && terminal.WantsColour(w))
+	return !plain && terminal.WantsColour(w)
+}
+
+// writeOutput gives write the way to w, as it is and as a printer. If write fails, w gets nothing that looks complete.
+func writeOutput(cmd *cobra.Command, w io.Writer, write func(io.Writer, *terminal.Printer) error) error {
+	out := report.NewOutput(w)
+	p := terminal.NewPrinter(out, wantsColour(cmd, w))
+	err := write(out, p)
+	if err == nil {
+		err = p.Flush()
+	}
+	return out.Finish(err)
 }
 
 // render writes to standard output in the format that was chosen, which is text or JSON.
 func render(cmd *cobra.Command, format *choice, text func(*terminal.Printer), json func(io.Writer) error) error {
-	if format.value == "json" {
-		return json(cmd.OutOrStdout())
-	}
-	p := printer(cmd, cmd.OutOrStdout())
-	text(p)
-	return p.Flush()
+	return writeOutput(cmd, cmd.OutOrStdout(), func(w io.Writer, p *terminal.Printer) error {
+		if format.value == "json" {
+			return json(w)
+		}
+		text(p)
+		return nil
+	})
 }
 
 // needs is cobra.MinimumNArgs(1) with an error that says what is missing.

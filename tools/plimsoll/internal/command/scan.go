@@ -1,7 +1,6 @@
 package command
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -184,25 +183,25 @@ func withoutDuplicates(policies []input.Policy) (kept []input.Policy, err error)
 	return kept, nil
 }
 
-func (s *scanCommand) write(cmd *cobra.Command, findings *scan.Findings, format string, w io.Writer) error {
-	switch format {
-	case "json":
-		return findings.JSON(w)
-	case "sarif":
-		return findings.SARIF(w)
-	case "html":
-		buffered := bufio.NewWriter(w)
-		return errors.Join(findings.HTML(buffered), buffered.Flush())
-	}
-	p := printer(cmd, w)
-	findings.Text(p, s.list || s.detailed)
-	return p.Flush()
+func (s *scanCommand) write(cmd *cobra.Command, findings *scan.Findings, format string, to io.Writer) error {
+	return writeOutput(cmd, to, func(w io.Writer, p *terminal.Printer) error {
+		switch format {
+		case "json":
+			return findings.JSON(w)
+		case "sarif":
+			return findings.SARIF(w)
+		case "html":
+			return findings.HTML(w)
+		}
+		findings.Text(p, s.list || s.detailed)
+		return nil
+	})
 }
 
 func (s *scanCommand) saveAs(cmd *cobra.Command, findings *scan.Findings, path string) error {
-	file, err := os.Create(path)
+	err := report.WriteFile(path, os.O_TRUNC, 0o666, func(file io.Writer) error { return s.write(cmd, findings, formatOf(path), file) })
 	if err != nil {
 		return fmt.Errorf("--save: %w", err)
 	}
-	return errors.Join(s.write(cmd, findings, formatOf(path), file), file.Close())
+	return nil
 }

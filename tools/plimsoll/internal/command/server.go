@@ -40,7 +40,7 @@ func firstGiven(cmd *cobra.Command, flags ...string) string {
 }
 
 // ask has a server judge every resource.
-func (j *job) ask(cmd *cobra.Command, given admit.Options) ([]*admit.Verdict, error) {
+func (j *job) ask(cmd *cobra.Command, given admit.Options) (admit.Verdicts, error) {
 	if given.Operation == policy.Connect {
 		return nil, errors.New("--operation: a server judges a CONNECT only as a recorded AdmissionReview")
 	}
@@ -53,25 +53,27 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) ([]*admit.Verdict, er
 	if j.files.UserInfo != "" {
 		options.User = &user.User
 	}
-	offline.DropNulls(resources)
-	client, err := j.server.Connect()
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	verdicts, serverNotes, err := client.Evaluate(cmd.Context(), resources, options)
-	if err != nil {
-		return nil, err
-	}
-	notes := printer(cmd, cmd.ErrOrStderr())
-	if slices.ContainsFunc(resources, lacksDefaults) {
-		note(notes, withoutDefaults)
-	}
-	if len(user.Roles)+len(user.ClusterRoles) > 0 {
-		note(notes, "the roles in %s are ignored; a server looks up the user's own", j.files.UserInfo)
-	}
-	for _, text := range serverNotes {
-		note(notes, "%s", text)
-	}
-	return verdicts, notes.Flush()
+	options.Unpack = offline.DropNulls(resources)
+	return func(visit func(*admit.Verdict) error) error {
+		client, err := j.server.Connect()
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		serverNotes, err := client.Evaluate(cmd.Context(), resources, options, visit)
+		if err != nil {
+			return err
+		}
+		notes := printer(cmd, cmd.ErrOrStderr())
+		if slices.ContainsFunc(resources, lacksDefaults) {
+			note(notes, withoutDefaults)
+		}
+		if len(user.Roles)+len(user.ClusterRoles) > 0 {
+			note(notes, "the roles in %s are ignored; a server looks up the user's own", j.files.UserInfo)
+		}
+		for _, text := range serverNotes {
+			note(notes, "%s", text)
+		}
+		return notes.Flush()
+	}, nil
 }

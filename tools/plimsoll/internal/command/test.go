@@ -1,9 +1,9 @@
 package command
 
 import (
-	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 
@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/suite"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
 type testCommand struct {
@@ -61,28 +62,28 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	var (
-		totals  report.TestTotals
-		reports []suite.Report
-	)
-	// There is no entry for text, which is written as the tests finish.
-	write := map[string]func(io.Writer, []suite.Report) error{
-		"json": report.TestsJSON, "yaml": report.TestsYAML, "markdown": report.TestsMarkdown, "junit": report.TestsJUnit,
-	}[t.format.value]
-	text := printer(cmd, cmd.OutOrStdout())
-	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector}) {
-		totals.Add(r)
-		if t.failOnly {
-			r.Cases = slices.DeleteFunc(r.Cases, func(c suite.Case) bool { return c.Status != suite.Failed })
-		}
-		if write == nil {
-			report.TestText(text, r, t.detailed)
-		} else {
-			reports = append(reports, r)
+	var totals report.TestTotals
+	reports := func(yield func(suite.Report) bool) {
+		for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector}) {
+			totals.Add(r)
+			if t.failOnly {
+				r.Cases = slices.DeleteFunc(r.Cases, func(c suite.Case) bool { return c.Status != suite.Failed })
+			}
+			if !yield(r) {
+				return
+			}
 		}
 	}
-	if write != nil {
-		err, text = write(cmd.OutOrStdout(), reports), printer(cmd, cmd.ErrOrStderr())
+	text := printer(cmd, cmd.OutOrStdout())
+	if t.format.value == "text" {
+		for r := range reports {
+			report.TestText(text, r, t.detailed)
+		}
+	} else {
+		if err := writeOutput(cmd, cmd.OutOrStdout(), func(w io.Writer, _ *terminal.Printer) error { return t.write(w, reports) }); err != nil {
+			return err
+		}
+		text = printer(cmd, cmd.ErrOrStderr())
 	}
 	none := totals.Passed+totals.Failed == 0
 	if none && len(files) == 0 {
@@ -91,11 +92,23 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 		text.Linef("No test case matches %s", t.selector)
 	}
 	totals.Write(text)
-	if err := errors.Join(err, text.Flush()); err != nil {
+	if err := text.Flush(); err != nil {
 		return err
 	}
 	if totals.Failed > 0 || none && t.requireTests {
 		return errFailed
 	}
 	return nil
+}
+
+func (t *testCommand) write(w io.Writer, reports iter.Seq[suite.Report]) error {
+	switch t.format.value {
+	case "json":
+		return report.TestRows(report.NewJSONList(w), reports)
+	case "yaml":
+		return report.TestRows(report.NewYAMLList(w), reports)
+	case "markdown":
+		return report.TestsMarkdown(w, reports)
+	}
+	return report.TestsJUnit(w, reports)
 }

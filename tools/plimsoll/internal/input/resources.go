@@ -14,7 +14,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// Resource is something to judge. Exactly one of Object, Review and Payload is set.
+// Resource is something to judge. Exactly one of Object, Review and Payload is set, unless it is packed.
 type Resource struct {
 	File string
 	Line int
@@ -24,6 +24,24 @@ type Resource struct {
 	Payload any
 	// ReviewJSON is the text of Review.
 	ReviewJSON []byte
+	// HasUID is set for an object that has been through an API server.
+	HasUID bool
+
+	// packed is the text of an Object that is known to decode. It takes a tenth of the memory.
+	packed []byte
+}
+
+// IsObject reports whether the resource is a Kubernetes object, packed or not.
+func (r Resource) IsObject() bool { return r.Object != nil || r.packed != nil }
+
+// Unpacked returns the resource with its Object, and reports whether that is a new copy.
+func (r Resource) Unpacked() (_ Resource, isNew bool) {
+	if r.packed == nil {
+		return r, false
+	}
+	_ = r.Object.UnmarshalJSON(r.packed) // It has been decoded before.
+	r.packed = nil
+	return r, true
 }
 
 // Resources reads Kubernetes objects and recorded AdmissionReviews.
@@ -35,6 +53,15 @@ func (r *Reader) Resources(paths ...string) ([]Resource, error) {
 
 // ResourcesOf decodes Kubernetes objects and recorded AdmissionReviews.
 func ResourcesOf(documents []manifest.Document) ([]Resource, error) {
+	return resourcesOf(documents, false)
+}
+
+// PackedResourcesOf is ResourcesOf for many objects. It packs all but the CRDs and Namespaces, which bear on the others.
+func PackedResourcesOf(documents []manifest.Document) ([]Resource, error) {
+	return resourcesOf(documents, true)
+}
+
+func resourcesOf(documents []manifest.Document, pack bool) ([]Resource, error) {
 	var problems []error
 	resources := make([]Resource, 0, len(documents))
 	for _, document := range documents {
@@ -45,6 +72,10 @@ func ResourcesOf(documents []manifest.Document) ([]Resource, error) {
 		if err != nil {
 			problems = append(problems, err)
 			continue
+		}
+		resource.HasUID = resource.Object.String("metadata", "uid") != ""
+		if pack && resource.Object != nil && document.Kind != "CustomResourceDefinition" && document.Kind != "Namespace" {
+			resource.Object, resource.packed = nil, document.JSON
 		}
 		resources = append(resources, resource)
 	}

@@ -30,6 +30,8 @@ type Data struct {
 	// UnderTest are the objects being judged. Their CRDs and Namespaces count, but lookups find them
 	// only if Complete is set.
 	UnderTest []input.Object
+	// Resources count as more of those. The packed ones are decoded only if lookups or rules can find them.
+	Resources []input.Resource
 	Values    input.Values
 	User      input.UserInfo
 	Images    []input.Object
@@ -46,6 +48,7 @@ type Cluster struct {
 	namespaces map[string]input.Object
 	builtIn    mergeschema.BuiltIn
 	existing   lazyExisting
+	underTest  func() []input.Object
 	// missed has a key for each kind of data that was asked for and not given.
 	missed sync.Map
 }
@@ -60,7 +63,13 @@ func New(data Data) *Cluster {
 		crds:       map[schema.GroupKind]*crd{},
 		namespaces: map[string]input.Object{},
 	}
-	objects := slices.Concat(data.UnderTest, data.Existing, data.Parameters, data.Objects)
+	objects := slices.Clone(data.UnderTest)
+	for _, resource := range data.Resources {
+		if resource.Object != nil {
+			objects = append(objects, resource.Object)
+		}
+	}
+	objects = slices.Concat(objects, data.Existing, data.Parameters, data.Objects)
 	for _, object := range objects {
 		if object.Kind().GroupKind() == (schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}) {
 			c.addCRD(object)
@@ -78,9 +87,29 @@ func New(data Data) *Cluster {
 	for _, given := range data.Values.NamespaceSelector {
 		c.addNamespace(c.namespace(string(given.Name)), given.Labels)
 	}
+	c.underTest = sync.OnceValue(c.unpackAll)
 	c.indexObjects()
 	c.existing = sync.OnceValue(c.indexExisting)
 	return c
+}
+
+// Unpack returns a resource as it is judged.
+func (c *Cluster) Unpack(resource input.Resource) input.Resource {
+	resource, isNew := resource.Unpacked()
+	if isNew {
+		c.dropNulls(resource.Object)
+	}
+	return resource
+}
+
+func (c *Cluster) unpackAll() []input.Object {
+	objects := slices.Clone(c.data.UnderTest)
+	for _, resource := range c.data.Resources {
+		if resource.IsObject() {
+			objects = append(objects, c.Unpack(resource).Object)
+		}
+	}
+	return objects
 }
 
 // Env returns the sources for CEL policies. If any object is given, a lookup of another one gives NotFound.

@@ -22,7 +22,7 @@ type existing struct {
 func (c *Cluster) indexExisting() *existing {
 	given := slices.Concat(c.data.Existing, c.data.Objects)
 	if len(c.data.Existing) == 0 {
-		given = append(given, c.data.UnderTest...)
+		given = append(given, c.underTest()...)
 	}
 	e, seen := &existing{objects: map[policy.Resource][]input.Object{}}, map[objectKey]bool{}
 	for _, object := range given {

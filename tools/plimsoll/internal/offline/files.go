@@ -46,9 +46,5 @@ func (d *Data) AddUnderTest(resources []input.Resource, besidePolicies []manifes
 			d.UnderTest = append(d.UnderTest, object)
 		}
 	}
-	for _, resource := range resources {
-		if resource.Object != nil {
-			d.UnderTest = append(d.UnderTest, resource.Object)
-		}
-	}
+	d.Resources = append(d.Resources, resources...)
 }

@@ -14,11 +14,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
-// DropNulls does for resources that go to a server what New does for those under test.
-func DropNulls(resources []input.Resource) {
-	var data Data
-	data.AddUnderTest(resources, nil)
-	New(data)
+// DropNulls does for resources that go to a server what New does for those under test. The packed ones need unpack.
+func DropNulls(resources []input.Resource) (unpack func(input.Resource) input.Resource) {
+	return New(Data{Resources: resources}).Unpack
 }
 
 // dropNulls treats an object's nulls, in place, as the API server does before admission. Charts often render

@@ -27,7 +27,7 @@ type objectKey struct {
 func (c *Cluster) indexObjects() {
 	visible := slices.Concat(c.data.Objects, c.data.Existing)
 	if c.data.Complete {
-		visible = append(visible, c.data.UnderTest...)
+		visible = append(visible, c.underTest()...)
 	}
 	for i, object := range visible {
 		visible[i] = c.InDefaultNamespace(object)

@@ -13,12 +13,17 @@ const lookAhead = 32
 // Map yields work(item) for each item, in order. work is called concurrently. When the loop over
 // the results ends, no call of it is still running.
 func Map[T, R any](items []T, work func(T) R) iter.Seq[R] {
+	return MapOn(runtime.GOMAXPROCS(0), items, work)
+}
+
+// MapOn is Map with a given number of workers, for work that mostly waits.
+func MapOn[T, R any](workers int, items []T, work func(T) R) iter.Seq[R] {
 	return func(yield func(R) bool) {
 		type job struct {
 			item   T
 			result chan<- R
 		}
-		workers := min(runtime.GOMAXPROCS(0), len(items))
+		workers := min(workers, len(items))
 		jobs := make(chan job, workers*lookAhead)
 		var running sync.WaitGroup
 		defer running.Wait()

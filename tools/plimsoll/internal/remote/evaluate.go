@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/ordered"
 )
 
 // callsAtOnce is how many calls of one user a server runs at the same time.
@@ -25,35 +24,50 @@ type Options struct {
 	Namespace string
 	// User is nil for the caller.
 	User *policy.User
+	// Unpack returns a resource as it is sent.
+	Unpack func(input.Resource) input.Resource
 }
 
-// Evaluate has the server judge each resource. The notes are what the user should know about the verdicts.
-func (c *Client) Evaluate(ctx context.Context, resources []input.Resource, options Options) (verdicts []*admit.Verdict, notes []string, err error) {
-	verdicts = make([]*admit.Verdict, len(resources))
-	responses, refusals := make([]*policyv1.EvaluateResponse, len(resources)), make([]error, len(resources))
-	calls, groupCtx := errgroup.WithContext(ctx)
-	calls.SetLimit(callsAtOnce)
-	for i, resource := range resources {
-		if groupCtx.Err() != nil {
-			break
+// Evaluate has the server judge each resource, and calls visit with the verdicts in order, up to the first resource
+// that the server refuses. The error names every such one. The notes are what the user should know about the verdicts.
+func (c *Client) Evaluate(ctx context.Context, resources []input.Resource, options Options, visit func(*admit.Verdict) error) ([]string, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type answer struct {
+		response *policyv1.EvaluateResponse
+		verdict  *admit.Verdict
+		err      error
+	}
+	ask := func(resource input.Resource) (a answer) {
+		resource = options.Unpack(resource)
+		if a.response, a.err = c.evaluate(ctx, resource, options); a.err == nil {
+			a.verdict, a.err = verdictOf(resource, a.response, options.Operation)
 		}
-		calls.Go(func() (err error) {
-			if responses[i], err = c.evaluate(groupCtx, resource, options); err == nil {
-				verdicts[i], err = verdictOf(resource, responses[i], options.Operation)
-			}
-			if err != nil {
-				err = fmt.Errorf("%s:%d: %w", resource.File, resource.Line, err)
-			}
-			if _, refused := errors.AsType[refusedError](err); refused {
-				refusals[i], err = err, nil
-			}
-			return err
-		})
+		if a.err != nil {
+			a.err = fmt.Errorf("%s:%d: %w", resource.File, resource.Line, a.err)
+		}
+		return a
 	}
-	if err := errors.Join(cmp.Or(calls.Wait(), ctx.Err()), errors.Join(refusals...)); err != nil {
-		return nil, nil, err
+	var (
+		notes    notes
+		refusals []error
+	)
+	for a := range ordered.MapOn(callsAtOnce, resources, ask) {
+		if _, refused := errors.AsType[refusedError](a.err); refused {
+			refusals = append(refusals, a.err)
+			continue
+		}
+		if a.err == nil && len(refusals) == 0 {
+			notes.add(a.response)
+			a.err = visit(a.verdict)
+		}
+		if a.err != nil {
+			// Leaving the loop waits for the calls that are under way.
+			cancel()
+			return nil, errors.Join(a.err, errors.Join(refusals...))
+		}
 	}
-	return verdicts, notesOn(responses), nil
+	return notes.texts, errors.Join(refusals...)
 }
 
 func (c *Client) evaluate(ctx context.Context, resource input.Resource, options Options) (*policyv1.EvaluateResponse, error) {
@@ -88,18 +102,21 @@ func userOf(user *policy.User) *policyv1.User {
 	return wire
 }
 
-func notesOn(responses []*policyv1.EvaluateResponse) (notes []string) {
+type notes struct {
+	texts []string
+	first *policyv1.EvaluateResponse
+}
+
+func (n *notes) add(response *policyv1.EvaluateResponse) {
 	note := func(applies bool, format string, args ...any) {
-		if text := fmt.Sprintf(format, args...); applies && !slices.Contains(notes, text) {
-			notes = append(notes, text)
+		if text := fmt.Sprintf(format, args...); applies && !slices.Contains(n.texts, text) {
+			n.texts = append(n.texts, text)
 		}
 	}
-	for _, response := range responses {
-		subject, snapshot := response.GetSubject(), response.GetSnapshot()
-		note(subject.GetUnserved(), "the cluster serves no %s in %s", subject.GetKind(), kindOf(subject).GroupVersion())
-		note(response.GetResultsWithheld(), "you may not list some policies or exceptions, so of their results only denials and warnings are shown")
-		note(snapshot.GetStale(), "the server's policies may be out of date; see plimsoll status")
-		note(snapshot.GetRevision() != responses[0].GetSnapshot().GetRevision(), "the policies changed while the resources were judged")
-	}
-	return notes
+	n.first = cmp.Or(n.first, response)
+	subject, snapshot := response.GetSubject(), response.GetSnapshot()
+	note(subject.GetUnserved(), "the cluster serves no %s in %s", subject.GetKind(), kindOf(subject).GroupVersion())
+	note(response.GetResultsWithheld(), "you may not list some policies or exceptions, so of their results only denials and warnings are shown")
+	note(snapshot.GetStale(), "the server's policies may be out of date; see plimsoll status")
+	note(snapshot.GetRevision() != n.first.GetSnapshot().GetRevision(), "the policies changed while the resources were judged")
 }

@@ -31,7 +31,7 @@ type usedValue struct {
 	Value      any    `json:"value"`
 }
 
-func (a Applied) explanations(v *admit.Verdict) []explanation {
+func (a *Applied) explanations(v *admit.Verdict) []explanation {
 	var all []explanation
 	subject := v.Subject()
 	for _, result := range v.Relevant() {
@@ -72,26 +72,37 @@ func effectOf(result policy.Result) string {
 	return "audit only"
 }
 
-// ExplainJSON writes the entries of JSON, with the rules that did not match and the details.
-func (a Applied) ExplainJSON(w io.Writer) error {
-	all := []explanation{}
-	for _, v := range a.Verdicts {
-		all = append(all, a.explanations(v)...)
+// ExplainJSON writes the entries of Rows, with the rules that did not match and the details.
+func (a *Applied) ExplainJSON(w io.Writer) error {
+	list := NewJSONList(w)
+	err := a.each(func(v *admit.Verdict) error {
+		for _, e := range a.explanations(v) {
+			if err := list.Add(e); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return WriteJSON(w, all)
+	return list.End()
 }
 
 // ExplainText says, for each resource, what each rule did and why.
-func (a Applied) ExplainText(p *terminal.Printer) {
-	for i, v := range a.Verdicts {
-		if i > 0 {
+func (a *Applied) ExplainText(p *terminal.Printer) error {
+	isFirst := true
+	return a.each(func(v *admit.Verdict) error {
+		if !isFirst {
 			p.Line()
 		}
+		isFirst = false
 		heading(p, v)
 		for _, e := range a.explanations(v) {
 			e.write(p)
 		}
-	}
+		return p.Flush()
+	})
 }
 
 func (e explanation) write(p *terminal.Printer) {

@@ -1,12 +1,12 @@
 // Package report writes what the commands found, as text for people or in a format for programs.
 //
 // Writers keep the order of what they are given. Every format escapes the text that comes from files.
+// They write each result as it comes, unless the format starts with something that depends on them all.
 package report
 
 import (
 	"bytes"
 	"encoding/json"
-	"encoding/xml"
 	"fmt"
 	"io"
 	"slices"
@@ -19,15 +19,21 @@ import (
 
 // WriteJSON writes indented JSON that is safe to show on a terminal.
 func WriteJSON(w io.Writer, value any) error {
+	encoded, err := marshalJSON(value, "")
+	if err == nil {
+		_, err = w.Write(append(encoded, '\n'))
+	}
+	return err
+}
+
+// marshalJSON starts every line but the first with prefix.
+func marshalJSON(value any, prefix string) ([]byte, error) {
 	var buffer bytes.Buffer
 	encoder := json.NewEncoder(&buffer)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := w.Write(escapeJSON(buffer.Bytes()))
-	return err
+	encoder.SetIndent(prefix, "  ")
+	err := encoder.Encode(value)
+	return escapeJSON(bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))), err
 }
 
 // escapeJSON escapes the control characters that JSON allows in a string, such as U+009B.
@@ -65,16 +71,17 @@ func writeYAML(w io.Writer, value any) error {
 	return err
 }
 
-func writeMarkdown(w io.Writer, header []string, rows [][]string) error {
-	var table strings.Builder
-	table.WriteString("| " + strings.Join(header, " | ") + " |\n" + strings.Repeat("|---", len(header)) + "|\n")
-	for _, row := range rows {
-		for _, cell := range row {
-			table.WriteString("| " + markdownCell(cell) + " ")
-		}
-		table.WriteString("|\n")
+func writeMarkdownHeader(w io.Writer, names ...string) error {
+	_, err := io.WriteString(w, "| "+strings.Join(names, " | ")+" |\n"+strings.Repeat("|---", len(names))+"|\n")
+	return err
+}
+
+func writeMarkdownRow(w io.Writer, cells ...string) error {
+	var row strings.Builder
+	for _, cell := range cells {
+		row.WriteString("| " + markdownCell(cell) + " ")
 	}
-	_, err := io.WriteString(w, table.String())
+	_, err := io.WriteString(w, row.String()+"|\n")
 	return err
 }
 
@@ -100,65 +107,6 @@ func escapeLines(text string) string {
 		lines[i] = terminal.Escape(line)
 	}
 	return strings.Join(lines, "\n")
-}
-
-type junitCounts struct {
-	Tests    int `xml:"tests,attr"`
-	Failures int `xml:"failures,attr"`
-	Errors   int `xml:"errors,attr"`
-	Skipped  int `xml:"skipped,attr"`
-}
-
-type junitSuite struct {
-	Name string `xml:"name,attr"`
-	junitCounts
-	Cases []junitCase `xml:"testcase"`
-}
-
-type junitCase struct {
-	Class   string     `xml:"classname,attr"`
-	Name    string     `xml:"name,attr"`
-	Failure *junitNote `xml:"failure"`
-	Error   *junitNote `xml:"error"`
-	Skipped *junitNote `xml:"skipped"`
-	Output  string     `xml:"system-out,omitempty"`
-}
-
-type junitNote struct {
-	Message string `xml:"message,attr"`
-	Text    string `xml:",chardata"`
-}
-
-func (n *junitCounts) add(c junitCase) {
-	n.Tests++
-	switch {
-	case c.Failure != nil:
-		n.Failures++
-	case c.Error != nil:
-		n.Errors++
-	case c.Skipped != nil:
-		n.Skipped++
-	}
-}
-
-func writeJUnit(w io.Writer, suites []junitSuite) error {
-	root := struct {
-		XMLName xml.Name `xml:"testsuites"`
-		junitCounts
-		Suites []junitSuite `xml:"testsuite"`
-	}{Suites: suites}
-	for i := range suites {
-		for _, c := range suites[i].Cases {
-			suites[i].add(c)
-			root.add(c)
-		}
-	}
-	encoded, err := xml.MarshalIndent(root, "", "  ")
-	if err != nil {
-		return err
-	}
-	_, err = io.WriteString(w, xml.Header+escapeLines(string(encoded))+"\n")
-	return err
 }
 
 // joinParts joins the parts that are not empty.

@@ -13,7 +13,7 @@ import (
 type Lint []lint.Finding
 
 // JSON writes an array with an entry for each finding.
-func (findings Lint) JSON(w io.Writer) error { return WriteJSON(w, findings) }
+func (findings Lint) JSON(w io.Writer) error { return AddAll(NewJSONList(w), findings) }
 
 // Text writes each finding, and the totals.
 func (findings Lint) Text(p *terminal.Printer) {

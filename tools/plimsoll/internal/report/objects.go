@@ -17,59 +17,105 @@ import (
 // maxFileStem leaves room for a suffix within the 255 bytes of a file name.
 const maxFileStem = 200
 
-// Objects writes every object as mutation left it, changed or not, as one YAML stream. After each
+// ObjectStream writes every object as mutation left it, changed or not, as one YAML stream. After each
 // come the objects that rules generate or mutate because of it.
-func (a Applied) Objects(w io.Writer) error {
-	separator := ""
-	for _, v := range a.Verdicts {
-		for _, object := range append([]input.Object{v.Object}, v.Written()...) {
-			if object == nil {
-				continue
-			}
-			if _, err := io.WriteString(w, separator); err != nil {
-				return err
-			}
-			if err := writeYAML(w, object); err != nil {
-				return err
-			}
-			separator = "---\n"
-		}
-	}
-	return nil
+type ObjectStream struct {
+	Out       io.Writer
+	separator string
 }
 
-// SaveObjects writes Objects to path if it ends in .yaml or .yml. Any other path is a folder,
-// which gets a NAME-mutated.yaml for each name.
-func (a Applied) SaveObjects(path string) error {
-	if extension := strings.ToLower(filepath.Ext(path)); extension == ".yaml" || extension == ".yml" {
-		return a.save(path)
-	}
-	byStem := map[string][]*admit.Verdict{}
-	for _, v := range a.Verdicts {
-		if v.Object != nil || len(v.Written()) > 0 {
-			stem := fileStem(v.Subject().Name)
-			byStem[stem] = append(byStem[stem], v)
+// Add writes the objects of one verdict.
+func (s *ObjectStream) Add(v *admit.Verdict) error {
+	for _, object := range append([]input.Object{v.Object}, v.Written()...) {
+		if object == nil {
+			continue
 		}
-	}
-	for stem, verdicts := range byStem {
-		if err := (Applied{Verdicts: verdicts}).save(filepath.Join(path, stem+"-mutated.yaml")); err != nil {
+		if _, err := io.WriteString(s.Out, s.separator); err != nil {
 			return err
 		}
+		if err := writeYAML(s.Out, object); err != nil {
+			return err
+		}
+		s.separator = "---\n"
 	}
 	return nil
 }
 
-// save lets only the owner read the file, since the objects may be Secrets.
-func (a Applied) save(file string) error {
+// ObjectFiles saves an ObjectStream to a path that ends in .yaml or .yml. Any other path is a folder, which gets a
+// NAME-mutated.yaml for each name. No file is touched until every resource has been judged, since it may be an input.
+type ObjectFiles struct {
+	path  string
+	spool *Spool
+	// parts says in order what the spool holds, and latest which part of each file came last.
+	parts  []filePart
+	latest map[string]int
+}
+
+type filePart struct {
+	file  string
+	bytes int64
+	// follows is set unless it is the first of its file.
+	follows bool
+}
+
+// NewObjectFiles starts with no objects.
+func NewObjectFiles(path string) *ObjectFiles {
+	f := &ObjectFiles{path: path, spool: NewSpool(), latest: map[string]int{}}
+	if f.isOneFile() {
+		f.parts, f.latest[path] = []filePart{{file: path}}, 0
+	}
+	return f
+}
+
+func (f *ObjectFiles) isOneFile() bool {
+	extension := strings.ToLower(filepath.Ext(f.path))
+	return extension == ".yaml" || extension == ".yml"
+}
+
+// Add takes the objects of one verdict.
+func (f *ObjectFiles) Add(v *admit.Verdict) error {
+	if v.Object == nil && len(v.Written()) == 0 {
+		return nil
+	}
+	file := f.path
+	if !f.isOneFile() {
+		file = filepath.Join(f.path, fileStem(v.Subject().Name)+"-mutated.yaml")
+	}
 	var content bytes.Buffer
-	if err := a.Objects(&content); err != nil {
+	stream := ObjectStream{Out: &content}
+	at, isKnown := f.latest[file]
+	if isKnown && f.parts[at].bytes > 0 {
+		stream.separator = "---\n"
+	}
+	if err := stream.Add(v); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
-		return fmt.Errorf("saving the mutated objects: %w", err)
+	if !isKnown || at < len(f.parts)-1 {
+		f.latest[file], f.parts = len(f.parts), append(f.parts, filePart{file: file, follows: isKnown})
 	}
-	if err := os.WriteFile(file, content.Bytes(), 0o600); err != nil {
-		return fmt.Errorf("saving the mutated objects: %w", err)
+	f.parts[len(f.parts)-1].bytes += int64(content.Len())
+	_, err := content.WriteTo(f.spool)
+	return err
+}
+
+// Save lets only the owner read the files, since the objects may be Secrets.
+func (f *ObjectFiles) Save() error {
+	content := f.spool.Reader()
+	for _, part := range f.parts {
+		flags := os.O_TRUNC
+		if part.follows {
+			flags = os.O_APPEND
+		}
+		err := os.MkdirAll(filepath.Dir(part.file), 0o750)
+		if err == nil {
+			err = WriteFile(part.file, flags, 0o600, func(w io.Writer) error {
+				_, err := io.CopyN(w, content, part.bytes)
+				return err
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("saving the mutated objects: %w", err)
+		}
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
@@ -13,28 +11,29 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// Applied is what came of applying policies to resources.
+// Applied is what comes of applying policies to resources. Only one of its formats can be written.
 type Applied struct {
-	Verdicts []*admit.Verdict
+	Verdicts admit.Verdicts
 	// AuditWarn reports as warnings the failures that would not refuse a request.
 	AuditWarn bool
+	// Totals counts the results that have been written.
+	Totals objectscan.Summary
 }
 
-func (a Applied) outcome(result policy.Result) policy.Outcome {
+func (a *Applied) outcome(result policy.Result) policy.Outcome {
 	if a.AuditWarn && result.Outcome == policy.Fail && !result.Actions.Has(policy.Deny) {
 		return objectscan.Warn
 	}
 	return objectscan.Outcome(result)
 }
 
-// Totals counts the results.
-func (a Applied) Totals() (t objectscan.Summary) {
-	for _, v := range a.Verdicts {
+func (a *Applied) each(visit func(*admit.Verdict) error) error {
+	return a.Verdicts(func(v *admit.Verdict) error {
 		for _, result := range v.Results {
-			t.Add(a.outcome(result))
+			a.Totals.Add(a.outcome(result))
 		}
-	}
-	return t
+		return visit(v)
+	})
 }
 
 func outcomeSpan(outcome policy.Outcome) terminal.Span {
@@ -67,34 +66,39 @@ type TextOptions struct {
 }
 
 // Text writes the results resource by resource, and the totals.
-func (a Applied) Text(p *terminal.Printer, options TextOptions) error {
-	for _, v := range a.Verdicts {
-		var shown []policy.Result
-		for _, result := range v.Results {
-			if options.All || result.Outcome == policy.Fail || result.Outcome == policy.Error || admit.Changed(result) || len(admit.Written(result)) > 0 {
-				shown = append(shown, result)
-			}
-		}
-		if len(shown) == 0 && v.Resource.Review == nil {
-			continue
-		}
-		heading(p, v)
-		for _, result := range shown {
-			p.Line(terminal.Plain.Of("  "), outcomeSpan(a.outcome(result)), terminal.Plain.Of(" "+ruleName(result)))
-			p.Block("    ", result.Message)
-			if options.Objects {
-				if err := writeWritten(p, result); err != nil {
-					return err
-				}
-			}
-		}
-		if err := writeEffect(p, v, options.Objects); err != nil {
-			return err
-		}
-		p.Line()
+func (a *Applied) Text(p *terminal.Printer, options TextOptions) error {
+	if err := a.each(func(v *admit.Verdict) error { return a.writeVerdict(p, v, options) }); err != nil {
+		return err
 	}
-	p.Line(terminal.Bold.Of(a.Totals().String()))
-	return nil
+	p.Line(terminal.Bold.Of(a.Totals.String()))
+	return p.Flush()
+}
+
+func (a *Applied) writeVerdict(p *terminal.Printer, v *admit.Verdict, options TextOptions) error {
+	var shown []policy.Result
+	for _, result := range v.Results {
+		if options.All || result.Outcome == policy.Fail || result.Outcome == policy.Error || admit.Changed(result) || len(admit.Written(result)) > 0 {
+			shown = append(shown, result)
+		}
+	}
+	if len(shown) == 0 && v.Resource.Review == nil {
+		return nil
+	}
+	heading(p, v)
+	for _, result := range shown {
+		p.Line(terminal.Plain.Of("  "), outcomeSpan(a.outcome(result)), terminal.Plain.Of(" "+ruleName(result)))
+		p.Block("    ", result.Message)
+		if options.Objects {
+			if err := writeWritten(p, result); err != nil {
+				return err
+			}
+		}
+	}
+	if err := writeEffect(p, v, options.Objects); err != nil {
+		return err
+	}
+	p.Line()
+	return p.Flush()
 }
 
 func writeWritten(p *terminal.Printer, result policy.Result) error {
@@ -150,66 +154,29 @@ type resultRow struct {
 	Message   string         `json:"message"`
 }
 
-func (a Applied) row(subject admit.Subject, result policy.Result) resultRow {
+func (a *Applied) row(subject admit.Subject, result policy.Result) resultRow {
 	if target := admit.Target(result); target != nil {
 		subject = admit.Identify(target)
 	}
 	return resultRow{result.Policy.Name, result.Rule.Name, subject.Kind, subject.Namespace, subject.Name, a.outcome(result), result.Message}
 }
 
-func (a Applied) rows() []resultRow {
-	rows := []resultRow{}
-	for _, v := range a.Verdicts {
+func (a *Applied) eachRow(visit func(resultRow) error) error {
+	return a.each(func(v *admit.Verdict) error {
 		subject := v.Subject()
 		for _, result := range v.Results {
-			rows = append(rows, a.row(subject, result))
+			if err := visit(a.row(subject, result)); err != nil {
+				return err
+			}
 		}
-	}
-	return rows
+		return nil
+	})
 }
 
-// JSON writes an array with an entry for each result.
-func (a Applied) JSON(w io.Writer) error { return WriteJSON(w, a.rows()) }
-
-// YAML writes what JSON does, as YAML.
-func (a Applied) YAML(w io.Writer) error { return writeYAML(w, a.rows()) }
-
-// Table writes a line for each result, and the totals.
-func (a Applied) Table(p *terminal.Printer) {
-	plain := terminal.Plain.Of
-	lines := [][]terminal.Span{terminal.Bold.Each("POLICY", "RULE", "RESOURCE", "RESULT", "MESSAGE")}
-	for _, row := range a.rows() {
-		lines = append(lines, []terminal.Span{
-			plain(row.Policy), plain(row.Rule), plain(joinParts("/", row.Kind, row.Namespace, row.Name)),
-			outcomeSpan(row.Result), plain(strings.Join(strings.Fields(row.Message), " ")),
-		})
+// Rows writes an entry for each result.
+func (a *Applied) Rows(list List) error {
+	if err := a.eachRow(func(row resultRow) error { return list.Add(row) }); err != nil {
+		return err
 	}
-	p.Table("", lines)
-	p.Line()
-	p.Line(terminal.Bold.Of(a.Totals().String()))
-}
-
-// JUnit writes a test suite for each policy.
-func (a Applied) JUnit(w io.Writer) error {
-	var suites []junitSuite
-	index := map[string]int{}
-	for _, row := range a.rows() {
-		if _, found := index[row.Policy]; !found {
-			index[row.Policy], suites = len(suites), append(suites, junitSuite{Name: row.Policy})
-		}
-		entry := junitCase{Class: cmp.Or(row.Rule, row.Policy), Name: joinParts("/", row.Kind, row.Namespace, row.Name)}
-		switch note := (&junitNote{Message: row.Message}); row.Result {
-		case policy.Fail:
-			entry.Failure = note
-		case policy.Error:
-			entry.Error = note
-		case policy.Skip:
-			entry.Skipped = note
-		case objectscan.Warn:
-			entry.Output = "warning: " + row.Message
-		}
-		s := &suites[index[row.Policy]]
-		s.Cases = append(s.Cases, entry)
-	}
-	return writeJUnit(w, suites)
+	return list.End()
 }

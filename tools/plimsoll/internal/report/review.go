@@ -29,17 +29,14 @@ type status struct {
 }
 
 // Reviews writes, for each resource, the answers of both webhooks as one AdmissionReview.
-func (a Applied) Reviews(w io.Writer) error {
-	for _, v := range a.Verdicts {
+func (a *Applied) Reviews(w io.Writer) error {
+	return a.each(func(v *admit.Verdict) error {
 		answer, err := responseTo(v)
 		if err != nil {
 			return err
 		}
-		if err := WriteJSON(w, review{"admission.k8s.io/v1", "AdmissionReview", answer}); err != nil {
-			return err
-		}
-	}
-	return nil
+		return WriteJSON(w, review{"admission.k8s.io/v1", "AdmissionReview", answer})
+	})
 }
 
 func responseTo(v *admit.Verdict) (answer response, err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,52 +101,59 @@ type testRow struct {
 	Diff     string         `json:"DIFF,omitempty"`
 }
 
-func testRows(reports []suite.Report) []testRow {
-	rows := []testRow{}
-	for _, r := range reports {
+func eachTestRow(reports iter.Seq[suite.Report], visit func(testRow) error) error {
+	id := 0
+	for r := range reports {
 		for _, c := range r.Cases {
-			rows = append(rows, testRow{len(rows) + 1, r.File, c.Policy, c.Rule, c.Resource, c.Status, cmp.Or(c.Reason, "Ok"), c.Want, c.Got, c.Message, c.Diff})
+			id++
+			if err := visit(testRow{id, r.File, c.Policy, c.Rule, c.Resource, c.Status, cmp.Or(c.Reason, "Ok"), c.Want, c.Got, c.Message, c.Diff}); err != nil {
+				return err
+			}
 		}
 	}
-	return rows
+	return nil
 }
 
-// TestsJSON writes one array for all tests.
-func TestsJSON(w io.Writer, reports []suite.Report) error { return WriteJSON(w, testRows(reports)) }
-
-// TestsYAML writes one list for all tests.
-func TestsYAML(w io.Writer, reports []suite.Report) error { return writeYAML(w, testRows(reports)) }
+// TestRows writes one list for all tests.
+func TestRows(list List, reports iter.Seq[suite.Report]) error {
+	if err := eachTestRow(reports, func(row testRow) error { return list.Add(row) }); err != nil {
+		return err
+	}
+	return list.End()
+}
 
 // TestsMarkdown writes one table for all tests.
-func TestsMarkdown(w io.Writer, reports []suite.Report) error {
-	var rows [][]string
-	for _, row := range testRows(reports) {
+func TestsMarkdown(w io.Writer, reports iter.Seq[suite.Report]) error {
+	if err := writeMarkdownHeader(w, "ID", "POLICY", "RULE", "RESOURCE", "RESULT", "REASON"); err != nil {
+		return err
+	}
+	return eachTestRow(reports, func(row testRow) error {
 		reason := row.Reason
 		if row.Result != suite.Passed {
 			reason = joinParts("\n", reason, row.Message)
 		}
-		rows = append(rows, []string{strconv.Itoa(row.ID), row.Policy, row.Rule, row.Resource, string(row.Result), reason})
-	}
-	return writeMarkdown(w, []string{"ID", "POLICY", "RULE", "RESOURCE", "RESULT", "REASON"}, rows)
+		return writeMarkdownRow(w, strconv.Itoa(row.ID), row.Policy, row.Rule, row.Resource, string(row.Result), reason)
+	})
 }
 
-// TestsJUnit writes a test suite for each test.
-func TestsJUnit(w io.Writer, reports []suite.Report) error {
+// TestsJUnit writes a test suite for each test. It holds the cases until the end, because their counts come first.
+func TestsJUnit(w io.Writer, reports iter.Seq[suite.Report]) error {
 	var suites []junitSuite
-	for _, r := range reports {
-		s := junitSuite{Name: r.File}
-		for _, c := range r.Cases {
-			entry := junitCase{Class: cmp.Or(c.Policy, r.File), Name: cmp.Or(joinParts(" ", c.Rule, c.Resource), c.Reason)}
+	for r := range reports {
+		cases := make([]junitCase, len(r.Cases))
+		for i, c := range r.Cases {
+			cases[i] = junitCase{Class: cmp.Or(c.Policy, r.File), Name: cmp.Or(joinParts(" ", c.Rule, c.Resource), c.Reason)}
 			switch c.Status {
 			case suite.Failed:
-				entry.Failure = &junitNote{c.Reason, joinParts("\n", c.Message, c.Diff)}
+				cases[i].Failure = &junitNote{c.Reason, joinParts("\n", c.Message, c.Diff)}
 			case suite.Warned:
-				entry.Output = joinParts("\n", "warning: "+c.Reason, c.Message)
+				cases[i].Output = joinParts("\n", "warning: "+c.Reason, c.Message)
 			case suite.Passed:
 			}
-			s.Cases = append(s.Cases, entry)
 		}
-		suites = append(suites, s)
+		if len(cases) > 0 {
+			suites = append(suites, junitSuite{r.File, slices.Values(cases)})
+		}
 	}
-	return writeJUnit(w, slices.DeleteFunc(suites, func(s junitSuite) bool { return len(s.Cases) == 0 }))
+	return writeJUnit(w, suites)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
@@ -51,19 +52,42 @@ type Namespace struct {
 	Summary objectscan.Summary `json:"summary"`
 }
 
-// Result has the fields of `plimsoll apply -o json`, and a few more.
+// Result has the fields of `plimsoll apply -o json`, and a few more. Every format sorts the results, and so holds them
+// all. They share their parts, which leaves 24 bytes for each.
 type Result struct {
-	Policy     string         `json:"policy"`
-	PolicyKind string         `json:"policyKind"`
-	Rule       string         `json:"rule"`
-	APIVersion string         `json:"apiVersion"`
-	Kind       string         `json:"kind"`
-	Namespace  string         `json:"namespace"`
-	Name       string         `json:"name"`
-	Result     policy.Outcome `json:"result"`
-	Message    string         `json:"message"`
+	*rule
+	*subject
+	*outcome
+}
+
+type rule struct {
+	Policy     string `json:"policy"`
+	PolicyKind string `json:"policyKind"`
+	Rule       string `json:"rule"`
 
 	source *Policy
+}
+
+type subject struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Namespace  string `json:"namespace"`
+	Name       string `json:"name"`
+}
+
+type outcome struct {
+	Result  policy.Outcome `json:"result"`
+	Message string         `json:"message"`
+}
+
+// shared holds one copy of each value.
+type shared[T comparable] map[T]*T
+
+func (s shared[T]) of(value T) *T {
+	if s[value] == nil {
+		s[value] = &value
+	}
+	return s[value]
 }
 
 type cell struct {
@@ -72,19 +96,27 @@ type cell struct {
 }
 
 // JSON writes the findings as one object.
-func (f *Findings) JSON(w io.Writer) error { return report.WriteJSON(w, f) }
+func (f *Findings) JSON(w io.Writer) error {
+	envelope := *f
+	envelope.Results = []Result{}
+	list, err := report.JSONListIn(w, envelope, 1, "results")
+	if err != nil {
+		return err
+	}
+	return report.AddAll(list, f.Results)
+}
 
 // tally gathers Findings.
 type tally struct {
 	Findings
 	policies   map[*policy.Info]*Policy
 	namespaces map[string]*Namespace
-	// messages has one copy of each text, since most repeat.
-	messages map[string]string
+	rules      shared[rule]
+	outcomes   shared[outcome]
 }
 
 func newTally(server string, policies []input.Policy, now time.Time) *tally {
-	t := &tally{policies: map[*policy.Info]*Policy{}, namespaces: map[string]*Namespace{}, messages: map[string]string{}}
+	t := &tally{policies: map[*policy.Info]*Policy{}, namespaces: map[string]*Namespace{}, rules: shared[rule]{}, outcomes: shared[outcome]{}}
 	t.Findings = Findings{
 		Server: server, Time: now.UTC().Truncate(time.Second), cells: map[cell]*objectscan.Summary{},
 		Policies: []*Policy{}, Namespaces: []*Namespace{}, Results: []Result{}, Gaps: []string{}, Unlisted: []string{},
@@ -111,6 +143,7 @@ func IsScannable(p input.Policy) bool {
 func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, detailed bool) {
 	t.Objects++
 	name := object.GetNamespace()
+	var about *subject
 	for _, result := range results {
 		if t.namespaces[name] == nil {
 			t.namespaces[name] = &Namespace{Name: name}
@@ -125,13 +158,12 @@ func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, 
 		if !detailed && !objectscan.IsFailure(result.Result) {
 			continue
 		}
-		if _, known := t.messages[result.Message]; !known {
-			t.messages[result.Message] = result.Message
+		if about == nil {
+			// The object's own strings may hold on to more of it.
+			about = &subject{strings.Clone(object.GetAPIVersion()), strings.Clone(object.GetKind()), c.namespace.Name, strings.Clone(object.GetName())}
 		}
-		t.Results = append(t.Results, Result{
-			Policy: c.policy.Name, PolicyKind: c.policy.Kind, Rule: result.Rule, Result: result.Result, Message: t.messages[result.Message],
-			APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Namespace: c.namespace.Name, Name: object.GetName(), source: c.policy,
-		})
+		from := t.rules.of(rule{c.policy.Name, c.policy.Kind, result.Rule, c.policy})
+		t.Results = append(t.Results, Result{from, about, t.outcomes.of(outcome{result.Result, result.Message})})
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/version"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
@@ -132,5 +133,28 @@ func TestTextSumsUpTheOtherNamespaces(t *testing.T) {
 	if err := p.Flush(); err != nil || strings.Contains(out.String(), "\x1b") ||
 		!strings.HasSuffix(out.String(), "(5 more)   4     0     0      1     0\n\nobjects: 25, pass: 1, fail: 24, warn: 0, error: 0, skip: 0\n") {
 		t.Errorf("%v:\n%s", err, &out)
+	}
+}
+
+func TestStreamedFormatsHaveTheBytesOfTheWholeDocument(t *testing.T) {
+	findings := scanned(t)
+	var got, want, page, sarif strings.Builder
+	data, rowOf := findings.pageData()
+	for _, r := range findings.Results {
+		data.Results = append(data.Results, rowOf(r))
+	}
+	wholeData, err := json.Marshal(data)
+	if err := errors.Join(err, findings.JSON(&got), report.WriteJSON(&want, findings), findings.HTML(&page), findings.SARIF(&sarif)); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want.String(), got.String()); diff != "" || !strings.Contains(got.String(), `"rule": "",`+"\n      "+`"apiVersion": `) {
+		t.Errorf("JSON: %s\n%s", diff, &got)
+	}
+	if !strings.Contains(page.String(), `id="data">`+string(wholeData)+"</script>") {
+		t.Errorf("the page lacks %s", wholeData)
+	}
+	want.Reset()
+	if err := report.WriteJSON(&want, json.RawMessage(sarif.String())); err != nil || want.String() != sarif.String() {
+		t.Errorf("SARIF: %v\n%s", err, cmp.Diff(want.String(), sarif.String()))
 	}
 }

@@ -1,10 +1,13 @@
 package scan
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"fmt"
 	"html/template"
 	"io"
 	"slices"
@@ -39,13 +42,31 @@ func (f *Findings) HTML(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return page.Execute(w, struct {
+	data, rowOf := f.pageData()
+	var rest bytes.Buffer
+	err = page.Execute(&rest, struct {
 		*Findings
 		Data                           pageData
 		Version, StyleHash, ScriptHash string
 		Style                          template.CSS
 		Script                         template.JS
-	}{f, f.pageData(), version.String(), hashOf(pageCSS), hashOf(pageJS), template.CSS(pageCSS), template.JS(pageJS)}) //nolint:gosec // Both are embedded files.
+	}{f, data, version.String(), hashOf(pageCSS), hashOf(pageJS), template.CSS(pageCSS), template.JS(pageJS)}) //nolint:gosec // Both are embedded files.
+	if err != nil {
+		return err
+	}
+	// The rows are only numbers, and go straight to where the data ends. Escaped text cannot pass for that place.
+	const dataEnd = "]}</script>"
+	head, tail, _ := bytes.Cut(rest.Bytes(), []byte(dataEnd))
+	out := bufio.NewWriter(w)
+	_, _ = out.Write(head) // Flush reports the first failure.
+	separator := ""
+	for _, r := range f.Results {
+		row := rowOf(r)
+		fmt.Fprintf(out, "%s[%d,%d,%d,%d,%d,%d,%d]", separator, row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+		separator = ","
+	}
+	fmt.Fprintf(out, "%s%s", dataEnd, tail)
+	return out.Flush()
 }
 
 func hashOf(source string) string {
@@ -53,8 +74,9 @@ func hashOf(source string) string {
 	return base64.StdEncoding.EncodeToString(sum[:])
 }
 
-func (f *Findings) pageData() pageData {
-	data := pageData{Policies: f.Policies, Namespaces: []string{}, Texts: []string{}, Cells: [][7]int{}, Results: [][7]int{}}
+// pageData leaves Results empty, and has the texts of every row that rowOf gives for them.
+func (f *Findings) pageData() (data pageData, rowOf func(Result) [7]int) {
+	data = pageData{Policies: f.Policies, Namespaces: []string{}, Texts: []string{}, Cells: [][7]int{}, Results: [][7]int{}}
 	policies, namespaces, texts := map[*Policy]int{}, map[string]int{}, map[string]int{}
 	for i, p := range f.Policies {
 		policies[p] = i
@@ -72,10 +94,11 @@ func (f *Findings) pageData() pageData {
 		data.Cells = append(data.Cells, [7]int{policies[c.policy], namespaces[c.namespace.Name], s.Fail, s.Error, s.Warn, s.Pass, s.Skip})
 	}
 	slices.SortFunc(data.Cells, func(a, b [7]int) int { return slices.Compare(a[:], b[:]) })
-	for _, r := range f.Results {
-		data.Results = append(data.Results, [7]int{
-			policies[r.source], namespaces[r.Namespace], text(string(r.Result)), text(r.Kind), text(r.Name), text(r.Rule), text(r.Message),
-		})
+	rowOf = func(r Result) [7]int {
+		return [7]int{policies[r.source], namespaces[r.Namespace], text(string(r.Result)), text(r.Kind), text(r.Name), text(r.Rule), text(r.Message)}
 	}
-	return data
+	for _, r := range f.Results {
+		rowOf(r)
+	}
+	return data, rowOf
 }

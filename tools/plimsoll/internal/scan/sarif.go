@@ -86,17 +86,22 @@ func (f *Findings) SARIF(w io.Writer) error {
 	for _, gap := range f.Gaps {
 		invocation.Notifications = append(invocation.Notifications, sarifNotice{"error", plainText(gap)})
 	}
-	for _, r := range f.Results {
-		if objectscan.IsFailure(r.Result) {
-			i := index[r.source]
-			run.Results = append(run.Results, sarifResultOf(&r, driver.Rules[i].ID, i))
-		}
-	}
-	return report.WriteJSON(w, struct {
+	list, err := report.JSONListIn(w, struct {
 		Schema  string     `json:"$schema"`
 		Version string     `json:"version"`
 		Runs    []sarifRun `json:"runs"`
-	}{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
+	}{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}}, 3, "results")
+	if err != nil {
+		return err
+	}
+	for _, r := range f.Results {
+		if i := index[r.source]; objectscan.IsFailure(r.Result) {
+			if err := list.Add(sarifResultOf(&r, driver.Rules[i].ID, i)); err != nil {
+				return err
+			}
+		}
+	}
+	return list.End()
 }
 
 func sarifRuleOf(p *Policy) sarifRule {
@@ -118,8 +123,8 @@ func sarifResultOf(r *Result, ruleID string, ruleIndex int) sarifResult {
 	}
 	// The group is part of the fingerprint, because two groups can have a kind of the same name.
 	group := schema.FromAPIVersionAndKind(r.APIVersion, r.Kind).Group
-	identity := sha256.Sum256(fmt.Appendf(nil, "%q", []string{ruleID, r.Rule, group, r.subject()}))
-	about := r.subject()
+	identity := sha256.Sum256(fmt.Appendf(nil, "%q", []string{ruleID, r.Rule, group, r.describe()}))
+	about := r.describe()
 	if r.Rule != "" {
 		about += ", rule " + r.Rule
 	}
@@ -133,7 +138,7 @@ func sarifResultOf(r *Result, ruleID string, ruleIndex int) sarifResult {
 	}
 	at := &result.Locations[0]
 	at.Physical.Artifact.URI, at.Physical.Region.StartLine = file.String(), max(r.source.Line, 1)
-	at.Logical[0].Name, at.Logical[0].FullName, at.Logical[0].Kind = r.Name, r.subject(), "resource"
+	at.Logical[0].Name, at.Logical[0].FullName, at.Logical[0].Kind = r.Name, r.describe(), "resource"
 	return result
 }
 

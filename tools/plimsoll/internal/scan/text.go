@@ -52,7 +52,7 @@ func (f *Findings) writeResults(p *terminal.Printer) {
 		if objectscan.IsFailure(r.Result) {
 			style = terminal.Red
 		}
-		p.Line(style.Of(string(r.Result)), terminal.Plain.Of("  "+r.subject()+"  "+path.Join(r.Policy, r.Rule)))
+		p.Line(style.Of(string(r.Result)), terminal.Plain.Of("  "+r.describe()+"  "+path.Join(r.Policy, r.Rule)))
 		if objectscan.IsFailure(r.Result) {
 			p.Block("    ", r.Message)
 		}
@@ -62,8 +62,8 @@ func (f *Findings) writeResults(p *terminal.Printer) {
 	}
 }
 
-// subject is Kind/namespace/name.
-func (r *Result) subject() string {
+// describe gives Kind/namespace/name.
+func (r *Result) describe() string {
 	return admit.Subject{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.String()
 }
 

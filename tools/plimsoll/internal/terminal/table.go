@@ -22,17 +22,23 @@ type Columns []int
 // Fit measures rows, for a caller that writes other lines between them.
 func Fit(rows [][]Span) (columns Columns) {
 	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(columns) {
-				columns = append(columns, 0)
-			}
-			columns[i] = max(columns[i], min(width(cell), maxColumn))
-		}
+		columns = columns.Widened(row)
 	}
 	return columns
 }
 
-// Row writes a row that was passed to Fit. Columns that are empty throughout take no room.
+// Widened makes room for one more row, for a caller that does not hold them all.
+func (c Columns) Widened(row []Span) Columns {
+	for i, cell := range row {
+		if i == len(c) {
+			c = append(c, 0)
+		}
+		c[i] = max(c[i], min(width(cell), maxColumn))
+	}
+	return c
+}
+
+// Row writes a row that the columns have room for. Columns that are empty throughout take no room.
 func (p *Printer) Row(columns Columns, indent string, cells []Span) {
 	spans, gap := make([]Span, 0, 2*len(cells)), indent
 	for i, cell := range cells {

@@ -5,8 +5,20 @@ import (
 	"path"
 	"time"
 
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
+
+// AddTo writes the result as JSON, one object at a time.
+func (r *Result) AddTo(list *report.JSONList) error {
+	envelope := *r
+	envelope.Objects = []Object{}
+	objects, err := list.AddListIn(envelope, "objects")
+	if err != nil {
+		return err
+	}
+	return report.AddAll(objects, r.Objects)
+}
 
 // Print writes the result as text.
 func (r *Result) Print(p *terminal.Printer) {
@@ -15,11 +27,13 @@ func (r *Result) Print(p *terminal.Printer) {
 		heading += "; next run at " + r.NextRun.Format(time.RFC3339)
 	}
 	p.Linef("%s", heading)
-	var rows [][]terminal.Span
+	var columns terminal.Columns
 	for _, object := range r.Objects {
-		rows = append(rows, object.cells())
+		columns = columns.Widened(object.cells())
 	}
-	p.Table("  ", rows)
+	for _, object := range r.Objects {
+		p.Row(columns, "  ", object.cells())
+	}
 	for _, note := range r.Notes {
 		p.Line(terminal.Yellow.Of("  note: "), terminal.Plain.Of(note))
 	}
