@@ -20,7 +20,7 @@ type attempt struct {
 	job   *job
 	// isInForce is false once the rule's policy has been edited or deleted.
 	isInForce func() bool
-	// interrupt ends the attempt's context. Its writes have term instead, so that their outcome is known.
+	// interrupt ends the attempt's context. Watches outlast it, and the outcome of a write has to be known, so those have term.
 	interrupt context.CancelFunc
 	term      context.Context
 	// wasInterrupted is set if the engine may have been cut short, so that its result means nothing.

@@ -226,12 +226,13 @@ func (c *fakeCluster) Raw(context.Context, string, string, []byte, int64) ([]byt
 type fakeWatch struct {
 	storeclient.Subscription
 	storeclient.Handler[*objectwatch.ObjectVersion]
+	ended func() error
 }
 
-func (c *fakeCluster) subscribe(_ context.Context, s storeclient.Subscription, h storeclient.Handler[*objectwatch.ObjectVersion]) catalog.View[*objectwatch.ObjectVersion] {
+func (c *fakeCluster) subscribe(ctx context.Context, s storeclient.Subscription, h storeclient.Handler[*objectwatch.ObjectVersion]) catalog.View[*objectwatch.ObjectVersion] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w := &fakeWatch{s, h}
+	w := &fakeWatch{s, h, ctx.Err}
 	c.watches = append(c.watches, w)
 	h.Notify(storeclient.Update[*objectwatch.ObjectVersion]{Reset: true})
 	w.send(c.now(), nil, len(c.revisions)-1)
@@ -240,6 +241,9 @@ func (c *fakeCluster) subscribe(_ context.Context, s storeclient.Subscription, h
 
 // send streams some objects. old is the version that the one object of a change replaces.
 func (w *fakeWatch) send(changes clusterState, old *unstructured.Unstructured, revision int) {
+	if w.ended() != nil {
+		return
+	}
 	list := kube.Ref{Resource: schema.GroupVersionResource{Group: w.Group, Version: w.Version, Resource: w.Resource}, Namespace: w.Namespace}
 	update := storeclient.Update[*objectwatch.ObjectVersion]{Status: storeclient.Status{Revision: uint64(revision)}}
 	for ref, object := range changes {

@@ -67,7 +67,7 @@ func (g *generation) run(ctx context.Context, requests []*policy.Request) error 
 		if g.rule.isCEL() {
 			sources = g.evaluation.lookups
 		}
-		g.tracking.watches.watchSources(ctx, g.rules.snapshot.APIs, g.rule, g.job.uid, sources)
+		g.tracking.watches.watchSources(g.term, g.rules.snapshot.APIs, g.rule, g.job.uid, sources)
 		for _, query := range sources {
 			if why := g.reads.changes[sourceOf(query)]; why != 0 {
 				// It has changed since it was read, which may be before the rule was told of its changes.
@@ -165,7 +165,7 @@ func (g *generation) track(ctx context.Context) error {
 			addResource(record, resource)
 			g.tracking.ledger.unsaved = true
 		}
-		watch := g.tracking.watches.open(ctx, objectwatch.Spec{Resource: resource, Generated: true})
+		watch := g.tracking.watches.open(g.term, objectwatch.Spec{Resource: resource, Generated: true})
 		g.rule.generated[watch], later = true, later || isLoading(watch)
 	}
 	if g.tracking.ledger.unsaved {
