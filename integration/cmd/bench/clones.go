@@ -19,7 +19,7 @@ const (
 	newNamespaceAfter   = 2 * time.Second
 	newNamespaceSeconds = 2
 	requestsPerClone    = 2
-	clonePatience       = 2 * time.Minute
+	clonePatience       = 5 * time.Minute
 
 	cloneRights = `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: bench-clones}, rules: [

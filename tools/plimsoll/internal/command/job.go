@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ type job struct {
 	server    remote.Flags
 	namespace string
 }
+
+const readingGCPercent = 40
 
 const withoutDefaults = "objects are judged as written, without the defaults that an API server would add"
 
@@ -170,6 +173,8 @@ func (j *job) readPolicies(reader *input.Reader, paths []string, notes *terminal
 func isCRD(document manifest.Document) bool { return document.Kind == "CustomResourceDefinition" }
 
 func (j *job) readResources(reader *input.Reader) (resources []input.Resource, exceptions []input.Policy, err error) {
+	// The peak is here, while the files' text is still held. That has no pointers, so collecting often costs little.
+	defer debug.SetGCPercent(debug.SetGCPercent(readingGCPercent))
 	documents, readErr := reader.Documents(j.resources...)
 	resources, decodeErr := input.PackedResourcesOf(documents)
 	payloads, payloadsErr := reader.Payloads(j.payloads...)
