@@ -31,8 +31,6 @@ const (
 	maxKeptChecks = 256
 )
 
-type cachedObjects = mirror.Entries[map[string]any]
-
 // checkpoint is what the API server said about a collection at one revision.
 type checkpoint struct {
 	revision uint64

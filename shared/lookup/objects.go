@@ -3,6 +3,7 @@ package lookup
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -75,7 +76,9 @@ func (s *Sources) usable(status mirror.Status) bool {
 // objectCache answers the queries that one demand covers.
 type objectCache struct {
 	demand *demand
-	mirror *mirror.Mirror[map[string]any]
+	mirror *mirror.Mirror[cachedObject]
+	// recent is nil if no object stays encoded.
+	recent *recentObjects
 	lists  listMemo
 	checks checks
 }
@@ -83,15 +86,22 @@ type objectCache struct {
 func (s *Sources) startObjectCache(d *demand) *objectCache {
 	cache, subscription := &objectCache{demand: d}, d.subscription()
 	subscription.Progress = !d.named && !s.folder
-	cache.mirror = mirror.Start(s.lifetime, mirror.Config[map[string]any]{
+	if d.byName && !s.folder {
+		cache.recent = &recentObjects{seed: maphash.MakeSeed()}
+	}
+	cache.mirror = mirror.Start(s.lifetime, mirror.Config[cachedObject]{
 		Store: s.store, Subscription: subscription, Budget: s.budget, Log: s.log,
 		Changed: cache.lists.forget,
-		Decode: func(wire storeclient.Object) (map[string]any, int64, error) {
+		Decode: func(wire storeclient.Object) (cachedObject, int64, error) {
 			object, err := decodeObject(wire.JSON)
 			if err == nil && s.folder {
 				labelNamespace(d.resource, object)
 			}
-			return object, sizeOf(object), err
+			if err == nil && cache.recent != nil && len(wire.JSON) <= maxEncodedBytes {
+				encoded := string(wire.JSON)
+				return cachedObject{encoded: encoded}, stringSize(encoded), nil
+			}
+			return cachedObject{decoded: object}, sizeOf(object), err
 		},
 	})
 	return cache
@@ -100,7 +110,7 @@ func (s *Sources) startObjectCache(d *demand) *objectCache {
 func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision uint64, kinds *kinds) (map[string]any, readSource) {
 	if query.Name != "" {
 		if object, found := entries.Get(storeclient.Key{Namespace: query.Namespace, Name: query.Name}); found {
-			return object, fromCache
+			return c.recent.decode(object), fromCache
 		}
 		return nil, afterMiss
 	}
@@ -116,8 +126,8 @@ func (c *objectCache) answer(query policy.Query, entries cachedObjects, revision
 	}
 	items := []any{}
 	for _, entry := range entries.In(query.Namespace) {
-		if selector.Matches(jsonvalue.LabelsOf(entry.Value)) {
-			items = append(items, entry.Value)
+		if selector.Matches(jsonvalue.LabelsOf(entry.Value.decoded)) {
+			items = append(items, entry.Value.decoded)
 		}
 	}
 	list := newList(query.Resource, resource.Kind, fmt.Sprint(revision), items)

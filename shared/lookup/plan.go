@@ -35,6 +35,8 @@ type demand struct {
 	scope
 	names  []string   // sorted
 	fields [][]string // sorted, none under another
+	// byName is set if none of the reads is a list, although the names are not known.
+	byName bool
 	// reason is the first policy that asked, and clusterWide is set if a cluster-wide policy did.
 	reason      string
 	clusterWide bool
@@ -73,7 +75,7 @@ func plan(policies []*policy.Info) []*demand {
 }
 
 func demandFor(read policy.Query, reason string) *demand {
-	d := &demand{scope: scopeOf(read), fields: read.Fields, reason: reason, readers: []string{reason}}
+	d := &demand{scope: scopeOf(read), fields: read.Fields, byName: read.ByName, reason: reason, readers: []string{reason}}
 	if d.named {
 		d.names = []string{read.Name}
 	}
@@ -89,12 +91,13 @@ func reasonOf(info *policy.Info) string { return strings.TrimSpace(info.Kind.Kin
 func add(demands map[scope]*demand, d *demand) {
 	merged := demands[d.scope]
 	if merged == nil {
-		merged = &demand{scope: d.scope, reason: d.reason}
+		merged = &demand{scope: d.scope, reason: d.reason, byName: true}
 		demands[d.scope] = merged
 	}
 	merged.names = append(merged.names, d.names...)
 	merged.readers = append(merged.readers, d.readers...)
 	merged.fields = append(merged.fields, d.fields...)
+	merged.byName = merged.byName && d.byName
 	merged.reason, merged.clusterWide = min(merged.reason, d.reason), merged.clusterWide || d.clusterWide
 }
 
@@ -153,7 +156,7 @@ func cacheable(query policy.Query) bool {
 
 // key is the same for demands that the same subscription answers.
 func (d *demand) key() string {
-	return fmt.Sprintf("%q %q %q %q %q", d.resource, d.namespace, d.selector, d.names, d.fields)
+	return fmt.Sprintf("%q %q %q %q %q %t", d.resource, d.namespace, d.selector, d.names, d.fields, d.byName)
 }
 
 func (d *demand) covers(query policy.Query) bool {
@@ -162,7 +165,7 @@ func (d *demand) covers(query policy.Query) bool {
 			return false
 		}
 	}
-	return policy.Query{Resource: d.resource, Namespace: d.namespace, LabelSelector: d.selector, Fields: d.fields}.Covers(query)
+	return policy.Query{Resource: d.resource, Namespace: d.namespace, LabelSelector: d.selector, Fields: d.fields, ByName: d.byName}.Covers(query)
 }
 
 func (d *demand) subscription() storeclient.Subscription {

@@ -21,6 +21,8 @@ type Query struct {
 	// {"spec", "rules", "host"} is the host of every rule. None means the whole object.
 	// An answer may hold more.
 	Fields [][]string
+	// ByName, in Info.Reads, says that the policy gets single objects by names that it works out, and lists none.
+	ByName bool
 	// Live forbids an answer from a cache.
 	Live bool
 	// AsOf, if set, asks for an answer that reflects every write that finished before that moment.
@@ -57,7 +59,8 @@ func (i *Info) admits(resource schema.GroupResource) bool {
 func (q Query) Covers(other Query) bool {
 	if q.Resource != other.Resource ||
 		q.Namespace != "" && q.Namespace != other.Namespace ||
-		q.Name != "" && q.Name != other.Name {
+		q.Name != "" && q.Name != other.Name ||
+		q.ByName && !other.ByName && other.Name == "" {
 		return false
 	}
 	if q.LabelSelector != other.LabelSelector && (q.LabelSelector != "" || !q.holds([]string{"metadata", "labels"})) {

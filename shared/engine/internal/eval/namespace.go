@@ -12,7 +12,7 @@ import (
 
 // NamespaceObjects is the entry of Info.Reads for a policy that calls Run.Namespace.
 func NamespaceObjects() policy.Query {
-	return policy.Query{Resource: schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}}
+	return policy.Query{Resource: schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}, ByName: true}
 }
 
 // NamespaceLabels is the entry of Info.Reads for a policy that calls Run.NamespaceLabels.
@@ -56,7 +56,7 @@ func (r *Run) readNamespace(query policy.Query) (map[string]any, error) {
 	if r.Env.Namespace != nil {
 		return r.Env.Namespace(r.Request.Namespace), nil
 	}
-	query.Name = r.Request.Namespace
+	query.Name, query.ByName = r.Request.Namespace, false
 	if err := checkQuery(query); err != nil {
 		return nil, err
 	}
