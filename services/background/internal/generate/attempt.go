@@ -25,6 +25,7 @@ type attempt struct {
 	term      context.Context
 	// wasInterrupted is set if the engine may have been cut short, so that its result means nothing.
 	wasInterrupted bool
+	hasWritten     bool
 	shared         *sharedReads
 	reads          attemptReads
 	results        results
@@ -77,7 +78,7 @@ func (a *attempt) describe() string {
 func (a *attempt) write(
 	ctx context.Context, action string, ref kube.Ref, before *objectwatch.ObjectVersion, send func(ctx context.Context, into any) error,
 ) (*unstructured.Unstructured, error) {
-	if err := cmp.Or(ctx.Err(), a.mayWrite(), a.checkReads()); err != nil {
+	if err := cmp.Or(ctx.Err(), a.mayWrite(), a.checkReadsFor(ref)); err != nil {
 		return nil, err
 	}
 	w, stored := a.api.inFlight.begin(ref, a, before), &unstructured.Unstructured{}
@@ -92,7 +93,7 @@ func (a *attempt) write(
 	}
 	a.api.writes.WithLabelValues(action).Inc()
 	a.api.log.Info("wrote an object", "action", action, "object", describe(stored), "rule", a.rule.String(), "trigger", a.describe())
-	w.ref.Name, w.after = stored.GetName(), after
+	w.ref.Name, w.after, a.hasWritten = stored.GetName(), after, true
 	a.api.own.note(after.UID, before)
 	return stored, nil
 }

@@ -60,10 +60,19 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 	case !g.rule.synchronizes() && g.tracking.deleted.isAboutToDelete(live):
 		// This rule acts only once, so it has to see whether the object stays.
 		return errLater
+	case g.rule.synchronizes() && live.GetDeletionTimestamp() != nil && g.tracking.watches.placeOf(g.rule, g.job.uid, ref) == nil:
+		// It is not this trigger's, so its going would give the trigger no job.
+		g.job.retry.Fail(firstRetry, longestRefusal)
+		return errLater
 	case !g.rule.synchronizes() || live.GetDeletionTimestamp() != nil:
 		return nil
 	}
 	was := g.rule.signer.Record(ref, live)
+	if old := g.jobOfReplacedTrigger(was); old != nil {
+		// That job is less urgent, but has to delete the object first, or the new trigger would inherit what is in it.
+		g.rule.queue.addIn(newLane, old.trigger, updated)
+		return errLater
+	}
 	if !g.wasMadeJustAhead(live, wanted) {
 		record.Borrowed, err = g.claim(ref, live, was)
 	}
@@ -71,6 +80,19 @@ func (g *generation) ensure(ctx context.Context, ref kube.Ref, asked policy.Gene
 		return err
 	}
 	return g.repair(ctx, ref, live, wanted, record, was, wish)
+}
+
+// jobOfReplacedTrigger returns nil unless a record names an earlier trigger of the same name, whose job has yet to run.
+func (g *generation) jobOfReplacedTrigger(was *generated.Record) *job {
+	if was == nil || was.Trigger == nil || was.Trigger.UID == g.job.uid || sourceAt(was.Trigger.Ref()) != sourceAt(g.at) {
+		return nil
+	}
+	for watch := range g.rule.triggers {
+		if j := g.rule.queue.jobs[jobID{watch, was.Trigger.UID}]; j != nil && (j.tries == nil || j.problem == nil) {
+			return j
+		}
+	}
+	return nil
 }
 
 // wasMadeJustAhead reports whether someone created the very object that the rule was about to. It is adopted, since

@@ -37,6 +37,8 @@ type queue struct {
 	refused []*job
 	refusal backoff.Retry
 	probe   *job
+	// reserved are requests that wait for another try, which no later job of their trigger may pass.
+	reserved []*job
 
 	now moment
 	// alone is how many more jobs must run with no other beside them.
@@ -135,13 +137,13 @@ func (q *queue) releaseDue() {
 	}
 }
 
-// take removes a lane's first job whose trigger no running job has.
+// take removes a lane's first job that waits for no other job of its trigger.
 func (q *queue) take(l lane) *job {
 	for i := 0; i < len(q.lanes[l]); {
 		jobs := q.lanes[l]
 		j := jobs[i]
 		isVoid := j.state != ready || j.lane != l
-		if !isVoid && slices.ContainsFunc(q.running, j.sharesTriggerWith) {
+		if !isVoid && q.mustWait(j) {
 			i++
 			continue
 		}
@@ -157,7 +159,32 @@ func (q *queue) take(l lane) *job {
 	return nil
 }
 
+func (q *queue) mustWait(j *job) bool {
+	ahead := q.reserved
+	if at := slices.Index(ahead, j); at >= 0 {
+		ahead = ahead[:at]
+	}
+	return slices.ContainsFunc(q.running, j.sharesTriggerWith) || slices.ContainsFunc(ahead, j.sharesTriggerWith)
+}
+
+// reserve is for a running job that has to start again.
+func (q *queue) reserve(j *job) { q.reserved = slices.Insert(q.reserved, 0, j) }
+
+// reserveAheadOf gives the requests that were waiting to be stored one more try before a new job of their trigger.
+func (q *queue) reserveAheadOf(next *job) {
+	for _, j := range q.delayed {
+		if j.request != nil && j.problem == nil && j.sharesTriggerWith(next) && !slices.Contains(q.reserved, j) {
+			q.reserved = append(q.reserved, j)
+		}
+	}
+}
+
+func (q *queue) unreserve(j *job) {
+	q.reserved = slices.DeleteFunc(q.reserved, func(other *job) bool { return other == j })
+}
+
 func (q *queue) start(j *job) {
+	q.unreserve(j)
 	q.passedOver[j.lane] = 0
 	for l := j.lane + 1; l < laneCount; l++ {
 		if len(q.lanes[l]) > 0 {
@@ -251,6 +278,7 @@ func (q *queue) finish(j *job) {
 func (q *queue) drop(j *job) {
 	is := func(other *job) bool { return other == j }
 	q.refused, q.delayed = slices.DeleteFunc(q.refused, is), slices.DeleteFunc(q.delayed, is)
+	q.unreserve(j)
 	j.state = finished
 	delete(q.jobs, j.trigger.id())
 }

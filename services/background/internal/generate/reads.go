@@ -7,13 +7,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
 // Jobs that run side by side have to give what they would one after the other. So an attempt notes what it looks up,
-// and starts again if another job has written that since. Jobs of one rule also share answers: one that was asked for
-// after a job got its cause is as good as the job's own.
+// and starts again if another job writes that before its own first write. Jobs of one rule also share answers: one that
+// was asked for after a job got its cause is as good as the job's own.
 
 const (
 	// shareTime is how long an answer serves other jobs, unless a watch or a write shows a change before then.
@@ -30,8 +31,8 @@ type attemptReads struct {
 	changes map[source]cause
 	// isOpaque is set after a lookup of which it is not known what it covers.
 	isOpaque bool
-	// overtaken is set once another job has written something that this one has read.
-	overtaken bool
+	// overtaken holds the objects that another job has written since this one may have read them.
+	overtaken map[source]bool
 	// since is what a shared answer has to be later than, and latest is when the newest answer was asked for.
 	since, latest moment
 	// areSecondHand is set if the trigger or an answer was not read by this attempt.
@@ -61,17 +62,33 @@ func (a *attempt) isOvertakenBy(w *write) bool {
 
 // checkReads returns errLater if the attempt must not write, because another job has changed what it read.
 func (a *attempt) checkReads() error {
-	if !a.reads.overtaken && !slices.ContainsFunc(a.api.inFlight.writes, a.isOvertakenBy) {
+	if len(a.reads.overtaken) == 0 && !slices.ContainsFunc(a.api.inFlight.writes, a.isOvertakenBy) {
 		return nil
 	}
 	a.rule.queue.alone = jobsAfterCollision
 	return errLater
 }
 
+// checkReadsFor lets an attempt that has written go on, unless it would undo another job's write. Its own writes may
+// have changed what the rule decides, so a new try could leave the rest undone.
+func (a *attempt) checkReadsFor(ref kube.Ref) error {
+	err := a.checkReads()
+	if a.hasWritten && !a.reads.overtaken[sourceAt(ref)] {
+		return nil
+	}
+	return err
+}
+
 func (s *session) noteOvertaken(w *write) {
 	s.shared.forget(w.target())
 	for _, a := range s.running {
-		a.reads.overtaken = a.reads.overtaken || a.isOvertakenBy(w)
+		if !a.isOvertakenBy(w) {
+			continue
+		}
+		if a.reads.overtaken == nil {
+			a.reads.overtaken = map[source]bool{}
+		}
+		a.reads.overtaken[w.target()] = true
 	}
 }
 

@@ -41,7 +41,9 @@ type request struct {
 	*inbox.Request
 
 	subject storeclient.Key
-	jobs    int
+	// storesObject is false for a deletion or a subresource.
+	storesObject bool
+	jobs         int
 }
 
 // heldRequest may be the review of one of these writes of ours.
@@ -155,19 +157,29 @@ func (q *requests) accept(received *inbox.Request, decoded *policy.Request, rule
 	if slices.Contains(q.excluded, decoded.Namespace) {
 		rules = nil
 	}
-	accepted := &request{Request: received, subject: subjectOf(decoded).Key}
+	accepted := &request{Request: received, subject: subjectOf(decoded).Key, storesObject: decoded.Subresource == "" && decoded.Object != nil}
 	replaced := replacedVersion{jsonvalue.String(decoded.Subject(), "metadata", "uid"), received.From}
 	t := trigger{uid: replaced.uid, request: string(received.Key)}
 	for _, r := range rules {
 		if q.own.has(replaced) && !r.Effect.SeesOwnWrites || r.queue.jobs[t.id()] != nil {
 			continue
 		}
-		r.queue.add(t, updated).request = accepted
+		j := r.queue.add(t, updated)
+		j.request = accepted
+		if r.needsOrder(j) {
+			r.queue.reserveAheadOf(j)
+		}
 		accepted.jobs++
 	}
 	if accepted.jobs == 0 {
 		q.inbox.Finish(received)
 	}
+}
+
+// needsOrder reports whether a job must not be passed by a later one of its trigger. The others read their trigger as it
+// is by then, and a synchronized rule passes over a request that is older than its last.
+func (r *rule) needsOrder(j *job) bool {
+	return j.request != nil && (!r.synchronizes() || !j.request.storesObject)
 }
 
 // givesUp reports whether an error is the end of a request.

@@ -115,8 +115,14 @@ func (s *session) end(ctx context.Context, a *attempt, err error) {
 		j.retry.Fail(firstRetry, longestRefusal)
 		r.queue.postpone(j)
 	case ctx.Err() != nil || errors.Is(err, errPaused):
+		if r.needsOrder(j) {
+			r.queue.reserve(j)
+		}
 		r.queue.resume(j)
 	case errors.Is(err, errLater):
+		if r.needsOrder(j) && !errors.Is(err, errUndecided) {
+			r.queue.reserve(j)
+		}
 		if j.retry.IsDue() {
 			j.retry.Fail(firstRetry, time.Second)
 		}

@@ -28,6 +28,9 @@ const evaluationTime = 30 * time.Second
 // errLater has a job tried again without counting as a problem.
 var errLater = errors.New("not yet")
 
+// errUndecided is for a request that may never be stored, and so must hold up no other.
+var errUndecided = fmt.Errorf("%w stored", errLater)
+
 // worker finds a job's trigger and the requests that it stands for, and hands them to a generation or a mutation.
 type worker struct {
 	*attempt
@@ -234,7 +237,7 @@ func (w *worker) verifyRequest(ctx context.Context) error {
 	case err != nil:
 		return err
 	case verdict == inbox.Undecided && time.Since(received.Received) < effectTime:
-		return errLater
+		return errUndecided
 	case verdict == inbox.Undecided, verdict == inbox.NoEffect:
 		return errNoEffect
 	case verdict == inbox.Unproven:
