@@ -277,3 +277,14 @@ func TestTextFromFilesStaysText(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailedSaveLeavesNoFileWithSomeOfItsObjects(t *testing.T) {
+	files{"policy.yaml": setsLabel("p", "a", "b"), "pods.yaml": stream(pod("name: web, namespace: a"), pod("name: db"), pod("name: web, namespace: b"))}.enter(t)
+	if err := os.MkdirAll("out/db-mutated.yaml", 0o750); err != nil {
+		t.Fatal(err)
+	}
+	run("apply policy.yaml -r pods.yaml --mutated out").has(t, 2)
+	if saved, _ := os.ReadFile("out/web-mutated.yaml"); strings.Count(string(saved), "kind: Pod") == 1 {
+		t.Errorf("one of two objects was saved:\n%s", saved)
+	}
+}

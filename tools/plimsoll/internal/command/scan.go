@@ -199,7 +199,7 @@ func (s *scanCommand) write(cmd *cobra.Command, findings *scan.Findings, format 
 }
 
 func (s *scanCommand) saveAs(cmd *cobra.Command, findings *scan.Findings, path string) error {
-	err := report.WriteFile(path, os.O_TRUNC, 0o666, func(file io.Writer) error { return s.write(cmd, findings, formatOf(path), file) })
+	err := report.WriteFile(path, 0o666, func(file io.Writer) error { return s.write(cmd, findings, formatOf(path), file) })
 	if err != nil {
 		return fmt.Errorf("--save: %w", err)
 	}

@@ -54,8 +54,6 @@ type ObjectFiles struct {
 type filePart struct {
 	file  string
 	bytes int64
-	// follows is set unless it is the first of its file.
-	follows bool
 }
 
 // NewObjectFiles starts with no objects.
@@ -91,33 +89,43 @@ func (f *ObjectFiles) Add(v *admit.Verdict) error {
 		return err
 	}
 	if !isKnown || at < len(f.parts)-1 {
-		f.latest[file], f.parts = len(f.parts), append(f.parts, filePart{file: file, follows: isKnown})
+		f.latest[file], f.parts = len(f.parts), append(f.parts, filePart{file: file})
 	}
 	f.parts[len(f.parts)-1].bytes += int64(content.Len())
 	_, err := content.WriteTo(f.spool)
 	return err
 }
 
-// Save lets only the owner read the files, since the objects may be Secrets.
+// Save writes each file in one go, so that a failure leaves none with only some of its objects.
+// It lets only the owner read them, since the objects may be Secrets.
 func (f *ObjectFiles) Save() error {
-	content := f.spool.Reader()
-	for _, part := range f.parts {
-		flags := os.O_TRUNC
-		if part.follows {
-			flags = os.O_APPEND
-		}
-		err := os.MkdirAll(filepath.Dir(part.file), 0o750)
-		if err == nil {
-			err = WriteFile(part.file, flags, 0o600, func(w io.Writer) error {
-				_, err := io.CopyN(w, content, part.bytes)
-				return err
-			})
+	content, earlier := f.spool.Reader(), map[string][]byte{}
+	for i, part := range f.parts {
+		next := io.LimitReader(content, part.bytes)
+		var err error
+		if i < f.latest[part.file] {
+			var text []byte
+			text, err = io.ReadAll(next)
+			earlier[part.file] = append(earlier[part.file], text...)
+		} else {
+			err = saveObjects(part.file, io.MultiReader(bytes.NewReader(earlier[part.file]), next))
+			delete(earlier, part.file)
 		}
 		if err != nil {
 			return fmt.Errorf("saving the mutated objects: %w", err)
 		}
 	}
 	return nil
+}
+
+func saveObjects(file string, content io.Reader) error {
+	if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
+		return err
+	}
+	return WriteFile(file, 0o600, func(w io.Writer) error {
+		_, err := io.Copy(w, content)
+		return err
+	})
 }
 
 // fileStem makes a name safe as a file name. It cannot lead out of the folder, and it is in lower case so that

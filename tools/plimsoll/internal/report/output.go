@@ -76,9 +76,9 @@ func (s *Spool) Reader() io.Reader {
 	return flate.NewReader(&s.packed)
 }
 
-// WriteFile opens a file with more flags, and has write fill it. If that fails, it leaves the file empty, and not cut short.
-func WriteFile(path string, flags int, mode os.FileMode, write func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flags, mode)
+// WriteFile replaces a file with what write gives. If that fails, it leaves the file empty, and not cut short.
+func WriteFile(path string, mode os.FileMode, write func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, mode)
 	if err != nil {
 		return err
 	}

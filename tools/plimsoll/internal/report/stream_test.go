@@ -210,7 +210,7 @@ func TestAFailureLeavesNothingThatLooksComplete(t *testing.T) {
 
 func TestAFileThatCannotBeFinishedIsLeftEmpty(t *testing.T) {
 	path, failure := filepath.Join(t.TempDir(), "a.yaml"), errors.New("the disk is full")
-	err := WriteFile(path, os.O_TRUNC, 0o600, func(w io.Writer) error {
+	err := WriteFile(path, 0o600, func(w io.Writer) error {
 		fmt.Fprintln(w, "a: b")
 		return failure
 	})
