@@ -32,7 +32,7 @@ func (t *target) noteEdits(reach objectscan.Reach, next *objectscan.Resource, no
 // nextEdited returns a namespace that waits to be scanned again, or no target. A first scan, or a retry, covers them all.
 func (s *scanner) nextEdited() (_ *target, namespace string) {
 	for _, resource := range s.evaluator.Resources {
-		if t := s.targets[resource.GroupKind()]; t != nil && t.complete > 0 && t.err == nil && len(t.edited) > 0 {
+		if t := s.targets[resource.GroupKind()]; t != nil && t.isTried() && t.err == nil && len(t.edited) > 0 {
 			return t, slices.Min(slices.Collect(maps.Keys(t.edited)))
 		}
 	}

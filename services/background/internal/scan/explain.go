@@ -54,7 +54,7 @@ func (s *scanner) standings() []standing {
 		if t == nil {
 			continue
 		}
-		next := standing{cause: causeOf(&t.job), failing: t.err != nil, untried: t.complete == 0, loss: s.losses[resource.GroupKind()]}
+		next := standing{cause: causeOf(&t.job), failing: t.err != nil, untried: !t.isTried(), loss: s.losses[resource.GroupKind()]}
 		if next.loss != nil {
 			next.lostRules = len(next.loss.rules)
 		}
@@ -109,7 +109,7 @@ func (s *scanner) causes() (causes map[*policy.Info]cause, untried map[*policy.I
 		why := causeOf(&t.job)
 		var concerned []*policy.Info
 		switch {
-		case t.err == nil && t.complete == 0 && !t.isSkipped:
+		case t.err == nil && !t.isTried():
 			for _, info := range resource.Policies {
 				untried[info] = true
 			}

@@ -51,6 +51,9 @@ type target struct {
 	edited map[string]bool
 }
 
+// isTried reports whether the resource has had its first scan, or needed none.
+func (t *target) isTried() bool { return t.complete > 0 || t.isSkipped }
+
 // checkWatch schedules a scan if changes may have been missed.
 func (t *target) checkWatch(now time.Time) {
 	heard, missed := t.changes.status()

@@ -26,7 +26,11 @@ func isBulk(resource *objectscan.Resource) bool {
 // so no report is ever deleted on the store's word: a kind that has reports is listed.
 func (s *scanner) skipEmpty(now time.Time) {
 	for kind, t := range s.targets {
-		if t.isDue(now) && !t.hasReports && s.losses[kind] == nil && t.changes.isEmpty() {
+		if !t.changes.isEmpty() {
+			continue
+		}
+		clear(t.edited)
+		if t.isDue(now) && !t.hasReports && s.losses[kind] == nil {
 			t.due, t.blocked, t.isSkipped = time.Time{}, false, true
 			t.finish(nil)
 			s.Metrics.scanned(nil)

@@ -84,3 +84,25 @@ func TestWhatOnlyAWildcardMayNotListIsRetriedLater(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEditReachesAKindThatWasEmptyAtFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newCluster(t, 0)
+		w.silent = true
+		w.enforce(tenantRule(t, 0, "1"))
+		w.start()
+		pass(time.Second)
+		w.snapshotOf("pods", true)
+		pass(time.Second)
+		if got := w.listedAfter(tenantRule(t, 0, "2")); got != "" {
+			t.Errorf("listed %q, which is empty", got)
+		}
+		w.put("pods", 0, "1")
+		pass(time.Second)
+		w.wantResults(0, 1)
+		if got := w.listedAfter(tenantRule(t, 0, "1")); got != "pods/n0000" {
+			t.Errorf("listed %q", got)
+		}
+		w.wantResults(1, 0)
+	})
+}
