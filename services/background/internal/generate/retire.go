@@ -84,8 +84,13 @@ func (d *deletedRules) retireAll(ctx context.Context, policies *snapshot.Snapsho
 		if at := slices.IndexFunc(policies.Entries, isItsPolicy); at >= 0 {
 			entry = policies.Entries[at]
 		}
-		if entry != nil && (entry.Problem != nil || entry.Policy == nil || holdOn(entry) != nil) {
-			// What a broken or held policy means is not known. The next snapshot brings it up again.
+		// Of a namespace that is over its quota, the store may leave out even the policy's name.
+		mayHideIt := func(other *catalog.Entry) bool {
+			return other.Problem != nil && catalog.IsOverCeiling(other.Problem) &&
+				keyOf(other.Kind.Kind, other.Object.Namespace, record.Policy.Name, record.Name) == key
+		}
+		if entry != nil && (entry.Problem != nil || entry.Policy == nil || holdOn(entry) != nil) || slices.ContainsFunc(policies.Entries, mayHideIt) {
+			// What a broken, held or unloaded policy means is not known. The next snapshot brings it up again.
 			delete(d.retries, key)
 			continue
 		}
