@@ -42,7 +42,7 @@ type Config struct {
 	// Settings names the ConfigMap. Without a name the defaults apply.
 	Settings storeclient.Key
 	// Writes is set for a service that deletes or overwrites objects. It waits for settings that it may not read,
-	// and is not Fresh while they are stale or invalid.
+	// and is not Fresh while they are stale or invalid, or while exceptions that it honours are not loaded.
 	Writes bool
 	Log    *slog.Logger
 }
@@ -77,7 +77,7 @@ type Catalog struct {
 	apis    atomic.Pointer[discovery.Index]
 	waiting atomic.Pointer[error]
 
-	// paused is set while a service that writes has settings that it cannot trust.
+	// paused is set while a service that writes has settings that it cannot trust, or lacks exceptions.
 	paused atomic.Bool
 
 	// last is used only by the goroutine that runs follow.
@@ -169,8 +169,8 @@ func (c *Catalog) gather(ctx context.Context, publish func(State)) error {
 		slices.Equal(previous.Entries, next.Entries) && slices.Equal(previous.Ignored, next.Ignored) {
 		return nil
 	}
-	// The pause starts before bad settings are published, and ends after good ones are.
-	unsafe := current.CheckScope() != nil
+	// The pause starts before its cause is published, and ends after the remedy is.
+	unsafe := current.CheckScope() != nil || slices.ContainsFunc(next.Entries, c.isUnreadException)
 	c.paused.Store(unsafe || c.paused.Load())
 	c.last = next
 	publish(*next)
@@ -180,4 +180,9 @@ func (c *Catalog) gather(ctx context.Context, publish func(State)) error {
 		c.config.Log.Info("policies are loaded", "documents", len(entries))
 	}
 	return nil
+}
+
+// isUnreadException is true of an exception that would be honoured if its namespace were within its quota. It may spare any object.
+func (c *Catalog) isUnreadException(e *Entry) bool {
+	return e.Kind.Role == engine.RoleException && IsOverCeiling(e.Problem) && c.config.Exceptions.Has(e.Object.Namespace)
 }

@@ -80,6 +80,8 @@ func TestAWithheldNamespaceRefusesAllButItsRepair(t *testing.T) {
 		{"large", "", "Pod", "ephemeralcontainers", false},
 		{"large", "", "Pod", "status", true},
 		{"large", "kyverno.io", "Policy", "", true},
+		{"large", "wgpolicyk8s.io", "PolicyReport", "", true},
+		{"large", "openreports.io", "Report", "", true},
 		{"full", "apps", "Deployment", "", false},
 		{"ignored", "", "Pod", "", true},
 		{"other", "", "Pod", "", true},
@@ -90,6 +92,27 @@ func TestAWithheldNamespaceRefusesAllButItsRepair(t *testing.T) {
 		}
 		if got := engine.Decide(request, engine.NewSet(policies).Validate(t.Context(), request, &policy.Env{})); got.Allowed != c.allowed {
 			t.Errorf("%+v: %+v", c, got)
+		}
+	}
+}
+
+func TestWritesPauseWhileHonouredExceptionsAreWithheld(t *testing.T) {
+	r := newRig(t, false)
+	config := r.catalog.config
+	config.Writes, config.Quotas.Exceptions = true, Quota{Count: 1, Bytes: 1000}
+	clear(r.views)
+	c := &Catalog{
+		config: config, loaded: make(chan struct{}), settings: followSettings(t.Context(), config, func() {}),
+		documents: newDocuments(t.Context(), config, r.catalog.subscribe, func() {}),
+	}
+	c.apis.Store(r.apis)
+	view := r.views["policyexceptions.kyverno.io"]
+	for _, namespace := range []string{"trusted", "other"} {
+		key := storeclient.Key{Namespace: namespace, Name: "e"}
+		view.items = []storeclient.Item[*Entry]{{Key: key, Value: view.decode(storeclient.Object{Key: key, Withheld: true, JSON: []byte("{}")})}}
+		view.notify(storeclient.Update[*Entry]{})
+		if err := c.gather(t.Context(), func(State) {}); err != nil || c.Fresh() != (namespace == "other") {
+			t.Errorf("with the exceptions of %s withheld, fresh is %t: %v", namespace, c.Fresh(), err)
 		}
 	}
 }

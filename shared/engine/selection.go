@@ -23,8 +23,8 @@ func (s *Set) Selection(request *policy.Request) *jsontree.Selection {
 		return nil
 	}
 	p := s.planFor(policy.Validate, request)
-	// A selection for each namespace would take memory for every tenant.
-	if len(p.stepsIn(request.Namespace)) != len(p.clusterWide) {
+	// A selection for each namespace would take memory for every tenant, and need its rules compiled.
+	if p.shape.Payload || len(p.stepsIn(request.Namespace)) != len(p.clusterWide) {
 		return nil
 	}
 	p.selection.once.Do(func() { p.selection.object = selectionOf(p.clusterWide, request.Resource.Resource) })

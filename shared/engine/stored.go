@@ -33,7 +33,8 @@ func (p *Policy) Size(documentBytes int) int {
 }
 
 // StandInUnread returns what takes the place of a namespace's policies of one kind when they cannot be read. Any of them
-// might enforce, so it refuses what users do in the namespace, except to policies. It is nil for a kind that refuses nothing.
+// might enforce, so it refuses what users do in the namespace, except to policies and reports.
+// It is nil for a kind that refuses nothing.
 func (c *Compiler) StandInUnread(kind Kind, namespace, name string, cause error) *Policy {
 	if kind.FrontEnd.StandIn == nil {
 		return nil
@@ -64,6 +65,11 @@ type unreadPolicies struct {
 func (u unreadPolicies) Evaluate(run *eval.Run) {
 	if _, isPolicy := u.compiler.Find(schema.GroupKind{Group: run.Request.Kind.Group, Kind: run.Request.Kind.Kind}); isPolicy {
 		run.Report(policy.Result{Outcome: policy.Skip, Message: "policies that are not in force do not refuse their own repair"})
+		return
+	}
+	// A report that cannot be written would mark every policy for its object's kind as not scanned, in all namespaces.
+	if group := run.Request.Kind.Group; group == "wgpolicyk8s.io" || group == "openreports.io" {
+		run.Report(policy.Result{Outcome: policy.Skip, Message: "policies that are not in force do not refuse reports"})
 		return
 	}
 	run.Report(policy.Result{Outcome: policy.Error, Message: u.message, Actions: policy.Deny})

@@ -65,6 +65,15 @@ func TestOnlyTheNamespacesUsedLastStayCompiled(t *testing.T) {
 	})
 }
 
+func TestASelectionCompilesNothingAndLeavesOutNoTenant(t *testing.T) {
+	cache := engine.NewCache(0)
+	set := engine.NewSet([]*engine.Policy{adopt(cache, tenantDocument(t, 0, "Fail"))})
+	own, other := set.Selection(podIn(t, "n0")), set.Selection(podIn(t, "n1"))
+	if _, recompiled := cache.Usage(); own != nil || other == nil || recompiled != 0 {
+		t.Errorf("the tenant gets %v and another %v, after %d compilations", own, other, recompiled)
+	}
+}
+
 func TestAStandInIsCompiledOnUseToo(t *testing.T) {
 	set := engine.NewSet([]*engine.Policy{adopt(engine.NewCache(0), tenantDocument(t, 0, "Misspelt"))})
 	if got := set.Validate(t.Context(), podIn(t, "n0"), &policy.Env{}); len(got) != 1 || got[0].Outcome != policy.Error || !got[0].Blocks() {
