@@ -58,8 +58,10 @@ func (r *resolver) needsOf(policies []*policy.Info, phase policy.RuleType) (own 
 		}
 		n := byFootprint[info.Footprint]
 		if n == nil {
+			refused := r.guesses.refused
 			n = r.needOf(info, phase)
-			if info.Footprint.IsSet() && (len(n.rules) == 0 || n.filter.only != nil) {
+			// Another namespace may have room for the guesses that this one has not.
+			if info.Footprint.IsSet() && r.guesses.refused == refused && (len(n.rules) == 0 || n.filter.only != nil) {
 				byFootprint[info.Footprint] = n
 			}
 		} else {

@@ -17,24 +17,20 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
 
-const (
-	// maxGuessedRules bounds the rules that do not come from discovery. The rest wait for it.
-	maxGuessedRules = 256
-	// maxGaps keeps a policy's status short.
-	maxGaps = 20
-)
+// maxGaps keeps a policy's status short.
+const maxGaps = 20
 
 // resolver turns targets into rules.
 type resolver struct {
 	apis       *discovery.Index
 	exemptions Exemptions
 	spared     []schema.GroupResource
-	guessed    sets.Set[rule]
+	guesses    guesses
 	gaps       map[*policy.Info]Gaps
 }
 
 func newResolver(apis *discovery.Index, exemptions Exemptions) *resolver {
-	return &resolver{apis: apis, exemptions: exemptions, spared: exemptions.spared(), guessed: sets.New[rule](), gaps: map[*policy.Info]Gaps{}}
+	return &resolver{apis: apis, exemptions: exemptions, spared: exemptions.spared(), guesses: newGuesses(), gaps: map[*policy.Info]Gaps{}}
 }
 
 func (r *resolver) needOf(info *policy.Info, phase policy.RuleType) *need {
@@ -154,7 +150,7 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 	if target.Kind == all {
 		literal.resource = all
 	}
-	if literal.resource == all && r.allowGuess(literal) {
+	if literal.resource == all && r.guesses.allow(literal, info.Namespace) {
 		return []rule{literal}
 	}
 	var rules []rule
@@ -164,7 +160,7 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 	}
 	if len(matching) == 0 {
 		r.note(info, func(g *Gaps) *[]string { return &g.Unserved }, describeTarget(target))
-		rules = r.guessRules(literal, target.Kind)
+		rules = r.guessRules(literal, target.Kind, info.Namespace)
 	}
 	if len(matching) == 0 || wildcard.Has(target.Kind+target.Resource) {
 		for _, unknown := range r.apis.Unknown(target) {
@@ -176,23 +172,15 @@ func (r *resolver) resolve(info *policy.Info, target *policy.Target) []rule {
 
 // guessRules guesses the rule for a kind that is not served, so that the first objects after its CRD
 // is installed do not slip in before discovery has caught up.
-func (r *resolver) guessRules(guess rule, kind string) []rule {
+func (r *resolver) guessRules(guess rule, kind, namespace string) []rule {
 	if kind != "" {
 		plural, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Kind: kind})
 		guess.resource = plural.Resource
 	}
-	if !r.allowGuess(guess) {
+	if !r.guesses.allow(guess, namespace) {
 		return nil
 	}
 	return []rule{guess}
-}
-
-// allowGuess reports whether a rule that discovery does not back may be used, and counts it against maxGuessedRules.
-func (r *resolver) allowGuess(next rule) bool {
-	if next.valid() && len(r.guessed) < maxGuessedRules {
-		r.guessed.Insert(next)
-	}
-	return r.guessed.Has(next)
 }
 
 func rulesFor(resource *storeclient.APIResource, target *policy.Target) []rule {
