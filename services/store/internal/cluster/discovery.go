@@ -167,7 +167,13 @@ func (g *discoveredGroup) convert(last discovery.Snapshot) []*storev1.GroupVersi
 		gv := &storev1.GroupVersion{
 			Group: g.Metadata.Name, Version: version.Version, Preferred: i == 0, Failed: version.Freshness == "Stale",
 		}
+		var verbs []string
 		for _, resource := range version.Resources {
+			// Those of nearly all CRDs are equal.
+			if !slices.Equal(verbs, resource.Verbs) {
+				verbs = resource.Verbs
+			}
+			resource.Verbs = verbs
 			gv.Resources = append(gv.Resources, resource.convert(gv))
 		}
 		if gv.GetFailed() && len(gv.GetResources()) == 0 {

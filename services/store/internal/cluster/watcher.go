@@ -33,6 +33,7 @@ type watcher struct {
 	retry backoff.Retry
 
 	paged        bool        // streaming lists do not work for this resource
+	pagedOnce    bool        // the last streaming list timed out
 	failure      feed.Health // why the last session failed, until one succeeds
 	failingSince time.Time
 	nextListAt   time.Time // no list before this
@@ -140,11 +141,15 @@ func (w *watcher) listAndWatch(ctx context.Context, c collection, fill *feed.Fil
 	began := time.Now()
 	var streamingErr error
 	// A streaming list would bring the whole collection for the sake of one name.
-	if !w.paged && fill.Name() == "" {
+	streams := !w.paged && !w.pagedOnce && fill.Name() == ""
+	w.pagedOnce = false
+	if streams {
 		s, err := c.streamList(ctx, fill, w.source.config.Timing.ListSilence)
 		w.source.countList("streaming", err)
 		isForbiddenBulk := codeOf(err) == http.StatusForbidden && w.isBulk()
 		if err == nil || ctx.Err() != nil || retryAfterOf(err) > 0 || isForbiddenBulk {
+			// A watch cache that cannot catch up answers so every time, and a paged list does not need it.
+			w.pagedOnce = codeOf(err) == http.StatusGatewayTimeout
 			return s, err
 		}
 		streamingErr = err

@@ -61,8 +61,7 @@ type Feed struct {
 func newFeed(hub *Hub, target Target, stop context.CancelFunc) *Feed {
 	return &Feed{
 		hub: hub, target: target, stop: stop, demand: wakeup.New(), prompted: make(chan struct{}),
-		views: map[viewKey]*view{}, wanting: map[*view]struct{}{},
-		following: map[*Subscriber]struct{}{}, health: Health{State: storev1.State_STATE_SYNCING},
+		views: map[viewKey]*view{}, health: Health{State: storev1.State_STATE_SYNCING},
 	}
 }
 
@@ -232,6 +231,9 @@ func (f *Feed) attach(key viewKey, request Request) *Subscriber {
 	s := newSubscriber(f, v, request)
 	v.subscribers[s] = struct{}{}
 	if request.Progress {
+		if f.following == nil {
+			f.following = map[*Subscriber]struct{}{}
+		}
 		f.following[s] = struct{}{}
 	}
 	if request.MinRevision > f.completeTo(v) {
@@ -257,8 +259,15 @@ func (f *Feed) addView(key viewKey, request Request) *view {
 	return v
 }
 
-func (f *Feed) want(v *view) {
+func (f *Feed) addWanting(v *view) {
+	if f.wanting == nil {
+		f.wanting = map[*view]struct{}{}
+	}
 	f.wanting[v] = struct{}{}
+}
+
+func (f *Feed) want(v *view) {
+	f.addWanting(v)
 	f.demand.Raise()
 	if start := f.whenWanting; start != nil {
 		f.whenWanting = nil

@@ -55,6 +55,9 @@ func (f *Feed) begin(views []*view) *Fill {
 		v.fill, v.touched, v.occupiedInFill = fill, map[string]uint64{}, false
 		delete(f.wanting, v)
 	}
+	if len(f.wanting) == 0 {
+		f.wanting = nil // Thousands of idle feeds would each keep an empty map.
+	}
 	return fill
 }
 
@@ -168,7 +171,7 @@ func (l *Fill) Abort(cause string) {
 			v.entries, v.bytes = map[string]*entry{}, 0
 			v.shares.reset()
 		}
-		l.feed.wanting[v] = struct{}{}
+		l.feed.addWanting(v)
 		l.feed.enforceBudget(v)
 		v.wake()
 	}

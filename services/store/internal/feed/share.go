@@ -36,6 +36,9 @@ type share struct {
 	// incomplete is set once an object has been left out, which last happened during or after the fill leftOutIn.
 	incomplete bool
 	leftOutIn  uint64
+	// gone holds the keys of objects that were deleted meanwhile. Their entries stay, because a subscriber can tell
+	// only from a full namespace that something may be left out.
+	gone map[string]bool
 }
 
 func (f *Feed) newShares(v *view, limit NamespaceLimit) *shares {
@@ -78,17 +81,18 @@ func (f *Feed) putWithinShare(v *view, key string, object *Object, trimmed []byt
 	}
 	one := s.byNamespace[object.Namespace]
 	if one == nil {
-		one = &share{}
+		one = &share{gone: map[string]bool{}}
 		s.byNamespace[strings.Clone(object.Namespace)] = one
 	}
 	switch e := v.entries[key]; {
 	case e != nil:
 		one.bytes -= int64(e.wholeBytes)
-	case one.objects == s.limit.Objects:
+		delete(one.gone, key)
+	case one.objects < s.limit.Objects || one.makeRoom(v):
+		one.objects++
+	default:
 		one.incomplete, one.leftOutIn = true, f.fills
 		return false, f.withholdAll(v, one, object)
-	default:
-		one.objects++
 	}
 	whole := int32(len(trimmed)) //nolint:gosec // An object is far smaller.
 	one.bytes += int64(whole)
@@ -110,6 +114,25 @@ func (f *Feed) putWithinShare(v *view, key string, object *Object, trimmed []byt
 		s.refill()
 	}
 	return changed, nil
+}
+
+// makeRoom drops the entry of one object that is gone, if there is any.
+func (one *share) makeRoom(v *view) bool {
+	for key := range one.gone {
+		one.forget(v.entries[key])
+		v.discard(v.entries[key])
+		return true
+	}
+	return false
+}
+
+func (one *share) forget(e *entry) {
+	delete(one.gone, e.key)
+	one.objects--
+	one.bytes -= int64(e.wholeBytes)
+	if e.withheld {
+		one.withheld--
+	}
 }
 
 // withholdAll cuts down the objects in the namespace of another.
@@ -153,20 +176,17 @@ func (s *shares) release(key string, e *entry) bool {
 	}
 	one := s.byNamespace[namespace]
 	if one.incomplete {
-		// Only a list can tell whether the rest now fit. Until then, the last entry stands for them.
+		// Only a list can tell whether the rest now fit.
 		s.refill()
-		if one.objects == 1 {
-			return false
+		if e != nil {
+			one.gone[e.key] = true
 		}
+		return false
 	}
 	if e == nil {
 		return false
 	}
-	one.objects--
-	one.bytes -= int64(e.wholeBytes)
-	if e.withheld {
-		one.withheld--
-	}
+	one.forget(e)
 	if one.objects == 0 {
 		delete(s.byNamespace, namespace)
 	} else if one.withheld > 0 && !s.isOver(one) {

@@ -122,10 +122,14 @@ func TestANamespaceOverItsLimitIsWithheldUntilItFits(t *testing.T) {
 		r.expect("a/1 a/2 [b/1] [b/2]")
 		r.start(limit)
 		r.expect("a/1 a/2 [b/1] [b/2]")
-		// The namespace must not look empty while it has an object that was left out.
+		// The namespace must look full while it has an object that was left out.
+		r.put("b/4", 200)
 		r.remove("b/1")
+		r.expectNow("a/1 a/2 [b/1] [b/2]")
+		r.expect("a/1 a/2 [b/2] [b/3]")
 		r.remove("b/2")
-		r.expectNow("a/1 a/2 [b/2]")
-		r.expect("a/1 a/2 b/3")
+		r.remove("b/3")
+		r.expectNow("a/1 a/2 [b/2] [b/3]")
+		r.expect("a/1 a/2 b/4")
 	})
 }

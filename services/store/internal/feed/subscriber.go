@@ -14,8 +14,8 @@ import (
 // ErrOverBudget means that the subscriber's view grew past its budget and was freed.
 var ErrOverBudget = errors.New("over the byte budget")
 
-// ErrWithheld means that FlushIfVacant sent nothing, because the subscriber would have learnt of an object.
-var ErrWithheld = errors.New("objects are withheld")
+// ErrOccupied means that FlushIfVacant sent nothing, because the subscriber would have learnt of an object.
+var ErrOccupied = errors.New("there are objects to send")
 
 // framingBytes is more than protobuf adds to one object.
 const framingBytes = 48
@@ -123,7 +123,7 @@ func (s *Subscriber) Flush(send func(*storev1.SubscribeResponse, *Report) error)
 func (s *Subscriber) FlushIfVacant(send func(*storev1.SubscribeResponse, *Report) error) error {
 	b, taken := s.takeBacklog(false)
 	if !taken {
-		return ErrWithheld
+		return ErrOccupied
 	}
 	return s.send(b, send)
 }

@@ -119,12 +119,16 @@ func (v *view) remove(key string) {
 		v.markDirty(key)
 	}
 	if e := v.entries[key]; v.shares.release(key, e) {
-		delete(v.entries, key)
-		delete(v.traces, key)
-		v.keys = nil
-		v.bytes -= e.size()
-		v.markDirty(e.key)
+		v.discard(e)
 	}
+}
+
+func (v *view) discard(e *entry) {
+	delete(v.entries, e.key)
+	delete(v.traces, e.key)
+	v.keys = nil
+	v.bytes -= e.size()
+	v.markDirty(e.key)
 }
 
 func (v *view) allKeys() []string {

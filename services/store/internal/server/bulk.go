@@ -175,7 +175,7 @@ func (m *member) leaveHub() {
 	if m.subscriber != nil {
 		m.entry.subscriber.Store(nil)
 		m.subscriber.Close()
-		m.subscriber, m.isWithheld = nil, false
+		m.subscriber, m.awaitsReview = nil, false
 	}
 }
 
@@ -222,9 +222,9 @@ func (b *bundle) flushNext(ctx context.Context) error {
 		flush = m.subscriber.Flush
 	}
 	err := m.flush(ctx, flush)
-	m.isWithheld = errors.Is(err, feed.ErrWithheld)
+	m.awaitsReview = errors.Is(err, feed.ErrOccupied)
 	switch {
-	case m.isWithheld:
+	case m.awaitsReview:
 		b.reviews.add(m, urgent)
 		return nil
 	case errors.Is(err, feed.ErrOverBudget), errors.Is(err, feed.ErrFull):
@@ -260,7 +260,7 @@ func (b *bundle) beat() error {
 			m.markDirty()
 		}
 		b.mu.Lock()
-		isBehind := m.isDirty || m.isWithheld
+		isBehind := m.isDirty || m.awaitsReview
 		b.mu.Unlock()
 		if isBehind {
 			heartbeat.Behind = append(heartbeat.Behind, m.id)

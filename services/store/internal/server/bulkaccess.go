@@ -46,8 +46,8 @@ type standing struct {
 	lane      lane
 	// isRefused is set while its own review stands against it, or has no answer.
 	isRefused bool
-	// isWithheld is set while objects wait for a review.
-	isWithheld bool
+	// awaitsReview is set while objects wait for a review.
+	awaitsReview bool
 }
 
 // reviews queues the access reviews of one bundle. It belongs to the bundle's goroutine.
@@ -164,7 +164,7 @@ func (b *bundle) conclude(v verdict) error {
 	if v.obstacle == (feed.Health{}) || isUnanswered && !m.allowedAt.IsZero() {
 		m.allowedAt, m.reviewAt, m.isRefused = now, now.Add(max(gap, limits.AccessRecheck)), false
 		m.joinHub()
-		if m.isWithheld {
+		if m.awaitsReview {
 			m.markDirty()
 		}
 		return nil

@@ -213,7 +213,7 @@ func (s *subscription) serve(ctx context.Context) error {
 // flushChecked checks access before the first object is sent. From then on, guard does so often enough.
 func (s *subscription) flushChecked(ctx context.Context, subscriber *feed.Subscriber, isOccupied *atomic.Bool) error {
 	if !isOccupied.Load() {
-		if err := s.flush(ctx, subscriber.FlushIfVacant); !errors.Is(err, feed.ErrWithheld) {
+		if err := s.flush(ctx, subscriber.FlushIfVacant); !errors.Is(err, feed.ErrOccupied) {
 			return err
 		}
 		switch obstacle, err := s.checkAccess(ctx); {

@@ -128,6 +128,17 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	}
 }
 
+func TestAStreamingListThatAlwaysTimesOutGivesWayToAPagedOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, quirks{streaming: "lagging"}, "x")
+		c := w.follow(configMaps())
+		w.wantAsked("stream")
+		pass(2 * time.Second)
+		w.wantAsked("list watch")
+		c.want(storeclient.Ready, "a/x")
+	})
+}
+
 func TestAnOverloadedServerPausesAllBulkWatches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, quirks{status: http.StatusTooManyRequests, retryAfter: "20"})

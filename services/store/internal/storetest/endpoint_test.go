@@ -21,7 +21,7 @@ import (
 
 // quirks are the ways in which an API server can behave.
 type quirks struct {
-	// streaming is "" to support streaming lists, "reject", "busy", "error-event" or "no-bookmark".
+	// streaming is "" to support streaming lists, "reject", "busy", "error-event", "lagging" or "no-bookmark".
 	streaming string
 	// pageSize caps a page if positive. If negative, limit is ignored.
 	pageSize       int
@@ -283,6 +283,10 @@ func (a *endpoint) watch(w http.ResponseWriter, r *http.Request, f filter, q qui
 	if r.URL.Query().Has("sendInitialEvents") {
 		if q.streaming == "error-event" {
 			send("ERROR", `{"code":500,"message":"etcd is too old"}`)
+			return
+		}
+		if q.streaming == "lagging" {
+			send("ERROR", `{"code":504,"message":"Too large resource version","details":{"retryAfterSeconds":1}}`)
 			return
 		}
 		var items []item
