@@ -21,6 +21,7 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc/experimental"
 
 	"github.com/plimsoll-io/plimsoll/shared/version"
 )
@@ -45,6 +46,7 @@ type Spec struct {
 
 // Main runs a service as the whole process and never returns.
 func Main(spec Spec) {
+	experimental.SetDefaultBufferPool(newBufferPool())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	os.Exit(execute(spec, os.Args[1:], signals, os.Stdin, os.Stdout, os.Stderr))
