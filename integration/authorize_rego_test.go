@@ -213,7 +213,10 @@ func TestSlowAndAbandonedClientsKeepNobodyOut(t *testing.T) {
 	review := accessReview(t, "v1", "ann", "create", "pods/exec", "kube-system", "web")
 	// A loaded machine can make this client slow enough to be displaced too.
 	harness.Eventually(t, "a new client to be answered", func() error {
-		_, _, err := f.post(t, "/v1/authorize", review)
+		status, reply, err := f.post(t, "/v1/authorize", review)
+		if status == http.StatusTooManyRequests {
+			return fmt.Errorf("got %s", reply)
+		}
 		return err
 	})
 	if got := f.authorize(t, review); !got.Denied {

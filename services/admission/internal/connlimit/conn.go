@@ -2,6 +2,7 @@ package connlimit
 
 import (
 	"context"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -36,7 +37,11 @@ type conn struct {
 	since  time.Time
 	kept   bool
 	closed bool
-	cancel context.CancelFunc
+	// cancel and answers are set once, for an HTTP connection. answers is above any TLS.
+	cancel  context.CancelFunc
+	answers io.Writer
+	// leaving closes a connection that has lost its place.
+	leaving *time.Timer
 }
 
 // pendingIO is when a read or write began that has not returned.
@@ -132,6 +137,10 @@ func (c *conn) Close() error {
 	l.mu.Lock()
 	if c.kept {
 		l.kept--
+	}
+	if c.leaving != nil && !c.closed {
+		c.leaving.Stop()
+		l.leaving--
 	}
 	delete(l.open, c)
 	c.kept, c.closed = false, true

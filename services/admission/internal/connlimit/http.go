@@ -35,6 +35,7 @@ func Attach(server *http.Server) {
 		}
 		c.limiter.mu.Lock()
 		defer c.limiter.mu.Unlock()
+		c.answers = accepted
 		ctx, c.cancel = context.WithCancel(context.WithValue(ctx, connKey{}, &httpConn{conn: c}))
 		return ctx
 	}

@@ -1,9 +1,9 @@
 // Package connlimit bounds the connections of servers, so that callers who are slow or gone cost a
 // fixed amount of memory and keep nobody out.
 //
-// When it is full, a new connection takes the place of one whose caller has stalled. It never closes
-// one that is kept alive, or whose request has been received and not yet answered. One that has stepped
-// aside does not count. A Limiter is safe for concurrent use.
+// When it is full, a new connection takes the place of one whose caller has stalled, and an HTTP caller
+// is told to try again. It never closes one that is kept alive, or whose request has been received and not
+// yet answered. One that has stepped aside does not count. A Limiter is safe for concurrent use.
 package connlimit
 
 import (
@@ -42,7 +42,7 @@ type Limiter struct {
 
 	mu               sync.Mutex // guards these, and part of each connection
 	open             map[*conn]struct{}
-	kept             int
+	kept, leaving    int
 	manyStalledUntil time.Time
 	// victims counts the connections displaced until victimsEnd, so that callers who stall one after another add up.
 	victims    int
@@ -93,7 +93,7 @@ func (l *listener) Accept() (net.Conn, error) {
 		}
 		if victim != nil {
 			l.limiter.displaced()
-			_ = victim.Close() // Its caller finds out.
+			victim.displace()
 			continue
 		}
 		select {
