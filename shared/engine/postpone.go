@@ -22,6 +22,8 @@ func (s *Set) ValidatePromptly(ctx context.Context, request *policy.Request, env
 	if len(postponing.Rules) == 0 {
 		return results, nil
 	}
+	// Postponed rules share the request, so none of them may have to change it.
+	request.Complete()
 	for _, rule := range postponing.Rules {
 		later = append(later, Postponed{s, rule})
 	}

@@ -136,7 +136,12 @@ func (v *Visit) moveAside(ctx context.Context, lane Lane, standing time.Duration
 		if bytes <= heavyBytes {
 			v.holder.Yield()
 		}
-		if err := v.room.awaitSeat(ctx, lane, bytes, standing); err != nil {
+		longest := longestStanding
+		if v.isAnswered {
+			// Its error lets nothing through, and meanwhile it holds up the answer.
+			longest = standing
+		}
+		if err := v.room.awaitSeat(ctx, lane, bytes, standing, longest); err != nil {
 			return err
 		}
 		v.sit(lane, bytes)

@@ -285,3 +285,35 @@ func TestCostlyEvaluationsTakeTurnsOfTheirOwn(t *testing.T) {
 		}
 	})
 }
+
+func TestALaneThatGetsAnswersStandsForLongerButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		room := NewRoom(4)
+		wait := func(tenant string, each time.Duration) error {
+			f := visit(t.Context(), room, tenant)
+			defer f.End()
+			return Wait(f, "the service", lasting(each))
+		}
+		var others sync.WaitGroup
+		for range 2 {
+			others.Go(func() { _ = wait("a", time.Minute) })
+		}
+		time.Sleep(10 * time.Millisecond)
+		for _, answered := range []struct {
+			tenant string
+			want   time.Duration
+		}{{"b", maxStanding}, {"a", longestStanding}} {
+			_ = wait(answered.tenant, minStanding/2)
+			others.Go(func() {
+				for range 2 * longestStanding / minStanding {
+					_ = wait(answered.tenant, minStanding/2)
+				}
+			})
+			began := time.Now()
+			if err := wait("a", time.Minute); !errors.Is(err, ErrCrowded) || time.Since(began).Round(minStanding) != answered.want {
+				t.Errorf("while %s was answered, got %v after %s", answered.tenant, err, time.Since(began))
+			}
+		}
+		others.Wait()
+	})
+}

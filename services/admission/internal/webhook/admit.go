@@ -60,7 +60,8 @@ func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []
 	if err != nil {
 		out.Response = deny(metav1.StatusReasonBadRequest, "the body is not a valid AdmissionReview: "+err.Error())
 	} else {
-		holdingOf(ctx).About(request.Kind.Kind, request.Namespace)
+		held := holdingOf(ctx)
+		held.About(held.subjectOf(request))
 		out.Response = h.judgeRego(ctx, current, request)
 	}
 	if request != nil {

@@ -83,9 +83,10 @@ type Handler struct {
 	// These two take other bodies, and have no judge.
 	authorizing, admitting route
 
-	// anonymous and anonymousReviews bound callers other than the API server.
+	// These bound callers other than the API server.
 	anonymous        *limits
 	anonymousReviews *semaphore.Weighted
+	anonymousRoom    *waiting.Room
 
 	// room has the reviews that wait for a lookup, and later those that are judged after their answer.
 	room  *waiting.Room
@@ -138,6 +139,7 @@ func NewHandler(config Config) *Handler {
 	h.authorizing = route{"authorize", nil, m.of("authorize")}
 	h.admitting = route{"admit", nil, m.of("admit")}
 	h.anonymous, h.anonymousReviews = newAnonymousLimits(), semaphore.NewWeighted(maxAnonymousReviews)
+	h.anonymousRoom = waiting.NewRoom(maxWaitingBytes)
 	h.room, h.later = waiting.NewRoom(maxWaitingBytes), newLater(config.Metrics)
 	h.logged = rate.NewLimiter(linesPerSecond, lineBurst)
 	return h
@@ -227,7 +229,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	}
 	defer limits.release(body)
 	defer connlimit.Hold(ctx)()
-	held := h.hold(ctx, limits, body)
+	held := h.hold(ctx, limits, body, anonymous && route != &h.authorizing)
 	defer held.release(w)
 	ctx = held
 	if route == &h.authorizing {
@@ -258,7 +260,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	if err != nil {
 		return h.denyUnreadable(body.Bytes(), &refusal{http.StatusBadRequest, "malformed", err.Error()})
 	}
-	held.About(request.Kind.Kind, request.Namespace)
+	held.About(held.subjectOf(request))
 	verdict := route.judge(ctx, call{request, current, pathsecret.Strip(r.URL.Path), arrived, from})
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
@@ -48,6 +49,8 @@ type holding struct {
 	room   *waiting.Room
 	limits *limits
 	body   *body
+	// isAnonymous is set if anyone could have made the review up, and isConfined if it must also stay within the limits of such callers.
+	isAnonymous, isConfined bool
 	// overhead is the memory beside the body's, and measured that of the body once it is known.
 	overhead, measured int64
 	// back is set once the connection has stepped aside.
@@ -55,15 +58,18 @@ type holding struct {
 }
 
 // hold must be followed by release.
-func (h *Handler) hold(ctx context.Context, limits *limits, body *body) *holding {
-	held := &holding{room: h.room, limits: limits, body: body, overhead: reviewBytes}
-	held.Begin(ctx, h.room, held)
+func (h *Handler) hold(ctx context.Context, limits *limits, body *body, isAnonymous bool) *holding {
+	held := &holding{room: h.room, limits: limits, body: body, isAnonymous: isAnonymous, overhead: reviewBytes}
+	if isAnonymous && limits == h.anonymous {
+		held.room, held.isConfined = h.anonymousRoom, true
+	}
+	held.Begin(ctx, held.room, held)
 	return held
 }
 
 func (h *holding) release(w http.ResponseWriter) {
 	h.End()
-	h.Yield()
+	h.turn.Yield()
 	if h.back != nil {
 		h.back(w.Header())
 	}
@@ -85,6 +91,17 @@ func holdingOf(ctx context.Context) *holding {
 }
 
 func (h *holding) tookTurn(limiter *evaluationLimiter) { h.turn = turn{limiter, true} }
+
+// subjectOf returns the kind of a review, and the tenant whose share its waits use up.
+func (h *holding) subjectOf(request *policy.Request) (kind, tenant string) {
+	switch {
+	case h.isAnonymous:
+		return request.Kind.Kind, "anonymous callers"
+	case request.Namespace == "":
+		return request.Kind.Kind, "user " + request.User.Username
+	}
+	return request.Kind.Kind, request.Namespace
+}
 
 func (h *holding) aboutAccess(user string) {
 	h.overhead = accessReviewBytes
@@ -110,8 +127,18 @@ func (h *holding) Bytes() int64 {
 	return h.overhead + h.bodyBytes()
 }
 
+// Yield implements waiting.Holder.
+func (h *holding) Yield() {
+	if !h.isConfined {
+		h.turn.Yield()
+	}
+}
+
 // StepAside implements waiting.Holder.
 func (h *holding) StepAside() {
+	if h.isConfined {
+		return
+	}
 	h.back = connlimit.StepAside(h)
 	if !h.isTooLarge() {
 		h.limits.vacate(h.body)

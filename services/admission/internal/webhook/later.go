@@ -93,6 +93,7 @@ func (h *Handler) judgeLater(ctx context.Context, review answered, postponed []e
 	unseated.Add(len(groups))
 	for _, rules := range groups {
 		own := &laterHolding{turn: turn{limiter: held.limiter}, bytes: bytes, freeAnswer: sync.OnceFunc(unseated.Done)}
+		own.About(held.subjectOf(review.request))
 		own.Resume()
 		h.later.rules.Add(float64(len(rules)))
 		go h.runLater(ctx, own, review, rules)
@@ -106,13 +107,18 @@ func (h *Handler) runLater(ctx context.Context, own *laterHolding, review answer
 	defer h.later.rules.Sub(float64(len(rules)))
 	defer own.freeAnswer()
 	defer own.Yield()
+	defer func() {
+		// A defect must not stop the process, and the server recovers only on its own goroutines.
+		if cause := recover(); cause != nil && h.logged.Allow() {
+			h.config.Log.Error("internal error in a rule that was judged after its answer", "request", describe(review.request), "cause", cause)
+		}
+	}()
 	deadline, _ := ctx.Deadline()
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 	defer context.AfterFunc(h.later.lifetime, cancel)()
 	own.Begin(ctx, h.later.room, own)
 	defer own.End()
-	own.About(review.request.Kind.Kind, review.request.Namespace)
 	own.AfterAnswer()
 	h.judgePostponed(own, review, rules)
 }

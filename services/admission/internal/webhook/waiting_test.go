@@ -3,6 +3,7 @@ package webhook
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"strings"
 	"sync"
@@ -21,6 +22,7 @@ import (
 const (
 	callsService = `context: [{name: reply, apiCall: {service: {url: "https://service.example"}}}]`
 	deniesByCall = `message: refused, allowExistingViolations: false, deny: {conditions: {any: [{key: "{{ reply.bad }}", operator: Equals, value: true}]}}`
+	costlyLoops  = "object.l.all(a, object.l.all(b, a == b))"
 	plainMap     = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"web","uid":"1"}}`
 )
 
@@ -205,7 +207,7 @@ func TestRequestsDoNotQueueBehindAHungGlobalEntry(t *testing.T) {
 func TestCostlyReviewsQueueApartFromCheapOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Past its loops, the policy stands still in a read. That stands for more work, which takes no time here.
-		const costly = "object.l.all(a, object.l.all(b, a == b)) && resource.Get('v1', 'services', 'shop', 'a') != null"
+		const costly = costlyLoops + " && resource.Get('v1', 'services', 'shop', 'a') != null"
 		r := newSlowRig(t, 0, catalogtest.Validating("p", "configmaps", costly))
 		var running atomic.Int64
 		r.current.Env = r.current.Env.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (policy.Answer, error) {
@@ -216,7 +218,7 @@ func TestCostlyReviewsQueueApartFromCheapOnes(t *testing.T) {
 		var reviews sync.WaitGroup
 		for range runtime.GOMAXPROCS(0) + 2 {
 			reviews.Go(func() {
-				if reply := r.ask("/validate", reviewOf("CREATE", "ConfigMap", `{"l":[`+strings.Repeat("1,", 300)+`1]}`)); !reply.Allowed {
+				if reply := r.ask("/validate", costlyReview()); !reply.Allowed {
 					t.Error(reply.Status.Message)
 				}
 			})
@@ -227,5 +229,98 @@ func TestCostlyReviewsQueueApartFromCheapOnes(t *testing.T) {
 			t.Errorf("a Pod waited %s beside %d costly evaluations", time.Since(began), running.Load())
 		}
 		reviews.Wait()
+	})
+}
+
+// costlyReview has the loops of costlyLoops pass the steps after which an evaluation queues apart.
+func costlyReview() string {
+	return reviewOf("CREATE", "ConfigMap", `{"l":[`+strings.Repeat("1,", 300)+`1]}`)
+}
+
+func TestCostlyAnonymousReviewsTakeNothingOfTheAPIServers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const registered = "/validate/key-right/fail"
+		r := newRig(t, catalogtest.Validating("p", "configmaps", costlyLoops+" && time.now() > timestamp(0)"))
+		r.config.Callers = onePath(registered)
+		var running atomic.Int64
+		r.current.Env.Now = func() time.Time {
+			running.Add(1)
+			time.Sleep(time.Second)
+			return time.Now()
+		}
+		var reviews sync.WaitGroup
+		for range min(runtime.GOMAXPROCS(0)+2, maxAnonymousReviews) {
+			reviews.Go(func() { r.send(post("/validate", costlyReview())) })
+		}
+		synctest.Wait()
+		if running.Load() != 1 {
+			t.Errorf("%d anonymous reviews are evaluated at once", running.Load())
+		}
+		if began := time.Now(); !r.ask(registered, costlyReview()).Allowed || time.Since(began) != time.Second {
+			t.Errorf("the API server's review was refused, or took %s", time.Since(began))
+		}
+		reviews.Wait()
+	})
+}
+
+func TestNoRequesterCutsOthersOffFromAService(t *testing.T) {
+	const registered = "/validate/key-right/fail"
+	by := func(user string) string {
+		return reviewOf("CREATE", "ConfigMap", plainMap, `"userInfo":{"username":"`+user+`"}`)
+	}
+	clusterScoped := strings.NewReplacer(`"namespace":"shop",`, "").Replace
+	for name, test := range map[string]struct{ path, silent, other string }{
+		"another user, outside namespaces": {registered, clusterScoped(by("ann")), clusterScoped(by("bob"))},
+		"an anonymous caller":              {"/validate", by("ann"), by("ann")},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newSlowRig(t, time.Hour, onMaps("failurePolicy: Ignore,", callsService, "failureAction: Enforce,"))
+			r.config.Callers, r.config.AnonymousLookups = onePath(registered), true
+			for range 3 {
+				r.ask(test.path, test.silent)
+			}
+			r.takes = 0
+			if r.ask(registered, test.other).Allowed {
+				t.Errorf("%s had the policy skipped", name)
+			}
+		})
+	}
+}
+
+func TestABurstIsJudgedWhileItsServiceKeepsAnswering(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newSlowRig(t, 200*time.Millisecond, onMaps("failurePolicy: Ignore,", callsService, "failureAction: Enforce,"))
+		var (
+			reviews sync.WaitGroup
+			allowed atomic.Int64
+		)
+		for range 400 {
+			reviews.Go(func() {
+				if r.ask("/validate", reviewOf("CREATE", "ConfigMap", plainMap)).Allowed {
+					allowed.Add(1)
+				}
+			})
+		}
+		reviews.Wait()
+		if allowed.Load() > 0 {
+			t.Errorf("%d were allowed unjudged", allowed.Load())
+		}
+	})
+}
+
+type brokenReports struct{}
+
+func (brokenReports) Add(*backgroundv1.Review) { panic("a defect") }
+
+func TestADefectAfterTheAnswerDoesNotStopTheProcess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		r := newSlowRig(t, time.Second, onMaps("", callsService, ""))
+		r.config.Reports, r.config.Log = brokenReports{}, slog.New(slog.NewTextHandler(&log, nil))
+		r.ask("/validate", reviewOf("CREATE", "ConfigMap", plainMap))
+		r.Drain()
+		if !strings.Contains(log.String(), "a defect") || r.limits.active != 0 {
+			t.Errorf("%d slots are held, and the log has %q", r.limits.active, log.String())
+		}
 	})
 }
