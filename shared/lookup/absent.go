@@ -87,14 +87,15 @@ func (h *habit) prefersList(isAfterAnswer bool) bool {
 
 // checkAbsent returns ErrNotFound for an object that the cache rightly lacks, and nil for one that must be read.
 func (s *Sources) checkAbsent(ctx context.Context, query policy.Query) error {
-	a, arrived, object := &s.absences, waiting.Arrived(ctx), uriOf(query, nil)
+	a, object := &s.absences, uriOf(query, nil)
+	arrived, followsWrite := waiting.Arrived(ctx)
 	collection := uriOf(policy.Query{Resource: query.Resource, Namespace: query.Namespace}, nil)
 	switch isNamespace := query.Resource.Group == "" && query.Resource.Resource == "namespaces"; {
 	case isNamespace || len(object) > maxSubjectBytes:
 		// A Namespace that is asked for nearly always exists, and is only new.
 		return nil
-	case waiting.IsScan(ctx):
-		// A scan follows no request, and judges by the cache what exists too.
+	case waiting.IsScan(ctx) && !followsWrite:
+		// A whole scan follows no request, and judges by the cache what exists too.
 		return policy.ErrNotFound
 	}
 	found := a.checks.known(object, arrived)

@@ -132,7 +132,26 @@ func TestRulesThatAreJudgedAfterTheAnswerShareChecks(t *testing.T) {
 func TestAScanTakesAbsenceFromTheSubscription(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newAbsentRig(t)
-		expect(t, "what was found", r.found(waiting.InScan(t.Context(), new(atomic.Bool)), "a", "b"), "")
+		ctx := &waiting.Asker{Context: waiting.InScan(t.Context(), new(atomic.Bool))}
+		if _, err := r.Env().Objects.Read(ctx, configMaps("shop", "a")); !errors.Is(err, policy.ErrNotFound) {
+			t.Errorf("got %v", err)
+		}
 		expect(t, "the requests", r.api.sent(), nil)
+	})
+}
+
+func TestTheScanOfAChangedObjectFindsWhatWasCreatedBeforeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newAbsentRig(t)
+		r.stored = []string{"new"}
+		ctx := &waiting.Asker{Context: waiting.InScan(waiting.AfterChange(t.Context()), new(atomic.Bool))}
+		_, err := r.Env().Objects.Read(ctx, configMaps("shop", "new"))
+		expect(t, "the error", err, nil)
+		for range 3 {
+			if _, err := r.Env().Objects.Read(ctx, configMaps("shop", "absent")); !errors.Is(err, policy.ErrNotFound) {
+				t.Errorf("got %v", err)
+			}
+		}
+		expect(t, "the checks and reads", len(r.api.sent()), 3)
 	})
 }

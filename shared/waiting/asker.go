@@ -70,12 +70,22 @@ func askerOf(ctx context.Context) *Asker {
 	return asker
 }
 
-// Arrived returns when the request behind a lookup arrived, or the present if that is not known.
-func Arrived(ctx context.Context) time.Time {
+type changeKey struct{}
+
+// AfterChange marks the scan of objects that have just changed. What was created before them must be found, as for a request.
+func AfterChange(ctx context.Context) context.Context {
+	return context.WithValue(ctx, changeKey{}, time.Now())
+}
+
+// Arrived returns when the request or change behind a lookup arrived. If there is none, it returns the present.
+func Arrived(ctx context.Context) (arrived time.Time, isKnown bool) {
 	if asker := askerOf(ctx); asker != nil && !asker.Arrived.IsZero() {
-		return asker.Arrived
+		return asker.Arrived, true
 	}
-	return time.Now()
+	if changed, found := ctx.Value(changeKey{}).(time.Time); found {
+		return changed, true
+	}
+	return time.Now(), false
 }
 
 func postpones(ctx context.Context) bool {

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 const (
@@ -89,6 +90,7 @@ func (s *scanner) recheck(ctx context.Context) (backlog bool) {
 		}
 		var failures failures
 		batch := t.changes.take()
+		ctx := waiting.AfterChange(ctx)
 		backlog = backlog || len(batch) == recheckBatch
 		for _, key := range batch {
 			s.start(func() {
