@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -44,6 +45,25 @@ func releaseCheck(t *testing.T, bin string) {
 	up.Stop(t)
 }
 
+// releaseCheckLinking fails if a service has a method that nothing calls. The linker keeps all of them, which is about 7 MB,
+// once any code may find one by a name that it works out, as text/template does and a type that embeds reflect.Type.
+func releaseCheckLinking(t *testing.T, bin string) {
+	t.Helper()
+	keepsAll := func(name string) bool {
+		binary, err := os.ReadFile(filepath.Join(bin, name))
+		harness.Check(t, err)
+		return bytes.Contains(binary, []byte("meta/v1.ObjectMeta.SwaggerDoc"))
+	}
+	if !keepsAll("plimsoll") {
+		t.Error("the CLI has templates, and yet lacks the method that this check looks for")
+	}
+	for _, service := range []string{"store", "admission", "background", "cleanup", "cert-injector", "decryption"} {
+		if name := "plimsoll-" + service; keepsAll(name) {
+			t.Errorf("%s keeps unused methods; build it with -ldflags=-dumpdep, and see what leads to <ReflectMethod>", name)
+		}
+	}
+}
+
 func TestE2EReleasedFilesRunTheMainJob(t *testing.T) {
 	t.Parallel()
 	dist, platform := t.TempDir(), runtime.GOOS+"_"+runtime.GOARCH
@@ -57,6 +77,7 @@ func TestE2EReleasedFilesRunTheMainJob(t *testing.T) {
 		name := "plimsoll_" + releaseVersion + "_" + platform
 		releaseRun(t, dist, "tar", "-x", "-f", name+".tar.gz")
 		releaseCheck(t, filepath.Join(dist, name, "bin"))
+		releaseCheckLinking(t, filepath.Join(dist, name, "bin"))
 		releaseRun(t, filepath.Join(dist, name), "bin/plimsoll", "test", "--strict", "--require-tests", "deploy/examples")
 
 		manifest, err := env.Helm(t, nil, "template", "plimsoll", filepath.Join(dist, "plimsoll-1.2.3.tgz"), "--kube-version=1.34")
