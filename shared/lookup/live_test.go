@@ -166,7 +166,7 @@ func TestNothingOutboundByDefault(t *testing.T) {
 	defer server.Close()
 	_, err = env.HTTP.Send(t.Context(), policy.HTTPCall{URL: server.URL})
 	expectError(t, err, "is not allowed by --lookup-allow-http")
-	_, err = env.Images.Image(t.Context(), server.Listener.Addr().String()+"/app")
+	_, err = env.Images.Inspect(t.Context(), policy.ImageQuery{Reference: server.Listener.Addr().String() + "/app", Metadata: true})
 	expectError(t, err, "is not allowed by --lookup-allow-registries")
 }
 

@@ -121,10 +121,3 @@ type HTTPAnswer struct {
 	Status int
 	Body   any
 }
-
-// Images reads image metadata from a registry.
-type Images interface {
-	// Image returns the keys image, resolvedImage, registry, repository, identifier, tag,
-	// digest, manifest, configData and, for a multi-platform image, imageIndex.
-	Image(ctx context.Context, reference string) (map[string]any, error)
-}

@@ -35,15 +35,18 @@ type Lookup struct {
 	// Headers and CABundle are for FromHTTP.
 	Headers  map[string]string
 	CABundle string
+	// Image is for FromImages.
+	Image ImageQuery
 }
 
 // Answer is what a source gives.
 type Answer struct {
-	// Value is the JSON value of an object, a list, a response or an image.
+	// Value is the JSON value of an object, a list or a response.
 	Value any
-	// Status is for FromHTTP, Roles for FromRoles and Addresses for FromDNS.
+	// Status is for FromHTTP, Roles for FromRoles, Image for FromImages and Addresses for FromDNS.
 	Status    int
 	Roles     BoundRoles
+	Image     ImageAnswer
 	Addresses []netip.Addr
 }
 
@@ -97,7 +100,7 @@ func (i *intercepted) ask(ctx context.Context, l Lookup) (a Answer, err error) {
 		reply, err = i.sources.HTTP.Send(ctx, HTTPCall{Method: l.Method, URL: l.Target, Headers: l.Headers, Body: l.Body, CABundle: l.CABundle})
 		a.Status, a.Value = reply.Status, reply.Body
 	case FromImages:
-		a.Value, err = i.sources.Images.Image(ctx, l.Target)
+		a.Image, err = i.sources.Images.Inspect(ctx, l.Image)
 	case FromDNS:
 		a.Addresses, err = i.sources.ResolveHost(ctx, l.Target)
 	}
@@ -124,9 +127,9 @@ func (i *intercepted) Send(ctx context.Context, call HTTPCall) (HTTPAnswer, erro
 	return HTTPAnswer{Status: a.Status, Body: a.Value}, err
 }
 
-func (i *intercepted) Image(ctx context.Context, reference string) (map[string]any, error) {
-	a, err := i.interceptor(ctx, Lookup{Source: FromImages, Target: reference}, i.next)
-	return jsonvalue.Object(a.Value), err
+func (i *intercepted) Inspect(ctx context.Context, query ImageQuery) (ImageAnswer, error) {
+	a, err := i.interceptor(ctx, Lookup{Source: FromImages, Target: query.Reference, Image: query}, i.next)
+	return a.Image, err
 }
 
 func (i *intercepted) resolveHost(ctx context.Context, host string) ([]netip.Addr, error) {

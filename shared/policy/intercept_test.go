@@ -21,8 +21,8 @@ func (everySource) Call(_ context.Context, method, path string, body any) (any, 
 func (everySource) RolesOf(context.Context, User) (BoundRoles, error) {
 	return BoundRoles{}, ErrNotFound
 }
-func (everySource) Image(_ context.Context, reference string) (map[string]any, error) {
-	return map[string]any{"image": reference}, nil
+func (everySource) Inspect(_ context.Context, query ImageQuery) (ImageAnswer, error) {
+	return ImageAnswer{Digest: query.Reference}, nil
 }
 func (everySource) Send(_ context.Context, call HTTPCall) (HTTPAnswer, error) {
 	return HTTPAnswer{Status: 201, Body: call}, nil
@@ -41,7 +41,7 @@ func TestAnInterceptorSeesEveryLookupAndChangesNoAnswer(t *testing.T) {
 		return []string{
 			fmt.Sprint(env.Objects.Read(ctx, Query{Name: "a"})), fmt.Sprint(env.API.Call(ctx, "POST", "/b", 1)), fmt.Sprint(env.Roles.RolesOf(ctx, User{})),
 			fmt.Sprint(env.HTTP.Send(ctx, HTTPCall{"POST", "https://c", map[string]string{"d": "e"}, 2, "f"})),
-			fmt.Sprint(env.Images.Image(ctx, "g")), fmt.Sprint(env.ResolveHost(ctx, "h")),
+			fmt.Sprint(env.Images.Inspect(ctx, ImageQuery{Reference: "g"})), fmt.Sprint(env.ResolveHost(ctx, "h")),
 		}
 	}
 	if got, want := answers(watched), answers(plain); !slices.Equal(got, want) {

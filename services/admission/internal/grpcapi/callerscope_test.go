@@ -33,8 +33,12 @@ func (w *world) answer(ctx context.Context) (map[string]any, error) {
 func (w *world) Read(ctx context.Context, _ policy.Query) (map[string]any, error) {
 	return w.answer(ctx)
 }
-func (w *world) Call(ctx context.Context, _, _ string, _ any) (any, error)   { return w.answer(ctx) }
-func (w *world) Image(ctx context.Context, _ string) (map[string]any, error) { return w.answer(ctx) }
+func (w *world) Call(ctx context.Context, _, _ string, _ any) (any, error) { return w.answer(ctx) }
+
+func (w *world) Inspect(ctx context.Context, _ policy.ImageQuery) (policy.ImageAnswer, error) {
+	metadata, err := w.answer(ctx)
+	return policy.ImageAnswer{Metadata: metadata}, err
+}
 
 func (w *world) Send(ctx context.Context, _ policy.HTTPCall) (policy.HTTPAnswer, error) {
 	body, err := w.answer(ctx)

@@ -240,6 +240,6 @@ func (c *cluster) Send(_ context.Context, call policy.HTTPCall) (policy.HTTPAnsw
 	return policy.HTTPAnswer{Status: 201, Body: echo}, nil
 }
 
-func (c *cluster) Image(_ context.Context, reference string) (map[string]any, error) {
-	return map[string]any{"image": reference, "configData": map[string]any{"architecture": "arm64"}}, nil
+func (c *cluster) Inspect(_ context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	return policy.ImageAnswer{Metadata: map[string]any{"image": query.Reference, "configData": map[string]any{"architecture": "arm64"}}}, nil
 }

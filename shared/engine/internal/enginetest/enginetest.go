@@ -197,10 +197,10 @@ func (c *Cluster) Send(_ context.Context, call policy.HTTPCall) (policy.HTTPAnsw
 	return policy.HTTPAnswer{Status: 200, Body: c.Answer}, c.Err
 }
 
-// Image implements policy.Images.
-func (c *Cluster) Image(_ context.Context, reference string) (map[string]any, error) {
-	c.Calls = append(c.Calls, policy.HTTPCall{URL: reference})
-	return jsonvalue.Object(c.Answer), c.Err
+// Inspect implements policy.Images.
+func (c *Cluster) Inspect(_ context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	c.Calls = append(c.Calls, policy.HTTPCall{URL: query.Reference})
+	return policy.ImageAnswer{Metadata: jsonvalue.Object(c.Answer)}, c.Err
 }
 
 // ResourceFor implements policy.Kinds.

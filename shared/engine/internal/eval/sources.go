@@ -114,7 +114,8 @@ func (r *Run) Image(reference string) (_ map[string]any, err error) {
 	if err := r.chargeCall(nil); err != nil {
 		return nil, err
 	}
-	return r.Env.Images.Image(r.Context, reference)
+	answer, err := r.Env.Images.Inspect(r.Context, policy.ImageQuery{Reference: reference, Metadata: true})
+	return answer.Metadata, err
 }
 
 // Global returns a GlobalContextEntry's data, or one of its projections.

@@ -17,6 +17,8 @@ import (
 	"k8s.io/utils/lru"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
+
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 const (
@@ -116,4 +118,10 @@ func (r *Reader) load(ctx context.Context, text string, named reference.Named) (
 		r.recent.Add(text, found)
 	}
 	return found.data, nil
+}
+
+// Inspect implements policy.Images.
+func (r *Reader) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	metadata, err := r.Image(ctx, query.Reference)
+	return policy.ImageAnswer{Metadata: metadata}, err
 }

@@ -67,8 +67,14 @@ func canonicalURL(text string) string {
 	return parsed.String()
 }
 
-// Image implements policy.Images. What the mock leaves out of the reference's parts is filled in.
-func (c *Cluster) Image(_ context.Context, name string) (map[string]any, error) {
+// Inspect implements policy.Images.
+func (c *Cluster) Inspect(_ context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	metadata, err := c.imageMetadata(query.Reference)
+	return policy.ImageAnswer{Metadata: metadata}, err
+}
+
+// imageMetadata fills in what the mock leaves out of the reference's parts.
+func (c *Cluster) imageMetadata(name string) (map[string]any, error) {
 	wanted := imageParts(name)
 	for _, mock := range c.data.Images {
 		if given := mock.String("image"); given != name && imageParts(given)["resolvedImage"] != wanted["resolvedImage"] {
