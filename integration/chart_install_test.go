@@ -64,7 +64,7 @@ func installChart(t *testing.T, cluster *harness.Cluster, flags ...string) *rele
 	cluster.MustKubectl(t, "", "create", "namespace", chartNamespace)
 	cluster.MustKubectl(t, "", "label", "namespace", chartNamespace, "pod-security.kubernetes.io/enforce=restricted")
 	r := &release{admissionRig: admissionRig{Cluster: cluster, namespace: cluster.NewNamespace(t)}, flags: flags}
-	for _, value := range []string{"store.port", "background.port", "admission.port", "admission.apiPort"} {
+	for _, value := range []string{"store.port", "background.port", "admission.port", "admission.apiPort", "imageVerifier.port"} {
 		_, port, err := net.SplitHostPort(env.Addr(t))
 		harness.Check(t, err)
 		r.flags = append(r.flags, "--set="+value+"="+port)
@@ -134,7 +134,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	quotas := "--admission-control-config-file=" + harness.WriteFile(t, "admission.yaml", chartQuotaRule)
 	cluster := env.NewCluster(t, harness.ClusterOptions{Bare: true, APIServerFlags: []string{quotas}})
 	r := installChart(t, cluster, append(chartWithEveryJob(), "--values="+harness.Chart(t)+"/values-ha.yaml")...)
-	if len(r.pods) != 6 {
+	if len(r.pods) != 7 {
 		t.Fatalf("there are %d Deployments", len(r.pods))
 	}
 
@@ -149,6 +149,9 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 				t.Errorf("%s may:\n%s", name, rights)
 			}
 		}
+	})
+	t.Run("the verifier reads no Secret outside its namespace", func(t *testing.T) {
+		r.expectKubectl(t, "no", "", "auth", "can-i", "get", "secrets", "--namespace="+r.namespace, "--as=system:serviceaccount:"+chartNamespace+":plimsoll-image-verifier")
 	})
 	t.Run("a namespace's admin reads reports, and writes no policy", func(t *testing.T) {
 		r.MustKubectl(t, "", "create", "rolebinding", "ann", "--clusterrole=admin", "--user=ann", "--namespace="+r.namespace)

@@ -28,6 +28,8 @@ func TestChartRefusesBadValuesByName(t *testing.T) {
 		`{admission: {enabled: false}, cleanup: {}}`: "cleanup needs admission",
 
 		`{certificates: {source: supplied}, certInjector: {inject: false}}`: "nothing to do",
+		`admission: {flags: {lookup-allow-registries: [a.example]}}`:        "admission.flags.lookup-allow-registries belongs in imageVerifier.flags",
+		`cleanup: {flags: {lookup-registry-config: /config.json}}`:          "add --set cleanup.flags.lookup-registry-config=null",
 	} {
 		_, err := renderChart(t, values)
 		if err := admissionRefusal(err, want); err != nil {
@@ -56,8 +58,17 @@ func TestChartValuesReachTheManifests(t *testing.T) {
 			want:   []string{"replicas: 2", "kind: PodDisruptionBudget\nmetadata:\n  name: plimsoll-admission", "terminationGracePeriodSeconds: 60"},
 		},
 		{
-			values: `admission: {replicas: 1}`,
-			absent: []string{"PodDisruptionBudget", "podAntiAffinity"},
+			values: `{admission: {replicas: 1}, imageVerifier: {replicas: 1}}`,
+			want:   []string{`"--image-verifier-addr=plimsoll-image-verifier.plimsoll.svc:7445"`},
+			absent: []string{"PodDisruptionBudget", "podAntiAffinity", "plimsoll-image-verifier-secrets"},
+		},
+		{
+			values: `imageVerifier: {secretNamespaces: [default, "*"], secretNames: [pull], serviceAccountAnnotations: {eks.amazonaws.com/role-arn: role}}`,
+			want: []string{
+				"kind: PodDisruptionBudget\nmetadata:\n  name: plimsoll-image-verifier", "eks.amazonaws.com/role-arn: role",
+				"kind: RoleBinding\nmetadata:\n  name: plimsoll-image-verifier-secrets\n  namespace: \"default\"",
+				"kind: ClusterRoleBinding\nmetadata:\n  name: plimsoll-image-verifier-secrets", `resourceNames: ["pull"]`, "resourceNames:\n  - pull",
+			},
 		},
 		{
 			values: `{store: {replicas: 2}, pod: {affinity: {nodeAffinity: {}}}, policies: {namespaceAdmins: true, lookups: [{apiGroups: [a], resources: [b]}]}}`,
@@ -66,16 +77,16 @@ func TestChartValuesReachTheManifests(t *testing.T) {
 		{
 			values: `{certificates: {source: supplied}, admission: {enabled: false}, cleanup: {enabled: false}, background: {enabled: false}}`,
 			want:   []string{"plimsoll-cert-injector-sources", "subjectaccessreviews"},
-			absent: []string{"-issuing", "plimsoll-admission", "- configmaps", "- pods"},
+			absent: []string{"-issuing", "plimsoll-admission", "plimsoll-image-verifier", "- configmaps", "- pods"},
 		},
 		{
 			values: `{certInjector: {sourceNamespaces: [default], pod: , flags: }, pod: {labels: }}`,
 			want:   []string{`"--source-namespaces=default"`, "name: plimsoll-store-cert-injector-sources\n  namespace: default"},
 		},
 		{
-			values: `{certificates: {source: supplied}, certInjector: {enabled: false}, cleanup: {enabled: false}, background: {enabled: false}}`,
+			values: `{certificates: {source: supplied}, certInjector: {enabled: false}, cleanup: {enabled: false}, background: {enabled: false}, imageVerifier: {enabled: false}}`,
 			want:   []string{`"--cleanup-service-account="`},
-			absent: []string{"- secrets", "plimsoll-cleanup", "plimsoll-background", "plimsoll-cert-injector"},
+			absent: []string{"- secrets", "plimsoll-cleanup", "plimsoll-background", "plimsoll-cert-injector", "image-verifier"},
 		},
 		{
 			values: `{admission: {hostNetwork: true, flags: {ops-addr: ":9080"}}, pod: {env: {A: 1}}, store: {pod: {env: {A: b}}}}`,
@@ -102,7 +113,7 @@ func TestChartAsksCertManagerForEverySecretThatItMounts(t *testing.T) {
 			t.Errorf("no Certificate writes %s", name)
 		}
 	}
-	if len(mounts) != 7 || !strings.Contains(manifest, "--issue-certificates=false") {
+	if len(mounts) != 8 || !strings.Contains(manifest, "--issue-certificates=false") {
 		t.Errorf("there are %d mounts in:\n%s", len(mounts), manifest)
 	}
 }

@@ -58,6 +58,18 @@ func importBans(services []string) []importBan {
 			reason: "only admission evaluates Rego, and the others should not pay the memory for it",
 		},
 		{
+			from: []string{"services", "shared", "tools"}, except: []string{"services/image-verifier", "shared/imageverify", "tools/plimsoll"}, linked: true,
+			to: []string{
+				"shared/imageverify", "oras.land", "github.com/google/go-containerregistry", "github.com/sigstore", "github.com/notaryproject",
+				"github.com/theupdateframework", "github.com/aws", "github.com/awslabs", "github.com/Azure", "cloud.google.com", "github.com/hashicorp/vault",
+			},
+			reason: "only the image verifier and the CLI talk to registries, and the others should not pay the memory for it",
+		},
+		{
+			from: []string{"services/image-verifier"}, to: []string{"shared/engine", "github.com/google/cel-go"}, linked: true,
+			reason: "the image verifier evaluates no policy, and should not pay the memory for it",
+		},
+		{
 			from: []string{"services"}, to: []string{"github.com/open-policy-agent/opa/v1/rego", "github.com/open-policy-agent/opa/v1/bundle"}, linked: true,
 			reason: "it brings OPA's Wasm compiler, bundles and loaders, where the parser and evaluator are enough",
 		},

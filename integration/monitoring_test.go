@@ -65,7 +65,7 @@ func TestE2EDashboardsAndTraces(t *testing.T) {
 			return err
 		})
 	}
-	expect("query", "count(up == 1) == 6", `"value"`)
+	expect("query", "count(up == 1) == 7", `"value"`)
 
 	r.checkServices(t)
 	r.Apply(t, strings.Replace(chartCleanup, "* * * * *", "* * * * * * *", 1))

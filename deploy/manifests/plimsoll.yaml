@@ -74,6 +74,25 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
+  name: plimsoll-image-verifier
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: image-verifier
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: image-verifier
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: ops, protocol: TCP}]
+    - ports: [{port: 7445, protocol: TCP}]
+      from: [{podSelector: {matchLabels: {app.kubernetes.io/name: plimsoll}}}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
   name: plimsoll-store
   namespace: "plimsoll"
   labels:
@@ -106,6 +125,22 @@ spec:
       app.kubernetes.io/name: plimsoll
       app.kubernetes.io/component: admission
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: plimsoll-image-verifier
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: image-verifier
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: image-verifier
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -136,6 +171,14 @@ metadata:
   labels:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-cleanup
+  namespace: plimsoll
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-image-verifier
   namespace: plimsoll
 ---
 apiVersion: v1
@@ -1447,6 +1490,7 @@ rules:
   - plimsoll-cleanup-identity
   - plimsoll-decryption-identity
   - plimsoll-background-identity
+  - plimsoll-image-verifier-identity
   resources:
   - secrets
   verbs:
@@ -1524,6 +1568,21 @@ rules:
   - kyverno
   resources:
   - configmaps
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+  name: plimsoll-image-verifier
+  namespace: plimsoll
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - secrets
   verbs:
   - get
 ---
@@ -1725,6 +1784,22 @@ kind: RoleBinding
 metadata:
   labels:
     app.kubernetes.io/name: plimsoll
+  name: plimsoll-image-verifier
+  namespace: plimsoll
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: plimsoll-image-verifier
+subjects:
+- kind: ServiceAccount
+  name: plimsoll-image-verifier
+  namespace: plimsoll
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
   name: plimsoll-background-ledger
   namespace: plimsoll
 roleRef:
@@ -1783,6 +1858,21 @@ spec:
     app.kubernetes.io/component: background
   ports:
     - {name: grpc, port: 7444, targetPort: grpc}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: plimsoll-image-verifier
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: image-verifier
+spec:
+  selector:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: image-verifier
+  ports:
+    - {name: grpc, port: 7445, targetPort: grpc}
 ---
 apiVersion: v1
 kind: Service
@@ -1849,6 +1939,7 @@ spec:
             - "--cleanup-protected-namespaces=kube-system,kube-public,kube-node-lease"
             - "--exclude-namespaces=kube-system"
             - "--identity-dir=/var/run/plimsoll/identity"
+            - "--image-verifier-addr=plimsoll-image-verifier.plimsoll.svc:7445"
             - "--settings-configmap=kyverno"
             - "--shutdown-timeout=45s"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
@@ -1926,6 +2017,7 @@ spec:
             - "--addr=:7444"
             - "--generate-exclude-namespaces=kube-system"
             - "--identity-dir=/var/run/plimsoll/identity"
+            - "--image-verifier-addr=plimsoll-image-verifier.plimsoll.svc:7445"
             - "--settings-configmap=kyverno"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
           env:
@@ -1991,7 +2083,7 @@ spec:
           image: "ghcr.io/plimsoll-io/plimsoll-cert-injector:dev"
           imagePullPolicy: IfNotPresent
           args:
-            - "--identities=admission,background,cert-injector,cleanup,store"
+            - "--identities=admission,background,cert-injector,cleanup,image-verifier,store"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
           env:
             - {name: "GOMAXPROCS", value: "4"}
@@ -2052,6 +2144,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - "--identity-dir=/var/run/plimsoll/identity"
+            - "--image-verifier-addr=plimsoll-image-verifier.plimsoll.svc:7445"
             - "--protected-namespaces=kube-system,kube-public,kube-node-lease"
             - "--settings-configmap=kyverno"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
@@ -2082,6 +2175,81 @@ spec:
             - {name: identity, mountPath: /var/run/plimsoll/identity, readOnly: true}
       volumes:
         - {name: identity, secret: {secretName: plimsoll-cleanup-identity}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: plimsoll-image-verifier
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: image-verifier
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: plimsoll
+      app.kubernetes.io/component: image-verifier
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: image-verifier
+        app.kubernetes.io/name: plimsoll
+    spec:
+      serviceAccountName: plimsoll-image-verifier
+      enableServiceLinks: false
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      affinity: {"podAntiAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"podAffinityTerm":{"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"image-verifier","app.kubernetes.io/name":"plimsoll"}},"topologyKey":"kubernetes.io/hostname"},"weight":100}]}}
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: plimsoll
+              app.kubernetes.io/component: image-verifier
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: image-verifier
+          image: "ghcr.io/plimsoll-io/plimsoll-image-verifier:dev"
+          imagePullPolicy: IfNotPresent
+          args:
+            - "--addr=:7445"
+            - "--identity-dir=/var/run/plimsoll/identity"
+          env:
+            - {name: "GOMAXPROCS", value: "4"}
+          ports:
+            - {name: ops, containerPort: 8080}
+            - {name: grpc, containerPort: 7445}
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: ops}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: identity, mountPath: /var/run/plimsoll/identity, readOnly: true}
+      volumes:
+        - {name: identity, secret: {secretName: plimsoll-image-verifier-identity}}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -181,3 +181,23 @@ tests:
           - exp_labels: {severity: warning, reason: DecryptionFailed}
             exp_annotations:
               summary: An EncryptedResource is not applied. Its condition Ready says why.
+  - interval: 1m
+    input_series: [{series: 'plimsoll_image_queries_total{outcome="unreachable"}', values: 0x10 1+1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollImageVerifierUnreachable, eval_time: 10m}
+      - alertname: PlimsollImageVerifierUnreachable
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Policies cannot ask the image verifier, and follow their failurePolicy. Check its Pods.
+  - interval: 1m
+    input_series: [{series: 'plimsoll_image_verifier_calls_total{result="error"}', values: 0x10 1+1x30}]
+    alert_rule_test:
+      - {alertname: PlimsollImageChecksFailing, eval_time: 10m}
+      - alertname: PlimsollImageChecksFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The image verifier keeps failing to read images. A policy's Events or reports name the registry and the cause.

@@ -9,7 +9,7 @@ import (
 )
 
 // Direct returns sources that need no store and read everything from the API server, for callers that
-// must not act on a cached answer. The caller supplies Kinds.
+// must not act on a cached answer. The caller supplies Kinds and Images.
 func Direct(cluster *kube.Client, flags Flags) (policy.Env, error) {
 	flags.setDefaults()
 	live := newLiveReader(cluster, &readCounts{}, int64(flags.liveLimit))

@@ -17,9 +17,8 @@ const (
 type Flags struct {
 	subscriptionBudget, cacheBudget, liveLimit byteCount
 
-	allowHTTP, allowRegistries []string
-	registryConfig             string
-	resolveHosts               bool
+	allowHTTP    []string
+	resolveHosts bool
 }
 
 // Register adds the --lookup-* flags to a set.
@@ -29,8 +28,6 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.Var(&f.cacheBudget, "lookup-cache-budget", "memory for all subscriptions together; past it the largest is read live")
 	flags.Var(&f.liveLimit, "lookup-live-limit", "memory for one decoded answer from the API server; a larger one is an error")
 	flags.StringSliceVar(&f.allowHTTP, "lookup-allow-http", nil, "destinations that policies may call: host, host:port, *.domain, address or CIDR range (default none)")
-	flags.StringSliceVar(&f.allowRegistries, "lookup-allow-registries", nil, "registries that policies may read images from, with their token and download hosts (default none)")
-	flags.StringVar(&f.registryConfig, "lookup-registry-config", "", "Docker config.json with credentials for those registries")
 	flags.BoolVar(&f.resolveHosts, "lookup-resolve-hosts", false, "let is_external_url look up host names in DNS")
 }
 

@@ -166,8 +166,6 @@ func TestNothingOutboundByDefault(t *testing.T) {
 	defer server.Close()
 	_, err = env.HTTP.Send(t.Context(), policy.HTTPCall{URL: server.URL})
 	expectError(t, err, "is not allowed by --lookup-allow-http")
-	_, err = env.Images.Inspect(t.Context(), policy.ImageQuery{Reference: server.Listener.Addr().String() + "/app", Metadata: true})
-	expectError(t, err, "is not allowed by --lookup-allow-registries")
 }
 
 func TestBadFlags(t *testing.T) {
@@ -175,7 +173,6 @@ func TestBadFlags(t *testing.T) {
 		"--lookup-cache-budget=0":                "want a size from 1 to 1Ti, such as 32Mi",
 		"--lookup-live-limit=32MB":               "want a size from 1 to 1Ti, such as 32Mi",
 		"--lookup-allow-http=https://a.example/": `--lookup-allow-http: "https://a.example/": want host`,
-		"--lookup-registry-config=/no/such/file": "--lookup-registry-config: open /no/such/file",
 	} {
 		config, flags := Config{Store: new(fakeStore).serve(t)}, pflag.NewFlagSet("test", pflag.ContinueOnError)
 		config.Flags.Register(flags)

@@ -24,7 +24,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/egress"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
-	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/registry"
 	"github.com/plimsoll-io/plimsoll/shared/mergeschema"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -36,11 +35,20 @@ type Config struct {
 	Store *storeclient.Client
 	// Cluster is nil when the store serves a folder.
 	Cluster *kube.Client
+	// Images may be nil if no policy asks about an image.
+	Images Images
 	// Shadow keeps policies' calls from changing anything.
 	Shadow bool
 	// Log and Metrics are optional.
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+}
+
+// Images is the part of imageclient.Client that Sources need.
+type Images interface {
+	policy.Images
+	// Check says why Inspect would fail now, without waiting.
+	Check() error
 }
 
 // Sources answers policies' lookups.
@@ -56,7 +64,8 @@ type Sources struct {
 	live    *liveReader
 	folder  bool
 	env     policy.Env
-	allowed allowlists
+	allowed *egress.Allowlist
+	images  Images
 
 	// lifetime bounds subscriptions, which may start before Run does.
 	lifetime context.Context
@@ -102,7 +111,7 @@ func New(config Config) (*Sources, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.allowed = allowed
+	s.allowed, s.images, s.env.Images = allowed, config.Images, config.Images
 	traceCalls(&s.env)
 	if config.Metrics != nil {
 		if err := config.Metrics.Register(newCollector(s)); err != nil {
@@ -113,22 +122,12 @@ func New(config Config) (*Sources, error) {
 	return s, nil
 }
 
-type allowlists struct{ services, registries *egress.Allowlist }
-
-func allowOutbound(env *policy.Env, flags Flags) (allowlists, error) {
+func allowOutbound(env *policy.Env, flags Flags) (*egress.Allowlist, error) {
 	services, err := egress.ParseAllowlist("--lookup-allow-http", flags.allowHTTP)
 	if err != nil {
-		return allowlists{}, err
-	}
-	registries, err := egress.ParseAllowlist("--lookup-allow-registries", flags.allowRegistries)
-	if err != nil {
-		return allowlists{}, err
+		return nil, err
 	}
 	env.HTTP = egress.NewCaller(services)
-	env.Images, err = registry.New(registries.Client(nil), flags.registryConfig)
-	if err != nil {
-		return allowlists{}, fmt.Errorf("--lookup-registry-config: %w", err)
-	}
 	env.ResolveHost = func(ctx context.Context, host string) ([]netip.Addr, error) {
 		if !flags.resolveHosts {
 			return nil, errors.New("policies may not look up host names without --lookup-resolve-hosts")
@@ -137,7 +136,7 @@ func allowOutbound(env *policy.Env, flags Flags) (allowlists, error) {
 		defer cancel()
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
-	return allowlists{services, registries}, nil
+	return services, nil
 }
 
 // Run follows API discovery until ctx ends, and then ends every subscription.

@@ -101,18 +101,20 @@ func (s *Sources) report(read policy.Query, status mirror.Status) CachedData {
 	return data
 }
 
-// CheckCalls says why the allowlists refuse the first of a policy's calls that they do. It makes no call.
+// CheckCalls says why the allowlist refuses the first of a policy's calls that it does, or why the image verifier
+// cannot be asked. It makes no call.
 func (s *Sources) CheckCalls(calls []policy.Call) error {
+	needsVerifier := false
 	for _, call := range calls {
-		list, what := s.allowed.services, "call a service"
 		if call.Registry {
-			list, what = s.allowed.registries, "read an image"
-			if call.Origin == "https://docker.io" {
-				call.Origin = "https://registry-1.docker.io"
-			}
+			needsVerifier = true
+		} else if err := s.allowed.CheckOrigin(call.Origin); err != nil {
+			return fmt.Errorf("cannot call a service: %w", err)
 		}
-		if err := list.CheckOrigin(call.Origin); err != nil {
-			return fmt.Errorf("cannot %s: %w", what, err)
+	}
+	if needsVerifier {
+		if err := s.images.Check(); err != nil {
+			return fmt.Errorf("cannot read an image: %w", err)
 		}
 	}
 	return nil

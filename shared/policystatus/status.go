@@ -4,6 +4,7 @@ package policystatus
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,8 +24,23 @@ const (
 	Scanned           = "Scanned"
 )
 
-// ReasonNotListed is for a policy that calls what an allowlist refuses.
-const ReasonNotListed = "NotOnAllowlist"
+// The reasons for a policy that calls what an allowlist refuses, or needs a service that is absent or does not answer.
+const (
+	ReasonNotListed    = "NotOnAllowlist"
+	ReasonNotInstalled = "NotInstalled"
+	ReasonUnreachable  = "Unreachable"
+)
+
+// ReasonOfCall returns the reason for an error of lookup's CheckCalls.
+func ReasonOfCall(err error) string {
+	switch {
+	case errors.Is(err, policy.ErrNoImageVerifier):
+		return ReasonNotInstalled
+	case errors.Is(err, policy.ErrImageVerifierDown):
+		return ReasonUnreachable
+	}
+	return ReasonNotListed
+}
 
 // Grace is how long a problem that may pass must last to become a condition. The CRD or the role that a policy needs
 // often comes a moment after it, and users' tests compare the whole list of conditions in that moment.

@@ -86,6 +86,24 @@ admission:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
 
+# Reads and verifies images for policies. It is installed only with admission.
+imageVerifier:
+  enabled: true
+  # With one, a drained node or a crash would leave Pods refused or, under failurePolicy Ignore, unverified.
+  replicas: 2
+  port: 7445
+  # Beside the release's, the namespaces whose Secrets it may read, such as Pods' imagePullSecrets, or "*".
+  secretNamespaces: []
+  # The only Secrets that it may read there and in the release's namespace; by default any.
+  secretNames: []
+  # For a cloud identity, such as eks.amazonaws.com/role-arn.
+  serviceAccountAnnotations: {}
+  flags: {}
+  pod: {}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 256Mi}
+
 background:
   enabled: true
   replicas: 1

@@ -3,6 +3,7 @@ package harness
 import (
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
@@ -62,6 +63,22 @@ func (e *Env) StartBackground(t T, cluster *Cluster, store *Service, args ...str
 	s := e.launch(t, "background", cluster, nil, func(s *Service) []string {
 		return append([]string{"--addr=" + s.Addr, "--store-addr=" + store.Addr}, args...)
 	})
+	s.WaitReady(t)
+	return s
+}
+
+// StartImageVerifier starts the image verifier and waits until it is ready. Without a cluster it is standalone. It trusts the
+// CAs in caFile, if that is given. Pass its Addr to the other services as --image-verifier-addr.
+func (e *Env) StartImageVerifier(t T, cluster *Cluster, caFile string, args ...string) *Service {
+	t.Helper()
+	var wrapper []string
+	if caFile != "" {
+		wrapper = []string{"env", "SSL_CERT_FILE=" + caFile}
+	}
+	s := e.launch(t, "image-verifier", cluster, wrapper, func(s *Service) []string {
+		return append([]string{"--addr=" + s.Addr, "--standalone=" + strconv.FormatBool(cluster == nil)}, args...)
+	})
+	s.name = "plimsoll-image-verifier"
 	s.WaitReady(t)
 	return s
 }

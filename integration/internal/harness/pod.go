@@ -30,7 +30,7 @@ func (e *Env) LaunchPod(t T, cluster *Cluster, namespace, deploymentName string)
 
 	container := pod.Spec.Containers[0]
 	changes := []string{"=:", "=" + loopback.Host + ":"}
-	for _, peer := range []string{"store", "background"} {
+	for _, peer := range []string{"store", "background", "image-verifier"} {
 		changes = append(changes, "plimsoll-"+peer+"."+namespace+".svc", loopback.Host)
 	}
 	for _, mount := range container.VolumeMounts {

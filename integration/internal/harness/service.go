@@ -14,7 +14,7 @@ import (
 type Service struct {
 	*Process
 
-	Addr        string // gRPC for the store and background, HTTPS for admission; the others do not listen on it
+	Addr        string // gRPC for the store, background and the image verifier, HTTPS for admission; the others do not listen on it
 	OpsAddr     string
 	IdentityDir string
 }

@@ -49,6 +49,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A policy keeps giving errors instead of verdicts. Its Events say why.
+      - alert: PlimsollImageVerifierUnreachable
+        expr: sum(rate(plimsoll_image_queries_total{outcome="unreachable"}[5m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Policies cannot ask the image verifier, and follow their failurePolicy. Check its Pods.
+      - alert: PlimsollImageChecksFailing
+        expr: sum(rate(plimsoll_image_verifier_calls_total{result=~"error|overloaded"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The image verifier keeps failing to read images. A policy's Events or reports name the registry and the cause.
       - alert: PlimsollSubscriptionOverBudget
         expr: sum by (service) (plimsoll_store_subscriptions{state="OverBudget"}) > 0
         for: 10m

@@ -135,6 +135,7 @@ rules:
       - plimsoll-cleanup-identity
       - plimsoll-decryption-identity
       - plimsoll-background-identity
+      - plimsoll-image-verifier-identity
     verbs: [get, list, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

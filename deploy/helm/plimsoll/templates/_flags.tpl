@@ -12,6 +12,9 @@ settings-configmap: {{ toJson .Values.policies.settingsName }}
 {{- with .Values.policies.settingsNamespace }}
 settings-namespace: {{ toJson . }}
 {{- end }}
+{{- if .Values.imageVerifier.enabled }}
+image-verifier-addr: plimsoll-image-verifier.{{ .Release.Namespace }}.svc:{{ .Values.imageVerifier.port }}
+{{- end }}
 {{- end }}
 
 {{- define "plimsoll.flags.admission" }}
@@ -66,6 +69,10 @@ enable-certificates-data-source: false
 {{- else if .Values.certInjector.sourceNamespaces }}
 source-namespaces: {{ toJson .Values.certInjector.sourceNamespaces }}
 {{- end }}
+{{- end }}
+
+{{- define "plimsoll.flags.image-verifier" }}
+addr: :{{ .Values.imageVerifier.port }}
 {{- end }}
 
 {{- define "plimsoll.flags.decryption" }}

@@ -5,6 +5,8 @@
   {{- $values := get $.Values $key -}}
   {{- if $values.enabled }}{{ $_ := set $services (kebabcase $key) $values }}{{ end -}}
 {{- end -}}
+{{- /* Only admission, and the services that need it, ask the verifier. */ -}}
+{{- if and .Values.imageVerifier.enabled .Values.admission.enabled }}{{ $_ := set $services "image-verifier" .Values.imageVerifier }}{{ end -}}
 {{- toYaml $services -}}
 {{- end -}}
 
@@ -39,6 +41,8 @@ labels:
 {{- $values := (first .).Values -}}
 {{- if has (last .) (list "store" "background") -}}
 grpc: {{ (get $values (last .)).port }}
+{{- else if eq (last .) "image-verifier" -}}
+grpc: {{ $values.imageVerifier.port }}
 {{- else if eq (last .) "admission" -}}
 webhook: {{ $values.admission.port }}
 api: {{ $values.admission.apiPort }}

@@ -19,3 +19,10 @@
 {{- fail (printf "%s needs admission, which checks that authors have the rights that they would borrow: set admission.enabled=true or %s.enabled=false" . .) }}
 {{- end }}
 {{- end }}
+{{- range $key := list "admission" "background" "cleanup" }}
+{{- range $flag := list "lookup-allow-registries" "lookup-registry-config" }}
+{{- if hasKey (default dict (get $.Values $key).flags) $flag }}
+{{- fail (printf "%s.flags.%s belongs in imageVerifier.flags: move it there, with any volume that it needs. If you reuse values, add --set %s.flags.%s=null" $key $flag $key $flag) }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -14,7 +14,7 @@
 {{- if eq $name "admission" }}
   {{- $_ := set $secrets "tls" "plimsoll-admission-tls" }}
 {{- end }}
-{{- if ne $name "store" }}
+{{- if not (has $name (list "store" "image-verifier")) }}
   {{- $_ := set $flags "store-addr" (printf "plimsoll-store.%s.svc:%d" $.Release.Namespace (int $.Values.store.port)) }}
 {{- end }}
 {{- if $.Values.shadow }}

@@ -23,6 +23,10 @@
   {{- $_ := set $object.metadata "namespace" (default $.Release.Namespace $policies.settingsNamespace) }}
   {{- range $object.rules }}{{ $_ := set . "resourceNames" (list $policies.settingsName) }}{{ end }}
 {{- end }}
+{{- if eq $name "plimsoll-image-verifier" }}
+  {{- with and (eq $object.kind "ServiceAccount") $.Values.imageVerifier.serviceAccountAnnotations }}{{ $_ := set $object.metadata "annotations" . }}{{ end }}
+  {{- with $names := $.Values.imageVerifier.secretNames }}{{ range $object.rules }}{{ $_ := set . "resourceNames" $names }}{{ end }}{{ end }}
+{{- end }}
 {{- $injects := and (eq $file "cert-injector") (hasPrefix "Cluster" $object.kind) }}
 {{- if not (dig $name (or (not $injects) $injector.inject) $needed) }}
 {{- else if and $injector.sourceNamespaces (eq $object.kind "ClusterRoleBinding") (hasSuffix "-sources" $name) }}

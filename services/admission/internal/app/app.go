@@ -22,6 +22,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -81,7 +82,12 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := a.connectCluster(); err != nil {
 		return err
 	}
-	if err := a.connectStore(); err != nil {
+	images, err := imageclient.New(o.images, rt.Identity, rt.Metrics)
+	if err != nil {
+		return err
+	}
+	defer images.Close()
+	if err := a.connectStore(images); err != nil {
 		return err
 	}
 	defer a.store.Close()
@@ -119,12 +125,12 @@ func (a *admission) connectCluster() (err error) {
 	return err
 }
 
-func (a *admission) connectStore() (err error) {
+func (a *admission) connectStore(images lookup.Images) (err error) {
 	a.store, err = a.rt.Store(a.storeAddrs)
 	if err != nil {
 		return err
 	}
-	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
+	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Images: images, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
 	if err != nil {
 		return errors.Join(err, a.store.Close())
 	}

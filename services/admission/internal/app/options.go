@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookconfig"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -57,6 +58,7 @@ type options struct {
 	rego       regoOptions
 
 	lookups lookup.Flags
+	images  imageclient.Flags
 	api     apiOptions
 }
 
@@ -92,6 +94,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.authorizer.ExemptUsers, "authorization-exempt-users", nil, "further `users` whom no authorization policy can deny")
 	flags.StringSliceVar(&o.authorizer.ExemptGroups, "authorization-exempt-groups", nil, "further `groups` that no authorization policy can deny")
 	o.rego.register(flags)
+	o.images.Register(flags)
 	o.lookups.Register(flags)
 	o.api.register(flags)
 }

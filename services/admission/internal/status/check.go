@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,18 +84,18 @@ func (c *check) lookups(inAdmission bool) []metav1.Condition {
 	return forbidden(typeCached, c.firstMissing(reads(reader, c.info.Lookups)))
 }
 
-// permitted returns a condition if the policy lacks an allowlist entry, or a right for a rule that writes other objects.
+// permitted returns a condition if the policy lacks an allowlist entry, the image verifier, or a right for a rule that writes other objects.
 // The background service reports on its own allowlists, and on scans.
 func (c *check) permitted(inAdmission bool) []metav1.Condition {
-	if err := c.config.CheckCalls(c.info.Calls); err != nil && inAdmission {
-		return []metav1.Condition{fails(typePermitted, policystatus.ReasonNotListed, "admission "+err.Error())}
+	if err := c.config.CheckCalls(c.info.Calls); err != nil && (inAdmission || errors.Is(err, policy.ErrImageVerifierDown)) {
+		return []metav1.Condition{fails(typePermitted, policystatus.ReasonOfCall(err), "admission "+err.Error())}
 	}
 	var needs []need
 	for _, rule := range c.info.Rules {
 		switch {
 		case rule.Effect == nil:
 		case c.config.Background == nil:
-			return []metav1.Condition{fails(typePermitted, reasonNotInstalled, "without the background service, nothing is generated and no existing object is mutated")}
+			return []metav1.Condition{fails(typePermitted, policystatus.ReasonNotInstalled, "without the background service, nothing is generated and no existing object is mutated")}
 		default:
 			needs = append(needs, c.needsOf(rule)...)
 		}

@@ -34,7 +34,6 @@ const (
 	reasonSucceeded    = "Succeeded"
 	reasonFailed       = "Failed"
 	reasonForbidden    = "Forbidden"
-	reasonNotInstalled = "NotInstalled"
 	reasonUnregistered = "NotRegistered"
 )
 
@@ -188,7 +187,8 @@ func summaryOf(conditions []metav1.Condition, f facts) (message string, able boo
 			problems = append(problems, c)
 			fallthrough
 		case typeCached, typePermitted:
-			able = able && !slices.Contains([]string{reasonForbidden, reasonNotInstalled, policystatus.ReasonNotListed, hold.Reason}, c.Reason)
+			lasting := []string{reasonForbidden, policystatus.ReasonNotInstalled, policystatus.ReasonUnreachable, policystatus.ReasonNotListed, hold.Reason}
+			able = able && !slices.Contains(lasting, c.Reason)
 		}
 	}
 	if len(problems) == 0 {

@@ -110,3 +110,15 @@ func TestReportingFollowsTheRightsToWhatIsMatched(t *testing.T) {
 		r.expect(2, webhook, "RBACPermissionsGranted=False Failed: Policy is not ready for reporting, missing permissions: list /v1, Resource=secrets: ; watch /v1, Resource=secrets: .")
 	})
 }
+
+func TestAPolicySaysWhileItsImageVerifierIsDown(t *testing.T) {
+	withRig(t, catalogtest.Validating("p", "pods", "has(image.GetMetadata('registry.test/app').digest)"), func(_ *testing.T, r *rig) {
+		r.expect(1, webhook, reporting)
+		r.refusal = fmt.Errorf("cannot read an image: %w", policy.ErrImageVerifierDown)
+		r.expect(2, webhook, reporting)
+		time.Sleep(policystatus.Grace)
+		r.expect(3, webhook, reporting, "Permitted=False Unreachable: admission cannot read an image: the image verifier cannot be reached")
+		r.refusal = nil
+		r.expect(4, webhook, reporting)
+	})
+}

@@ -52,7 +52,7 @@ type Config struct {
 	Client policystatus.Patcher
 	Store  *storeclient.Client
 	Cached func(*policy.Info) []lookup.CachedData
-	// CheckCalls asks admission's allowlists.
+	// CheckCalls asks admission's allowlist, and whether the image verifier is there.
 	CheckCalls func([]policy.Call) error
 	// Authorizer answers what the services may do.
 	Authorizer authorcheck.Authorizer
@@ -246,7 +246,7 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 		f.cached = w.config.Cached(f.entry.Policy.Info())
 	}
 	var now inputs
-	if len(f.cached) == 0 && f.outcome.Err == nil {
+	if len(f.cached) == 0 && f.outcome.Err == nil && !needsVerifier(f.entry) {
 		now = inputs{live, f.outcome.Snapshot}
 		if now == r.settled && time.Since(r.settledAt) < settleInterval {
 			return
@@ -275,6 +275,11 @@ func (w *Writer) update(ctx context.Context, f facts, live *stored, r *record) {
 	} else if r.limiter.Allow() {
 		w.write(ctx, f.entry, version, current, next, r)
 	}
+}
+
+// needsVerifier reports whether an entry's status depends on the image verifier, which can go at any moment.
+func needsVerifier(entry *catalog.Entry) bool {
+	return entry.Policy != nil && slices.ContainsFunc(entry.Policy.Info().Calls, func(call policy.Call) bool { return call.Registry })
 }
 
 // examine adds to the facts what keeps an entry from its work.

@@ -13,6 +13,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/background/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -59,7 +60,12 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 		return err
 	}
 	defer store.Close()
-	lookups, err := lookup.New(lookup.Config{Flags: o.lookups, Store: store, Cluster: cluster, Shadow: rt.Shadow, Log: rt.Log, Metrics: rt.Metrics})
+	images, err := imageclient.New(o.images, rt.Identity, rt.Metrics)
+	if err != nil {
+		return err
+	}
+	defer images.Close()
+	lookups, err := lookup.New(lookup.Config{Flags: o.lookups, Store: store, Cluster: cluster, Images: images, Shadow: rt.Shadow, Log: rt.Log, Metrics: rt.Metrics})
 	if err != nil {
 		return err
 	}

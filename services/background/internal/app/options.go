@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -13,6 +14,7 @@ type options struct {
 	storeAddrs []string
 	inForce    settings.KyvernoFlags
 	lookups    lookup.Flags
+	images     imageclient.Flags
 	generation generateOptions
 	scans      scanOptions
 }
@@ -20,6 +22,7 @@ type options struct {
 func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
 	o.inForce.Register(flags)
+	o.images.Register(flags)
 	o.lookups.Register(flags)
 	o.generation.register(flags)
 	o.scans.register(flags)

@@ -26,8 +26,8 @@ import (
 
 const maxScanWorkers = 64
 
-// errNotListed starts the sentence of a scan whose calls the allowlists refuse.
-var errNotListed = errors.New("the background service")
+// errCannotCall starts the sentence of a scan whose calls cannot be made.
+var errCannotCall = errors.New("the background service")
 
 type scanOptions struct {
 	enabled, openReports, skipFilters, failuresOnly bool
@@ -121,8 +121,9 @@ func (b *background) scanController() func(term context.Context) {
 		conditions := policystatus.NewWriter(b.cluster, b.rt.Log)
 		config.Explain = func(entry *catalog.Entry, err error) {
 			if err == nil && entry.Policy != nil && objectscan.Uses(entry.Policy.Info()) {
-				if refusal := b.sources.CheckCalls(entry.Policy.Info().Calls); refusal != nil {
-					err = fmt.Errorf("%w %w", errNotListed, refusal)
+				// Admission reports a verifier that is down. Nothing here would take the condition back when it returns.
+				if refusal := b.sources.CheckCalls(entry.Policy.Info().Calls); refusal != nil && !errors.Is(refusal, policy.ErrImageVerifierDown) {
+					err = fmt.Errorf("%w %w", errCannotCall, refusal)
 				}
 			}
 			if err == nil {
@@ -142,8 +143,8 @@ func notScanned(err error) metav1.Condition {
 	reason := "Failed"
 	if apierrors.IsForbidden(err) {
 		reason = "Forbidden"
-	} else if errors.Is(err, errNotListed) {
-		reason = policystatus.ReasonNotListed
+	} else if errors.Is(err, errCannotCall) {
+		reason = policystatus.ReasonOfCall(err)
 	}
 	return metav1.Condition{Type: policystatus.Scanned, Status: metav1.ConditionFalse, Reason: reason, Message: "Reports are incomplete: " + err.Error()}
 }

@@ -176,7 +176,7 @@ func (p *reporter) conditionOf(rules *ruleSet, entry *catalog.Entry) (next metav
 			continue
 		}
 		if err := p.checkCalls(written.Effect.Calls); err != nil {
-			return failing(&problem{policystatus.ReasonNotListed, "the background service " + err.Error()}, r.Name), true
+			return failing(&problem{policystatus.ReasonOfCall(err), "the background service " + err.Error()}, r.Name), true
 		}
 		r.reported = r.currentProblem()
 		if r.reported != nil {

@@ -69,7 +69,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.webhookSecret, "tlsSecretName", "plimsoll-admission-tls", "`name` of the Secret for the webhooks' certificate; empty for none")
 	flags.StringVar(&o.webhookService, "webhook-service", "plimsoll-admission", "`name` of the Service in --namespace that this certificate is for")
 	flags.StringSliceVar(&o.webhookHosts, "webhook-hosts", nil, "further DNS names and IP addresses (`hosts`) for it")
-	flags.StringSliceVar(&o.identities, "identities", []string{"store", "admission", name, "cleanup", "decryption", "background"},
+	flags.StringSliceVar(&o.identities, "identities", []string{"store", "admission", name, "cleanup", "decryption", "background", "image-verifier"},
 		"who gets a gRPC identity, as `service[=secret]`; the Secret is by default plimsoll-<service>-identity")
 	flags.TextVar(&o.policy.Algorithm, "tlsKeyAlgorithm", issuer.ECDSA, "`algorithm` of new keys: ECDSA, RSA or Ed25519")
 	flags.DurationVar(&o.policy.CALifetime, "ca-lifetime", 365*day, "how long a new CA is valid")

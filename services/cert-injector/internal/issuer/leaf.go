@@ -85,7 +85,9 @@ func (l Leaf) verify(chain, roots bundle.Bundle, now time.Time) (time.Time, erro
 	return expiry, invalid(err)
 }
 
-func (l Leaf) serves() bool { return l.Service == "" || l.Service == "store" }
+func (l Leaf) serves() bool {
+	return l.Service == "" || l.Service == "store" || l.Service == "image-verifier"
+}
 
 // storedLeaf is a Leaf with its Secret, as that was read.
 type storedLeaf struct {

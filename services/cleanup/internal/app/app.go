@@ -17,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/cleanup/internal/scheduler"
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/leader"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
@@ -62,7 +63,12 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err != nil {
 		return err
 	}
-	env.DryRun = rt.Shadow
+	images, err := imageclient.New(o.images, rt.Identity, rt.Metrics)
+	if err != nil {
+		return err
+	}
+	defer images.Close()
+	env.Images, env.DryRun = images, rt.Shadow
 
 	protection := o.scope.Protection(rt.Namespace)
 	guarded := &deleter.Deleter{Client: cluster, Limiter: rate.NewLimiter(rate.Limit(o.deletesPerSecond), o.deleteBurst), Leading: elector.Leading}

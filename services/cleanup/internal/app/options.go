@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 )
 
@@ -24,6 +25,7 @@ type options struct {
 	retryPeriod           time.Duration
 	queuedEvents          int
 	lookups               lookup.Flags
+	images                imageclient.Flags
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
@@ -44,6 +46,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 		return pflag.NormalizedName(name)
 	})
 
+	o.images.Register(flags)
 	o.lookups.Register(flags)
 	// Cleanup caches no lookup.
 	flags.Lookup("lookup-subscription-budget").Hidden, flags.Lookup("lookup-cache-budget").Hidden = true, true

@@ -26,6 +26,8 @@ type job struct {
 	operation                                                    string
 	exceptionsInPolicies, exceptionsInResources, skipUnsupported bool
 
+	registries registries.Flags
+
 	server    remote.Flags
 	namespace string
 }
@@ -50,6 +52,7 @@ func (j *job) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&j.operation, "operation", "", "what is done to the objects: CREATE (default), UPDATE, DELETE or CONNECT")
 	complete(cmd, "operation", "CREATE", "UPDATE", "DELETE", "CONNECT")
 	flags.StringVarP(&j.namespace, "namespace", "n", "", "with a server, the `namespace` of objects that name none")
+	j.registries.Register(flags)
 	j.server.Register(flags)
 
 	// Plimsoll always does what this asks of Kyverno's CLI.
@@ -57,7 +60,6 @@ func (j *job) addFlags(cmd *cobra.Command) {
 	flags.Lookup("continue-on-fail").Hidden = true
 	refuse(cmd, "cluster", "c", "this command never contacts a cluster; use plimsoll scan, or pipe `kubectl get -o yaml` to -r -")
 	refuse(cmd, "git-branch", "b", "Git repositories are not supported; clone it first")
-	refuse(cmd, "registry", "", "this command never contacts a registry; give image data with --context-file")
 	refuse(cmd, "generate-exceptions", "", "generating exceptions is not supported")
 	refuse(cmd, "http-payload", "", "authorization of HTTP requests is not supported")
 	refuse(cmd, "envoy-payload", "", "authorization of Envoy requests is not supported")
@@ -104,6 +106,12 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*ad
 	if slices.ContainsFunc(resources, lacksDefaults) {
 		note(notes, withoutDefaults)
 	}
+	images, stopImages, err := j.registries.Open(cmd.Context(), registries.Cluster{})
+	if err != nil {
+		return nil, errors.Join(err, notes.Flush())
+	}
+	defer stopImages()
+	data.Registries = images
 	data.AddUnderTest(resources, others)
 	cluster := offline.New(data)
 	chain := admit.New(append(policies, exceptions...), cluster, data.Values)

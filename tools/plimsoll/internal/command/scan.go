@@ -30,6 +30,8 @@ type scanCommand struct {
 	policies         job
 	cluster          live.Flags
 	lookups          lookup.Flags
+	registries registries.Flags
+	ownNamespace string
 	output           *choice
 	namespaces, save []string
 	list, detailed   bool
@@ -59,6 +61,8 @@ Exit codes: 0 no rule failed, 1 a result is fail or error, 2 the scan could not 
 	flags.StringArrayVar(&s.save, "save", nil, "also write a `file` whose name ends in .json, .sarif or .html; repeatable")
 	flags.BoolVar(&s.list, "list", false, "print each finding before the summary")
 	flags.BoolVar(&s.detailed, "detailed-results", false, "list passes and skips too, which are otherwise only counted")
+	s.registries.Register(flags)
+	flags.StringVar(&s.ownNamespace, "plimsoll-namespace", "plimsoll", "the `namespace` of the Secrets that image policies name without one")
 	s.lookups.Register(flags)
 	// A scan reads live and subscribes to nothing, so these two have no effect.
 	flags.Lookup("lookup-subscription-budget").Hidden, flags.Lookup("lookup-cache-budget").Hidden = true, true
@@ -78,6 +82,14 @@ func (s *scanCommand) run(cmd *cobra.Command, paths []string) error {
 	env, err := lookup.Direct(cluster.Client, s.lookups)
 	if err != nil {
 		return err
+	}
+	images, stopImages, err := s.registries.Open(cmd.Context(), registries.Cluster{Secrets: imagesecrets.New(cluster.Client, s.ownNamespace), Namespace: s.ownNamespace})
+	if err != nil {
+		return err
+	}
+	defer stopImages()
+	if env.Images = images; images == nil {
+		env.Images = registries.Refused{}
 	}
 	findings := scan.Run(cmd.Context(), scan.Config{
 		Policies: policies, Cluster: cluster.Client, Server: cluster.Server, Discovery: cluster.Discovery, Env: env,

@@ -17,6 +17,8 @@ type testCommand struct {
 	fileName, selector                                string
 	format                                            *choice
 	strict, lenient, failOnly, detailed, requireTests bool
+
+	registries registries.Flags
 }
 
 func newTest() *cobra.Command {
@@ -46,9 +48,9 @@ Exit codes: 0 no test failed, 1 a test failed or could not be loaded, 2 the comm
 	flags.BoolVar(&t.failOnly, "fail-only", false, "show only failures")
 	flags.BoolVar(&t.detailed, "detailed-results", false, "show the messages of passing cases too")
 	flags.BoolVar(&t.requireTests, "require-tests", false, "fail if there is no test to run")
+	t.registries.Register(flags)
 	t.format = addChoice(cmd, "output-format", "o", "output format", "text", "json", "yaml", "markdown", "junit")
 	refuse(cmd, "git-branch", "b", "Git repositories are not supported; clone it first")
-	refuse(cmd, "registry", "", "tests never use the network; give image data in a context file or as values")
 	return cmd
 }
 
@@ -61,6 +63,11 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	images, stopImages, err := t.registries.Open(cmd.Context(), registries.Cluster{})
+	if err != nil {
+		return err
+	}
+	defer stopImages()
 	var (
 		totals  report.TestTotals
 		reports []suite.Report
@@ -70,7 +77,7 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 		"json": report.TestsJSON, "yaml": report.TestsYAML, "markdown": report.TestsMarkdown, "junit": report.TestsJUnit,
 	}[t.format.value]
 	text := printer(cmd, cmd.OutOrStdout())
-	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector}) {
+	for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector, Registries: images}) {
 		totals.Add(r)
 		if t.failOnly {
 			r.Cases = slices.DeleteFunc(r.Cases, func(c suite.Case) bool { return c.Status != suite.Failed })

@@ -1,4 +1,4 @@
-// Package offline answers a policy's lookups from files and mocks. It never uses the network.
+// Package offline answers a policy's lookups from files and mocks. It uses the network only through Data.Registries.
 //
 // A Cluster's answers do not change after New, and it is safe for concurrent use. Merge schemas are built
 // on first use, which blocks the callers that need them.
@@ -35,6 +35,8 @@ type Data struct {
 	Images    []input.Object
 	Responses []input.Response
 	Globals   map[string]any
+	// Registries, if set, answers what Images does not.
+	Registries policy.Images
 }
 
 // Cluster stands in for a cluster and the services around it.

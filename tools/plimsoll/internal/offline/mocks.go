@@ -67,14 +67,25 @@ func canonicalURL(text string) string {
 	return parsed.String()
 }
 
-// Inspect implements policy.Images.
-func (c *Cluster) Inspect(_ context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
-	metadata, err := c.imageMetadata(query.Reference)
-	return policy.ImageAnswer{Metadata: metadata}, err
+// Inspect implements policy.Images. A mock gives metadata, and never a signature.
+func (c *Cluster) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	wantsMetadata := query.Metadata && query.Attestor == nil
+	if wantsMetadata {
+		if metadata := c.imageMetadata(query.Reference); metadata != nil {
+			return policy.ImageAnswer{Digest: jsonvalue.String(metadata, "digest"), Metadata: metadata}, nil
+		}
+	}
+	switch {
+	case c.data.Registries != nil:
+		return c.data.Registries.Inspect(ctx, query)
+	case wantsMetadata:
+		return policy.ImageAnswer{}, fmt.Errorf("image %q: %w", query.Reference, c.notLoaded("image data"))
+	}
+	return registries.Refused{}.Inspect(ctx, query)
 }
 
-// imageMetadata fills in what the mock leaves out of the reference's parts.
-func (c *Cluster) imageMetadata(name string) (map[string]any, error) {
+// imageMetadata fills in what the mock leaves out of the reference's parts. It returns nil if there is no mock.
+func (c *Cluster) imageMetadata(name string) map[string]any {
 	wanted := imageParts(name)
 	for _, mock := range c.data.Images {
 		if given := mock.String("image"); given != name && imageParts(given)["resolvedImage"] != wanted["resolvedImage"] {
@@ -85,9 +96,9 @@ func (c *Cluster) imageMetadata(name string) (map[string]any, error) {
 			wanted["configData"] = config
 			delete(wanted, "config")
 		}
-		return wanted, nil
+		return wanted
 	}
-	return nil, fmt.Errorf("image %q: %w", name, c.notLoaded("image data"))
+	return nil
 }
 
 func imageParts(name string) map[string]any {

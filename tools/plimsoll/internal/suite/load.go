@@ -25,7 +25,7 @@ type test struct {
 	expected map[string]map[admit.Subject]input.Object
 }
 
-func load(document manifest.Document) (*test, error) {
+func load(document manifest.Document, registries policy.Images) (*test, error) {
 	s, err := decodeSpec(document)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func load(document manifest.Document) (*test, error) {
 	if err != nil {
 		return nil, err
 	}
-	data.Existing = slices.Concat(targets, sources)
+	data.Existing, data.Registries = slices.Concat(targets, sources), registries
 	data.AddUnderTest(resources, others)
 	t.cluster = offline.New(data)
 	t.chain = admit.New(t.policies, t.cluster, data.Values)

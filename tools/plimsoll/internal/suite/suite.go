@@ -1,6 +1,6 @@
 // Package suite runs kyverno-test.yaml files.
 //
-// Files run in parallel and share nothing. Their reports come back in the order of the files,
+// Files run in parallel and share only what registries have said. Their reports come back in the order of the files,
 // and the cases of a report in the order of its expected results.
 package suite
 
@@ -21,6 +21,8 @@ type Options struct {
 	// Lenient keeps as a warning an expected fail that was never checked, since Kyverno's CLI passes it.
 	Lenient  bool
 	Selector Selector
+	// Registries, if set, answers what the tests do not mock of images.
+	Registries policy.Images
 }
 
 // Status is how a case went.
@@ -78,7 +80,7 @@ func runFile(ctx context.Context, file string, options Options) []Report {
 	}
 	reports := make([]Report, len(documents))
 	for i, document := range documents {
-		reports[i] = Report{File: file, Cases: runTest(ctx, document, options.Selector)}
+		reports[i] = Report{File: file, Cases: runTest(ctx, document, options)}
 		for j := range reports[i].Cases {
 			options.settle(&reports[i].Cases[j])
 		}
@@ -98,8 +100,8 @@ func (o Options) settle(c *Case) {
 	}
 }
 
-func runTest(ctx context.Context, document manifest.Document, selector Selector) []Case {
-	t, err := load(document)
+func runTest(ctx context.Context, document manifest.Document, options Options) []Case {
+	t, err := load(document, options.Registries)
 	if err != nil {
 		return broken(err)
 	}
@@ -108,8 +110,8 @@ func runTest(ctx context.Context, document manifest.Document, selector Selector)
 	}
 	var cases []Case
 	for i := range t.spec.Results {
-		if e := &t.spec.Results[i]; selector.takesRule(e.Policy, e.Rule) {
-			cases = append(cases, t.check(ctx, e, selector)...)
+		if e := &t.spec.Results[i]; options.Selector.takesRule(e.Policy, e.Rule) {
+			cases = append(cases, t.check(ctx, e, options.Selector)...)
 		}
 	}
 	if len(cases) == 0 {

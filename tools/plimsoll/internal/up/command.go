@@ -117,7 +117,12 @@ func (o *options) validateSetting(setting string) error {
 }
 
 func (o *options) runs(service string) bool {
-	return service == storeName || slices.Contains(o.services, service)
+	named := func(name string) bool { return slices.Contains(o.services, name) }
+	// The verifier only answers other services, so it brings admission if none of them is named.
+	if service == admissionName && named(verifierName) && !slices.ContainsFunc(verifierCallers(), named) {
+		return true
+	}
+	return service == storeName || named(service)
 }
 
 func validHost(host string) bool {

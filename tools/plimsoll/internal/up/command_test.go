@@ -19,7 +19,7 @@ func TestBadFlagsAreRefusedByName(t *testing.T) {
 		"--policies missing":              "--policies: open missing: no such file or directory",
 		"--policies policy.yaml":          "--policies must be a folder: ",
 		"--policies . --namespace A":      `--namespace: "A" is not a namespace name`,
-		"--policies . --services stor":    `--services: there is no service "stor"; choose from store, admission`,
+		"--policies . --services stor":    `--services: there is no service "stor"; choose from store, image-verifier, admission`,
 		"--policies . --set profile=true": "--set profile=true: write it as SERVICE.FLAG=VALUE, such as admission.log-level=debug",
 		"--policies . --set store.addr=x": "--set store.addr=x: --addr is chosen by `plimsoll up`",
 
@@ -62,6 +62,14 @@ func TestAdmissionIsToldWhetherTheBackgroundServiceRuns(t *testing.T) {
 		args := p.admissionArgs("127.0.0.1:1", "identity")
 		if slices.Contains(args, "--background-service-account=") != absent || !slices.Contains(args, "--shared-credentials") {
 			t.Errorf("with %s, admission gets %q", services, args)
+		}
+	}
+}
+
+func TestTheVerifierBringsAdmissionOnlyIfNothingElseWouldAskIt(t *testing.T) {
+	for services, want := range map[string]bool{"image-verifier": true, "image-verifier background": false, "store": false} {
+		if o := (options{services: strings.Fields(services)}); o.runs(admissionName) != want {
+			t.Errorf("with %s, admission runs: %t", services, !want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,17 +24,23 @@ const (
 	decryptionName = "decryption"
 	cleanupName    = "cleanup"
 	backgroundName = "background"
+	verifierName   = "image-verifier"
 
 	certificateLifetime = 365 * 24 * time.Hour
 )
 
 // serviceNames lists the services in the order in which they start.
-func serviceNames() []string { return append([]string{storeName, admissionName}, controllerNames()...) }
+func serviceNames() []string {
+	return append([]string{storeName, verifierName, admissionName}, controllerNames()...)
+}
 
 // controllerNames lists the services that act on a cluster and serve no requests.
 func controllerNames() []string {
 	return []string{injectorName, decryptionName, cleanupName, backgroundName}
 }
+
+// verifierCallers lists the services that ask the image verifier.
+func verifierCallers() []string { return []string{admissionName, cleanupName, backgroundName} }
 
 // launch is how one service is run, the first time and every time after.
 type launch struct {
@@ -58,6 +65,8 @@ type planner struct {
 	ca        *pki.CA
 	ports     loopback.Ports
 	storeAddr string
+	// verifierAddr is empty if that service does not run.
+	verifierAddr string
 	// backgroundAddr is picked ahead, since admission starts first.
 	backgroundAddr string
 }
@@ -117,12 +126,20 @@ func (p *planner) add(ctx context.Context, name string) error {
 		args = append(args, "--kubeconfig="+p.kubeconfig)
 	}
 	url := "http://" + opsAddr // for a service that serves nothing else
-	if name == storeName || name == admissionName {
+	if !slices.Contains(controllerNames(), name) {
 		args, url = append(args, "--addr="+addr), httpsURL(dialHost, addr)
+	}
+	if p.verifierAddr != "" && slices.Contains(verifierCallers(), name) {
+		args = append(args, "--image-verifier-addr="+p.verifierAddr)
 	}
 	switch name {
 	case storeName:
 		args = append(args, p.storeArgs(addr)...)
+	case verifierName:
+		p.verifierAddr = addr
+		if p.policies != "" {
+			args = append(args, "--standalone")
+		}
 	case admissionName:
 		apiAddr, err := p.ports.Addr(ctx, loopback.Host)
 		if err := errors.Join(err, p.dir.issueAPICredentials(apiAddr, p.ca)); err != nil {

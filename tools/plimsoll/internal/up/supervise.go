@@ -47,14 +47,14 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) (err error) {
 
 func announce(out io.Writer, o options, plan plan, dir *stateDir) {
 	for _, l := range plan.launches {
-		fmt.Fprintf(out, "%-13s %s  (metrics: %s/metrics)\n", l.name, l.url, l.opsURL)
+		fmt.Fprintf(out, "%-14s %s  (metrics: %s/metrics)\n", l.name, l.url, l.opsURL)
 	}
 	if dir.api != nil {
-		fmt.Fprintf(out, "%-13s %s  (try: plimsoll status --state-dir %q)\n", "gRPC API", dir.api.Addr, dir.path)
+		fmt.Fprintf(out, "%-14s %s  (try: plimsoll status --state-dir %q)\n", "gRPC API", dir.api.Addr, dir.path)
 	}
-	fmt.Fprintf(out, "%-13s %s\n", "CA", dir.caFile())
+	fmt.Fprintf(out, "%-14s %s\n", "CA", dir.caFile())
 	if plan.webhookURL != "" {
-		fmt.Fprintf(out, "%-13s %s  (removed on exit)\n", "webhooks", plan.webhookURL)
+		fmt.Fprintf(out, "%-14s %s  (removed on exit)\n", "webhooks", plan.webhookURL)
 	} else if o.kubeconfig != "" && o.runs(admissionName) {
 		fmt.Fprintln(out, "The cluster does not call admission. Add --webhook-host to register webhooks.")
 	}
