@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 	"github.com/plimsoll-io/plimsoll/shared/encryption/razee"
+	"github.com/plimsoll-io/plimsoll/shared/imageverify/imagetest"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
@@ -35,6 +36,7 @@ type load struct {
 
 	t                *testing.T
 	caSecret, target kube.Ref
+	signed, unsigned imagetest.Image
 
 	// restarts is written by the schedule alone.
 	restarts []period
@@ -61,6 +63,11 @@ func newLoad(t *testing.T, r *suiteRig) *load {
 		r.awaitCondition(t, "clusterpolicy/"+policy, "", "True", "")
 	}
 	l := &load{suiteRig: r, t: t, retired: map[string]time.Time{}, marks: map[string][]string{}}
+	key := imagetest.NewKey()
+	l.signed, l.unsigned = pushImage(r.registry, "signed"), pushImage(r.registry, "unsigned")
+	l.signed.Sign(key, imagetest.Bundle, nil)
+	r.enforce(t, harness.SignedImagesPolicy("signed", r.registry.Host, key.PEM, `"useCache": false`))
+	harness.Eventually(t, "signatures to be demanded", func() error { return imagePinned(r.Cluster, chaosNamespace, l.signed) })
 	l.caSecret = r.injection.secret(t, "ca", injectAllowed, injectorCA(t, time.Hour))
 	l.target = r.injection.target(t, injectValidating, "shop", injectFromSecret, "/ca", nil)
 	r.decryption.holds(t, "parent", "Applied", decryptionYAML("child", ""))
@@ -78,6 +85,7 @@ func (l *load) start() (stop func()) {
 		goodPods:     {250 * time.Millisecond, l.goodPod},
 		"bad Pods":   {100 * time.Millisecond, l.badPod},
 		"Namespaces": {2 * time.Second, l.namespaceWithBadPod},
+		"images":     {time.Second, l.images},
 		"policies":   {2 * time.Second, l.editPolicies},
 		"settings":   {time.Second, l.editSettings},
 		"litter":     {time.Second, l.litter},
@@ -181,6 +189,11 @@ func (l *load) refused(err error) error {
 func (l *load) badPod(ctx context.Context, n int) error {
 	violation := []struct{ field, image string }{{`"hostPID": true,`, "app:1"}, {`"hostIPC": true,`, "app:1"}, {"", "app:banned"}}[n%3]
 	return l.refused(l.create(ctx, "Pod shop/", loadPod, "bad", n, violation.field, violation.image))
+}
+
+// images reaches the verifier each time, because its policy uses no cache.
+func (l *load) images(ctx context.Context, n int) error {
+	return errors.Join(imagePinned(l.Cluster, chaosNamespace, l.signed), l.refused(l.create(ctx, "Pod shop/", loadPod, "bad", n, "", l.unsigned.Tagged)))
 }
 
 // namespaceWithBadPod can reach admission before the store has told it of the Namespace.

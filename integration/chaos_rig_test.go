@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
+	"github.com/plimsoll-io/plimsoll/shared/imageverify/imagetest"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
@@ -25,6 +26,7 @@ type suiteRig struct {
 	stores     *harness.Proxy
 	injection  injectorRig
 	decryption decryptionRig
+	registry   *imagetest.Registry
 	// replacedCA is set to firstCA once a rotation has been asked for.
 	firstCA, replacedCA []byte
 
@@ -66,16 +68,21 @@ func startSuiteRig(t *testing.T) *suiteRig {
 		return env.LaunchCertInjector(t, cluster, store.Addr, "--identity-dir=", "--issue-certificates", "--webhook-hosts=127.0.0.1", "--propagation-delay=5s")
 	})
 	two("store", r.stores, func() *harness.Service { return env.LaunchStore(t, cluster, identity("store")) })
+	verifiers := env.StartProxy(t)
+	r.registry = startRegistry(t)
+	two("image-verifier", verifiers, func() *harness.Service {
+		return env.StartImageVerifier(t, cluster, r.registry.CAFile, identity("image-verifier"), "--shutdown-delay=1s")
+	})
 	r.admission = two("admission", webhooks, func() *harness.Service {
 		dir := mount(pkiWebhook)
 		return env.LaunchAdmission(t, cluster, []*harness.Service{store}, identity("admission"), "--webhook-url=https://"+webhooks.Addr,
 			"--tls-cert-file="+filepath.Join(dir, pki.CertFile), "--tls-private-key-file="+filepath.Join(dir, pki.KeyFile),
 			"--webhook-ca-file="+filepath.Join(dir, pki.CAFile), "--background-addr="+inbox.Target, "--cleanup-service-account=plimsoll-cleanup",
-			"--shutdown-delay=1s")
+			"--image-verifier-addr="+verifiers.Addr, "--shutdown-delay=1s")
 	})
 	two("background", nil, func() *harness.Service {
 		return inbox.Add(func(addr string) *harness.Service {
-			return env.StartBackground(t, cluster, store, identity("background"), "--addr="+addr)
+			return env.StartBackground(t, cluster, store, identity("background"), "--addr="+addr, "--image-verifier-addr="+verifiers.Addr)
 		})
 	})
 	two("cleanup", nil, func() *harness.Service { return env.LaunchCleanup(t, cluster, store, identity("cleanup")) })

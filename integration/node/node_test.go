@@ -14,6 +14,7 @@ func TestNode(t *testing.T) {
 	fresh := t.Run("fresh", func(t *testing.T) {
 		step(t, "install", r.installWithDefaults)
 		step(t, "enforce", r.enforceExamples)
+		step(t, "verify images", r.verifyImages)
 		step(t, "scale an older Deployment", r.scaleOlderDeployment)
 		step(t, "remove everything", r.removeEverything)
 	})

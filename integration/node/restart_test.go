@@ -27,7 +27,7 @@ func (r *rig) restartUnderLoad(t *testing.T) {
 	good := r.goodPod("first", "second")
 	eventually(t, "the policies to be in force", func() error { return errors.Join(good(t.Context()), r.hostPIDPod(t.Context())) })
 
-	load := startLoad(t, good, r.bannedPod, r.hostPIDPod)
+	load := startLoad(t, good, r.bannedPod, r.hostPIDPod, r.demandSignatures(t))
 	var accounts []string
 	var lastAccount time.Time
 	// Stored requests are rarer than the load's dry runs. Each must reach background, whichever replica leads.

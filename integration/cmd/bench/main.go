@@ -57,6 +57,7 @@ func workloads() []workload {
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
 		{"scan", (*bench).scan},
+		{"images", (*bench).images},
 		{"authorize", (*bench).authorize},
 		{"cert-injector", (*bench).injection},
 		{"secrets", (*bench).secrets},

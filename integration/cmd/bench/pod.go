@@ -23,14 +23,18 @@ func podJSON(i int, namespace string, privileged bool) string {
 }
 
 func containerJSON(name string, i, port int, privileged bool) string {
-	return fmt.Sprintf(`{"name":%[1]q,"image":"registry.example.com/shop/%[1]s:1.%[2]d.0",`+
+	return fmt.Sprintf(`{"name":%[1]q,"image":%[6]q,`+
 		`"ports":[{"containerPort":%[3]d,"protocol":"TCP"}],"env":[{"name":"SHARD","value":"%[2]d"}],`+
 		`"resources":{"limits":{"cpu":"500m","memory":"%[4]dMi"},"requests":{"cpu":"100m","memory":"64Mi"}},`+
 		`"readinessProbe":{"httpGet":{"path":"/healthz","port":%[3]d,"scheme":"HTTP"}},`+
 		`"volumeMounts":[{"name":"scratch","mountPath":"/tmp"}],"terminationMessagePath":"/dev/termination-log",`+
 		`"terminationMessagePolicy":"File","imagePullPolicy":"IfNotPresent",`+
 		`"securityContext":{"capabilities":{"drop":["ALL"]},"privileged":%[5]t,"readOnlyRootFilesystem":true,"allowPrivilegeEscalation":%[5]t}}`,
-		name, i, port, 128+i%128, privileged)
+		name, i, port, 128+i%128, privileged, imageOf(name, i))
+}
+
+func imageOf(container string, i int) string {
+	return fmt.Sprintf("registry.example.com/shop/%s:1.%d.0", container, i)
 }
 
 // review is one request, and the verdict that it must get.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 
 	imagev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/image/v1"
 	"github.com/plimsoll-io/plimsoll/shared/imagewire"

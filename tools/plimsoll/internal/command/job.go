@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/offline"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/ordered"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/registries"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/remote"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )

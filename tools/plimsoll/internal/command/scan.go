@@ -14,10 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/plimsoll-io/plimsoll/shared/imagesecrets"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/registries"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/scan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
@@ -30,8 +32,8 @@ type scanCommand struct {
 	policies         job
 	cluster          live.Flags
 	lookups          lookup.Flags
-	registries registries.Flags
-	ownNamespace string
+	registries       registries.Flags
+	ownNamespace     string
 	output           *choice
 	namespaces, save []string
 	list, detailed   bool

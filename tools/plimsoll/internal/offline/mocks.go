@@ -11,7 +11,9 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/registries"
 )
 
 // Send implements policy.HTTP.

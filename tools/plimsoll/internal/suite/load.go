@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/offline"
