@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"k8s.io/utils/lru"
@@ -26,7 +27,9 @@ const (
 // notes a failure even if the policy hides it, so that the run can be tried again.
 type lookups struct {
 	answers *lru.Cache
-	err     error
+	// noting orders the writes to err, since one rule verifies its images in parallel.
+	noting sync.Mutex
+	err    error
 }
 
 type remembered struct {
@@ -35,7 +38,7 @@ type remembered struct {
 	expires time.Time
 }
 
-// RememberLookups makes env reuse its recent answers. From then on it belongs to one goroutine.
+// RememberLookups makes env reuse its recent answers. From then on it serves one evaluation at a time.
 func RememberLookups(env *policy.Env) { watchLookups(env) }
 
 func watchLookups(env *policy.Env) *lookups {
@@ -51,6 +54,8 @@ func (l *lookups) intercept(ctx context.Context, lookup policy.Lookup, next poli
 	answer, err := l.recall(ctx, lookup, next)
 	// Asking again would not change the answer that one named thing does not exist.
 	isMissing := errors.Is(err, policy.ErrNotFound) && (lookup.Query.Name != "" || lookup.Source == policy.FromImages)
+	l.noting.Lock()
+	defer l.noting.Unlock()
 	switch {
 	case answer.Status >= http.StatusInternalServerError:
 		l.err = fmt.Errorf("a service answered with HTTP %d", answer.Status)
