@@ -19,7 +19,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	imagev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/image/v1"
-	"github.com/plimsoll-io/plimsoll/shared/briefcache"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient/internal/briefcache"
 	"github.com/plimsoll-io/plimsoll/shared/imagewire"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/pki"

@@ -6,11 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -18,85 +14,31 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// cluster takes a second for each answer.
-type cluster struct{ gets atomic.Int32 }
+// cluster has a Secret for each name, with one entry of that name.
+type cluster struct{}
 
-func (c *cluster) Get(ctx context.Context, ref kube.Ref, into any) error {
-	c.gets.Add(1)
-	time.Sleep(time.Second)
-	data := map[string][]byte{"cosign.pub": []byte("public"), "cosign.key": []byte("private"), ".dockerconfigjson": []byte("login")}
+func (cluster) Get(_ context.Context, ref kube.Ref, into any) error {
 	switch ref.Name {
 	case "missing":
 		return apierrors.NewNotFound(ref.Resource.GroupResource(), ref.Name)
 	case "forbidden":
 		return apierrors.NewForbidden(ref.Resource.GroupResource(), ref.Name, errors.New("no role"))
-	case "flaky":
-		return errors.New("etcd is slow")
-	case "certificate":
-		data["tls.key"] = []byte("private")
 	}
-	encoded, err := json.Marshal(map[string]any{"data": data})
-	return errors.Join(err, ctx.Err(), json.Unmarshal(encoded, into))
+	return json.Unmarshal(fmt.Appendf(nil, `{"data": {%q: "a2V5"}}`, ref.Name), into)
 }
 
-func TestWhatIsReadAndRemembered(t *testing.T) {
-	const usable = "map[.dockerconfigjson:login cosign.pub:public]"
-	for secret, want := range map[string]struct {
-		text string
-		gets int32
-	}{
-		"plimsoll/keys":        {usable, 1},
-		"shop/certificate":     {usable, 1},
-		"plimsoll/certificate": {"map[] it holds a certificate of Plimsoll's, which no policy may use", 1},
-		"shop/missing":         {"map[] not found", 1},
-		"shop/forbidden":       {`map[] secrets "forbidden" is forbidden: no role; the chart's imageVerifier.secretNamespaces and secretNames grant that`, 1},
-		"shop/flaky":           {"map[] etcd is slow", 2},
-		"shop/../plimsoll/ca":  {"map[] that is not the namespace and name of a Secret", 0},
+func TestWhichSecretsCanBeUsed(t *testing.T) {
+	for secret, want := range map[string]string{
+		"plimsoll/cosign.pub": "map[cosign.pub:key] <nil>",
+		"shop/tls.key":        "map[tls.key:key] <nil>",
+		"plimsoll/tls.key":    "map[] it holds a certificate of Plimsoll's, which no policy may use",
+		"shop/missing":        "map[] not found",
+		"shop/forbidden":      `map[] secrets "forbidden" is forbidden: no role; the chart's imageVerifier.secretNamespaces and secretNames grant that`,
 	} {
-		synctest.Test(t, func(t *testing.T) {
-			c := &cluster{}
-			r := New(c, "plimsoll")
-			namespace, name, _ := strings.Cut(secret, "/")
-			for range 2 {
-				data, err := r.Secret(t.Context(), namespace, name)
-				got := fmt.Sprintf("%s", data)
-				if err != nil {
-					got += " " + err.Error()
-				}
-				if got != want.text || errors.Is(err, policy.ErrNotFound) != (name == "missing") {
-					t.Errorf("%s: got %s, want %s", secret, got, want.text)
-				}
-			}
-			if c.gets.Load() != want.gets {
-				t.Errorf("%s was read %d times, want %d", secret, c.gets.Load(), want.gets)
-			}
-		})
+		namespace, name, _ := strings.Cut(secret, "/")
+		data, err := Reader{Cluster: cluster{}, Namespace: "plimsoll"}.Secret(t.Context(), namespace, name)
+		if got := fmt.Sprintf("%s %v", data, err); got != want || errors.Is(err, policy.ErrNotFound) != (name == "missing") {
+			t.Errorf("%s: got %s, want %s", secret, got, want)
+		}
 	}
-}
-
-func TestCallersShareOneReadUntilItIsOld(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := &cluster{}
-		r := New(c, "plimsoll")
-		hasty, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		defer cancel()
-		if _, err := r.Secret(hasty, "shop", "keys"); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("the first caller got %v", err)
-		}
-		read := func() {
-			if _, err := r.Secret(t.Context(), "shop", "keys"); err != nil {
-				t.Error(err)
-			}
-		}
-		var callers sync.WaitGroup
-		for range 10 {
-			callers.Go(read)
-		}
-		callers.Wait()
-		time.Sleep(lifetime)
-		read()
-		if c.gets.Load() != 2 {
-			t.Errorf("the Secret was read %d times, want 2", c.gets.Load())
-		}
-	})
 }

@@ -6,7 +6,6 @@ package app
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -48,11 +47,15 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err != nil {
 		return err
 	}
-	secrets, err := o.secrets(rt)
-	if err != nil {
-		return err
+	config := imageverify.Config{Flags: o.verify, Namespace: rt.Namespace, Log: rt.Log, Metrics: rt.Metrics}
+	if !o.standalone {
+		cluster, err := rt.Cluster()
+		if err != nil {
+			return err
+		}
+		config.Secrets = imagesecrets.Reader{Cluster: cluster, Namespace: rt.Namespace}
 	}
-	verifier, err := imageverify.New(imageverify.Config{Flags: o.verify, Secrets: secrets, Namespace: rt.Namespace, Log: rt.Log, Metrics: rt.Metrics})
+	verifier, err := imageverify.New(config)
 	if err != nil {
 		return err
 	}
@@ -70,21 +73,4 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	answers := server.New(server.Config{Images: verifier, TLS: identity.ServerConfig(), Log: rt.Log, Metrics: rt.Metrics})
 	rt.ReadyWhen()
 	return answers.Serve(ctx, listener)
-}
-
-func (o *options) secrets(rt *service.Runtime) (imageverify.Secrets, error) {
-	if o.standalone {
-		return noCluster{}, nil
-	}
-	cluster, err := rt.Cluster()
-	if err != nil {
-		return nil, err
-	}
-	return imagesecrets.New(cluster, rt.Namespace), nil
-}
-
-type noCluster struct{}
-
-func (noCluster) Secret(context.Context, string, string) (map[string][]byte, error) {
-	return nil, errors.New("there is no cluster to read it from; put keys in the policy, and credentials in --lookup-registry-config")
 }

@@ -85,7 +85,7 @@ func (s *scanCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	images, stopImages, err := s.registries.Open(cmd.Context(), registries.Cluster{Secrets: imagesecrets.New(cluster.Client, s.ownNamespace), Namespace: s.ownNamespace})
+	images, stopImages, err := s.registries.Open(cmd.Context(), imagesecrets.Reader{Cluster: cluster.Client, Namespace: s.ownNamespace}, s.ownNamespace)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package registries
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -29,22 +28,13 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	f.allowlist.Usage = "without --registry, reach only these registries and hosts: host, host:port, *.domain, address or CIDR range"
 }
 
-// Cluster is where the Secrets that policies and Pods name are read. The zero value is none.
-type Cluster struct {
-	Secrets imageverify.Secrets
-	// Namespace is Plimsoll's.
-	Namespace string
-}
-
 // Open returns nil unless the flags allow a registry. The caller calls stop if there is no error.
-func (f *Flags) Open(ctx context.Context, cluster Cluster) (_ policy.Images, stop func(), err error) {
+// secrets is nil without a cluster, and namespace is Plimsoll's there.
+func (f *Flags) Open(ctx context.Context, secrets imageverify.Secrets, namespace string) (_ policy.Images, stop func(), err error) {
 	if !f.all && !f.allowlist.Changed {
 		return nil, func() {}, nil
 	}
-	config := imageverify.Config{Flags: f.verify, Secrets: cluster.Secrets, Namespace: cluster.Namespace, Local: f.all, Log: slog.New(slog.DiscardHandler)}
-	if cluster.Secrets == nil {
-		config.Secrets, config.Namespace = noCluster{}, "plimsoll"
-	}
+	config := imageverify.Config{Flags: f.verify, Secrets: secrets, Namespace: namespace, Local: f.all, Log: slog.New(slog.DiscardHandler)}
 	verifier, err := imageverify.New(config)
 	if err != nil {
 		return nil, nil, err
@@ -52,32 +42,22 @@ func (f *Flags) Open(ctx context.Context, cluster Cluster) (_ policy.Images, sto
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { verifier.Run(ctx) })
-	return images{verifier: verifier, onlyListed: !f.all, offline: cluster.Secrets == nil}, func() {
+	stop = func() {
 		cancel()
 		running.Wait()
-	}, nil
-}
-
-type images struct {
-	verifier            policy.Images
-	onlyListed, offline bool
-}
-
-func (i images) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
-	if i.onlyListed {
-		query.RegistryAddresses, query.AttestorAddresses = policy.ListedAddresses, policy.ListedAddresses
 	}
-	if i.offline {
-		// The user's own logins stand in for the cluster's.
-		query.Credentials.Secrets, query.Credentials.PullSecrets = nil, nil
+	if !f.all {
+		return onlyListed{verifier}, stop, nil
 	}
-	return i.verifier.Inspect(ctx, query)
+	return verifier, stop, nil
 }
 
-type noCluster struct{}
+// onlyListed keeps every policy to the allowlist.
+type onlyListed struct{ policy.Images }
 
-func (noCluster) Secret(context.Context, string, string) (map[string][]byte, error) {
-	return nil, errors.New("this command reads no cluster; put the key in the policy, or use plimsoll scan")
+func (o onlyListed) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	query.RegistryAddresses, query.AttestorAddresses = policy.ListedAddresses, policy.ListedAddresses
+	return o.Images.Inspect(ctx, query)
 }
 
 // Refused answers every query with an error, so that an image that was not verified never passes.
