@@ -33,6 +33,19 @@ spec:
   validations: [{expression: "image.GetMetadata(object.spec.containers[0].image).config.config.User == 'signed'", message: Another user}]
 `
 
+const imageUserWithDefault = `apiVersion: kyverno.io/v1
+kind: ClusterPolicy
+metadata: {name: not-root}
+spec:
+  rules:
+    - name: user
+      match: {any: [{resources: {kinds: [Pod]}}]}
+      context:
+        - {name: data, imageRegistry: {reference: "{{ request.object.spec.containers[0].image }}"}}
+        - {name: user, variable: {jmesPath: data.configData.config.User, default: app}}
+      validate: {deny: {conditions: {any: [{key: "{{ user }}", operator: Equals, value: root}]}}}
+`
+
 func TestImagesWithoutACluster(t *testing.T) {
 	registry, key := startRegistry(t), imagetest.NewKey()
 	signed, unsigned := pushImage(registry, "signed"), pushImage(registry, "unsigned")
@@ -66,6 +79,11 @@ spec: {images: [{image: %q, digest: %q, config: {config: {User: signed}}}]}
 		runWithRegistry(t, registry, 1, imageUnverified, "apply", policy, "-r", bad, "--registry")
 		runWithRegistry(t, registry, 0, imageUnverified, "explain", policy, "-r", bad, "--registry")
 		runWithRegistry(t, registry, 0, "1 tests passed", "test", test, "--strict", "--registry")
+
+		// An image can be pushed after the review, so a default must not stand in for one that is missing.
+		defaulted := harness.WriteFile(t, "default.yaml", imageUserWithDefault)
+		runWithRegistry(t, registry, 0, "pass: 1", "apply", defaulted, "-r", good, "--registry")
+		runWithRegistry(t, registry, 1, "error: 1", "apply", defaulted, "-r", harness.WriteFile(t, "pod.json", imagePod(signed.Name+":later")), "--registry")
 	})
 
 	t.Run("up", func(t *testing.T) {
