@@ -30,7 +30,7 @@ type Flags struct {
 
 // Register adds the flags to a set.
 func (f *Flags) Register(flags *pflag.FlagSet) {
-	f.cacheBudget = defaultCacheBudget
+	f.setDefaults()
 	flags.StringSliceVar(&f.allowRegistries, "lookup-allow-registries", nil,
 		"further registries and hosts that any policy may reach, private ones too: host, host:port, *.domain, address or CIDR range")
 	flags.StringSliceVar(&f.insecureRegistries, "insecure-registries", nil,
@@ -44,6 +44,12 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.trustedRoot, "trusted-root", "", "Sigstore trusted_root.json to use in place of TUF")
 	flags.Var(&f.cacheBudget, "image-cache-budget", "memory for what is known of images")
 	flags.DurationVar(&f.cacheLifetime, "image-cache-lifetime", defaultCacheLifetime, "how long a verified digest is remembered")
+}
+
+func (f *Flags) setDefaults() {
+	if f.cacheBudget == 0 {
+		f.cacheBudget, f.cacheLifetime = defaultCacheBudget, defaultCacheLifetime
+	}
 }
 
 // byteCount is a flag that is written as a Kubernetes quantity.
