@@ -105,8 +105,8 @@ func (r *imagesRig) checkReports(t *testing.T, verifierAddr string) {
 	policy := harness.WriteFile(t, "policy.json", harness.SignedImagesPolicy("signed", r.registry.Host, r.cosign.publicKey))
 	scan := []string{"scan", policy, "--kubeconfig=" + r.Kubeconfig, "--namespace=" + r.namespace, "--detailed-results"}
 	runWithRegistry(t, r.registry, 1, "no registry is contacted without --registry", scan...)
-	runWithRegistry(t, r.registry, 1, "verified image signatures", append(scan, "--registry")...)
-	runWithRegistry(t, r.registry, 1, "verified image signatures", append(scan, "--lookup-allow-registries="+r.registry.Host)...)
+	runWithRegistry(t, r.registry, 1, "pass: 1, fail: 1, warn: 0, error: 0", append(scan, "--registry")...)
+	runWithRegistry(t, r.registry, 1, "pass: 1, fail: 1, warn: 0, error: 0", append(scan, "--lookup-allow-registries="+r.registry.Host)...)
 	runWithRegistry(t, r.registry, 1, "--lookup-allow-registries", append(scan, "--lookup-allow-registries="+startRegistry(t).Host)...)
 }
 
