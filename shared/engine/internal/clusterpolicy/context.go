@@ -44,6 +44,17 @@ func asLookupError(err error) error {
 	return lookupError{err}
 }
 
+// mustExist keeps defaults and foreach from passing over a missing image, which can be pushed after the review.
+func mustExist(image source) source {
+	return func(s *scope) (any, error) {
+		value, err := image(s)
+		if errors.Is(err, policy.ErrNotFound) {
+			return nil, lookupError{err}
+		}
+		return value, err
+	}
+}
+
 // mustSurface reports whether an error must reach failurePolicy. Defaults and foreach may ignore
 // the others, which are about the shape of the data.
 func mustSurface(err error) bool {
@@ -87,7 +98,7 @@ func (c *compiler) contextEntry(w *kyverno.ContextEntry, path *field.Path) conte
 	case "globalReference":
 		entry.source = c.globalReference(w.GlobalReference, at)
 	case "imageRegistry":
-		entry.source = c.imageRegistry(w.ImageRegistry, at)
+		entry.source = mustExist(c.imageRegistry(w.ImageRegistry, at))
 	}
 	return entry
 }
