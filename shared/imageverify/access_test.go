@@ -183,7 +183,7 @@ func TestARegistryCannotSendUsToOtherPrivateHosts(t *testing.T) {
 		}
 		return true
 	})
-	if err := r.expectError("for a download", query, "127.0.0.1 is a local or metadata address"); strings.Contains(fmt.Sprint(err), "canary") {
+	if err := r.errorOf("for a download", query, "127.0.0.1 is a local or metadata address"); strings.Contains(fmt.Sprint(err), "canary") {
 		t.Errorf("the error quotes the download's URL: %v", err)
 	}
 	if n := other.Requests.Load(); n > 0 {

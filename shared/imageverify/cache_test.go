@@ -55,7 +55,7 @@ func TestALyingRegistry(t *testing.T) {
 	r.expect("a damaged list of signatures", ask(image.Pinned, keyAttestor(r.key)), "the manifest of the tag sha256-")
 
 	for _, missing := range []string{signed.Name + ":missing", signed.Name + "@sha256:" + strings.Repeat("0", 64)} {
-		if err := r.expectError("missing", ask(missing, keyAttestor(r.key)), "not found"); !errors.Is(err, policy.ErrNotFound) {
+		if err := r.errorOf("missing", ask(missing, keyAttestor(r.key)), "not found"); !errors.Is(err, policy.ErrNotFound) {
 			t.Errorf("%v does not wrap ErrNotFound", err)
 		}
 	}

@@ -137,7 +137,7 @@ func TestKeySources(t *testing.T) {
 	}
 	r.expect("no attestor", ask(image.Pinned, &policy.Attestor{}), "exactly one of")
 	r.expectError("a URL", with(policy.KeyAttestor{KMS: vault.URL}), "want PEM, or a reference")
-	if err := r.expectError("no Secret", with(policy.KeyAttestor{Secret: &policy.SecretName{Name: "gone"}}), "plimsoll/gone: not found"); errors.Is(err, policy.ErrNotFound) {
+	if err := r.errorOf("no Secret", with(policy.KeyAttestor{Secret: &policy.SecretName{Name: "gone"}}), "plimsoll/gone: not found"); errors.Is(err, policy.ErrNotFound) {
 		t.Error("a missing Secret passes for a missing image")
 	}
 	for want, key := range map[string]policy.KeyAttestor{

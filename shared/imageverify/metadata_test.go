@@ -84,7 +84,7 @@ func TestMetadataOfBadImages(t *testing.T) {
 		"partial": "its configData: not found",
 		"a b":     "invalid reference format",
 	} {
-		if err := r.expectError(tag, askMetadata(r.registry.Host+"/web:"+tag), want); errors.Is(err, policy.ErrNotFound) {
+		if err := r.errorOf(tag, askMetadata(r.registry.Host+"/web:"+tag), want); errors.Is(err, policy.ErrNotFound) {
 			t.Errorf("%s passes for a missing image", tag)
 		}
 	}

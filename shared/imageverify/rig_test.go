@@ -41,13 +41,13 @@ func (m secretMap) Secret(_ context.Context, namespace, name string) (map[string
 	return nil, policy.ErrNotFound
 }
 
-func newRig(t *testing.T, flags ...string) *rig {
+func newRig(t *testing.T) *rig {
 	t.Helper()
 	r := &rig{T: t, secrets: secretMap{}, key: imagetest.NewKey()}
 	r.registry = r.startRegistry(imagetest.Options{})
 	t.Setenv("SSL_CERT_FILE", r.registry.CAFile)
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	r.restart(Config{}, flags...)
+	r.restart(Config{})
 	return r
 }
 
@@ -133,7 +133,13 @@ func (r *rig) expect(what string, query policy.ImageQuery, refusal string) polic
 	return answer
 }
 
-func (r *rig) expectError(what string, query policy.ImageQuery, want string) error {
+func (r *rig) expectError(what string, query policy.ImageQuery, want string) {
+	r.Helper()
+	_ = r.errorOf(what, query, want)
+}
+
+// errorOf wants an error that names the image and has the text.
+func (r *rig) errorOf(what string, query policy.ImageQuery, want string) error {
 	r.Helper()
 	answer, err := r.verifier.Inspect(r.Context(), query)
 	if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), query.Reference[:min(100, len(query.Reference))]) {

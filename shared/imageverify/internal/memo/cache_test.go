@@ -33,7 +33,7 @@ func TestLifetimes(t *testing.T) {
 
 func TestTheLeastRecentlyUsedGoFirst(t *testing.T) {
 	cache, loaded := New[int](3*(entryBytes+100)), ""
-	for _, name := range strings.Fields("a b c a d huge huge a c d b") {
+	for name := range strings.FieldsSeq("a b c a d huge huge a c d b") {
 		_, _ = cache.Get(t.Context(), KeyOf(name), nil, func(context.Context) (Loaded[int], error) {
 			loaded += name + " "
 			return Loaded[int]{Bytes: 100 + 1000*int64(len(name)-1), Lifetime: time.Hour}, nil

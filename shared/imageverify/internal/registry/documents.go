@@ -35,8 +35,9 @@ const (
 var (
 	// ErrDamaged matches when the registry answered, but not with what was asked for. Asking again will not help.
 	ErrDamaged = errors.New("damaged")
-	// ErrMissing and ErrTooLarge are kinds of ErrDamaged.
-	ErrMissing  error = damageError("not found")
+	// ErrMissing is a kind of ErrDamaged.
+	ErrMissing error = damageError("not found")
+	// ErrTooLarge is another.
 	ErrTooLarge error = damageError("over the limit")
 )
 

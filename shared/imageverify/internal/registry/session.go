@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -113,12 +114,12 @@ func resultOf(err error) string {
 func (r *Repository) tryLogins(ctx context.Context, scheme string, c *call) error {
 	logins, first := r.access.Logins.List, int(r.session.working.Load())
 	var denied error
-	var notes string
+	var notes strings.Builder
 	for i := range logins {
 		at := (first + i) % len(logins)
 		credential, err := logins[at](ctx)
 		if err != nil {
-			notes += "; " + err.Error()
+			notes.WriteString("; " + err.Error())
 			continue
 		}
 		err = r.try(ctx, scheme, c, credential, &r.session.tokens[at])
@@ -132,7 +133,7 @@ func (r *Repository) tryLogins(ctx context.Context, scheme string, c *call) erro
 			denied = err
 		}
 	}
-	return fmt.Errorf("%w%s", denied, notes)
+	return fmt.Errorf("%w%s", denied, notes.String())
 }
 
 func (r *Repository) try(ctx context.Context, scheme string, c *call, credential auth.Credential, cache auth.Cache) error {
