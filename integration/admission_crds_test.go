@@ -86,29 +86,19 @@ func TestAdmissionWorksUnderAnotherOwnersCRDs(t *testing.T) {
 	r.awaitField(t, "clusterpolicy/no-host-pid", "{.metadata.generation} {.spec.admission} {.status.rulecount}", "1 true ")
 	admissionExpectNoWrites(t, cluster, idle)
 
-	admissionExpectImagePoliciesRefused(t, r)
+	admissionExpectImagePoliciesRun(t, r)
 }
 
-// admissionExpectImagePoliciesRefused goes on from a cluster without their CRD.
-func admissionExpectImagePoliciesRefused(t *testing.T, r admissionRig) {
+// admissionExpectImagePoliciesRun goes on from a cluster without their CRD.
+func admissionExpectImagePoliciesRun(t *testing.T, r admissionRig) {
 	t.Helper()
 	asImagePolicy := strings.NewReplacer("ValidatingPolicy", "ImageValidatingPolicy", "validatingpolicies", "imagevalidatingpolicies", "no-host-ipc", "signed")
 	_, crd, _ := strings.Cut(admissionForeignCRDs, "---\n")
 	policy := asImagePolicy.Replace(admissionNoHostIPC)
 	r.MustKubectl(t, asImagePolicy.Replace(crd), "create", "--filename=-")
 	r.MustKubectl(t, "", "wait", "--for=condition=Established", "customresourcedefinitions", "--all")
-	r.expectKubectl(t, "ImageValidatingPolicy is not supported", policy, "create", "--filename=-")
-
-	// One that was stored before Plimsoll came.
-	r.admission.Stop(t)
-	r.RemoveWebhooksAndLeases(t)
-	harness.Eventually(t, "the policy to be stored", func() error {
-		_, err := r.Kubectl(policy, "create", "--filename=-")
-		return err
-	})
-	r.admission.Restart(t)
-	r.awaitCondition(t, "imagevalidatingpolicy/signed", "", "False", "ImageValidatingPolicy is not supported")
-	r.awaitPod(t, "ImageValidatingPolicy is not supported")
-	r.MustKubectl(t, "", "delete", "imagevalidatingpolicy/signed")
-	r.awaitPod(t, "")
+	r.MustKubectl(t, "", "delete", "validatingpolicy/no-host-ipc")
+	// It selects no image, so that it needs no registry.
+	r.MustKubectl(t, strings.Replace(policy, "\nspec:\n", "\nspec:\n  matchImageReferences: [{glob: none}]\n", 1), "create", "--filename=-")
+	r.awaitPod(t, "Policy signed failed: Host IPC is not allowed", "hostIPC")
 }

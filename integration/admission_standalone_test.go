@@ -113,7 +113,7 @@ func TestAdmissionReportsABrokenFileAndKeepsTheRest(t *testing.T) {
 	f.save(t, "new.yaml", "# A comment.\n"+admissionNoHostPID("new", "Refuse"))
 	admissionAwaitLog(t, f.Service, "refused an invalid document", "field=spec.validationFailureAction", "new.yaml:6")
 	f.save(t, "images.yaml", "apiVersion: policies.kyverno.io/v1\nkind: ImageValidatingPolicy\nmetadata: {name: signed}\n")
-	admissionAwaitLog(t, f.Service, "ImageValidatingPolicy is not supported", "images.yaml:2")
+	admissionAwaitLog(t, f.Service, "refused an invalid document", "field=spec", "images.yaml")
 
 	for flag, allowed := range map[string]bool{"hostPID": false, "hostIPC": false, "hostUsers": true} {
 		if got := f.ask(t, "/validate", admissionReview(t, flag)); got.Allowed != allowed {

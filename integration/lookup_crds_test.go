@@ -41,7 +41,7 @@ func TestCRDsStoreASpecAsItWasApplied(t *testing.T) {
 	harness.Check(t, json.Unmarshal([]byte(crdSpec), &want))
 
 	for _, kind := range engine.Builtin().Kinds() {
-		if kind.Role == engine.RoleNative || kind.Role == engine.RoleUnsupported {
+		if kind.Role == engine.RoleNative {
 			continue
 		}
 		for i, version := range kind.Versions {

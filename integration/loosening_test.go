@@ -17,7 +17,7 @@ kind: ClusterPolicy
 metadata: {name: %s}
 spec:
   validationFailureAction: Enforce
-  rules: [{name: signed, match: {any: [{resources: {kinds: [Pod]}}]}, verifyImages: [{imageReferences: ["*"]}]}]
+  rules: [{name: signed, match: {any: [{resources: {kinds: [Pod]}}]}, validate: {manifests: {}}}]
 `
 	cluster := env.Cluster(t)
 	for _, name := range []string{"audited", "ignoring", "left"} {
@@ -34,11 +34,11 @@ spec:
 	}
 	patch("", "audited", `{"validationFailureAction":"Audit"}`)
 	patch("", "ignoring", `{"failurePolicy":"Ignore"}`)
-	patch("image verification is not supported", "audited", `{"validationFailureAction":"Enforce"}`)
+	patch("manifest verification is not supported", "audited", `{"validationFailureAction":"Enforce"}`)
 
 	r.MustKubectl(t, "", "label", "clusterpolicy/left", ignoreLabel+"=true")
 	r.awaitPod(t, "")
-	r.expectKubectl(t, "image verification is not supported", "", "label", "clusterpolicy/left", ignoreLabel+"-")
+	r.expectKubectl(t, "manifest verification is not supported", "", "label", "clusterpolicy/left", ignoreLabel+"-")
 
 	// A slip keeps a new policy out, but a stored one runs and can be edited.
 	r.expectKubectl(t, "an empty selector selects every object", fmt.Sprintf(slip, "new"), "create", "--filename=-")

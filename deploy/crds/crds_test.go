@@ -37,7 +37,7 @@ func documents(t *testing.T) []manifest.Document {
 func TestCRDsAgreeWithTheEngine(t *testing.T) {
 	want, got := map[string]engine.Kind{}, map[string]engine.Kind{}
 	for _, kind := range engine.Builtin().Kinds() {
-		if kind.Role != engine.RoleNative && kind.Role != engine.RoleUnsupported {
+		if kind.Role != engine.RoleNative {
 			want[kind.Resource+"."+kind.Group] = engine.Kind{Group: kind.Group, Kind: kind.Kind, Resource: kind.Resource, Versions: kind.Versions, Namespaced: kind.Namespaced}
 		}
 	}

@@ -187,9 +187,33 @@ spec:
                       nullable: true
                       properties:
                         imageRegistryCredentials:
-                          description: 'ImageRegistryCredentials is not supported,
-                            and is refused: admission''s own are used.'
+                          description: ImageRegistryCredentials are used beside the
+                            object's imagePullSecrets.
                           nullable: true
+                          properties:
+                            allowInsecureRegistry:
+                              description: AllowInsecureRegistry permits plain HTTP
+                                and unverified certificates.
+                              nullable: true
+                              type: boolean
+                            providers:
+                              description: Providers are picked from default, amazon,
+                                azure, google and github.
+                              items:
+                                nullable: true
+                                type: string
+                              nullable: true
+                              type: array
+                            secrets:
+                              description: Secrets are NAME or NAMESPACE/NAME. A bare
+                                name is in Plimsoll's namespace, or in that of a namespaced
+                                policy.
+                              items:
+                                nullable: true
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
                           nullable: true
@@ -1289,9 +1313,33 @@ spec:
                       nullable: true
                       properties:
                         imageRegistryCredentials:
-                          description: 'ImageRegistryCredentials is not supported,
-                            and is refused: admission''s own are used.'
+                          description: ImageRegistryCredentials are used beside the
+                            object's imagePullSecrets.
                           nullable: true
+                          properties:
+                            allowInsecureRegistry:
+                              description: AllowInsecureRegistry permits plain HTTP
+                                and unverified certificates.
+                              nullable: true
+                              type: boolean
+                            providers:
+                              description: Providers are picked from default, amazon,
+                                azure, google and github.
+                              items:
+                                nullable: true
+                                type: string
+                              nullable: true
+                              type: array
+                            secrets:
+                              description: Secrets are NAME or NAMESPACE/NAME. A bare
+                                name is in Plimsoll's namespace, or in that of a namespaced
+                                policy.
+                              items:
+                                nullable: true
+                                type: string
+                              nullable: true
+                              type: array
+                          type: object
                           x-kubernetes-preserve-unknown-fields: true
                         jmesPath:
                           nullable: true

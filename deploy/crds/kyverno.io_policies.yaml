@@ -267,9 +267,33 @@ spec:
                             nullable: true
                             properties:
                               imageRegistryCredentials:
-                                description: 'ImageRegistryCredentials is not supported,
-                                  and is refused: admission''s own are used.'
+                                description: ImageRegistryCredentials are used beside
+                                  the object's imagePullSecrets.
                                 nullable: true
+                                properties:
+                                  allowInsecureRegistry:
+                                    description: AllowInsecureRegistry permits plain
+                                      HTTP and unverified certificates.
+                                    nullable: true
+                                    type: boolean
+                                  providers:
+                                    description: Providers are picked from default,
+                                      amazon, azure, google and github.
+                                    items:
+                                      nullable: true
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  secrets:
+                                    description: Secrets are NAME or NAMESPACE/NAME.
+                                      A bare name is in Plimsoll's namespace, or in
+                                      that of a namespaced policy.
+                                    items:
+                                      nullable: true
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               jmesPath:
                                 nullable: true
@@ -1229,10 +1253,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -1368,8 +1416,8 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         nullable: true
                         type: array
-                      description: ImageExtractors says, by kind, where the images
-                        variable finds images.
+                      description: ImageExtractors says, by kind, where verifyImages
+                        and the images variable find images.
                       nullable: true
                       type: object
                     match:
@@ -2111,10 +2159,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -2332,10 +2404,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -3053,10 +3149,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -3201,10 +3321,745 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     verifyImages:
-                      description: VerifyImages is not supported, and is refused.
+                      description: VerifyImages checks the signatures and attestations
+                        of the object's images.
                       items:
-                        description: JSON is any JSON value.
+                        description: |-
+                          ImageVerification says who must have signed some images, and what they must have attested.
+                          Its text may hold variables.
                         nullable: true
+                        properties:
+                          additionalExtensions:
+                            additionalProperties:
+                              nullable: true
+                              type: string
+                            description: AdditionalExtensions are added to those of
+                              every keyless attestor.
+                            nullable: true
+                            type: object
+                          annotations:
+                            additionalProperties:
+                              nullable: true
+                              type: string
+                            description: Annotations are added to those of every attestor.
+                            nullable: true
+                            type: object
+                          attestations:
+                            description: Attestations are signed statements that the
+                              image must have.
+                            items:
+                              description: Attestation is a type of signed statement
+                                about an image.
+                              nullable: true
+                              properties:
+                                attestors:
+                                  description: Attestors must have signed the statement.
+                                    Without them, those of the image must.
+                                  items:
+                                    description: AttestorSet is some signers, of which
+                                      a number must have signed.
+                                    nullable: true
+                                    properties:
+                                      count:
+                                        description: Count is how many entries must
+                                          verify. Without it, all must.
+                                        nullable: true
+                                        type: integer
+                                      entries:
+                                        items:
+                                          description: Attestor has exactly one of
+                                            keys, certificates, keyless and attestor.
+                                          nullable: true
+                                          properties:
+                                            annotations:
+                                              additionalProperties:
+                                                nullable: true
+                                                type: string
+                                              description: Annotations must be in
+                                                the payload that this attestor signed.
+                                              nullable: true
+                                              type: object
+                                            attestor:
+                                              description: Attestor nests another
+                                                set.
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            certificates:
+                                              description: CertificateAttestor holds
+                                                PEM. For Notary, both fields together
+                                                are the trust store.
+                                              nullable: true
+                                              properties:
+                                                cert:
+                                                  description: Cert has the signer's
+                                                    key.
+                                                  nullable: true
+                                                  type: string
+                                                certChain:
+                                                  description: CertChain is what cert
+                                                    must chain to or, without cert,
+                                                    what the signature's own certificate
+                                                    must.
+                                                  nullable: true
+                                                  type: string
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            keyless:
+                                              description: KeylessAttestor is an identity
+                                                in a short-lived certificate. It needs
+                                                a subject or an issuer.
+                                              nullable: true
+                                              properties:
+                                                additionalExtensions:
+                                                  additionalProperties:
+                                                    nullable: true
+                                                    type: string
+                                                  description: AdditionalExtensions
+                                                    are keyed by OID or by a name
+                                                    such as githubWorkflowRef. Values
+                                                    may hold wildcards.
+                                                  nullable: true
+                                                  type: object
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                issuer:
+                                                  description: Issuer may hold wildcards.
+                                                    Beside issuerRegExp, both must
+                                                    match.
+                                                  nullable: true
+                                                  type: string
+                                                issuerRegExp:
+                                                  nullable: true
+                                                  type: string
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                roots:
+                                                  description: Roots, as PEM, replace
+                                                    those of Fulcio.
+                                                  nullable: true
+                                                  type: string
+                                                subject:
+                                                  description: Subject may hold wildcards.
+                                                    Beside subjectRegExp, either may
+                                                    match.
+                                                  nullable: true
+                                                  type: string
+                                                subjectRegExp:
+                                                  nullable: true
+                                                  type: string
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            keys:
+                                              description: KeyAttestor uses the first
+                                                that is set of publicKeys, secret
+                                                and kms.
+                                              nullable: true
+                                              properties:
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                kms:
+                                                  description: KMS starts with awskms://,
+                                                    gcpkms://, azurekms:// or hashivault://.
+                                                  nullable: true
+                                                  type: string
+                                                publicKeys:
+                                                  description: PublicKeys is PEM,
+                                                    in which each key counts as an
+                                                    entry of the set, or k8s://NAMESPACE/NAME,
+                                                    or a KMS reference.
+                                                  nullable: true
+                                                  type: string
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                secret:
+                                                  description: Secret holds the key
+                                                    under cosign.pub.
+                                                  nullable: true
+                                                  properties:
+                                                    name:
+                                                      nullable: true
+                                                      type: string
+                                                    namespace:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                signatureAlgorithm:
+                                                  description: SignatureAlgorithm
+                                                    counts unless the attestor's own
+                                                    names another than sha256.
+                                                  nullable: true
+                                                  type: string
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            repository:
+                                              description: Repository holds this attestor's
+                                                signatures.
+                                              nullable: true
+                                              type: string
+                                            signatureAlgorithm:
+                                              description: SignatureAlgorithm is sha224,
+                                                sha256 (the default), sha384 or sha512.
+                                              nullable: true
+                                              type: string
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: array
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                                conditions:
+                                  description: Conditions are blocks of any and all.
+                                    Each must hold for every statement, whose predicate's
+                                    fields are variables.
+                                  items:
+                                    description: JSON is any JSON value.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                                name:
+                                  description: Name makes the first predicate a variable
+                                    for validate.
+                                  nullable: true
+                                  type: string
+                                predicateType:
+                                  description: PredicateType is an older name of type.
+                                  nullable: true
+                                  type: string
+                                type:
+                                  description: Type is an in-toto predicate type or,
+                                    for Notary, an artifact type.
+                                  nullable: true
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          attestors:
+                            description: Attestors are sets of signers. Every set
+                              must have signed the image.
+                            items:
+                              description: AttestorSet is some signers, of which a
+                                number must have signed.
+                              nullable: true
+                              properties:
+                                count:
+                                  description: Count is how many entries must verify.
+                                    Without it, all must.
+                                  nullable: true
+                                  type: integer
+                                entries:
+                                  items:
+                                    description: Attestor has exactly one of keys,
+                                      certificates, keyless and attestor.
+                                    nullable: true
+                                    properties:
+                                      annotations:
+                                        additionalProperties:
+                                          nullable: true
+                                          type: string
+                                        description: Annotations must be in the payload
+                                          that this attestor signed.
+                                        nullable: true
+                                        type: object
+                                      attestor:
+                                        description: Attestor nests another set.
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      certificates:
+                                        description: CertificateAttestor holds PEM.
+                                          For Notary, both fields together are the
+                                          trust store.
+                                        nullable: true
+                                        properties:
+                                          cert:
+                                            description: Cert has the signer's key.
+                                            nullable: true
+                                            type: string
+                                          certChain:
+                                            description: CertChain is what cert must
+                                              chain to or, without cert, what the
+                                              signature's own certificate must.
+                                            nullable: true
+                                            type: string
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      keyless:
+                                        description: KeylessAttestor is an identity
+                                          in a short-lived certificate. It needs a
+                                          subject or an issuer.
+                                        nullable: true
+                                        properties:
+                                          additionalExtensions:
+                                            additionalProperties:
+                                              nullable: true
+                                              type: string
+                                            description: AdditionalExtensions are
+                                              keyed by OID or by a name such as githubWorkflowRef.
+                                              Values may hold wildcards.
+                                            nullable: true
+                                            type: object
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          issuer:
+                                            description: Issuer may hold wildcards.
+                                              Beside issuerRegExp, both must match.
+                                            nullable: true
+                                            type: string
+                                          issuerRegExp:
+                                            nullable: true
+                                            type: string
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          roots:
+                                            description: Roots, as PEM, replace those
+                                              of Fulcio.
+                                            nullable: true
+                                            type: string
+                                          subject:
+                                            description: Subject may hold wildcards.
+                                              Beside subjectRegExp, either may match.
+                                            nullable: true
+                                            type: string
+                                          subjectRegExp:
+                                            nullable: true
+                                            type: string
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      keys:
+                                        description: KeyAttestor uses the first that
+                                          is set of publicKeys, secret and kms.
+                                        nullable: true
+                                        properties:
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          kms:
+                                            description: KMS starts with awskms://,
+                                              gcpkms://, azurekms:// or hashivault://.
+                                            nullable: true
+                                            type: string
+                                          publicKeys:
+                                            description: PublicKeys is PEM, in which
+                                              each key counts as an entry of the set,
+                                              or k8s://NAMESPACE/NAME, or a KMS reference.
+                                            nullable: true
+                                            type: string
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          secret:
+                                            description: Secret holds the key under
+                                              cosign.pub.
+                                            nullable: true
+                                            properties:
+                                              name:
+                                                nullable: true
+                                                type: string
+                                              namespace:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          signatureAlgorithm:
+                                            description: SignatureAlgorithm counts
+                                              unless the attestor's own names another
+                                              than sha256.
+                                            nullable: true
+                                            type: string
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      repository:
+                                        description: Repository holds this attestor's
+                                          signatures.
+                                        nullable: true
+                                        type: string
+                                      signatureAlgorithm:
+                                        description: SignatureAlgorithm is sha224,
+                                          sha256 (the default), sha384 or sha512.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          cosignOCI11:
+                            description: CosignOCI11 has no effect, because referrers
+                              are always searched.
+                            nullable: true
+                            type: boolean
+                          failureAction:
+                            description: FailureAction is Audit or Enforce. Enforce
+                              in one entry covers the whole rule.
+                            nullable: true
+                            type: string
+                          image:
+                            description: Image is an older way to write one of imageReferences.
+                            nullable: true
+                            type: string
+                          imageReferences:
+                            description: ImageReferences select images, with the wildcards
+                              * and ?.
+                            items:
+                              nullable: true
+                              type: string
+                            nullable: true
+                            type: array
+                          imageRegistryCredentials:
+                            description: ImageRegistryCredentials are used beside
+                              the object's imagePullSecrets.
+                            nullable: true
+                            properties:
+                              allowInsecureRegistry:
+                                description: AllowInsecureRegistry permits plain HTTP
+                                  and unverified certificates.
+                                nullable: true
+                                type: boolean
+                              providers:
+                                description: Providers are picked from default, amazon,
+                                  azure, google and github.
+                                items:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: array
+                              secrets:
+                                description: Secrets are NAME or NAMESPACE/NAME. A
+                                  bare name is in Plimsoll's namespace, or in that
+                                  of a namespaced policy.
+                                items:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          issuer:
+                            description: Issuer is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          key:
+                            description: Key is an older way to write an attestor
+                              with publicKeys.
+                            nullable: true
+                            type: string
+                          mutateDigest:
+                            description: MutateDigest adds the verified digest to
+                              the image. It is on unless set to false, and needs Enforce.
+                            nullable: true
+                            type: boolean
+                          repository:
+                            description: Repository holds the signatures, if they
+                              are not beside the image.
+                            nullable: true
+                            type: string
+                          required:
+                            description: Required, unless set to false, starts the
+                              message of a failed validation with "unverified image".
+                            nullable: true
+                            type: boolean
+                          roots:
+                            description: Roots is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          skipImageReferences:
+                            description: SkipImageReferences take images out of those
+                              selected.
+                            items:
+                              nullable: true
+                              type: string
+                            nullable: true
+                            type: array
+                          subject:
+                            description: Subject is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          type:
+                            description: Type is Cosign (the default), SigstoreBundle
+                              or Notary. The first two find the same signatures.
+                            nullable: true
+                            type: string
+                          useCache:
+                            description: UseCache, if set to false, asks the registry
+                              again for every request.
+                            nullable: true
+                            type: boolean
+                          validate:
+                            description: Validate runs last, on the attestations that
+                              have a name.
+                            nullable: true
+                            properties:
+                              deny:
+                                description: Deny fails a request.
+                                nullable: true
+                                properties:
+                                  conditions:
+                                    description: Conditions are any and all, or a
+                                      list. Without them every matched request fails.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              message:
+                                description: Message explains a failure. It may hold
+                                  variables.
+                                nullable: true
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          verifyDigest:
+                            description: VerifyDigest fails an image that has no digest.
+                              It is on unless set to false.
+                            nullable: true
+                            type: boolean
+                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                       type: array
@@ -3733,9 +4588,33 @@ spec:
                             nullable: true
                             properties:
                               imageRegistryCredentials:
-                                description: 'ImageRegistryCredentials is not supported,
-                                  and is refused: admission''s own are used.'
+                                description: ImageRegistryCredentials are used beside
+                                  the object's imagePullSecrets.
                                 nullable: true
+                                properties:
+                                  allowInsecureRegistry:
+                                    description: AllowInsecureRegistry permits plain
+                                      HTTP and unverified certificates.
+                                    nullable: true
+                                    type: boolean
+                                  providers:
+                                    description: Providers are picked from default,
+                                      amazon, azure, google and github.
+                                    items:
+                                      nullable: true
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                  secrets:
+                                    description: Secrets are NAME or NAMESPACE/NAME.
+                                      A bare name is in Plimsoll's namespace, or in
+                                      that of a namespaced policy.
+                                    items:
+                                      nullable: true
+                                      type: string
+                                    nullable: true
+                                    type: array
+                                type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               jmesPath:
                                 nullable: true
@@ -4695,10 +5574,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -4834,8 +5737,8 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         nullable: true
                         type: array
-                      description: ImageExtractors says, by kind, where the images
-                        variable finds images.
+                      description: ImageExtractors says, by kind, where verifyImages
+                        and the images variable find images.
                       nullable: true
                       type: object
                     match:
@@ -5577,10 +6480,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -5798,10 +6725,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -6519,10 +7470,34 @@ spec:
                                       nullable: true
                                       properties:
                                         imageRegistryCredentials:
-                                          description: 'ImageRegistryCredentials is
-                                            not supported, and is refused: admission''s
-                                            own are used.'
+                                          description: ImageRegistryCredentials are
+                                            used beside the object's imagePullSecrets.
                                           nullable: true
+                                          properties:
+                                            allowInsecureRegistry:
+                                              description: AllowInsecureRegistry permits
+                                                plain HTTP and unverified certificates.
+                                              nullable: true
+                                              type: boolean
+                                            providers:
+                                              description: Providers are picked from
+                                                default, amazon, azure, google and
+                                                github.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                            secrets:
+                                              description: Secrets are NAME or NAMESPACE/NAME.
+                                                A bare name is in Plimsoll's namespace,
+                                                or in that of a namespaced policy.
+                                              items:
+                                                nullable: true
+                                                type: string
+                                              nullable: true
+                                              type: array
+                                          type: object
                                           x-kubernetes-preserve-unknown-fields: true
                                         jmesPath:
                                           nullable: true
@@ -6667,10 +7642,745 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     verifyImages:
-                      description: VerifyImages is not supported, and is refused.
+                      description: VerifyImages checks the signatures and attestations
+                        of the object's images.
                       items:
-                        description: JSON is any JSON value.
+                        description: |-
+                          ImageVerification says who must have signed some images, and what they must have attested.
+                          Its text may hold variables.
                         nullable: true
+                        properties:
+                          additionalExtensions:
+                            additionalProperties:
+                              nullable: true
+                              type: string
+                            description: AdditionalExtensions are added to those of
+                              every keyless attestor.
+                            nullable: true
+                            type: object
+                          annotations:
+                            additionalProperties:
+                              nullable: true
+                              type: string
+                            description: Annotations are added to those of every attestor.
+                            nullable: true
+                            type: object
+                          attestations:
+                            description: Attestations are signed statements that the
+                              image must have.
+                            items:
+                              description: Attestation is a type of signed statement
+                                about an image.
+                              nullable: true
+                              properties:
+                                attestors:
+                                  description: Attestors must have signed the statement.
+                                    Without them, those of the image must.
+                                  items:
+                                    description: AttestorSet is some signers, of which
+                                      a number must have signed.
+                                    nullable: true
+                                    properties:
+                                      count:
+                                        description: Count is how many entries must
+                                          verify. Without it, all must.
+                                        nullable: true
+                                        type: integer
+                                      entries:
+                                        items:
+                                          description: Attestor has exactly one of
+                                            keys, certificates, keyless and attestor.
+                                          nullable: true
+                                          properties:
+                                            annotations:
+                                              additionalProperties:
+                                                nullable: true
+                                                type: string
+                                              description: Annotations must be in
+                                                the payload that this attestor signed.
+                                              nullable: true
+                                              type: object
+                                            attestor:
+                                              description: Attestor nests another
+                                                set.
+                                              nullable: true
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            certificates:
+                                              description: CertificateAttestor holds
+                                                PEM. For Notary, both fields together
+                                                are the trust store.
+                                              nullable: true
+                                              properties:
+                                                cert:
+                                                  description: Cert has the signer's
+                                                    key.
+                                                  nullable: true
+                                                  type: string
+                                                certChain:
+                                                  description: CertChain is what cert
+                                                    must chain to or, without cert,
+                                                    what the signature's own certificate
+                                                    must.
+                                                  nullable: true
+                                                  type: string
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            keyless:
+                                              description: KeylessAttestor is an identity
+                                                in a short-lived certificate. It needs
+                                                a subject or an issuer.
+                                              nullable: true
+                                              properties:
+                                                additionalExtensions:
+                                                  additionalProperties:
+                                                    nullable: true
+                                                    type: string
+                                                  description: AdditionalExtensions
+                                                    are keyed by OID or by a name
+                                                    such as githubWorkflowRef. Values
+                                                    may hold wildcards.
+                                                  nullable: true
+                                                  type: object
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                issuer:
+                                                  description: Issuer may hold wildcards.
+                                                    Beside issuerRegExp, both must
+                                                    match.
+                                                  nullable: true
+                                                  type: string
+                                                issuerRegExp:
+                                                  nullable: true
+                                                  type: string
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                roots:
+                                                  description: Roots, as PEM, replace
+                                                    those of Fulcio.
+                                                  nullable: true
+                                                  type: string
+                                                subject:
+                                                  description: Subject may hold wildcards.
+                                                    Beside subjectRegExp, either may
+                                                    match.
+                                                  nullable: true
+                                                  type: string
+                                                subjectRegExp:
+                                                  nullable: true
+                                                  type: string
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            keys:
+                                              description: KeyAttestor uses the first
+                                                that is set of publicKeys, secret
+                                                and kms.
+                                              nullable: true
+                                              properties:
+                                                ctlog:
+                                                  description: CTLog is the log of
+                                                    certificates.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreSCT:
+                                                      description: IgnoreSCT accepts
+                                                        a certificate that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    tsaCertChain:
+                                                      description: TSACertChain, as
+                                                        PEM, demands a timestamp from
+                                                        that authority.
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                kms:
+                                                  description: KMS starts with awskms://,
+                                                    gcpkms://, azurekms:// or hashivault://.
+                                                  nullable: true
+                                                  type: string
+                                                publicKeys:
+                                                  description: PublicKeys is PEM,
+                                                    in which each key counts as an
+                                                    entry of the set, or k8s://NAMESPACE/NAME,
+                                                    or a KMS reference.
+                                                  nullable: true
+                                                  type: string
+                                                rekor:
+                                                  description: Rekor is the log of
+                                                    signatures.
+                                                  nullable: true
+                                                  properties:
+                                                    ignoreTlog:
+                                                      description: IgnoreTlog accepts
+                                                        a signature that is in no
+                                                        log.
+                                                      nullable: true
+                                                      type: boolean
+                                                    pubkey:
+                                                      description: PubKey is the log's
+                                                        key, as PEM.
+                                                      nullable: true
+                                                      type: string
+                                                    url:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                secret:
+                                                  description: Secret holds the key
+                                                    under cosign.pub.
+                                                  nullable: true
+                                                  properties:
+                                                    name:
+                                                      nullable: true
+                                                      type: string
+                                                    namespace:
+                                                      nullable: true
+                                                      type: string
+                                                  type: object
+                                                  x-kubernetes-preserve-unknown-fields: true
+                                                signatureAlgorithm:
+                                                  description: SignatureAlgorithm
+                                                    counts unless the attestor's own
+                                                    names another than sha256.
+                                                  nullable: true
+                                                  type: string
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            repository:
+                                              description: Repository holds this attestor's
+                                                signatures.
+                                              nullable: true
+                                              type: string
+                                            signatureAlgorithm:
+                                              description: SignatureAlgorithm is sha224,
+                                                sha256 (the default), sha384 or sha512.
+                                              nullable: true
+                                              type: string
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        nullable: true
+                                        type: array
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                                conditions:
+                                  description: Conditions are blocks of any and all.
+                                    Each must hold for every statement, whose predicate's
+                                    fields are variables.
+                                  items:
+                                    description: JSON is any JSON value.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                                name:
+                                  description: Name makes the first predicate a variable
+                                    for validate.
+                                  nullable: true
+                                  type: string
+                                predicateType:
+                                  description: PredicateType is an older name of type.
+                                  nullable: true
+                                  type: string
+                                type:
+                                  description: Type is an in-toto predicate type or,
+                                    for Notary, an artifact type.
+                                  nullable: true
+                                  type: string
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          attestors:
+                            description: Attestors are sets of signers. Every set
+                              must have signed the image.
+                            items:
+                              description: AttestorSet is some signers, of which a
+                                number must have signed.
+                              nullable: true
+                              properties:
+                                count:
+                                  description: Count is how many entries must verify.
+                                    Without it, all must.
+                                  nullable: true
+                                  type: integer
+                                entries:
+                                  items:
+                                    description: Attestor has exactly one of keys,
+                                      certificates, keyless and attestor.
+                                    nullable: true
+                                    properties:
+                                      annotations:
+                                        additionalProperties:
+                                          nullable: true
+                                          type: string
+                                        description: Annotations must be in the payload
+                                          that this attestor signed.
+                                        nullable: true
+                                        type: object
+                                      attestor:
+                                        description: Attestor nests another set.
+                                        nullable: true
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      certificates:
+                                        description: CertificateAttestor holds PEM.
+                                          For Notary, both fields together are the
+                                          trust store.
+                                        nullable: true
+                                        properties:
+                                          cert:
+                                            description: Cert has the signer's key.
+                                            nullable: true
+                                            type: string
+                                          certChain:
+                                            description: CertChain is what cert must
+                                              chain to or, without cert, what the
+                                              signature's own certificate must.
+                                            nullable: true
+                                            type: string
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      keyless:
+                                        description: KeylessAttestor is an identity
+                                          in a short-lived certificate. It needs a
+                                          subject or an issuer.
+                                        nullable: true
+                                        properties:
+                                          additionalExtensions:
+                                            additionalProperties:
+                                              nullable: true
+                                              type: string
+                                            description: AdditionalExtensions are
+                                              keyed by OID or by a name such as githubWorkflowRef.
+                                              Values may hold wildcards.
+                                            nullable: true
+                                            type: object
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          issuer:
+                                            description: Issuer may hold wildcards.
+                                              Beside issuerRegExp, both must match.
+                                            nullable: true
+                                            type: string
+                                          issuerRegExp:
+                                            nullable: true
+                                            type: string
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          roots:
+                                            description: Roots, as PEM, replace those
+                                              of Fulcio.
+                                            nullable: true
+                                            type: string
+                                          subject:
+                                            description: Subject may hold wildcards.
+                                              Beside subjectRegExp, either may match.
+                                            nullable: true
+                                            type: string
+                                          subjectRegExp:
+                                            nullable: true
+                                            type: string
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      keys:
+                                        description: KeyAttestor uses the first that
+                                          is set of publicKeys, secret and kms.
+                                        nullable: true
+                                        properties:
+                                          ctlog:
+                                            description: CTLog is the log of certificates.
+                                            nullable: true
+                                            properties:
+                                              ignoreSCT:
+                                                description: IgnoreSCT accepts a certificate
+                                                  that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              tsaCertChain:
+                                                description: TSACertChain, as PEM,
+                                                  demands a timestamp from that authority.
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          kms:
+                                            description: KMS starts with awskms://,
+                                              gcpkms://, azurekms:// or hashivault://.
+                                            nullable: true
+                                            type: string
+                                          publicKeys:
+                                            description: PublicKeys is PEM, in which
+                                              each key counts as an entry of the set,
+                                              or k8s://NAMESPACE/NAME, or a KMS reference.
+                                            nullable: true
+                                            type: string
+                                          rekor:
+                                            description: Rekor is the log of signatures.
+                                            nullable: true
+                                            properties:
+                                              ignoreTlog:
+                                                description: IgnoreTlog accepts a
+                                                  signature that is in no log.
+                                                nullable: true
+                                                type: boolean
+                                              pubkey:
+                                                description: PubKey is the log's key,
+                                                  as PEM.
+                                                nullable: true
+                                                type: string
+                                              url:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          secret:
+                                            description: Secret holds the key under
+                                              cosign.pub.
+                                            nullable: true
+                                            properties:
+                                              name:
+                                                nullable: true
+                                                type: string
+                                              namespace:
+                                                nullable: true
+                                                type: string
+                                            type: object
+                                            x-kubernetes-preserve-unknown-fields: true
+                                          signatureAlgorithm:
+                                            description: SignatureAlgorithm counts
+                                              unless the attestor's own names another
+                                              than sha256.
+                                            nullable: true
+                                            type: string
+                                        type: object
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      repository:
+                                        description: Repository holds this attestor's
+                                          signatures.
+                                        nullable: true
+                                        type: string
+                                      signatureAlgorithm:
+                                        description: SignatureAlgorithm is sha224,
+                                          sha256 (the default), sha384 or sha512.
+                                        nullable: true
+                                        type: string
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nullable: true
+                                  type: array
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                            type: array
+                          cosignOCI11:
+                            description: CosignOCI11 has no effect, because referrers
+                              are always searched.
+                            nullable: true
+                            type: boolean
+                          failureAction:
+                            description: FailureAction is Audit or Enforce. Enforce
+                              in one entry covers the whole rule.
+                            nullable: true
+                            type: string
+                          image:
+                            description: Image is an older way to write one of imageReferences.
+                            nullable: true
+                            type: string
+                          imageReferences:
+                            description: ImageReferences select images, with the wildcards
+                              * and ?.
+                            items:
+                              nullable: true
+                              type: string
+                            nullable: true
+                            type: array
+                          imageRegistryCredentials:
+                            description: ImageRegistryCredentials are used beside
+                              the object's imagePullSecrets.
+                            nullable: true
+                            properties:
+                              allowInsecureRegistry:
+                                description: AllowInsecureRegistry permits plain HTTP
+                                  and unverified certificates.
+                                nullable: true
+                                type: boolean
+                              providers:
+                                description: Providers are picked from default, amazon,
+                                  azure, google and github.
+                                items:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: array
+                              secrets:
+                                description: Secrets are NAME or NAMESPACE/NAME. A
+                                  bare name is in Plimsoll's namespace, or in that
+                                  of a namespaced policy.
+                                items:
+                                  nullable: true
+                                  type: string
+                                nullable: true
+                                type: array
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          issuer:
+                            description: Issuer is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          key:
+                            description: Key is an older way to write an attestor
+                              with publicKeys.
+                            nullable: true
+                            type: string
+                          mutateDigest:
+                            description: MutateDigest adds the verified digest to
+                              the image. It is on unless set to false, and needs Enforce.
+                            nullable: true
+                            type: boolean
+                          repository:
+                            description: Repository holds the signatures, if they
+                              are not beside the image.
+                            nullable: true
+                            type: string
+                          required:
+                            description: Required, unless set to false, starts the
+                              message of a failed validation with "unverified image".
+                            nullable: true
+                            type: boolean
+                          roots:
+                            description: Roots is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          skipImageReferences:
+                            description: SkipImageReferences take images out of those
+                              selected.
+                            items:
+                              nullable: true
+                              type: string
+                            nullable: true
+                            type: array
+                          subject:
+                            description: Subject is an older way to write that field
+                              of a keyless attestor.
+                            nullable: true
+                            type: string
+                          type:
+                            description: Type is Cosign (the default), SigstoreBundle
+                              or Notary. The first two find the same signatures.
+                            nullable: true
+                            type: string
+                          useCache:
+                            description: UseCache, if set to false, asks the registry
+                              again for every request.
+                            nullable: true
+                            type: boolean
+                          validate:
+                            description: Validate runs last, on the attestations that
+                              have a name.
+                            nullable: true
+                            properties:
+                              deny:
+                                description: Deny fails a request.
+                                nullable: true
+                                properties:
+                                  conditions:
+                                    description: Conditions are any and all, or a
+                                      list. Without them every matched request fails.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              message:
+                                description: Message explains a failure. It may hold
+                                  variables.
+                                nullable: true
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          verifyDigest:
+                            description: VerifyDigest fails an image that has no digest.
+                              It is on unless set to false.
+                            nullable: true
+                            type: boolean
+                        type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nullable: true
                       type: array

@@ -269,6 +269,8 @@ rules:
   - generatingpolicies
   - namespacedgeneratingpolicies
   - policyexceptions
+  - imagevalidatingpolicies
+  - namespacedimagevalidatingpolicies
   verbs:
   - get
   - list
@@ -318,8 +320,6 @@ rules:
   resources:
   - deletingpolicies
   - namespaceddeletingpolicies
-  - imagevalidatingpolicies
-  - namespacedimagevalidatingpolicies
   verbs:
   - list
 - apiGroups:
@@ -434,6 +434,8 @@ rules:
   - namespacedmutatingpolicies/status
   - generatingpolicies/status
   - namespacedgeneratingpolicies/status
+  - imagevalidatingpolicies/status
+  - namespacedimagevalidatingpolicies/status
   verbs:
   - patch
 - apiGroups:
@@ -1027,6 +1029,7 @@ rules:
   - namespacedmutatingpolicies
   - namespacedgeneratingpolicies
   - namespaceddeletingpolicies
+  - namespacedimagevalidatingpolicies
   verbs:
   - get
   - list

@@ -52,7 +52,7 @@ func reviewOf(stage backgroundv1.Stage, request *policy.Request, object map[stri
 	}
 	var encoded []*backgroundv1.Result
 	for _, result := range results {
-		if !objectscan.IsUnscanned(result.Policy, result.Rule) {
+		if !objectscan.IsUnscanned(result.Policy, result.Rule) || result.Detail != nil && result.Detail.Unchanged {
 			continue
 		}
 		next := resultOf(result, request, object)

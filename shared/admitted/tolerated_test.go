@@ -28,3 +28,19 @@ func TestAnUpdateThatKeepsAViolationIsReportedAsFailing(t *testing.T) {
 		t.Errorf("the report gets %v", got)
 	}
 }
+
+func TestAnUpdateThatChangesNoImageLeavesTheResultAsItIs(t *testing.T) {
+	info := &policy.Info{Name: "p", Admission: true, Traits: policy.Traits{NamedRules: true, ReportSource: "kyverno"}}
+	rule := &policy.Rule{Name: "r", Type: policy.Validate, VerifiesImages: true, Targets: []policy.Target{{Kind: "Pod", Operations: []policy.Operation{policy.Update}}}}
+	request := &policy.Request{
+		Operation: policy.Update,
+		OldObject: decode(t, `{"metadata": {"name": "a", "uid": "1", "resourceVersion": "1"}}`),
+		Object:    decode(t, `{"metadata": {"name": "a", "uid": "1", "resourceVersion": "1", "labels": {"a": "b"}}}`),
+	}
+	for _, unchanged := range []bool{false, true} {
+		review := Validated(request, []policy.Result{{Policy: info, Rule: rule, Outcome: policy.Skip, Detail: &policy.Detail{Unchanged: unchanged}}})
+		if (review == nil) != unchanged {
+			t.Errorf("with Unchanged %v, got %v", unchanged, review)
+		}
+	}
+}

@@ -210,12 +210,12 @@ func TestAFolderReportsKindsThatDoNotRun(t *testing.T) {
 	}
 }
 
-func TestAStoredImagePolicyGetsAStandIn(t *testing.T) {
+func TestAStoredImagePolicyRunsOnceItsCRDIsServed(t *testing.T) {
 	r := newRig(t, false)
+	r.expect("")
 	r.apis = discoverytest.Index(storeclient.APIResource{Group: "policies.kyverno.io", Version: "v1beta1", Kind: "ImageValidatingPolicy", Plural: "imagevalidatingpolicies"})
 	r.set("imagevalidatingpolicies.policies.kyverno.io", strings.Replace(vpol("signed", 1, "Fail", "attestors: []"), "kind: ", "kind: Image", 1))
-	r.expect("signed/1(stand-in)",
-		`level=ERROR msg="`+standsIn+`" kind=ImageValidatingPolicy name=signed field=kind error="Forbidden: ImageValidatingPolicy is not supported"`)
+	r.expect("signed/1")
 }
 
 func TestExceptionsComeOnlyFromTrustedNamespaces(t *testing.T) {

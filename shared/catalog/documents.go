@@ -21,19 +21,7 @@ func IsRun(kind engine.Kind) bool {
 
 // Kinds returns those of a compiler's kinds that admission runs, in the order that it runs them.
 func Kinds(compiler *engine.Compiler) []engine.Kind {
-	return slices.DeleteFunc(knownKinds(compiler), func(kind engine.Kind) bool { return !IsRun(kind) })
-}
-
-// knownKinds counts an unsupported kind as a policy. None of its documents compiles, so a new one is refused, and a
-// stored one follows its failurePolicy instead of letting everything in.
-func knownKinds(compiler *engine.Compiler) []engine.Kind {
-	kinds := compiler.Kinds()
-	for i := range kinds {
-		if kinds[i].Role == engine.RoleUnsupported {
-			kinds[i].Role = engine.RolePolicy
-		}
-	}
-	return kinds
+	return slices.DeleteFunc(compiler.Kinds(), func(kind engine.Kind) bool { return !IsRun(kind) })
 }
 
 // documents follows every kind that is run. A document is compiled once, on its view's goroutine, when its content
@@ -156,7 +144,7 @@ func (d *documents) followParents(ctx context.Context, entries []*Entry) {
 }
 
 func (d *documents) readUnsupported(ctx context.Context, apis *discovery.Index) (entries []*Entry) {
-	known := knownKinds(d.compiler)
+	known := d.compiler.Kinds()
 	for _, resource := range apis.All() {
 		name := resource.Plural + "." + resource.Group
 		if !d.config.SkipUnsupported && d.unsupported[name] == nil && d.isUnsupported(resource, known) {

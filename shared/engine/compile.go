@@ -2,7 +2,7 @@
 //
 // Make a Compiler from dialects, compile each document when it changes, gather the results in
 // a Set, and ask the Set about requests. All three are immutable and safe for concurrent use. The engine
-// does no I/O and starts no goroutine: it blocks only inside the sources of a policy.Env.
+// does no I/O and leaves no goroutine behind: it blocks only inside the sources of a policy.Env.
 package engine
 
 import (

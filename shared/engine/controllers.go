@@ -18,7 +18,7 @@ func spareController(run *eval.Run, rule int, before map[string]any, result *pol
 	switch {
 	case result.Outcome == policy.Fail || result.Outcome == policy.Error:
 		reason = whyNotRefused(run, rule)
-	case changed(*result) && !run.Env.KyvernoMerges:
+	case changed(*result) && !run.Env.KyvernoMerges && !run.Pinning:
 		if reason = whyNotChanged(run, rule, before); reason != "" {
 			run.SetObject(before)
 		}

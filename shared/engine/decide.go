@@ -44,7 +44,8 @@ func Decide(request *policy.Request, results []policy.Result) Decision {
 			if decision.Reason == "" && result.Detail != nil {
 				decision.Reason = result.Detail.Reason
 			}
-		case result.Actions.Has(policy.Warn) && (result.Outcome == policy.Fail || result.Outcome == policy.Error):
+		case result.Actions.Has(policy.Warn) && (result.Outcome == policy.Fail || result.Outcome == policy.Error),
+			result.Detail != nil && result.Detail.Warns:
 			decision.Warnings = append(decision.Warnings, resultMessage(result))
 		}
 	}

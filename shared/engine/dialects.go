@@ -6,7 +6,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/authzpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/clusterpolicy"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -52,8 +51,7 @@ func KyvernoCEL() Dialect {
 			both(Kind{Kind: "GeneratingPolicy", Resource: "generatingpolicies", Role: RolePolicy, HasEffects: true, FrontEnd: celpolicy.Generating()}),
 			[]Kind{{Kind: "PolicyException", Resource: "policyexceptions", Versions: versions, Namespaced: true, Role: RoleException, FrontEnd: celpolicy.Exception()}},
 			both(Kind{Kind: "DeletingPolicy", Resource: "deletingpolicies", Role: RoleCleanup, HasEffects: true, FrontEnd: celpolicy.Deleting()}),
-			// Image policies say what they match, and whether they deny, as a ValidatingPolicy does.
-			both(Kind{Kind: "ImageValidatingPolicy", Resource: "imagevalidatingpolicies", Role: RoleUnsupported, FrontEnd: eval.FrontEnd{StandIn: celpolicy.Validating().StandIn}}),
+			both(Kind{Kind: "ImageValidatingPolicy", Resource: "imagevalidatingpolicies", Role: RolePolicy, FrontEnd: celpolicy.ImageValidating()}),
 		),
 	}
 }

@@ -49,7 +49,7 @@ const (
 	RoleCleanup Role = "cleanup"
 	// RoleNative is Kubernetes' own policies and bindings. In a cluster the API server runs them.
 	RoleNative Role = "native"
-	// RoleUnsupported is a kind that Compile refuses by name, and that has no CRD of ours.
+	// RoleUnsupported is for a kind outside the dialects that a user could take for a policy.
 	RoleUnsupported Role = "unsupported"
 )
 

@@ -34,6 +34,10 @@ func loosens(path string, old, next any) bool {
 		return len(jsonvalue.List(next)) > 0 && isSublist(path, old, next)
 	case "rules.match.resources.namespaces", "rules.match.any.resources.namespaces":
 		return len(jsonvalue.List(next)) > 0 && (old == nil || isSublist(path, old, next))
+	case "rules.verifyImages.imageReferences", "matchImageReferences":
+		return len(jsonvalue.List(next)) > 0 && (path == "matchImageReferences" && old == nil || isSublist(path, old, next))
+	case "rules.verifyImages.skipImageReferences":
+		return isSublist(path, next, old)
 	case "rules.exclude.resources.namespaces":
 		return len(jsonvalue.List(old)) > 0 && isSublist(path, next, old)
 	case "rules.match.all":
@@ -83,7 +87,8 @@ func isLoosest(path string, value any) bool {
 	case "admission", "background", "emitWarning", "generateExisting", "mutateExistingOnPolicyUpdate",
 		"rules.generate.synchronize", "rules.generate.generateExisting", "rules.mutate.mutateExistingOnPolicyUpdate",
 		"evaluation.admission.enabled", "evaluation.background.enabled", "evaluation.synchronize.enabled",
-		"evaluation.generateExisting.enabled", "evaluation.mutateExisting.enabled":
+		"evaluation.generateExisting.enabled", "evaluation.mutateExisting.enabled",
+		"rules.verifyImages.verifyDigest", "rules.verifyImages.required", "validationConfigurations.verifyDigest", "validationConfigurations.required":
 		return value == false
 	case "rules.validate.allowExistingViolations", "rules.generate.orphanDownstreamOnPolicyDelete", "evaluation.orphanDownstreamOnPolicyDelete.enabled":
 		return value == true

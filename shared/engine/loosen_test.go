@@ -25,6 +25,7 @@ func TestWhichEditsOnlyLoosen(t *testing.T) {
 		{"spec: {}", "spec: {admission: false, background: false}"},
 		{"spec: {rules: [{name: a}, {name: b}, {name: c}]}", "spec: {rules: [{name: a}, {name: c}]}"},
 		{rule("validate: {deny: {}}"), rule("validate: {deny: {}, failureAction: Audit}")},
+		{rule("verifyImages: [{imageReferences: [a, b]}]"), rule("verifyImages: [{imageReferences: [b], skipImageReferences: [c], verifyDigest: false}]")},
 		{rule("verifyImages: [{key: a}, {key: b}]"), rule("verifyImages: [{key: b, failureAction: Audit}]")},
 		{rule("match: {any: [{resources: {kinds: [Pod, Job]}}]}"), rule("match: {any: [{resources: {kinds: [Job], namespaces: [a]}}]}")},
 		{rule("match: {}"), rule("match: {}, exclude: {any: [{resources: {namespaces: [a]}}]}")},

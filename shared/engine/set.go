@@ -74,6 +74,7 @@ func attachmentsOf(program *eval.Program, attached map[eval.Ref][]eval.Attachmen
 // Validate runs the validation rules that match the request.
 func (s *Set) Validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
 	results := s.run(ctx, policy.Validate, request, env).Results
+	s.MeetRequired(ctx, request, env, results)
 	s.releaseFinalizers(ctx, request, env, results)
 	return results
 }

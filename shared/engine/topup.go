@@ -92,7 +92,7 @@ func try(run *eval.Run, object map[string]any, steps []step) (final map[string]a
 func newTrial(run *eval.Run, object map[string]any) *eval.Run {
 	request, ctx := *run.Request, withoutSpans(run.Context)
 	request.Object = object
-	return &eval.Run{Context: ctx, Env: dryRun(run.Env), Request: &request, Budget: budget.New(ctx), Globals: run.Globals}
+	return &eval.Run{Context: ctx, Env: dryRun(run.Env), Request: &request, Budget: budget.New(ctx), Globals: run.Globals, Pinning: run.Pinning}
 }
 
 func dryRun(env *policy.Env) *policy.Env {

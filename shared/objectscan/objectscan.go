@@ -55,10 +55,22 @@ func Uses(info *policy.Info) bool {
 	return info.Background && (len(info.Rules) == 0 || len(Targets(info)) > 0)
 }
 
+func (c *Config) reports(rule *policy.Rule) bool {
+	return c.Types == nil || slices.Contains(c.Types, rule.ReportType())
+}
+
+// scans reports whether a document gives results of the wanted types, or takes effect through those that do.
+func (c *Config) scans(info *policy.Info) bool {
+	rules := info.Rules
+	if len(rules) == 0 {
+		rules = []policy.Rule{{Type: policy.Validate}, {Type: policy.Validate, VerifiesImages: true}}
+	}
+	return Uses(info) && slices.ContainsFunc(rules, func(rule policy.Rule) bool { return rule.Type == policy.Validate && c.reports(&rule) })
+}
+
 // New plans a scan.
 func New(config Config) *Evaluator {
-	validates := config.Types == nil || slices.Contains(config.Types, policy.Validate)
-	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !validates || !Uses(p.Info()) })
+	documents := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool { return !config.scans(p.Info()) })
 	config.Env.Roles = noRoles{}
 	e := &Evaluator{config: config, set: engine.NewSet(documents)}
 	var policies []*policy.Info
@@ -115,7 +127,7 @@ func (e *Evaluator) Evaluate(ctx context.Context, resource *Resource, object *cl
 func (e *Evaluator) validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
-	return e.set.Validate(ctx, request, env)
+	return slices.DeleteFunc(e.set.Validate(ctx, request, env), func(result policy.Result) bool { return !e.config.reports(result.Rule) })
 }
 
 // noRoles answers lookups of the user's roles. In a scan there is no user.

@@ -69,7 +69,7 @@ func (r *Resource) Narrowed() *Resource {
 }
 
 func (e *Evaluator) isReported(info *policy.Info, rule *policy.Rule) bool {
-	return slices.Contains(e.config.Types, rule.Type) && IsUnscanned(info, rule)
+	return slices.Contains(e.config.Types, rule.ReportType()) && IsUnscanned(info, rule)
 }
 
 // unscannedPlan is what the unscanned rules want of each resource.
@@ -162,6 +162,9 @@ func (e *Evaluator) Unscanned(ctx context.Context, resource *Resource, object *c
 		update := create
 		update.Operation, update.OldObject = policy.Update, update.Object
 		for _, phase := range e.config.Types {
+			if phase == policy.ImageVerify {
+				phase = policy.Validate
+			}
 			for _, request := range []*policy.Request{&create, &update} {
 				for _, found := range e.unscanned.Matching(ctx, phase, request, &env, isOpen) {
 					rules.add(found)

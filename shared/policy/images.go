@@ -25,6 +25,9 @@ type ImageQuery struct {
 	Namespace string
 	// NoCache asks the registry again.
 	NoCache bool
+	// ReuseTag lets a tag resolve as it did within the last minute. It is only for a caller that admits nothing, such as a
+	// scan, or that pins the digest. Without it the registry is asked each time, so a moved tag is always seen.
+	ReuseTag bool
 
 	// Metadata asks for ImageAnswer.Metadata.
 	Metadata bool
@@ -76,7 +79,10 @@ type Attestor struct {
 	Repository, TagPrefix string
 	// Algorithm is sha224, sha256, sha384 or sha512. Empty means sha256.
 	Algorithm string
-	Trust     SigstoreTrust
+	// AnyPredicate lets any Sigstore bundle, such as a build's provenance, count as a signature. It is for the type
+	// SigstoreBundle and for ImageValidatingPolicy.
+	AnyPredicate bool
+	Trust        SigstoreTrust
 }
 
 // KeyAttestor is a public key. Exactly one field is set.

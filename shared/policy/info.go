@@ -88,6 +88,22 @@ type Rule struct {
 	Targets []Target
 	// Payload marks a rule for JSON payloads, which has no Targets.
 	Payload bool
+	// VerifiesImages marks a Validate rule that checks signatures. With PinsImages it also runs in the phase PinImages.
+	VerifiesImages, PinsImages bool
 	// Effect is set for Generate and MutateExisting.
 	Effect *Effect
+}
+
+// PinImages is the phase after all mutations, in which images get their digests. No rule has it as its type.
+const PinImages RuleType = "pinImages"
+
+// ImageVerify is the ReportType of a rule that verifies images.
+const ImageVerify RuleType = "imageVerify"
+
+// ReportType is the type by which a rule's results are kept in reports or left out.
+func (r *Rule) ReportType() RuleType {
+	if r.VerifiesImages {
+		return ImageVerify
+	}
+	return r.Type
 }

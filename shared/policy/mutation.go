@@ -34,6 +34,10 @@ func (r *Request) KeepFixedFields(mutated map[string]any) map[string]any {
 
 // keepJobTemplate lets an update that edits a suspended Job's template be mutated in the fields that it may edit.
 func (r *Request) keepJobTemplate(mutated map[string]any) map[string]any {
+	if reflect.DeepEqual(jsonvalue.Get(mutated, "spec", "template"), jsonvalue.Get(r.OldObject, "spec", "template")) {
+		// The manifest was applied again, and the mutations have made of it what is stored.
+		return mutated
+	}
 	kept := copyField(mutated, r.Object, "spec", "template")
 	if reflect.DeepEqual(jsonvalue.Get(r.Object, "spec", "template"), jsonvalue.Get(r.OldObject, "spec", "template")) {
 		return kept
@@ -47,14 +51,8 @@ func (r *Request) keepJobTemplate(mutated map[string]any) map[string]any {
 // KeepControlledFields undoes the mutations of what a controller compares with its own object. A Deployment would make
 // ReplicaSets until one has its template, and would copy its annotations to them for ever. The Pods are still mutated.
 func (r *Request) KeepControlledFields(mutated map[string]any) map[string]any {
-	var field string
-	switch r.Kind.GroupKind() {
-	case schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}, schema.GroupKind{Kind: "ReplicationController"}:
-		field = "spec"
-	case schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
-		field = "data"
-	}
-	if field == "" || !hasController(r.Object) && !hasController(r.OldObject) {
+	field := r.controlledField()
+	if field == "" {
 		return mutated
 	}
 	kept := copyField(copyField(mutated, r.Object, field), r.Object, "metadata", "ownerReferences")
@@ -64,6 +62,22 @@ func (r *Request) KeepControlledFields(mutated map[string]any) map[string]any {
 		}
 	}
 	return kept
+}
+
+// IsControlled reports whether KeepControlledFields would undo a change of the object's content.
+func (r *Request) IsControlled() bool { return r.controlledField() != "" }
+
+func (r *Request) controlledField() (field string) {
+	switch r.Kind.GroupKind() {
+	case schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}, schema.GroupKind{Kind: "ReplicationController"}:
+		field = "spec"
+	case schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
+		field = "data"
+	}
+	if field == "" || !hasController(r.Object) && !hasController(r.OldObject) {
+		return ""
+	}
+	return field
 }
 
 func hasController(object map[string]any) bool {

@@ -65,6 +65,14 @@ type Detail struct {
 	Lapsed bool
 	// Tolerated is the failure behind the skip of an update that only keeps a violation.
 	Tolerated *Result
+	// Images has the outcome of each image that a rule checked, where the engine needs it.
+	Images map[string]Outcome
+	// Unverified are the images that the result fails for, if another policy's verification of them would make it pass.
+	Unverified []string
+	// Unchanged marks the skip of an update that changes no image, so that the result from before still holds.
+	Unchanged bool
+	// Warns marks a skip that the requester is told of.
+	Warns bool
 	// Target is the object that the result of a MutateExisting rule is about.
 	Target *Change
 	// Values are the expressions evaluated, in order, under Env.Explain.

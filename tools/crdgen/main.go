@@ -40,7 +40,7 @@ func run(packages []string) error {
 		return fmt.Errorf("controller-gen (`make generate` builds it): %w", err)
 	}
 	for _, kind := range engine.Builtin().Kinds() {
-		if kind.Role == engine.RoleNative || kind.Role == engine.RoleUnsupported {
+		if kind.Role == engine.RoleNative {
 			continue
 		}
 		if err := write(scratch, kind); err != nil {

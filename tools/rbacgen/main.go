@@ -24,18 +24,18 @@ type grant struct {
 
 func grants() map[string][]grant {
 	const (
-		policies, exceptions, globals       = engine.RolePolicy, engine.RoleException, engine.RoleGlobal
-		authorization, cleanup, unsupported = engine.RoleAuthorization, engine.RoleCleanup, engine.RoleUnsupported
+		policies, exceptions, globals = engine.RolePolicy, engine.RoleException, engine.RoleGlobal
+		authorization, cleanup        = engine.RoleAuthorization, engine.RoleCleanup
 	)
 	of := func(roles ...engine.Role) []engine.Role { return roles }
 	return map[string][]grant{
 		"admission": {
 			{verbs: "get, list", roles: of(policies, exceptions, globals, authorization)},
-			{verbs: "patch", roles: of(policies, globals, authorization, unsupported), subresource: "/status"},
-			{verbs: "list", roles: of(cleanup, unsupported)},
+			{verbs: "patch", roles: of(policies, globals, authorization), subresource: "/status"},
+			{verbs: "list", roles: of(cleanup)},
 		},
 		"background": {
-			{verbs: "get, list", roles: of(policies, exceptions, globals, unsupported)},
+			{verbs: "get, list", roles: of(policies, exceptions, globals)},
 			{verbs: "patch", roles: of(policies), subresource: "/status"},
 		},
 		"cleanup": {
@@ -43,7 +43,7 @@ func grants() map[string][]grant {
 			{verbs: "patch", roles: of(cleanup), subresource: "/status"},
 			{verbs: "list", roles: of(exceptions, globals)},
 		},
-		"store": {{verbs: "list, watch", roles: of(policies, exceptions, globals, authorization, cleanup, unsupported)}},
+		"store": {{verbs: "list, watch", roles: of(policies, exceptions, globals, authorization, cleanup)}},
 		"view":  {{verbs: "get, list, watch", roles: of(policies, cleanup), onlyNamespaced: true}},
 		"admin": {{verbs: "create, update, patch, delete", roles: of(policies, cleanup), onlyNamespaced: true}},
 	}

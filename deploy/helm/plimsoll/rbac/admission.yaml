@@ -27,6 +27,8 @@ rules:
       - generatingpolicies
       - namespacedgeneratingpolicies
       - policyexceptions
+      - imagevalidatingpolicies
+      - namespacedimagevalidatingpolicies
     verbs: [get, list]
   - apiGroups: [plimsoll.io]
     resources:
@@ -62,8 +64,6 @@ rules:
     resources:
       - deletingpolicies
       - namespaceddeletingpolicies
-      - imagevalidatingpolicies
-      - namespacedimagevalidatingpolicies
     verbs: [list]
   # End of generated rules.
   # Data that policies read.

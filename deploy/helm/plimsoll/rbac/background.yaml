@@ -44,6 +44,8 @@ rules:
       - namespacedmutatingpolicies/status
       - generatingpolicies/status
       - namespacedgeneratingpolicies/status
+      - imagevalidatingpolicies/status
+      - namespacedimagevalidatingpolicies/status
     verbs: [patch]
   # End of generated rules.
   # What policies scan and look up. No Secrets.

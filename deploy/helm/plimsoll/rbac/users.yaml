@@ -18,6 +18,7 @@ rules:
       - namespacedmutatingpolicies
       - namespacedgeneratingpolicies
       - namespaceddeletingpolicies
+      - namespacedimagevalidatingpolicies
     verbs: [get, list, watch]
   # End of generated rules.
   - apiGroups: [wgpolicyk8s.io, openreports.io]
@@ -44,5 +45,6 @@ rules:
       - namespacedmutatingpolicies
       - namespacedgeneratingpolicies
       - namespaceddeletingpolicies
+      - namespacedimagevalidatingpolicies
     verbs: [create, update, patch, delete]
   # End of generated rules.

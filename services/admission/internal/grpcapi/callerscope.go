@@ -84,6 +84,14 @@ func (c *callerScope) check(ctx context.Context, lookup policy.Lookup) error {
 			return c.require(ctx, callerauth.Right{Verb: "list", Group: "rbac.authorization.k8s.io", Resource: bindings})
 		}
 		return cmp.Or(list("rolebindings"), list("clusterrolebindings"))
+	case policy.FromImages:
+		// The caller wrote the object, and so chose its pull secrets.
+		for _, secret := range lookup.Image.Credentials.PullSecrets {
+			if err := c.require(ctx, callerauth.Right{Verb: "get", Resource: "secrets", Namespace: secret.Namespace, Name: secret.Name}); err != nil {
+				return err
+			}
+		}
+		return c.require(ctx, c.externalRight())
 	default:
 		return c.require(ctx, c.externalRight())
 	}

@@ -2,6 +2,7 @@ package grpcapi
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -149,4 +150,25 @@ func TestASlowCheckOfRightsDoesNotHoldUpTheWebhook(t *testing.T) {
 			wantCode(t, <-refused, codes.PermissionDenied, "/external")
 		}
 	})
+}
+
+func TestVerifyingImagesNeedsTheRightToRegistriesAndToPullSecrets(t *testing.T) {
+	withSecret := strings.Replace(pod, `"spec": {`, `"spec": {"imagePullSecrets": [{"name": "pull"}], `, 1)
+	for _, right := range []string{`create evaluations.plimsoll.io/external in namespace "shop"`, `get secrets "pull" in namespace "shop"`} {
+		synctest.Test(t, func(t *testing.T) {
+			r, w := newRig(t), &world{}
+			r.env = w.env()
+			r.load(onPods("p", `verifyImages: [{imageReferences: ["*"], key: "awskms:///k"}]`))
+			r.refuse(right)
+			_, err := r.Evaluate(r.as("ann"), create(withSecret))
+			wantCode(t, err, codes.PermissionDenied, "may not "+right)
+			if w.asked.Load() > 0 {
+				t.Error("the registry was asked without the right")
+			}
+			r.refuse()
+			if answer, err := r.Evaluate(r.as("ann"), create(withSecret)); err != nil || len(answer.GetResults()) != 1 || w.asked.Load() != 2 {
+				t.Errorf("with the right, got %v, %v after %d questions", answer, err, w.asked.Load())
+			}
+		})
+	}
 }

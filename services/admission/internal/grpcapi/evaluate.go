@@ -76,6 +76,9 @@ func (c *callerScope) admit(ctx context.Context, request *policy.Request, includ
 		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) {
 			return set.MutateParts(ctx, request, env, engine.ApplyAll)
 		}
+		phases.PinImages = func(request *policy.Request) (map[string]any, []policy.Result) {
+			return set.PinImages(ctx, request, env, nil)
+		}
 		phases.Validate = func(request *policy.Request) []policy.Result { return set.Validate(ctx, request, env) }
 	}
 	verdict := engine.Admit(request, phases)

@@ -133,6 +133,8 @@ func documentOf(entry *catalog.Entry, ready metav1.Condition, conditions []metav
 	for _, rule := range entry.Policy.Info().Rules {
 		switch {
 		case rule.Autogen:
+		case rule.VerifiesImages:
+			d.RuleCount.VerifyImages++
 		case rule.Type == policy.Validate:
 			d.RuleCount.Validate++
 		case rule.Type == policy.Generate:

@@ -225,3 +225,12 @@ func TestAPrunedStatusIsWrittenOnce(t *testing.T) {
 		r.expect(1)
 	})
 }
+
+func TestARuleThatVerifiesImagesIsCountedAsSuch(t *testing.T) {
+	withRig(t, withRule("Pod", `verifyImages: [{imageReferences: ["*"]}]`), func(t *testing.T, r *rig) {
+		r.expect(1, ready)
+		if status := r.object.Status; *status.RuleCount != (ruleCount{VerifyImages: 1}) || strings.Count(string(status.Autogen), "=") != 2 {
+			t.Errorf("got %+v", status)
+		}
+	})
+}

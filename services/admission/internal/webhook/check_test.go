@@ -40,7 +40,7 @@ func (noRights) May(context.Context, authorcheck.User, string, kube.Ref) (bool, 
 func TestLooseningAndLeavingAPolicy(t *testing.T) {
 	const (
 		pods      = "match: {resources: {kinds: [Pod]}}"
-		verifies  = "{name: signed, " + pods + ", verifyImages: [{imageReferences: ['*']}]}"
+		verifies  = "{name: signed, " + pods + ", verifyImages: [{imageReferences: ['*'], key: /a/file}]}"
 		misspelt  = "{name: typo, " + pods + ", validate: {patern: {}}}"
 		validates = "{name: denies, " + pods + ", validate: {deny: {}}}"
 		generates = "{name: makes, " + pods + ", generate: {apiVersion: v1, kind: Secret, namespace: shop, name: a, data: {}}}"

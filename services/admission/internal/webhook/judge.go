@@ -18,7 +18,9 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 		return allow()
 	}
 	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) []policy.Result {
-		return c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
+		results := c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
+		c.snapshot.All().MeetRequired(ctx, request, &c.snapshot.Env, results)
+		return results
 	}})
 	h.reporter.report(c, verdict.Validations, verdict.Allowed)
 	reply := answerOf(verdict.Decision)
@@ -37,6 +39,11 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 	}
 	verdict := engine.Admit(c.request, engine.Phases{Mutate: func(request *policy.Request) (map[string]any, []policy.Result) {
 		return c.snapshot.All().MutateParts(ctx, request, &c.snapshot.Env, webhookplan.PartsAt(c.path))
+	}, PinImages: func(request *policy.Request) (map[string]any, []policy.Result) {
+		if wanted := webhookplan.PinsAt(c.path); wanted != nil {
+			return c.snapshot.All().PinImages(ctx, request, &c.snapshot.Env, wanted)
+		}
+		return request.Object, nil
 	}})
 	h.reporter.report(c, verdict.Mutations, verdict.Allowed)
 	reply := answerOf(verdict.Decision)

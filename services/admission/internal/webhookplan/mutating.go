@@ -136,7 +136,7 @@ func PartsAt(path string) func(*policy.Info) engine.Part {
 	list, ids, _ := strings.Cut(list, "/")
 	return func(info *policy.Info) engine.Part {
 		switch {
-		case path == TopUpPath && info.Reinvocation == policy.ReinvokeNever:
+		case mode == modeImages, path == TopUpPath && info.Reinvocation == policy.ReinvokeNever:
 			return engine.Omit
 		case path == TopUpPath:
 			return engine.TopUp

@@ -57,7 +57,7 @@ type Webhook struct {
 	NamespaceTerms []metav1.LabelSelectorRequirement
 	ObjectTerms    []metav1.LabelSelectorRequirement
 	Conditions     []registration.MatchCondition
-	// Policies are in the order given. No policy is in two webhooks of one phase.
+	// Policies are in the order given. No policy is in two webhooks of one phase, of which pinning images is the third.
 	Policies []*policy.Info
 }
 
@@ -67,6 +67,7 @@ func New(policies []*policy.Info, apis *discovery.Index, exemptions Exemptions) 
 	p := &Plan{Gaps: r.gaps}
 	p.Validating = validatingWebhooks(r.groupsOf(policies, policy.Validate), exemptions)
 	p.Mutating = mutatingWebhooks(r.groupsOf(policies, policy.Mutate), exemptions)
+	p.Mutating = append(p.Mutating, imageWebhooks(r.groupsOf(policies, policy.PinImages), exemptions, p.Mutating)...)
 	return p
 }
 

@@ -87,6 +87,11 @@ func targetsIn(phase policy.RuleType, rule *policy.Rule) []policy.Target {
 		return rule.Targets
 	case policy.Validate:
 		return rule.Forwarded()
+	case policy.PinImages:
+		if rule.PinsImages {
+			return rule.Targets
+		}
+		return nil
 	default:
 		return nil
 	}
@@ -110,7 +115,7 @@ func (r rule) heedsNamespaceSelector() bool {
 // add puts the rules for one target into n, and returns them.
 func (r *resolver) add(n *need, target policy.Target, phase policy.RuleType) []rule {
 	info, wanted := n.policies[0], operationsOf(target.Operations...)
-	if phase == policy.Mutate {
+	if phase != policy.Validate {
 		wanted &^= operationsOf(policy.Delete)
 	}
 	if wanted == 0 || info.Namespace != "" && target.Scope == policy.Cluster {

@@ -81,9 +81,8 @@ func (o *scanOptions) kept() []policy.Outcome {
 	})
 }
 
-// reportableTypes has imageVerify so that Kyverno's value of the flag is accepted.
 func reportableTypes() []string {
-	return []string{string(policy.Validate), string(policy.Mutate), string(policy.MutateExisting), string(policy.Generate), "imageVerify"}
+	return []string{string(policy.Validate), string(policy.Mutate), string(policy.MutateExisting), string(policy.Generate), string(policy.ImageVerify)}
 }
 
 func (o *scanOptions) types() (types []policy.RuleType) {

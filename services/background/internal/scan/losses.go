@@ -48,7 +48,7 @@ func (s *scanner) noteLoss(ctx context.Context, kind schema.GroupKind, results [
 // A mutation or a generation has done its work without one.
 func (s *scanner) losers(resource *objectscan.Resource) (losers []*policy.Info) {
 	lost := s.losses[resource.GroupKind()]
-	if lost == nil || !slices.Contains(s.Types, policy.Validate) {
+	if lost == nil {
 		return nil
 	}
 	isResource := func(r *storeclient.APIResource) bool {
@@ -60,7 +60,7 @@ func (s *scanner) losers(resource *objectscan.Resource) (losers []*policy.Info) 
 	}
 	for _, info := range resource.Unscanned {
 		if slices.ContainsFunc(info.Rules, func(rule policy.Rule) bool {
-			return rule.Type == policy.Validate && lost.rules[reportedRule{info.ReportSource(), info.Key(), rule.Name}] && slices.ContainsFunc(rule.Targets, names)
+			return rule.Type == policy.Validate && slices.Contains(s.Types, rule.ReportType()) && lost.rules[reportedRule{info.ReportSource(), info.Key(), rule.Name}] && slices.ContainsFunc(rule.Targets, names)
 		}) {
 			losers = append(losers, info)
 		}

@@ -52,7 +52,7 @@ type Compiler struct {
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
 func NewCompiler(dialect Dialect, effort *Effort) *Compiler {
 	c := &Compiler{
-		analysis:  reads.Analysis{Namespaced: dialect == NamespacedKyverno},
+		analysis:  reads.Analysis{Namespaced: dialect.isNamespaced()},
 		effort:    cmp.Or(effort, &Effort{}),
 		variables: &Variables{index: map[string]int{}},
 	}

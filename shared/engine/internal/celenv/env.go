@@ -35,7 +35,13 @@ const (
 	NamespacedKyverno
 	// Authorization has only variables, and a request that is a SubjectAccessReview's spec.
 	Authorization
+	// Images and NamespacedImages add to the two of Kyverno what verifies images.
+	Images
+	NamespacedImages
 )
+
+func (d Dialect) isNamespaced() bool { return d == NamespacedKyverno || d == NamespacedImages }
+func (d Dialect) hasImages() bool    { return d == Images || d == NamespacedImages }
 
 // stringsVersion keeps the output of format the same as the API server's.
 const stringsVersion = 3
@@ -60,6 +66,8 @@ var (
 		Kyverno:           sync.OnceValues(func() (*environment, error) { return newEnvironment(Kyverno) }),
 		NamespacedKyverno: sync.OnceValues(func() (*environment, error) { return newEnvironment(NamespacedKyverno) }),
 		Authorization:     sync.OnceValues(func() (*environment, error) { return newEnvironment(Authorization) }),
+		Images:            sync.OnceValues(func() (*environment, error) { return newEnvironment(Images) }),
+		NamespacedImages:  sync.OnceValues(func() (*environment, error) { return newEnvironment(NamespacedImages) }),
 	}
 )
 
@@ -92,8 +100,8 @@ func newEnvironment(dialect Dialect) (*environment, error) {
 		return nil, err
 	}
 	e := &environment{base: shared, library: &library.Library{}}
-	if dialect == Kyverno || dialect == NamespacedKyverno {
-		if e.library, err = library.New(dialect == NamespacedKyverno); err != nil {
+	if dialect != Kubernetes && dialect != Authorization {
+		if e.library, err = library.New(dialect.isNamespaced(), dialect.hasImages()); err != nil {
 			return nil, err
 		}
 	}

@@ -29,6 +29,8 @@ type Inputs struct {
 	Request map[string]any
 	// AllowedImages and AllowedValues are from the exceptions that apply.
 	AllowedImages, AllowedValues []any
+	// Own has the variables that only one dialect declares.
+	Own map[string]any
 }
 
 // Scope gives names their values for one evaluation. Each is worked out on first use, and once.
@@ -90,7 +92,8 @@ func (a activation) ResolveName(name string) (any, bool) {
 	case "authorizer.requestResource":
 		return requestResourceValue(a.run), true
 	default:
-		return nil, false
+		value, found := a.inputs.Own[name]
+		return value, found
 	}
 }
 

@@ -40,6 +40,14 @@ func variablesOf(dialect Dialect) []*decls.VariableDecl {
 		decls.NewVariable("namespaceObject", types.NewObjectType(typeNamespace)),
 		decls.NewVariable("variables", types.NewObjectType(typeVariables)),
 	}
+	if dialect.hasImages() {
+		variables = append(variables,
+			decls.NewVariable("images", types.NewMapType(types.StringType, types.NewListType(types.StringType))),
+			decls.NewVariable("attestors", types.NewMapType(types.StringType, types.DynType)),
+			decls.NewVariable("attestations", types.NewMapType(types.StringType, types.DynType)),
+			decls.NewVariable("ref", types.StringType),
+		)
+	}
 	if dialect != Kubernetes {
 		return append(variables, decls.NewVariable("exceptions", types.NewObjectType(typeExceptions)))
 	}

@@ -34,7 +34,7 @@ func compileDeleting(source eval.Source, spec *policies.DeletingSpec) field.Erro
 	p.conditions = compileConditions(c, path.Child("conditions"), spec.Conditions)
 	variables, reads, problems := c.Finish()
 	p.variables, program.Reads = variables, append(p.matcher.reads(), reads...)
-	program.Deletion.MetadataOnly = c.ReadsOnlyMetadata()
+	program.Deletion.MetadataOnly, program.Calls = c.ReadsOnlyMetadata(), c.Calls()
 	return problems
 }
 

@@ -65,7 +65,12 @@ type kyvernoPolicy struct {
 }
 
 func newCompiler(program *eval.Program) *celenv.Compiler {
-	if program.Namespace != "" {
+	switch {
+	case program.Kind.Kind == "ImageValidatingPolicy":
+		return celenv.NewCompiler(celenv.Images, nil)
+	case program.Kind.Kind == "NamespacedImageValidatingPolicy":
+		return celenv.NewCompiler(celenv.NamespacedImages, nil)
+	case program.Namespace != "":
 		return celenv.NewCompiler(celenv.NamespacedKyverno, nil)
 	}
 	return celenv.NewCompiler(celenv.Kyverno, nil)

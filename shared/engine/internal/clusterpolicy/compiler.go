@@ -43,6 +43,8 @@ type compiler struct {
 	forException bool
 	// validates is set if the current rule does.
 	validates bool
+	// onPredicate is set in the conditions of an attestation, which must hold, and whose variables are not known yet.
+	onPredicate bool
 	// targetCells is how much of maxTargetCells the rules so far have used.
 	targetCells int
 	// usesRoles is set once an expression of the current rule may read the user's roles.
@@ -259,7 +261,7 @@ func (c *compiler) isDefined(name string) bool {
 	case "request", "images", "serviceAccountName", "serviceAccountNamespace":
 		return true
 	default:
-		return c.forException || slices.Contains(c.defined, name) || c.loops > 0 && loopVariable.MatchString(name)
+		return c.forException || c.onPredicate || slices.Contains(c.defined, name) || c.loops > 0 && loopVariable.MatchString(name)
 	}
 }
 

@@ -201,15 +201,17 @@ func (c *compiler) imageRegistry(w *kyverno.ImageRegistry, path *field.Path) sou
 	image := c.requiredText(w.Reference, path.Child("reference"))
 	start, _ := constantStart(image)
 	c.program.Calls = append(c.program.Calls, policy.RegistryCall(start))
-	if len(jsonvalue.Object(w.ImageRegistryCredentials.Value())) > 0 {
-		c.Refuse(eval.Unsupported(path.Child("imageRegistryCredentials"), "giving a policy its own registry credentials"))
-	}
+	credentials := substituted(c, path, func(r *fieldReader) policy.ImageCredentials { return r.credentials(w.ImageRegistryCredentials) })
 	return c.withJMESPath(w.JMESPath, path, func(s *scope) (any, error) {
 		reference, err := image.String(s)
 		if err != nil {
 			return nil, err
 		}
-		data, err := s.run.Image(reference)
+		login, err := credentials(s)
+		if err != nil {
+			return nil, lookupError{err}
+		}
+		data, err := s.run.Image(reference, login)
 		return data, asLookupError(err)
 	})
 }

@@ -36,7 +36,7 @@ func TestInvalidPoliciesAreRefusedByField(t *testing.T) {
 		{enginetest.PodRule(`mutate: {patchesJson6902: "op: add"}`), rule + ".mutate.patchesJson6902: Invalid value: expected a list of operations, each with op and path"},
 		{enginetest.PodRule(`context: [{name: a, apiCall: {urlPath: "/api/v1/pods?watch=1"}}], ` + deny), rule + ".context[0].apiCall.urlPath: Invalid value"},
 		{enginetest.PodRule(`generate: {kind: Secret}`), rule + ".generate.apiVersion: Required value"},
-		{enginetest.PodRule(`verifyImages: [{}]`), rule + ".verifyImages: Forbidden: image verification is not supported"},
+		{enginetest.PodRule(`verifyImages: [{}]`), rule + ".verifyImages[0].imageReferences: Required value"},
 		{enginetest.PodRule(`validate: {manifests: {}}`), rule + ".validate.manifests: Forbidden: manifest verification is not supported"},
 		{enginetest.PodRule(`mutate: {targets: [{}]}`), rule + ".mutate.targets[0].kind: Required value"},
 		{

@@ -29,7 +29,7 @@ var functionDifferences = []struct {
 // Purpose implements condition.Compiler.
 func (c *compiler) Purpose() condition.Purpose {
 	switch {
-	case c.forException || c.program.Deletion != nil:
+	case c.forException || c.onPredicate || c.program.Deletion != nil:
 		return condition.Releases
 	case c.validates:
 		return condition.Checks

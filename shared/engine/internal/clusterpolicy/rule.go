@@ -72,7 +72,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	c.selection(r, w, path)
 	defer c.noteSources(r, len(c.program.Calls))
 	readsBefore := len(c.program.Reads)
-	c.validates = isSet(w.Validate)
+	c.validates = isSet(w.Validate) || len(w.VerifyImages) > 0
 	r.context = c.context(w.Context, path.Child("context"))
 	r.preconditions = condition.Compile(c, w.Preconditions.Value(), path.Child("preconditions"))
 	r.extractors = c.extractors(w.ImageExtractors, path.Child("imageExtractors"))
@@ -83,7 +83,10 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 		r.properties[key] = c.Template(value, path.Child("reportProperties").Key(key))
 	}
 	// Kyverno's own tools write the block that a rule does not use as {}.
-	switch c.exactlyOne(path, choice{"validate", isSet(w.Validate)}, choice{"mutate", isSet(w.Mutate)}, choice{"generate", generates(w)}) {
+	switch c.exactlyOne(path, choice{"validate", isSet(w.Validate)}, choice{"mutate", isSet(w.Mutate)}, choice{"generate", generates(w)},
+		choice{"verifyImages", len(w.VerifyImages) > 0}) {
+	case "verifyImages":
+		c.imageVerification(r, w.VerifyImages, shared, path.Child("verifyImages"))
 	case "validate":
 		c.validation(r, w, shared, path)
 	case "mutate":
@@ -112,7 +115,7 @@ func (c *compiler) selection(r *rule, w *kyverno.Rule, path *field.Path) {
 	r.match, r.exclude = c.match(&w.Match, path.Child("match")), c.match(&w.Exclude, path.Child("exclude"))
 	for i := range r.match.filters {
 		// A wider match only makes a validate rule stricter, except under applyRules: One, where it stops later rules.
-		r.match.filters[i].inAnyNamespace = isSet(w.Validate) && !c.program.ApplyOne
+		r.match.filters[i].inAnyNamespace = (isSet(w.Validate) || len(w.VerifyImages) > 0) && !c.program.ApplyOne
 	}
 	switch {
 	case len(c.problems) > before:
@@ -127,9 +130,6 @@ func (c *compiler) selection(r *rule, w *kyverno.Rule, path *field.Path) {
 
 func (c *compiler) refuseUnsupported(w *kyverno.Rule, path *field.Path) bool {
 	var found field.ErrorList
-	if len(w.VerifyImages) > 0 {
-		found = append(found, eval.Unsupported(path.Child("verifyImages"), "image verification"))
-	}
 	if w.Validate != nil && w.Validate.Manifests.IsSet() {
 		found = append(found, eval.Unsupported(path.Child("validate", "manifests"), "manifest verification"))
 	}
@@ -142,7 +142,11 @@ func (c *compiler) refuseUnsupported(w *kyverno.Rule, path *field.Path) bool {
 
 func (r *rule) addTo(program *eval.Program) {
 	r.passMessage = fmt.Sprintf("validation rule '%s' passed.", r.name)
-	program.AddRule(policy.Rule{Name: r.name, Type: r.ruleType, Autogen: r.podTemplate != nil, Targets: r.targets(program.Namespace), Effect: r.effect}, r)
+	_, verifies := r.body.(imageEntries)
+	program.AddRule(policy.Rule{
+		Name: r.name, Type: r.ruleType, Autogen: r.podTemplate != nil, Targets: r.targets(program.Namespace), Effect: r.effect,
+		VerifiesImages: verifies, PinsImages: verifies,
+	}, r)
 }
 
 // Evaluate runs the rule on one request.

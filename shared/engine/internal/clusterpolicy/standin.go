@@ -63,10 +63,8 @@ func (c *compiler) standInAction(r *rule, w *kyverno.Rule, shared settings) bool
 		r.operations = policy.Operations()
 	}
 	r.action = c.failureAction(validate, shared, field.NewPath("validate"))
-	for _, verification := range w.VerifyImages {
-		if c.action(jsonvalue.String(verification.Value(), "failureAction"), field.NewPath("failureAction")) == enforce {
-			r.action = failureAction{base: enforce}
-		}
+	if len(w.VerifyImages) > 0 && !isSet(w.Validate) {
+		r.action = c.imageAction(w.VerifyImages, shared, field.NewPath("verifyImages"))
 	}
 	// An override whose selector did not compile cannot say where it applies.
 	broken := func(o override) bool { return o.selector != nil && o.selector.compiled == nil }

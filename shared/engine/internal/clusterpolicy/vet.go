@@ -38,7 +38,7 @@ func vetPolicy(draft *eval.Draft) {
 	celpolicy.VetOperations(draft, jsonvalue.Get(generic, "webhookConfiguration"), path.Child("webhookConfiguration"))
 	for i := range spec.Rules {
 		w, tree, at := &spec.Rules[i], jsonvalue.Object(ruleAt(generic, i)), path.Child("rules").Index(i)
-		if isSet(w.Validate) && ptr.Deref(spec.Background, true) {
+		if (isSet(w.Validate) || len(w.VerifyImages) > 0) && ptr.Deref(spec.Background, true) {
 			v.noUserFilters(&w.Match, at.Child("match"))
 			v.noUserFilters(&w.Exclude, at.Child("exclude"))
 			v.noUserVariables(tree, at)
@@ -52,6 +52,8 @@ func vetPolicy(draft *eval.Draft) {
 			v.mutation(w, tree, at)
 		case generates(w):
 			v.generation(w.Generate, at.Child("generate"))
+		case len(w.VerifyImages) > 0:
+			v.imageVerification(w, at)
 		}
 	}
 }
@@ -75,7 +77,7 @@ func (v vetter) settings(spec *kyverno.PolicySpec, path *field.Path) {
 	case ptr.Deref(spec.Admission, true):
 	case !ptr.Deref(spec.Background, true):
 		v.Refuse(path.Child("admission"), "admission and background are both off, so the policy would never run")
-	case slices.ContainsFunc(spec.Rules, func(w kyverno.Rule) bool { return isSet(w.Mutate) || generates(&w) }):
+	case slices.ContainsFunc(spec.Rules, func(w kyverno.Rule) bool { return isSet(w.Mutate) || generates(&w) || len(w.VerifyImages) > 0 }):
 		v.Refuse(path.Child("admission"), "only a policy whose rules all validate can turn admission off")
 	}
 	if spec.GenerateExistingOnPolicyUpdate {

@@ -18,6 +18,8 @@ type Program struct {
 	Mentions Mentions
 	// PatchesControllers is set if a JSON patch spells out the path to a Pod template.
 	PatchesControllers bool
+	// Credentials are those of a policy that has one set of them for all its images.
+	Credentials policy.ImageCredentials
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref

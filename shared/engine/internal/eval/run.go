@@ -38,6 +38,8 @@ type Run struct {
 	Sink func(policy.Result)
 	// Supposing is set only in a trial.
 	Supposing Supposition
+	// Pinning is set in the phase PinImages.
+	Pinning bool
 
 	generation *generation
 

@@ -105,19 +105,6 @@ func (r *Run) Send(call policy.HTTPCall) (_ policy.HTTPAnswer, err error) {
 	return answer, err
 }
 
-// Image returns an image's metadata from its registry.
-func (r *Run) Image(reference string) (_ map[string]any, err error) {
-	defer r.noteMissing(&err)
-	if r.Env.Images == nil {
-		return nil, errors.New("image registry lookups are not enabled")
-	}
-	if err := r.chargeCall(nil); err != nil {
-		return nil, err
-	}
-	answer, err := r.Env.Images.Inspect(r.Context, policy.ImageQuery{Reference: reference, Metadata: true})
-	return answer.Metadata, err
-}
-
 // Global returns a GlobalContextEntry's data, or one of its projections.
 func (r *Run) Global(name, projection string) (_ any, err error) {
 	defer r.noteMissing(&err)

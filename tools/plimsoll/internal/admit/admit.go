@@ -88,6 +88,10 @@ func (c *Chain) Run(ctx context.Context, resource input.Resource, options Option
 	verdict := engine.Admit(v.Request, engine.Phases{
 		FromFile: resource.Review == nil, KeepGoing: true,
 		Mutate: func(*policy.Request) (map[string]any, []policy.Result) { return c.mutate(ctx, stages, v, options) },
+		PinImages: func(mutated *policy.Request) (map[string]any, []policy.Result) {
+			v.Object = mutated.Object
+			return c.pinImages(ctx, stages, v, options)
+		},
 		Validate: func(mutated *policy.Request) []policy.Result {
 			v.Object = mutated.Object
 			return c.validate(ctx, stages, v, options)
@@ -103,6 +107,18 @@ func (c *Chain) mutate(ctx context.Context, stages []stage, v *Verdict, options 
 		request, env := c.prepare(s, v, options)
 		object, results := s.set.Mutate(ctx, request, env)
 		if slices.ContainsFunc(results, Changed) {
+			v.Object = object
+		}
+		all = append(all, results...)
+	}
+	return v.Object, all
+}
+
+func (c *Chain) pinImages(ctx context.Context, stages []stage, v *Verdict, options Options) (_ map[string]any, all []policy.Result) {
+	for _, s := range stages {
+		request, env := c.prepare(s, v, options)
+		object, results := s.set.PinImages(ctx, request, env, nil)
+		if len(results) > 0 {
 			v.Object = object
 		}
 		all = append(all, results...)

@@ -23,7 +23,7 @@ OK ClusterPolicy needs-team (b-twice.yaml:10)
 INVALID ClusterPolicy typo (c-typo.yaml:1)
   c-typo.yaml:8: spec.rules[0].validate.patern: unknown field
 UNSUPPORTED ClusterPolicy signed (d-signed.yaml:1)
-  d-signed.yaml:8: spec.rules[0].verifyImages: image verification is not supported
+  d-signed.yaml:8: spec.rules[0].validate.manifests: manifest verification is not supported
 INVALID e-broken.yaml
   e-broken.yaml:1: did not find expected node content
 
@@ -42,8 +42,8 @@ INVALID e-broken.yaml
       {
         "file": "<stdin>",
         "line": 8,
-        "field": "spec.rules[0].verifyImages",
-        "message": "image verification is not supported",
+        "field": "spec.rules[0].validate.manifests",
+        "message": "manifest verification is not supported",
         "unsupported": true
       }
     ],

@@ -119,7 +119,7 @@ func applies(name, resource, expression string) string {
 }
 
 func verifies() string {
-	return clusterPolicy("signed", "verifyImages: [{imageReferences: [app]}]")
+	return clusterPolicy("signed", "validate: {manifests: {}}")
 }
 
 const exception = `apiVersion: kyverno.io/v2

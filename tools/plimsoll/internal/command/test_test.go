@@ -107,10 +107,9 @@ func TestTestFailsByName(t *testing.T) {
 	const passes = "results: [{policy: needs-team, rule: rule, result: fail}]"
 	basic := func(rest string) files { return suiteOf(needsTeam(), pod("name: web"), rest) }
 	for says, f := range map[string]files{
-		"policy.yaml:8: spec.rules[0].verifyImages: image verification is not supported": suiteOf(verifies(), pod("name: web"), "results: [{policy: signed, rule: rule, result: pass}]"),
-		"policy.yaml:2: kind: ImageValidatingPolicy is not supported":                    suiteOf(celPolicy("ImageValidatingPolicy", "p", "pods", ""), pod("name: web"), "results: [{policy: p, result: pass}]"),
-		"policy.yaml:8: spec.rules[0].validate.patern: unknown field":                    suiteOf(strings.Replace(needsTeam(), "pattern", "patern", 1), pod("name: web"), passes),
-		"pods.yaml:1: this is not a Kubernetes object":                                   suiteOf(needsTeam(), "name: web", passes),
+		"policy.yaml:8: spec.rules[0].validate.manifests: manifest verification is not supported": suiteOf(verifies(), pod("name: web"), "results: [{policy: signed, rule: rule, result: pass}]"),
+		"policy.yaml:8: spec.rules[0].validate.patern: unknown field":                             suiteOf(strings.Replace(needsTeam(), "pattern", "patern", 1), pod("name: web"), passes),
+		"pods.yaml:1: this is not a Kubernetes object":                                            suiteOf(needsTeam(), "name: web", passes),
 
 		"kyverno-test.yaml:5: envoyPayloads: authorization of Envoy requests is not supported": basic("envoyPayloads: [a.json]\n" + passes),
 		"kyverno-test.yaml:5: httpPayloads: authorization of HTTP requests is not supported":   basic("httpPayloads: [a.json]\n" + passes),

@@ -81,6 +81,6 @@ type GlobalReference struct {
 type ImageRegistry struct {
 	Reference string `json:"reference,omitempty"`
 	JMESPath  string `json:"jmesPath,omitempty"`
-	// ImageRegistryCredentials is not supported, and is refused: admission's own are used.
-	ImageRegistryCredentials JSON `json:"imageRegistryCredentials,omitempty"`
+
+	ImageRegistryCredentials *ImageRegistryCredentials `json:"imageRegistryCredentials,omitempty"`
 }

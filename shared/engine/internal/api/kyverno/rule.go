@@ -16,7 +16,7 @@ type Rule struct {
 	Preconditions JSON `json:"preconditions,omitempty"`
 	// CELPreconditions skip a validate.cel rule unless they all hold.
 	CELPreconditions []admissionregistrationv1.MatchCondition `json:"celPreconditions,omitempty"`
-	// ImageExtractors says, by kind, where the images variable finds images.
+	// ImageExtractors says, by kind, where verifyImages and the images variable find images.
 	ImageExtractors map[string][]ImageExtractor `json:"imageExtractors,omitempty"`
 	// ReportProperties are added to the rule's results. Values may hold variables.
 	ReportProperties map[string]string `json:"reportProperties,omitempty"`
@@ -27,8 +27,8 @@ type Rule struct {
 	Validate *Validation `json:"validate,omitempty"`
 	Mutate   *Mutation   `json:"mutate,omitempty"`
 	Generate *Generation `json:"generate,omitempty"`
-	// VerifyImages is not supported, and is refused.
-	VerifyImages []JSON `json:"verifyImages,omitempty"`
+	// VerifyImages checks the signatures and attestations of the object's images.
+	VerifyImages []ImageVerification `json:"verifyImages,omitempty"`
 }
 
 // ImageExtractor finds image references in an object.

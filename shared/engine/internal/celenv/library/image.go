@@ -72,13 +72,14 @@ func parseImage(run *eval.Run, text string) (image, error) {
 }
 
 func imageMetadata(run *eval.Run, args []ref.Val) (any, error) {
-	data, err := run.Image(str(args[0]))
-	if err != nil {
-		return nil, err
-	}
+	data, err := run.Image(str(args[0]), run.Policy.Credentials)
+	return withConfig(data), err
+}
+
+func withConfig(data map[string]any) map[string]any {
 	if config, found := data["configData"]; found {
 		data = maps.Clone(data)
 		data["config"] = config
 	}
-	return data, nil
+	return data
 }

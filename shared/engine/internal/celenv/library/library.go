@@ -36,11 +36,14 @@ type Library struct {
 }
 
 // New returns the functions of a cluster-wide policy or, if namespaced, those of a namespaced
-// one, whose lookups take no namespace.
-func New(namespaced bool) (*Library, error) {
+// one, whose lookups take no namespace. verifies adds those of an ImageValidatingPolicy.
+func New(namespaced, verifies bool) (*Library, error) {
 	text, err := textFunctions()
 	if err != nil {
 		return nil, err
+	}
+	if verifies {
+		text = append(text, verifyFunctions()...)
 	}
 	l := &Library{functions: map[string][]overload{}}
 	for _, o := range slices.Concat(clusterFunctions(namespaced), generatorFunctions(namespaced), httpFunctions(), imageFunctions(), valueFunctions(), text) {
