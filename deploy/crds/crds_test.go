@@ -82,6 +82,7 @@ func TestCRDsAgreeWithTheEngine(t *testing.T) {
 		"deletingpolicies.policies.kyverno.io/v1alpha1",
 		"generatingpolicies.policies.kyverno.io/v1alpha1",
 		"globalcontextentries.kyverno.io/v2alpha1",
+		"imagevalidatingpolicies.policies.kyverno.io/v1alpha1",
 		"mutatingpolicies.policies.kyverno.io/v1alpha1",
 		"policyexceptions.kyverno.io/v2beta1",
 		"policyexceptions.policies.kyverno.io/v1alpha1",

@@ -41,7 +41,8 @@ const (
 		generator.Apply generator.apply image image.GetMetadata image.getMetadata isImage parseImageReference
 		containsDigest digest identifier registry repository tag hash.md5 hash.sha1 hash.sha256 md5 sha1 sha256
 		gzip.compress gzip.decompress json.marshal json.unmarshal yaml.parse x509.decode random random.random
-		listObjToMap transform.listObjToMap parseServiceAccount user.parseServiceAccount time.now time.toCron time.truncate`
+		listObjToMap transform.listObjToMap parseServiceAccount user.parseServiceAccount time.now time.toCron time.truncate
+		extractPayload getImageData verifyAttestationSignatures verifyImageSignatures`
 )
 
 func TestEveryFunctionHasAPriceChosenOnPurpose(t *testing.T) {
