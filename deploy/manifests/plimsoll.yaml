@@ -312,6 +312,8 @@ rules:
   - generatingpolicies
   - namespacedgeneratingpolicies
   - policyexceptions
+  - imagevalidatingpolicies
+  - namespacedimagevalidatingpolicies
   verbs:
   - get
   - list
@@ -361,8 +363,6 @@ rules:
   resources:
   - deletingpolicies
   - namespaceddeletingpolicies
-  - imagevalidatingpolicies
-  - namespacedimagevalidatingpolicies
   verbs:
   - list
 - apiGroups:
@@ -477,6 +477,8 @@ rules:
   - namespacedmutatingpolicies/status
   - generatingpolicies/status
   - namespacedgeneratingpolicies/status
+  - imagevalidatingpolicies/status
+  - namespacedimagevalidatingpolicies/status
   verbs:
   - patch
 - apiGroups:
@@ -1070,6 +1072,7 @@ rules:
   - namespacedmutatingpolicies
   - namespacedgeneratingpolicies
   - namespaceddeletingpolicies
+  - namespacedimagevalidatingpolicies
   verbs:
   - get
   - list
