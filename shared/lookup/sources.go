@@ -4,7 +4,7 @@
 // answered from memory while it is fresh. Everything else is read from the API server, and blocks the
 // caller for at most 10 seconds. A query with AsOf first has the API server confirm the cache. A read
 // that fails is an error, never an empty answer. Without a cluster, the store's folder takes the API
-// server's place.
+// server's place. Every lookup that leaves the process goes through a gate of package waiting.
 //
 // All methods are safe for concurrent use. Answers are shared between callers and must not be modified.
 package lookup
@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -61,11 +62,12 @@ type Sources struct {
 	schemas *schemas
 	origin  origin
 	// live is the origin too, or nil for a folder.
-	live    *liveReader
-	folder  bool
-	env     policy.Env
-	allowed *egress.Allowlist
-	images  Images
+	live     *liveReader
+	folder   bool
+	env      policy.Env
+	allowed  *egress.Allowlist
+	images   Images
+	absences absences
 
 	// lifetime bounds subscriptions, which may start before Run does.
 	lifetime context.Context
@@ -90,10 +92,11 @@ func New(config Config) (*Sources, error) {
 	flags, folder := config.Flags, config.Cluster == nil
 	s := &Sources{
 		store: config.Store, log: config.Log, folder: folder,
-		budget:  mirror.NewBudget(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
-		reads:   &readCounts{},
-		kinds:   newKinds(folder),
-		schemas: newSchemas(config.Store.MergeSchema),
+		budget:   mirror.NewBudget(int64(flags.subscriptionBudget), int64(flags.cacheBudget)),
+		reads:    &readCounts{},
+		kinds:    newKinds(folder),
+		absences: absences{seed: maphash.MakeSeed()},
+		schemas:  newSchemas(config.Store.MergeSchema),
 	}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
@@ -107,11 +110,12 @@ func New(config Config) (*Sources, error) {
 		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
 		s.origin, s.env.API = s.live, s.live
 	}
-	allowed, err := allowOutbound(&s.env, flags)
+	s.images, s.env.Images = config.Images, config.Images
+	allowed, err := allowOutbound(&s.env, flags, s.reads)
 	if err != nil {
 		return nil, err
 	}
-	s.allowed, s.images, s.env.Images = allowed, config.Images, config.Images
+	s.allowed = allowed
 	traceCalls(&s.env)
 	if config.Metrics != nil {
 		if err := config.Metrics.Register(newCollector(s)); err != nil {
@@ -122,7 +126,7 @@ func New(config Config) (*Sources, error) {
 	return s, nil
 }
 
-func allowOutbound(env *policy.Env, flags Flags) (*egress.Allowlist, error) {
+func allowOutbound(env *policy.Env, flags Flags, reads *readCounts) (*egress.Allowlist, error) {
 	services, err := egress.ParseAllowlist("--lookup-allow-http", flags.allowHTTP)
 	if err != nil {
 		return nil, err
@@ -132,10 +136,9 @@ func allowOutbound(env *policy.Env, flags Flags) (*egress.Allowlist, error) {
 		if !flags.resolveHosts {
 			return nil, errors.New("policies may not look up host names without --lookup-resolve-hosts")
 		}
-		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
-		defer cancel()
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
+	gateOutbound(env, reads)
 	return services, nil
 }
 

@@ -27,6 +27,7 @@ type options struct {
 	only     string
 	parents  int
 	growth   bool
+	limits   bool
 	peers    string
 	charts   string
 	redraw   bool
@@ -54,8 +55,11 @@ func workloads() []workload {
 	return []workload{
 		{"pattern", (*bench).patternReviews},
 		{"cel", (*bench).celReviews},
+		{"library", (*bench).libraryReviews},
+		{"end-to-end", (*bench).endToEnd},
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
+		{"hung", (*bench).hung},
 		{"scan", (*bench).scan},
 		{"images", (*bench).images},
 		{"authorize", (*bench).authorize},
@@ -73,10 +77,11 @@ func main() {
 	flag.StringVar(&o.corpus, "corpus", "", "`folder` with a copy of kyverno/policies as library/; without it, the example policies are used")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies the size of the crowd")
 	flag.IntVar(&o.requests, "requests", 10000, "reviews for each row of the report")
-	flag.StringVar(&o.only, "only", "", "run only this `workload`")
+	flag.StringVar(&o.only, "only", "", "run only these `workloads`, separated by commas")
 	flag.IntVar(&o.parents, "parents", 1000, "EncryptedResources in the secrets workload")
 	flag.BoolVar(&o.growth, "growth", false, "first run beside a tenth of the crowd, and compare the peaks")
-	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder`: "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
+	flag.BoolVar(&o.limits, "limits", false, "run each service in a cgroup, with the limits and GOMAXPROCS that the chart gives it")
+	flag.StringVar(&o.peers, "peers", "", "also run the executables in this `folder` that the workloads need, of "+strings.Join(peerPrograms(), ", ")+", with their CRDs in crds/")
 	flag.StringVar(&o.charts, "charts", "", "write "+resultsFile+" and SVG charts into this `folder`")
 	flag.BoolVar(&o.redraw, "redraw", false, "measure nothing, and draw the charts from the "+resultsFile+" in the folder of -charts")
 	flag.Parse()
@@ -113,6 +118,9 @@ func run(o options) error {
 				"They are far smaller: these figures cannot be compared with the published ones.\n")
 		}
 		b.cluster = b.env.NewCluster(t, harness.ClusterOptions{NoAudit: true})
+		if o.limits {
+			defer b.underChartLimits(t)()
+		}
 		from := 0.0
 		if o.growth {
 			all.Sizes, from = []figures{b.measureBaseline(t, chosen)}, baselineShare
@@ -163,7 +171,7 @@ func (b *bench) runEach(t harness.T, chosen []workload) {
 
 // selected keeps the workloads that -only allows.
 func (o options) selected(all []workload) []workload {
-	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && w.name != o.only })
+	return slices.DeleteFunc(all, func(w workload) bool { return o.only != "" && !slices.Contains(strings.Split(o.only, ","), w.name) })
 }
 
 func (o options) validate() ([]workload, error) {
@@ -185,7 +193,7 @@ func (o options) validate() ([]workload, error) {
 		}
 	}
 	if o.peers != "" {
-		if err := checkPeers(o.peers); err != nil {
+		if err := checkPeers(o.peers, peersFor(o.selected(workloads()))); err != nil {
 			return nil, fmt.Errorf("-peers: %w", err)
 		}
 	}
@@ -193,8 +201,10 @@ func (o options) validate() ([]workload, error) {
 	for _, w := range workloads() {
 		names = append(names, w.name)
 	}
-	if o.only != "" && !slices.Contains(names, o.only) {
-		return nil, fmt.Errorf("-only must be one of %s", strings.Join(names, ", "))
+	for name := range strings.SplitSeq(o.only, ",") {
+		if o.only != "" && !slices.Contains(names, name) {
+			return nil, fmt.Errorf("-only: there is no workload %q; choose from %s", name, strings.Join(names, ", "))
+		}
 	}
 	return o.selected(workloads()), nil
 }

@@ -17,8 +17,9 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	if !c.prepare(ctx) {
 		return allow()
 	}
-	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) []policy.Result {
-		results := c.snapshot.SetFor(c.path, c.arrived).Validate(ctx, request, &c.snapshot.Env)
+	var postponed []engine.Postponed
+	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) (results []policy.Result) {
+		results, postponed = c.snapshot.SetFor(c.path, c.arrived).ValidatePromptly(ctx, request, &c.snapshot.Env)
 		c.snapshot.All().MeetRequired(ctx, request, &c.snapshot.Env, results)
 		return results
 	}})
@@ -28,7 +29,10 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 		reply = h.forward(ctx, c, reply)
 	}
 	if reply.Allowed {
-		h.reportValidations(ctx, c, verdict.Validations)
+		h.reportValidations(ctx, c, verdict.Validations, func(rule *policy.Rule) bool { return !isAmong(postponed, rule) })
+	}
+	if len(postponed) > 0 {
+		h.judgeLater(ctx, answered{c, verdict.Allowed, reply.Allowed}, postponed)
 	}
 	return reply
 }

@@ -33,7 +33,7 @@ func (r *Run) Image(reference string, credentials policy.ImageCredentials) (_ ma
 	if err != nil {
 		return nil, err
 	}
-	answer, err := r.Env.Images.Inspect(r.Context, query)
+	answer, err := r.Env.Images.Inspect(r.Asking(), query)
 	return answer.Metadata, err
 }
 

@@ -20,6 +20,9 @@ type Program struct {
 	PatchesControllers bool
 	// Credentials are those of a policy that has one set of them for all its images.
 	Credentials policy.ImageCredentials
+	// ReadsAnyKind is set if a lookup that is not among Lookups works out its resource as it runs, and
+	// MayReadGlobals if the spec has the words for reading a GlobalContextEntry.
+	ReadsAnyKind, MayReadGlobals bool
 
 	// AttachesTo names the policies that receive Attachment in Run.Attachments.
 	AttachesTo []Ref
