@@ -67,18 +67,17 @@ kind: Context
 spec: {images: [{image: %q, digest: %q, config: {config: {User: signed}}}]}
 `, unsigned.Tagged, unsigned.Digest))
 
-		const offline = "no registry is contacted without --registry"
-		runWithRegistry(t, registry, 1, offline, "apply", policy, "-r", good)
-		runWithRegistry(t, registry, 1, offline, "apply", policy, "-r", bad, "--context-file", mock)
-		runWithRegistry(t, registry, 1, offline, "test", test)
+		runWithRegistry(t, registry, 1, "error: 1", "apply", metadata, "-r", good)
+		runWithRegistry(t, registry, 1, "--lookup-allow-registries", "apply", policy, "-r", good, "--lookup-allow-registries=")
 		runWithRegistry(t, registry, 0, "pass: 1", "apply", metadata, "-r", bad, "--context-file", mock, "--registry")
 		if n := registry.Requests.Load(); n > 0 {
 			t.Errorf("the registry has had %d requests", n)
 		}
 		runWithRegistry(t, registry, 0, signed.Digest, "apply", policy, metadata, "-r", good, "--registry")
-		runWithRegistry(t, registry, 1, imageUnverified, "apply", policy, "-r", bad, "--registry")
-		runWithRegistry(t, registry, 0, imageUnverified, "explain", policy, "-r", bad, "--registry")
-		runWithRegistry(t, registry, 0, "1 tests passed", "test", test, "--strict", "--registry")
+		// Signatures need no flag, and no mock stands in for one.
+		runWithRegistry(t, registry, 1, imageUnverified, "apply", policy, "-r", bad, "--context-file", mock)
+		runWithRegistry(t, registry, 0, imageUnverified, "explain", policy, "-r", bad)
+		runWithRegistry(t, registry, 0, "1 tests passed", "test", test, "--strict")
 
 		// An image can be pushed after the review, so a default must not stand in for one that is missing.
 		defaulted := harness.WriteFile(t, "default.yaml", imageUserWithDefault)

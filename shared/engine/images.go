@@ -23,9 +23,12 @@ func (s *Set) PinImages(ctx context.Context, request *policy.Request, env *polic
 	if len(steps) == 0 || request.Object == nil {
 		return request.Object, nil
 	}
-	run := s.newRun(ctx, request, env)
+	// A verifyImages rule that audits only adds to the annotation here, which is not worth a wait. Validation judges it.
+	postponing := eval.NewPostponing(ctx)
+	run := s.newRun(postponing, request, env)
 	run.Pinning = true
 	runSteps(run, steps)
+	run.Results = slices.DeleteFunc(run.Results, func(result policy.Result) bool { return postponing.Has(result.Rule) })
 	annotate(run)
 	return run.Request.Object, run.Results
 }

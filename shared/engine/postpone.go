@@ -16,6 +16,7 @@ type Postponed struct {
 
 // ValidatePromptly is Validate for a request that has Arrived, and whose requester waits. The rules that it postpones have no
 // result, and have sent nothing. Those whose lookups are all answered from memory are never postponed.
+// The caller gives these results, and those of Judge, to MeetRequired, which may need a rule that was postponed.
 func (s *Set) ValidatePromptly(ctx context.Context, request *policy.Request, env *policy.Env) (results []policy.Result, later []Postponed) {
 	postponing := eval.NewPostponing(ctx)
 	results = s.Validate(postponing, request, env)

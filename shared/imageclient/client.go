@@ -97,20 +97,48 @@ func (c *Client) Check() error {
 	return c.verifier.check()
 }
 
-// Inspect implements policy.Images.
-func (c *Client) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
-	message := imagewire.EncodeQuery(query)
+// Probe is Check for a person, who can wait until a first connection is made or has failed.
+func (c *Client) Probe(ctx context.Context) error {
+	if c.verifier == nil {
+		return errNotConfigured
+	}
+	return c.verifier.probe(ctx)
+}
+
+// keyOf covers the whole query, so no policy gets what another's keys, credentials or rights have earned.
+func keyOf(message *imagev1.Query) ([sha256.Size]byte, error) {
 	encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
 	if err == nil && len(encoded) > imagewire.MaxQueryBytes {
 		err = fmt.Errorf("the keys, certificates and names for it are over the limit of %d bytes", imagewire.MaxQueryBytes)
 	}
+	return sha256.Sum256(encoded), err
+}
+
+// Recent returns what Inspect would, if that takes no call.
+func (c *Client) Recent(query policy.ImageQuery) (policy.ImageAnswer, bool) {
+	key, err := keyOf(imagewire.EncodeQuery(query))
+	if err != nil {
+		return policy.ImageAnswer{}, false
+	}
+	return c.remembered(key)
+}
+
+func (c *Client) remembered(key [sha256.Size]byte) (policy.ImageAnswer, bool) {
+	answer, found := c.recent.Get(key)
+	if found {
+		c.cached.Inc()
+	}
+	return answer, found
+}
+
+// Inspect implements policy.Images.
+func (c *Client) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	message := imagewire.EncodeQuery(query)
+	key, err := keyOf(message)
 	if err != nil {
 		return policy.ImageAnswer{}, about(query, err)
 	}
-	// The key covers the whole query, so no policy gets what another's keys, credentials or rights have earned.
-	key := sha256.Sum256(encoded)
-	if answer, found := c.recent.Get(key); found {
-		c.cached.Inc()
+	if answer, found := c.remembered(key); found {
 		return answer, nil
 	}
 

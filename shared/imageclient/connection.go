@@ -108,6 +108,18 @@ func (c *connection) check() error {
 	return nil
 }
 
+func (c *connection) probe(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reconnectGrace)
+	defer cancel()
+	c.conn.Connect()
+	for state := c.conn.GetState(); state != connectivity.Ready; state = c.conn.GetState() {
+		if c.graceIsOver() || !c.conn.WaitForStateChange(ctx, state) {
+			return c.unreachable()
+		}
+	}
+	return nil
+}
+
 // inspect sends a request again if its replica goes away.
 func (c *connection) inspect(ctx context.Context, request *imagev1.InspectRequest) (*imagev1.InspectResponse, error) {
 	var giveUp time.Time
@@ -120,6 +132,8 @@ func (c *connection) inspect(ctx context.Context, request *imagev1.InspectReques
 			return nil, fmt.Errorf("waiting for the image verifier and the registry: %w", ctx.Err())
 		case code == codes.DeadlineExceeded:
 			return nil, fmt.Errorf("waiting for the image verifier and the registry: %w", context.DeadlineExceeded)
+		case code == codes.ResourceExhausted:
+			return nil, policy.AsRegistryDown(fmt.Errorf("the image verifier refused: %s", status.Convert(err).Message()))
 		case code != codes.Unavailable:
 			return nil, fmt.Errorf("the image verifier refused: %s", status.Convert(err).Message())
 		case giveUp.IsZero():

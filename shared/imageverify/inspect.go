@@ -50,6 +50,9 @@ func (v *Verifier) Inspect(ctx context.Context, query policy.ImageQuery) (policy
 	if err == nil {
 		return answer, nil
 	}
+	if registry.MayPass(err) {
+		err = policy.AsRegistryDown(err)
+	}
 	if registry.IsDenied(err) {
 		for _, skipped := range i.access.Logins.Skipped {
 			err = fmt.Errorf("%w; %s", err, skipped.Error())

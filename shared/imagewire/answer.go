@@ -45,24 +45,26 @@ func DecodeAnswer(m *imagev1.Answer) (policy.ImageAnswer, error) {
 	return a, nil
 }
 
-// EncodeFailure keeps an error's text, and whether it wraps policy.ErrNotFound.
+// EncodeFailure keeps an error's text, and whether it wraps policy.ErrNotFound or policy.ErrRegistryDown.
 func EncodeFailure(err error) *imagev1.Failure {
-	return &imagev1.Failure{Message: message(err.Error()), NotFound: errors.Is(err, policy.ErrNotFound)}
+	return &imagev1.Failure{Message: message(err.Error()), NotFound: errors.Is(err, policy.ErrNotFound), Outage: errors.Is(err, policy.ErrRegistryDown)}
 }
 
 // DecodeFailure undoes EncodeFailure.
 func DecodeFailure(m *imagev1.Failure) error {
-	return failureError{message: m.GetMessage(), notFound: m.GetNotFound()}
+	return failureError{message: m.GetMessage(), notFound: m.GetNotFound(), outage: m.GetOutage()}
 }
 
 type failureError struct {
-	message  string
-	notFound bool
+	message          string
+	notFound, outage bool
 }
 
 func (f failureError) Error() string { return f.message }
 
-func (f failureError) Is(target error) bool { return f.notFound && target == policy.ErrNotFound }
+func (f failureError) Is(target error) bool {
+	return f.notFound && target == policy.ErrNotFound || f.outage && target == policy.ErrRegistryDown
+}
 
 // message makes text that may quote a registry fit to send. Protobuf refuses a string that is not UTF-8.
 func message(text string) string {

@@ -106,10 +106,12 @@ func TestAddressesKeepTheirNumbers(t *testing.T) {
 func TestAFailureKeepsItsTextAndKind(t *testing.T) {
 	for failure, want := range map[error]string{
 		fmt.Errorf("image a: %w", policy.ErrNotFound): "image a: not found",
+		policy.AsRegistryDown(errors.New("HTTP 503")): "HTTP 503",
 		errors.New("the registry said \xff"):          "the registry said ?",
 	} {
 		got := DecodeFailure(sent(t, EncodeFailure(failure), &imagev1.Failure{}))
-		if got.Error() != want || errors.Is(got, policy.ErrNotFound) != errors.Is(failure, policy.ErrNotFound) {
+		if got.Error() != want || errors.Is(got, policy.ErrNotFound) != errors.Is(failure, policy.ErrNotFound) ||
+			errors.Is(got, policy.ErrRegistryDown) != errors.Is(failure, policy.ErrRegistryDown) {
 			t.Errorf("%q became %#v", failure, got)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	imageref "github.com/distribution/reference"
-
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
@@ -19,9 +17,7 @@ const (
 	concurrentGets  = 64
 	concurrentLists = 16
 	concurrentCalls = 32
-	// Images often take seconds, and what reads them has limits of its own.
-	concurrentImages = 128
-	concurrentHosts  = 32
+	concurrentHosts = 32
 )
 
 const apiServer = "the API server"
@@ -30,24 +26,19 @@ func newGate(calls int64, reads *readCounts) *waiting.Gate {
 	return waiting.NewGate(waiting.GateConfig{Calls: calls, QueueTimeout: liveTimeout, Patience: liveTimeout / 2, Skipped: reads.skipped})
 }
 
-// gateOutbound puts a gate before each source that is beyond the cluster.
+// gateOutbound puts a gate before services and DNS.
 func gateOutbound(env *policy.Env, reads *readCounts) {
-	gates := map[policy.Source]*waiting.Gate{
-		policy.FromHTTP: newGate(concurrentCalls, reads), policy.FromImages: newGate(concurrentImages, reads), policy.FromDNS: newGate(concurrentHosts, reads),
-	}
+	gates := map[policy.Source]*waiting.Gate{policy.FromHTTP: newGate(concurrentCalls, reads), policy.FromDNS: newGate(concurrentHosts, reads)}
 	gated := env.Intercept(func(ctx context.Context, lookup policy.Lookup, next policy.Next) (answer policy.Answer, err error) {
-		if lookup.Source != policy.FromImages {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, liveTimeout)
-			defer cancel()
-		}
+		ctx, cancel := context.WithTimeout(ctx, liveTimeout)
+		defer cancel()
 		err = gates[lookup.Source].Do(ctx, destinationOf(lookup), lookup.Target, func(ctx context.Context) error {
 			answer, err = next(ctx, lookup)
 			return err
 		})
 		return answer, err
 	})
-	env.HTTP, env.Images, env.ResolveHost = gated.HTTP, gated.Images, gated.ResolveHost
+	env.HTTP, env.ResolveHost = gated.HTTP, gated.ResolveHost
 }
 
 // destinationOf leaves out the user and the query of a URL, which may be the policy's credentials.
@@ -58,11 +49,6 @@ func destinationOf(lookup policy.Lookup) string {
 			return fmt.Sprintf("the service %.300q", strings.ToLower(target.Host))
 		}
 		return "the service"
-	case policy.FromImages:
-		if named, err := imageref.ParseNormalizedNamed(lookup.Target); err == nil {
-			return fmt.Sprintf("the registry %.300q", imageref.Domain(named))
-		}
-		return "the registry"
 	default:
 		return "DNS"
 	}

@@ -34,9 +34,15 @@ func (s *silentSources) Send(ctx context.Context, call policy.HTTPCall) (policy.
 	return policy.HTTPAnswer{}, s.ask(ctx, call.URL)
 }
 
-func (s *silentSources) Image(ctx context.Context, image string) (map[string]any, error) {
-	return nil, s.ask(ctx, image)
+func (s *silentSources) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	return policy.ImageAnswer{}, s.ask(ctx, query.Reference)
 }
+
+func (*silentSources) Recent(policy.ImageQuery) (policy.ImageAnswer, bool) {
+	return policy.ImageAnswer{}, false
+}
+
+func (*silentSources) Check() error { return nil }
 
 func (s *silentSources) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	return nil, s.ask(ctx, host)
@@ -64,7 +70,7 @@ func TestEverySourceLeavesAShareAndFailsFast(t *testing.T) {
 			return err
 		}},
 		"images": {concurrentImages, func(ctx context.Context, env policy.Env, host string) error {
-			_, err := env.Images.Image(ctx, host+"/app")
+			_, err := env.Images.Inspect(ctx, policy.ImageQuery{Reference: host + "/app"})
 			return err
 		}},
 		"hosts": {concurrentHosts, func(ctx context.Context, env policy.Env, host string) error {
@@ -80,7 +86,7 @@ func TestEverySourceLeavesAShareAndFailsFast(t *testing.T) {
 					fmt.Fprint(w, `{"items":[]}`)
 				}
 				env := r.Env()
-				env.HTTP, env.Images, env.ResolveHost = silent, silent, silent.resolve
+				env.HTTP, env.Images, env.ResolveHost = silent, gateImages(silent, r.reads), silent.resolve
 				gateOutbound(&env, r.reads)
 				ask := func(host string) error {
 					ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
@@ -99,7 +105,8 @@ func TestEverySourceLeavesAShareAndFailsFast(t *testing.T) {
 				hung.Wait()
 
 				began = time.Now()
-				if err := ask("hung.example"); !errors.Is(err, waiting.ErrDown) || time.Since(began) > 0 || strings.Contains(err.Error(), "private") {
+				allowed := map[string]time.Duration{"images": imageGlance}[name]
+				if err := ask("hung.example"); !errors.Is(err, waiting.ErrDown) || time.Since(began) > allowed || strings.Contains(err.Error(), "private") {
 					t.Errorf("got %v after %s", err, time.Since(began))
 				}
 				if r.metric("plimsoll_lookup_skipped_total", "down") == 0 {

@@ -45,13 +45,6 @@ type Config struct {
 	Metrics prometheus.Registerer
 }
 
-// Images is the part of imageclient.Client that Sources need.
-type Images interface {
-	policy.Images
-	// Check says why Inspect would fail now, without waiting.
-	Check() error
-}
-
 // Sources answers policies' lookups.
 type Sources struct {
 	store   *storeclient.Client
@@ -110,7 +103,7 @@ func New(config Config) (*Sources, error) {
 		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
 		s.origin, s.env.API = s.live, s.live
 	}
-	s.images, s.env.Images = config.Images, config.Images
+	s.images, s.env.Images = config.Images, gateImages(config.Images, s.reads)
 	allowed, err := allowOutbound(&s.env, flags, s.reads)
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ type Lane struct {
 
 // Postponer decides whether the rule that is running can be judged later.
 type Postponer interface {
-	// Postpone is called on the evaluation's goroutine, before a wait. After true, the rule's result must not be used.
+	// Postpone is called on the lookup's goroutine, before a wait. After true, the rule's result must not be used.
 	Postpone() bool
 }
 
@@ -53,6 +53,8 @@ type Asker struct {
 	Arrived time.Time
 	// Postponer is nil if the lookup must be made now.
 	Postponer Postponer
+	// Group is set if the evaluation makes other lookups at the same time.
+	Group *Group
 }
 
 type askerKey struct{}
@@ -108,3 +110,10 @@ func InScan(ctx context.Context, skipped *atomic.Bool) context.Context {
 
 // IsScan reports whether a context comes from InScan.
 func IsScan(ctx context.Context) bool { return ctx.Value(scanKey{}) != nil }
+
+// RetryInScan has a scan come back to its object, because a lookup met an outage. Outside a scan it does nothing.
+func RetryInScan(ctx context.Context) {
+	if skipped, inScan := ctx.Value(scanKey{}).(*atomic.Bool); inScan {
+		skipped.Store(true)
+	}
+}

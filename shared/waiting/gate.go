@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
@@ -19,6 +18,9 @@ type GateConfig struct {
 	// Patience is how long a failed call must have lasted to count as unanswered. Requesters choose their own
 	// deadlines, so a short wait proves nothing.
 	Patience time.Duration
+	// Glance, if set, is the time that a review's call still gets while such calls go unanswered. It is for a source that
+	// has a cache and goes on fetching, and so may have the answer by now.
+	Glance time.Duration
 	// Skipped, if set, is told of each error that wraps ErrDown or ErrCrowded.
 	Skipped func(error)
 }
@@ -38,7 +40,11 @@ func NewGate(config GateConfig) *Gate {
 // Do makes a call once its lane has a turn, unless its rule is postponed or such calls go unanswered. The target is
 // what is asked for at the destination, and appears in no error.
 func (g *Gate) Do(ctx context.Context, destination, target string, call func(context.Context) error) error {
-	err := g.do(ctx, g.outages.routeOf(LaneOf(ctx, destination), target, IsScan(ctx)), call)
+	r := g.outages.routeOf(LaneOf(ctx, destination), target, IsScan(ctx))
+	err := g.do(ctx, r, call)
+	if g.config.Glance > 0 && errors.Is(err, ErrDown) && !IsScan(ctx) {
+		err = g.glance(ctx, r.lane, call)
+	}
 	if g.config.Skipped != nil && (errors.Is(err, ErrDown) || errors.Is(err, ErrCrowded)) {
 		g.config.Skipped(err)
 	}
@@ -64,6 +70,26 @@ func (g *Gate) do(ctx context.Context, r route, call func(context.Context) error
 		defer func() { g.outages.end(r, began, how) }()
 		err = call(ctx)
 		how = g.endingOf(ctx, err, time.Since(began))
+		return err
+	})
+}
+
+// glance counts neither for nor against the outage: an answer from a cache says nothing about the destination.
+func (g *Gate) glance(ctx context.Context, lane Lane, call func(context.Context) error) error {
+	if postpones(ctx) {
+		return ErrPostponed
+	}
+	return visitOf(ctx).wait(ctx, lane, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, g.config.Glance)
+		defer cancel()
+		err := g.calls.Acquire(ctx, lane, 1)
+		if err == nil {
+			defer g.calls.Release(lane, 1)
+			err = call(ctx)
+		}
+		if err != nil && (ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)) {
+			return fmt.Errorf("%s %w, so it is not waited for", lane.Destination, ErrDown)
+		}
 		return err
 	})
 }
@@ -97,8 +123,6 @@ func (g *Gate) endingOf(ctx context.Context, err error, took time.Duration) endi
 
 // Down returns the error for a lookup that is not made because its destination is silent.
 func Down(ctx context.Context, destination string) error {
-	if skipped, inScan := ctx.Value(scanKey{}).(*atomic.Bool); inScan {
-		skipped.Store(true)
-	}
+	RetryInScan(ctx)
 	return fmt.Errorf("%s %w, so it is not made", destination, ErrDown)
 }

@@ -93,6 +93,9 @@ func Wait(ctx context.Context, destination string, wait func(context.Context) er
 }
 
 func (v *Visit) wait(ctx context.Context, lane Lane, wait func(context.Context) error) error {
+	if asker := askerOf(ctx); v != nil && asker != nil && asker.Group != nil {
+		return asker.Group.wait(ctx, v, lane, wait)
+	}
 	if v == nil || !v.mu.TryLock() {
 		return wait(ctx)
 	}

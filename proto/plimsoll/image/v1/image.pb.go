@@ -1105,7 +1105,9 @@ type Failure struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Message string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	// The image does not exist.
-	NotFound      bool `protobuf:"varint,2,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
+	NotFound bool `protobuf:"varint,2,opt,name=not_found,json=notFound,proto3" json:"not_found,omitempty"`
+	// A registry, log or key service is slow, overloaded or down, so a later call may succeed.
+	Outage        bool `protobuf:"varint,3,opt,name=outage,proto3" json:"outage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1150,6 +1152,13 @@ func (x *Failure) GetMessage() string {
 func (x *Failure) GetNotFound() bool {
 	if x != nil {
 		return x.NotFound
+	}
+	return false
+}
+
+func (x *Failure) GetOutage() bool {
+	if x != nil {
+		return x.Outage
 	}
 	return false
 }
@@ -1257,10 +1266,11 @@ const file_plimsoll_image_v1_image_proto_rawDesc = "" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x1e\n" +
 	"\n" +
 	"statements\x18\x05 \x03(\fR\n" +
-	"statements\"@\n" +
+	"statements\"X\n" +
 	"\aFailure\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1b\n" +
-	"\tnot_found\x18\x02 \x01(\bR\bnotFound*O\n" +
+	"\tnot_found\x18\x02 \x01(\bR\bnotFound\x12\x16\n" +
+	"\x06outage\x18\x03 \x01(\bR\x06outage*O\n" +
 	"\tAddresses\x12\x19\n" +
 	"\x15ADDRESSES_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10ADDRESSES_PUBLIC\x10\x01\x12\x11\n" +

@@ -64,7 +64,9 @@ type GetStatusResponse struct {
 	Version  string    `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	Snapshot *Snapshot `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// One for each store address that it is configured with.
-	Stores        []*StoreStatus `protobuf:"bytes,3,rep,name=stores,proto3" json:"stores,omitempty"`
+	Stores []*StoreStatus `protobuf:"bytes,3,rep,name=stores,proto3" json:"stores,omitempty"`
+	// Unset if it is configured with none.
+	ImageVerifier *ImageVerifierStatus `protobuf:"bytes,4,opt,name=image_verifier,json=imageVerifier,proto3" json:"image_verifier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,66 @@ func (x *GetStatusResponse) GetStores() []*StoreStatus {
 	return nil
 }
 
+func (x *GetStatusResponse) GetImageVerifier() *ImageVerifierStatus {
+	if x != nil {
+		return x.ImageVerifier
+	}
+	return nil
+}
+
+type ImageVerifierStatus struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// Why admission cannot reach it. Empty if it can.
+	Error         string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageVerifierStatus) Reset() {
+	*x = ImageVerifierStatus{}
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageVerifierStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageVerifierStatus) ProtoMessage() {}
+
+func (x *ImageVerifierStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageVerifierStatus.ProtoReflect.Descriptor instead.
+func (*ImageVerifierStatus) Descriptor() ([]byte, []int) {
+	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ImageVerifierStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ImageVerifierStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 type StoreStatus struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -137,7 +199,7 @@ type StoreStatus struct {
 
 func (x *StoreStatus) Reset() {
 	*x = StoreStatus{}
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[2]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -149,7 +211,7 @@ func (x *StoreStatus) String() string {
 func (*StoreStatus) ProtoMessage() {}
 
 func (x *StoreStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[2]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -162,7 +224,7 @@ func (x *StoreStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoreStatus.ProtoReflect.Descriptor instead.
 func (*StoreStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StoreStatus) GetAddress() string {
@@ -223,7 +285,7 @@ type ServiceStatus struct {
 
 func (x *ServiceStatus) Reset() {
 	*x = ServiceStatus{}
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[3]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -235,7 +297,7 @@ func (x *ServiceStatus) String() string {
 func (*ServiceStatus) ProtoMessage() {}
 
 func (x *ServiceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[3]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -248,7 +310,7 @@ func (x *ServiceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceStatus.ProtoReflect.Descriptor instead.
 func (*ServiceStatus) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ServiceStatus) GetName() string {
@@ -307,7 +369,7 @@ type Subscription struct {
 
 func (x *Subscription) Reset() {
 	*x = Subscription{}
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[4]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -319,7 +381,7 @@ func (x *Subscription) String() string {
 func (*Subscription) ProtoMessage() {}
 
 func (x *Subscription) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[4]
+	mi := &file_plimsoll_policy_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -332,7 +394,7 @@ func (x *Subscription) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscription.ProtoReflect.Descriptor instead.
 func (*Subscription) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Subscription) GetGroup() string {
@@ -431,11 +493,15 @@ var File_plimsoll_policy_v1_status_proto protoreflect.FileDescriptor
 const file_plimsoll_policy_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x1fplimsoll/policy/v1/status.proto\x12\x12plimsoll.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fplimsoll/policy/v1/policy.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xa0\x01\n" +
+	"\x10GetStatusRequest\"\xf0\x01\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x128\n" +
 	"\bsnapshot\x18\x02 \x01(\v2\x1c.plimsoll.policy.v1.SnapshotR\bsnapshot\x127\n" +
-	"\x06stores\x18\x03 \x03(\v2\x1f.plimsoll.policy.v1.StoreStatusR\x06stores\"\xe6\x01\n" +
+	"\x06stores\x18\x03 \x03(\v2\x1f.plimsoll.policy.v1.StoreStatusR\x06stores\x12N\n" +
+	"\x0eimage_verifier\x18\x04 \x01(\v2'.plimsoll.policy.v1.ImageVerifierStatusR\rimageVerifier\"E\n" +
+	"\x13ImageVerifierStatus\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\"\xe6\x01\n" +
 	"\vStoreStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x128\n" +
@@ -478,29 +544,31 @@ func file_plimsoll_policy_v1_status_proto_rawDescGZIP() []byte {
 	return file_plimsoll_policy_v1_status_proto_rawDescData
 }
 
-var file_plimsoll_policy_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_plimsoll_policy_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_plimsoll_policy_v1_status_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),    // 0: plimsoll.policy.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),   // 1: plimsoll.policy.v1.GetStatusResponse
-	(*StoreStatus)(nil),         // 2: plimsoll.policy.v1.StoreStatus
-	(*ServiceStatus)(nil),       // 3: plimsoll.policy.v1.ServiceStatus
-	(*Subscription)(nil),        // 4: plimsoll.policy.v1.Subscription
-	(*Snapshot)(nil),            // 5: plimsoll.policy.v1.Snapshot
-	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
+	(*ImageVerifierStatus)(nil), // 2: plimsoll.policy.v1.ImageVerifierStatus
+	(*StoreStatus)(nil),         // 3: plimsoll.policy.v1.StoreStatus
+	(*ServiceStatus)(nil),       // 4: plimsoll.policy.v1.ServiceStatus
+	(*Subscription)(nil),        // 5: plimsoll.policy.v1.Subscription
+	(*Snapshot)(nil),            // 6: plimsoll.policy.v1.Snapshot
+	(*durationpb.Duration)(nil), // 7: google.protobuf.Duration
 }
 var file_plimsoll_policy_v1_status_proto_depIdxs = []int32{
-	5, // 0: plimsoll.policy.v1.GetStatusResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
-	2, // 1: plimsoll.policy.v1.GetStatusResponse.stores:type_name -> plimsoll.policy.v1.StoreStatus
-	6, // 2: plimsoll.policy.v1.StoreStatus.source_age:type_name -> google.protobuf.Duration
-	3, // 3: plimsoll.policy.v1.StoreStatus.services:type_name -> plimsoll.policy.v1.ServiceStatus
-	6, // 4: plimsoll.policy.v1.ServiceStatus.snapshot_age:type_name -> google.protobuf.Duration
-	4, // 5: plimsoll.policy.v1.ServiceStatus.subscriptions:type_name -> plimsoll.policy.v1.Subscription
-	6, // 6: plimsoll.policy.v1.Subscription.age:type_name -> google.protobuf.Duration
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	6, // 0: plimsoll.policy.v1.GetStatusResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
+	3, // 1: plimsoll.policy.v1.GetStatusResponse.stores:type_name -> plimsoll.policy.v1.StoreStatus
+	2, // 2: plimsoll.policy.v1.GetStatusResponse.image_verifier:type_name -> plimsoll.policy.v1.ImageVerifierStatus
+	7, // 3: plimsoll.policy.v1.StoreStatus.source_age:type_name -> google.protobuf.Duration
+	4, // 4: plimsoll.policy.v1.StoreStatus.services:type_name -> plimsoll.policy.v1.ServiceStatus
+	7, // 5: plimsoll.policy.v1.ServiceStatus.snapshot_age:type_name -> google.protobuf.Duration
+	5, // 6: plimsoll.policy.v1.ServiceStatus.subscriptions:type_name -> plimsoll.policy.v1.Subscription
+	7, // 7: plimsoll.policy.v1.Subscription.age:type_name -> google.protobuf.Duration
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_policy_v1_status_proto_init() }
@@ -515,7 +583,7 @@ func file_plimsoll_policy_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_policy_v1_status_proto_rawDesc), len(file_plimsoll_policy_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

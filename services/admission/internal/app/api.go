@@ -50,6 +50,7 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	}
 	server := grpcapi.New(grpcapi.Config{
 		Policies: a.policies, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
+		VerifierAddr: a.images.Addr, ProbeVerifier: a.verifier.Probe,
 		// The guard verifies client certificates, at each call.
 		TLS:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
 		Connections: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,

@@ -48,6 +48,7 @@ type admission struct {
 	exceptions settings.Namespaces
 	store      *storeclient.Client
 	sources    *lookup.Sources
+	verifier   *imageclient.Client
 	policies   *catalog.Holder[snapshot.Snapshot]
 	modules    *regopolicy.Follower
 	guard      *callerauth.Guard
@@ -82,12 +83,12 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := a.connectCluster(); err != nil {
 		return err
 	}
-	images, err := imageclient.New(o.images, rt.Identity, rt.Metrics)
+	a.verifier, err = imageclient.New(o.images, rt.Identity, rt.Metrics)
 	if err != nil {
 		return err
 	}
-	defer images.Close()
-	if err := a.connectStore(images); err != nil {
+	defer a.verifier.Close()
+	if err := a.connectStore(); err != nil {
 		return err
 	}
 	defer a.store.Close()
@@ -125,12 +126,12 @@ func (a *admission) connectCluster() (err error) {
 	return err
 }
 
-func (a *admission) connectStore(images lookup.Images) (err error) {
+func (a *admission) connectStore() (err error) {
 	a.store, err = a.rt.Store(a.storeAddrs)
 	if err != nil {
 		return err
 	}
-	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Images: images, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
+	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Images: a.verifier, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
 	if err != nil {
 		return errors.Join(err, a.store.Close())
 	}

@@ -72,6 +72,9 @@ type Config struct {
 	// Usage asks the stores, and Readers names the policies behind one of admission's subscriptions.
 	Usage   func(context.Context) []storeclient.Usage
 	Readers func(storeclient.Subscription) []string
+	// ProbeVerifier says why the image verifier at VerifierAddr cannot be reached. The address is empty if there is none.
+	VerifierAddr  string
+	ProbeVerifier func(context.Context) error
 	// Folder means that discovery lists only the kinds that a folder happens to hold.
 	Folder bool
 	// Connections is a limiter of the API's own, so that its callers cannot crowd out those of the webhooks.

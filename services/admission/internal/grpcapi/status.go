@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -27,6 +28,17 @@ func (s *Server) GetStatus(ctx context.Context, _ *policyv1.GetStatusRequest) (*
 	defer cancel()
 	response := &policyv1.GetStatusResponse{Version: version.String()}
 	_, response.Snapshot, _ = s.current()
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	if s.config.VerifierAddr != "" {
+		verifier := &policyv1.ImageVerifierStatus{Address: s.config.VerifierAddr}
+		response.ImageVerifier = verifier
+		probing.Go(func() {
+			if err := s.config.ProbeVerifier(ctx); err != nil {
+				verifier.Error = text(err.Error())
+			}
+		})
+	}
 	for _, usage := range s.config.Usage(ctx) {
 		response.Stores = append(response.Stores, s.storeOf(usage))
 	}

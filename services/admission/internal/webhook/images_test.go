@@ -45,3 +45,21 @@ func TestImagesAreRefusedWhilePinnedAndAgainInValidation(t *testing.T) {
 		t.Errorf("the Events are %q", r.events)
 	}
 }
+
+func TestAPostponedAuditHasItsRequiredMetByAnotherPolicy(t *testing.T) {
+	document := func(name, fields string) string {
+		return `{apiVersion: policies.kyverno.io/v1, kind: ImageValidatingPolicy, metadata: {name: ` + name + `}, spec: {validationActions: [Audit], ` + fields + `,
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}}}`
+	}
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for image, isReported := range map[string]bool{"signed": false, "other": true} {
+		r := newRig(t, document("all", `validations: [{expression: "true"}]`), document("verifies", `attestors: [{name: a, cosign: {key: {kms: "awskms:///k"}}}],
+  validations: [{expression: "images.containers.all(i, verifyImageSignatures(i, [attestors.a]) > 0)"}]`))
+		r.current.Env.Images = oneDigest(digest)
+		got := r.ask("/validate", reviewOf("CREATE", "Pod", strings.Replace(plainPod, `"image":"a"`, `"image":"`+image+"@"+digest+`"`, 1)))
+		r.Drain()
+		if !got.Allowed || (len(r.events) > 0) != isReported {
+			t.Errorf("%s: got %+v and the Events %q", image, got, r.events)
+		}
+	}
+}

@@ -120,6 +120,7 @@ func (h *Handler) runLater(ctx context.Context, own *laterHolding, review answer
 func (h *Handler) judgePostponed(ctx context.Context, review answered, rules []engine.Postponed) {
 	for _, postponed := range rules {
 		results := postponed.Judge(ctx, review.request, &review.snapshot.Env)
+		review.snapshot.All().MeetRequired(ctx, review.request, &review.snapshot.Env, results)
 		h.reporter.report(review.call, results, review.passed)
 		if review.allowed {
 			h.reportValidations(ctx, review.call, results, func(rule *policy.Rule) bool { return rule == postponed.Rule() })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
@@ -96,8 +97,8 @@ func (r *imageRun) mayAsk(text string) error {
 }
 
 // ask sends the queries until one verifies. An expression asks about one image after another, so the first time, its
-// peers are asked too, in parallel.
-func (r *imageRun) ask(image *knownImage, q question, queries []policy.ImageQuery) *answer {
+// peers are asked too, in parallel. An error is forgotten if the try was cut short, and the answer may then be nil.
+func (r *imageRun) ask(image *knownImage, q question, queries []policy.ImageQuery, try *imagecheck.Try) *answer {
 	if r.answers == nil {
 		r.answers = map[question]*answer{}
 	}
@@ -117,7 +118,7 @@ func (r *imageRun) ask(image *knownImage, q question, queries []policy.ImageQuer
 	r.inspector.Each(len(images), func(i int) {
 		for _, query := range queries {
 			query.Attestation = r.attestations[q.attestation]
-			reply, err := r.inspector.Ask(images[i].Image, query)
+			reply, err := r.inspector.AskUntil(try.Deadline, images[i].Image, query)
 			*answers[i] = answer{reply, cmp.Or(err, answers[i].err)}
 			if reply.Verified {
 				answers[i].err = nil
@@ -127,7 +128,12 @@ func (r *imageRun) ask(image *knownImage, q question, queries []policy.ImageQuer
 			}
 		}
 	})
-	return answers[0]
+	for i, a := range answers {
+		if a.err != nil && try.IsCutShort() {
+			delete(r.answers, question{images[i].Reference(), q.attestor, q.attestation})
+		}
+	}
+	return r.answers[q]
 }
 
 func (r *imageRun) queriesOf(name string) ([]policy.ImageQuery, error) {
@@ -166,13 +172,18 @@ func (r *imageRun) Count(text, attestation string, attestors []string) (verified
 	if err := r.mayAsk(text); err != nil {
 		return 0, err
 	}
-	for _, name := range attestors {
+	for try := range r.inspector.Tries(len(attestors), time.Time{}) {
+		name := attestors[try.Index]
 		queries, err := r.queriesOf(name)
 		if err != nil {
 			return 0, err
 		}
 		q := question{image.Reference(), name, attestation}
-		if r.pass.record(q, r.ask(image, q, queries)) {
+		a := r.ask(image, q, queries, try)
+		if a == nil && try.Later() {
+			// Every question about a tag resolves it anew, so a slow registry would use up each try.
+			_ = r.inspector.Resolve(image.Image, policy.ImageQuery{Credentials: r.run.Policy.Credentials}) // The next try has the error too.
+		} else if r.pass.record(q, a) {
 			r.pass.verified[q.image] = policy.Pass
 			verified++
 		}
@@ -235,7 +246,7 @@ func (r *imageRun) Metadata(text string) (map[string]any, error) {
 	if err := r.mayAsk(text); err != nil {
 		return nil, err
 	}
-	a := r.ask(image, question{image: image.Reference()}, []policy.ImageQuery{{Metadata: true, Credentials: r.run.Policy.Credentials}})
+	a := r.ask(image, question{image: image.Reference()}, []policy.ImageQuery{{Metadata: true, Credentials: r.run.Policy.Credentials}}, new(imagecheck.Try))
 	r.pass.refused = r.pass.refused || errors.Is(a.err, policy.ErrNotFound)
 	return a.Metadata, a.err
 }

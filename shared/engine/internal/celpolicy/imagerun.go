@@ -66,7 +66,12 @@ func (p *imagePolicy) apply(s subject) policy.Result {
 		// The other containers are running already, and cannot change.
 		r.list(due)
 	}
-	return r.checkDigests(due, r.judge(due))
+	result := r.checkDigests(due, r.judge(due))
+	if result.Detail != nil && len(result.Detail.Unverified) > 0 {
+		// Finding a policy that has verified them can take lookups, and an audit must not hold up the answer for those.
+		s.run.Postpone()
+	}
+	return result
 }
 
 // unanswerable is the result for an error outside the validations.

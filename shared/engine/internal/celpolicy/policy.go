@@ -189,8 +189,10 @@ func (p *kyvernoPolicy) Evaluate(run *eval.Run) {
 	}
 }
 
-// OnlyAudits implements eval.Auditor.
-func (p *kyvernoPolicy) OnlyAudits(*eval.Run) bool { return p.actions == policy.Audit }
+// OnlyAudits implements eval.Auditor. An ImageValidatingPolicy pins under Audit too, which changes the answer.
+func (p *kyvernoPolicy) OnlyAudits(run *eval.Run) bool {
+	return p.actions == policy.Audit && !run.Pinning
+}
 
 func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 	switch {

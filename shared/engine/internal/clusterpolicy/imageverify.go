@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
@@ -25,6 +26,8 @@ type imageCheck struct {
 	demands   *demands
 	// absent is set once the registry has said that there is no such image. Nothing more is asked then.
 	absent bool
+	// deadline is that of the attestor being tried, or zero.
+	deadline time.Time
 }
 
 func failure(format string, args ...any) policy.Result {
@@ -95,13 +98,22 @@ func unmet(doing string, err error) policy.Result {
 // gave one would have decided.
 func (c *imageCheck) set(set *attestorSet, check func(*attestorEntry) policy.Result) (_ policy.Result, verified int) {
 	var causes []string
-	possible := len(set.entries)
-	for i := range set.entries {
+	possible, outer := len(set.entries), c.deadline
+	defer func() { c.deadline = outer }()
+	for try := range c.inspector.Tries(len(set.entries), outer) {
 		var result policy.Result
-		if entry := &set.entries[i]; entry.nested != nil {
+		c.deadline = try.Deadline
+		if entry := &set.entries[try.Index]; entry.nested != nil {
 			result, _ = c.set(entry.nested, check)
 		} else if result = check(entry); result.Outcome != policy.Pass {
 			result.Message = "." + entry.path + ": " + result.Message
+		}
+		if result.Outcome == policy.Error && try.Later() {
+			// Every question about a tag resolves it anew, so a slow registry would use up each try.
+			if err := c.inspector.Resolve(c.image, c.demands.query); err != nil {
+				return c.unanswered(err), verified
+			}
+			continue
 		}
 		if result.Outcome == policy.Pass {
 			if verified++; verified == set.count {
@@ -123,7 +135,7 @@ func (c *imageCheck) set(set *attestorSet, check func(*attestorEntry) policy.Res
 func (c *imageCheck) ask(entry *attestorEntry, attestation string) (policy.ImageAnswer, policy.Result) {
 	query := c.demands.query
 	query.Attestor, query.AttestorAddresses, query.Attestation = entry.attestor, entry.addresses, attestation
-	switch answer, err := c.inspector.Ask(c.image, query); {
+	switch answer, err := c.inspector.AskUntil(c.deadline, c.image, query); {
 	case err != nil:
 		return answer, c.unanswered(err)
 	case !answer.Verified || attestation != "" && len(answer.Statements) == 0:

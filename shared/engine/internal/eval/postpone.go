@@ -50,7 +50,7 @@ func (p *Postponing) Has(rule *policy.Rule) bool {
 }
 
 // Asking returns the context for a lookup by the current rule.
-func (r *Run) Asking() context.Context {
+func (r *Run) Asking() *waiting.Asker {
 	asker := r.askingNow()
 	asker.Postponer = r
 	return asker

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // MaxParallel bounds the images of one rule that are asked about at once.
@@ -25,8 +26,9 @@ type Inspector struct {
 	digests  map[string]string
 
 	// turn is held by the one goroutine of Each that is not waiting for an answer. It guards the run, and all the rest.
-	turn     sync.Mutex
-	parallel bool
+	turn sync.Mutex
+	// group is set while Each runs calls side by side.
+	group *waiting.Group
 }
 
 // NewInspector starts an evaluation.
@@ -53,7 +55,7 @@ func (in *Inspector) Each(n int, check func(i int)) {
 		next    int
 		defect  any
 	)
-	in.parallel = true
+	in.group = waiting.NewGroup()
 	for range min(n, MaxParallel) {
 		workers.Go(func() {
 			in.turn.Lock()
@@ -66,7 +68,7 @@ func (in *Inspector) Each(n int, check func(i int)) {
 		})
 	}
 	workers.Wait()
-	in.parallel = false
+	in.group = nil
 	if defect != nil {
 		// The engine turns it into an error of the rule.
 		panic(defect)
@@ -91,6 +93,11 @@ func (in *Inspector) Resolve(image Image, query policy.ImageQuery) (err error) {
 
 // Ask sends a query about an image.
 func (in *Inspector) Ask(image Image, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	return in.AskUntil(time.Time{}, image, query)
+}
+
+// AskUntil is Ask with the deadline of a Try. Zero stands for the rule's.
+func (in *Inspector) AskUntil(deadline time.Time, image Image, query policy.ImageQuery) (policy.ImageAnswer, error) {
 	pinned, request := image, in.run.Request
 	pinned.Digest = in.Digest(image)
 	query.Reference = pinned.Reference()
@@ -100,7 +107,7 @@ func (in *Inspector) Ask(image Image, query policy.ImageQuery) (policy.ImageAnsw
 	if err != nil {
 		return policy.ImageAnswer{}, err
 	}
-	answer, err := in.send(query)
+	answer, err := in.send(cmp.Or(deadline, in.deadline), query)
 	switch {
 	case err != nil:
 		return policy.ImageAnswer{}, err
@@ -115,16 +122,27 @@ func (in *Inspector) Ask(image Image, query policy.ImageQuery) (policy.ImageAnsw
 	return answer, nil
 }
 
-func (in *Inspector) send(query policy.ImageQuery) (policy.ImageAnswer, error) {
-	ctx, images := in.run.Context, in.run.Env.Images
-	if !in.deadline.IsZero() {
+func (in *Inspector) send(deadline time.Time, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	asker, images := in.run.Asking(), in.run.Env.Images
+	if !deadline.IsZero() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, in.deadline)
+		asker.Context, cancel = context.WithDeadline(asker.Context, deadline)
 		defer cancel()
 	}
-	if in.parallel {
+	if in.group != nil {
+		asker.Group, asker.Postponer = in.group, inTurn{in}
 		in.turn.Unlock()
 		defer in.turn.Lock()
 	}
-	return images.Inspect(ctx, query)
+	return images.Inspect(asker, query)
+}
+
+// inTurn lets a lookup that has given up its turn postpone the rule.
+type inTurn struct{ in *Inspector }
+
+// Postpone implements waiting.Postponer.
+func (t inTurn) Postpone() bool {
+	t.in.turn.Lock()
+	defer t.in.turn.Unlock()
+	return t.in.run.Postpone()
 }

@@ -58,7 +58,7 @@ func (g *gate) checkPause() error {
 	if g.retry.IsDue() {
 		return nil
 	}
-	return fmt.Errorf("requests to the registry are paused for %s: %s", time.Until(g.retry.Due).Truncate(time.Second)+time.Second, g.cause)
+	return fmt.Errorf("%w for %s: %s", errPaused, time.Until(g.retry.Due).Truncate(time.Second)+time.Second, g.cause)
 }
 
 // leave takes the request's failure, if any, and the registry's Retry-After.

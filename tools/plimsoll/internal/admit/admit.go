@@ -1,7 +1,7 @@
 // Package admit takes resources through policies as a cluster would: every mutation in turn,
 // then every validation on the outcome, then the rules that write other objects.
 //
-// A Chain does not change after New, and is safe for concurrent use. It never blocks.
+// A Chain does not change after New, and is safe for concurrent use. It blocks only while a registry is asked.
 package admit
 
 import (

@@ -107,7 +107,7 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) ([]*ad
 	if slices.ContainsFunc(resources, lacksDefaults) {
 		note(notes, withoutDefaults)
 	}
-	images, stopImages, err := j.registries.Open(cmd.Context(), nil, "")
+	images, stopImages, err := j.registries.OpenForFiles(cmd.Context())
 	if err != nil {
 		return nil, errors.Join(err, notes.Flush())
 	}

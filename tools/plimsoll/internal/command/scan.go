@@ -64,6 +64,7 @@ Exit codes: 0 no rule failed, 1 a result is fail or error, 2 the scan could not 
 	flags.BoolVar(&s.list, "list", false, "print each finding before the summary")
 	flags.BoolVar(&s.detailed, "detailed-results", false, "list passes and skips too, which are otherwise only counted")
 	s.registries.Register(flags)
+	flags.Lookup("registry").Usage = "read and verify images in their registries, with your Docker logins"
 	flags.StringVar(&s.ownNamespace, "plimsoll-namespace", "plimsoll", "the `namespace` of the Secrets that image policies name without one")
 	s.lookups.Register(flags)
 	// A scan reads live and subscribes to nothing, so these two have no effect.

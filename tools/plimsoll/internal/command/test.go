@@ -64,7 +64,7 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	images, stopImages, err := t.registries.Open(cmd.Context(), nil, "")
+	images, stopImages, err := t.registries.OpenForFiles(cmd.Context())
 	if err != nil {
 		return err
 	}

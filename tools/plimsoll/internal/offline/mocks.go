@@ -3,6 +3,7 @@ package offline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -77,10 +78,12 @@ func (c *Cluster) Inspect(ctx context.Context, query policy.ImageQuery) (policy.
 			return policy.ImageAnswer{Digest: jsonvalue.String(metadata, "digest"), Metadata: metadata}, nil
 		}
 	}
-	switch {
-	case c.data.Registries != nil:
-		return c.data.Registries.Inspect(ctx, query)
-	case wantsMetadata:
+	if c.data.Registries != nil {
+		if answer, err := c.data.Registries.Inspect(ctx, query); !errors.Is(err, policy.ErrNotLoaded) {
+			return answer, err
+		}
+	}
+	if wantsMetadata {
 		return policy.ImageAnswer{}, fmt.Errorf("image %q: %w", query.Reference, c.notLoaded("image data"))
 	}
 	return registries.Refused{}.Inspect(ctx, query)

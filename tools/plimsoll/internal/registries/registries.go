@@ -1,4 +1,5 @@
-// Package registries lets a command read and verify images. It reaches no registry unless the user asks.
+// Package registries lets a command read and verify images. As in Kyverno's CLI, a policy in a file verifies images with
+// no flag, and reads their metadata only with --registry.
 package registries
 
 import (
@@ -22,7 +23,7 @@ type Flags struct {
 
 // Register adds the flags to a set.
 func (f *Flags) Register(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.all, "registry", false, "read and verify images in their registries, with your Docker logins")
+	flags.BoolVar(&f.all, "registry", false, "let policies read images' metadata from their registries, with your Docker logins")
 	f.verify.Register(flags)
 	f.allowlist = flags.Lookup("lookup-allow-registries")
 	f.allowlist.Usage = "without --registry, reach only these registries and hosts: host, host:port, *.domain, address or CIDR range"
@@ -50,6 +51,38 @@ func (f *Flags) Open(ctx context.Context, secrets imageverify.Secrets, namespace
 		return onlyListed{verifier}, stop, nil
 	}
 	return verifier, stop, nil
+}
+
+// OpenForFiles is Open for a command that has no cluster. Without a flag, it still verifies images.
+func (f *Flags) OpenForFiles(ctx context.Context) (_ policy.Images, stop func(), err error) {
+	if f.all || f.allowlist.Changed {
+		return f.Open(ctx, nil, "")
+	}
+	everywhere, stopOpened := *f, func() {}
+	everywhere.all = true
+	// Most runs ask about no image, and must not fail for a bad SSL_CERT_FILE.
+	open := sync.OnceValues(func() (policy.Images, error) {
+		images, stop, err := everywhere.Open(ctx, nil, "")
+		if err == nil {
+			stopOpened = stop
+		}
+		return images, err
+	})
+	return onlyVerifying(open), func() { stopOpened() }, nil
+}
+
+// onlyVerifying opens the verifier on first use, and reads no metadata.
+type onlyVerifying func() (policy.Images, error)
+
+func (open onlyVerifying) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	if query.Metadata {
+		return policy.ImageAnswer{}, policy.ErrNotLoaded
+	}
+	images, err := open()
+	if err != nil {
+		return policy.ImageAnswer{}, err
+	}
+	return images.Inspect(ctx, query)
 }
 
 // onlyListed keeps every policy to the allowlist.

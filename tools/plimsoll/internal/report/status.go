@@ -25,7 +25,7 @@ const (
 // Status is the state of an installation.
 type Status struct{ *policyv1.GetStatusResponse }
 
-// Healthy reports whether every store answers and all that is subscribed to is current. A service that has
+// Healthy reports whether every store and the image verifier answer, and all that is subscribed to is current. A service that has
 // left does not count, since it may have moved to another store or been uninstalled.
 func (s Status) Healthy() bool {
 	for _, store := range s.GetStores() {
@@ -38,7 +38,7 @@ func (s Status) Healthy() bool {
 			}
 		}
 	}
-	return s.GetSnapshot() != nil && !s.GetSnapshot().GetStale()
+	return s.GetSnapshot() != nil && !s.GetSnapshot().GetStale() && s.GetImageVerifier().GetError() == ""
 }
 
 func isRecent(age *durationpb.Duration) bool { return age != nil && age.AsDuration() < currentFor }
@@ -74,6 +74,9 @@ func (s Status) Text(p *terminal.Printer) {
 			rows = append(rows, serviceRow(service))
 		}
 	}
+	if verifier := s.GetImageVerifier(); verifier != nil {
+		rows = append(rows, verifierRow(verifier))
+	}
 	p.Table("", rows)
 	for _, store := range s.GetStores() {
 		for _, service := range store.GetServices() {
@@ -90,6 +93,15 @@ func storeRow(store *policyv1.StoreStatus) []terminal.Span {
 	return []terminal.Span{
 		plain("store"), plain(store.GetAddress()), ageSpan(store.GetSourceAge()), {}, bytesSpan(store.GetBytes()), plain(fmt.Sprint("watches: ", store.GetWatches())),
 	}
+}
+
+func verifierRow(verifier *policyv1.ImageVerifierStatus) []terminal.Span {
+	plain := terminal.Plain.Of
+	state := plain("reachable")
+	if verifier.GetError() != "" {
+		state = terminal.Red.Of(verifier.GetError())
+	}
+	return []terminal.Span{plain("image-verifier"), plain(verifier.GetAddress()), {}, {}, {}, state}
 }
 
 func serviceRow(service *policyv1.ServiceStatus) []terminal.Span {

@@ -49,3 +49,17 @@ admission b:2
 		t.Errorf("healthy with the forbidden subscription: %t; without it: %t", degraded, status.Healthy())
 	}
 }
+
+func TestStatusShowsTheImageVerifier(t *testing.T) {
+	for problem, want := range map[string]string{"": "image-verifier v:1 reachable", "it is away": "image-verifier v:1 it is away"} {
+		status := report.Status{GetStatusResponse: &policyv1.GetStatusResponse{
+			Snapshot: &policyv1.Snapshot{}, ImageVerifier: &policyv1.ImageVerifierStatus{Address: "v:1", Error: problem},
+		}}
+		var text strings.Builder
+		p := terminal.NewPrinter(&text, false)
+		status.Text(p)
+		if err := p.Flush(); err != nil || !strings.Contains(strings.Join(strings.Fields(text.String()), " "), want) || status.Healthy() != (problem == "") {
+			t.Errorf("%v; healthy: %t\n%s", err, status.Healthy(), text.String())
+		}
+	}
+}
