@@ -77,6 +77,8 @@ spec: {images: [{image: %q, digest: %q, config: {config: {User: signed}}}]}
 		// Signatures need no flag, and no mock stands in for one.
 		runWithRegistry(t, registry, 1, imageUnverified, "apply", policy, "-r", bad, "--context-file", mock)
 		runWithRegistry(t, registry, 0, imageUnverified, "explain", policy, "-r", bad)
+		inCEL := strings.NewReplacer("kind: V", "kind: ImageV", "image.GetMetadata", "getImageData", "spec:", "spec:\n  validationConfigurations: {required: false}")
+		runWithRegistry(t, registry, 0, "pass: 1", "apply", harness.WriteFile(t, "data.yaml", inCEL.Replace(imageRunsAsSigned)), "-r", good)
 		runWithRegistry(t, registry, 0, "1 tests passed", "test", test, "--strict")
 
 		// An image can be pushed after the review, so a default must not stand in for one that is missing.

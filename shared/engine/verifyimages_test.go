@@ -217,7 +217,7 @@ func TestWhatAnEntryPinsAndAnnotates(t *testing.T) {
 		{"failureAction: Audit, " + byAlice, "app:alice", "pass", "app:alice", `{"docker.io/app:alice":"pass"}`},
 		{"failureAction: Audit, " + byAlice, "app:bob", "fail", "app:bob", `{"docker.io/app:bob":"fail"}`},
 		{`skipImageReferences: ["docker.io/app:*"], ` + byAlice, "app:down b:alice", "pass", "app:down", `{"docker.io/app:down":"skip","docker.io/b@(alice)":"pass"}`},
-		{`mutateDigest: false, verifyDigest: false}, {imageReferences: ["*/b:*"]`, "app:bob b:bob", "pass", "app:bob", `{"docker.io/app:bob":"pass","docker.io/b@(bob)":"pass"}`},
+		{`mutateDigest: false, verifyDigest: false, required: false}, {imageReferences: ["*/b:*"], required: false`, "app:bob b:bob", "pass", "app:bob", `{"docker.io/app:bob":"pass","docker.io/b@(bob)":"pass"}`},
 	} {
 		v := (&enginetest.Registry{}).Admit(t, enginetest.Create(t, podOf(strings.Fields(test.images)...)), nil, verifyRule(anyImage+test.entries))
 		expectVerdict(t, v, test.outcome, `[{"image":"`+test.image+`"`)
@@ -329,4 +329,16 @@ func TestAnExplanationShowsWhatConditionsRead(t *testing.T) {
 	}
 	v = r.Admit(t, enginetest.Create(t, podOf("other")), &policy.Env{Explain: true}, document)
 	expectVerdict(t, v, "no match no match no match", "no image matches imageReferences")
+}
+
+func TestRequiredNeedsAnEntryWithSigners(t *testing.T) {
+	const required, signed = `imageReferences: ["*"]`, `}, {imageReferences: ["reg.example/*"], ` + byAlice
+	for _, test := range [][3]string{
+		{required, "app:alice", "fail"},
+		{required + ", required: false", "app:bob", "pass"},
+		{required + signed, "reg.example/app:alice", "pass"},
+		{required + signed, "app:alice", "fail"},
+	} {
+		expectVerdict(t, (&enginetest.Registry{}).Admit(t, enginetest.Create(t, podOf(test[1])), nil, verifyRule(test[0])), test[2])
+	}
 }

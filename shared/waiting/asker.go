@@ -80,6 +80,14 @@ func Arrived(ctx context.Context) time.Time {
 	return time.Now()
 }
 
+// RuleOf returns the rule behind a lookup, or nil if that is not known.
+func RuleOf(ctx context.Context) *policy.Rule {
+	if asker := askerOf(ctx); asker != nil {
+		return asker.Rule
+	}
+	return nil
+}
+
 func postpones(ctx context.Context) bool {
 	asker := askerOf(ctx)
 	return asker != nil && asker.Postponer != nil && asker.Postponer.Postpone()

@@ -96,7 +96,7 @@ func (i Image) Attest(key Key, layout Layout, predicateType, predicate string) {
 		i.referBundle(key, statement)
 		return
 	}
-	i.Append(i.Tag()+".att", Layer{EnvelopeType, key.Envelope(statement), map[string]string{"predicateType": predicateType}})
+	i.Append(i.Tag()+".att", Layer{EnvelopeType, key.Envelope(statement), map[string]string{"predicateType": predicateType, "dev.cosignproject.cosign/signature": ""}})
 }
 
 func (i Image) referBundle(key Key, statement []byte) {

@@ -24,6 +24,8 @@ type imageEntry struct {
 	deny *denyCheck
 
 	isNotary, mutateDigest, verifyDigest, required bool
+	// hasSigners is false for an entry that is only about digests.
+	hasSigners bool
 }
 
 type imageReferences struct{ selected, skipped []imagecheck.Pattern }
@@ -80,6 +82,7 @@ func (c *compiler) imageEntry(w *kyverno.ImageVerification, path *field.Path) *i
 	e.demands = substituted(c, path, func(r *fieldReader) *demands { return r.demands(w) })
 
 	_, hasDeprecated := deprecatedAttestor(w)
+	e.hasSigners = hasDeprecated || len(w.Attestors)+len(w.Attestations) > 0
 	outer := len(c.defined)
 	defer func() { c.defined = c.defined[:outer] }()
 	for i, attestation := range w.Attestations {

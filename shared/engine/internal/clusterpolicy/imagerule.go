@@ -29,6 +29,15 @@ func (c coveredSite) mutatesDigest() bool {
 	return slices.ContainsFunc(c.entries, func(e *imageEntry) bool { return e.mutateDigest })
 }
 
+// checkRequired fails an image that must be verified, if no entry names anyone who could have signed it.
+func (c coveredSite) checkRequired(result policy.Result) policy.Result {
+	if slices.ContainsFunc(c.entries, func(e *imageEntry) bool { return e.hasSigners }) ||
+		!slices.ContainsFunc(c.entries, func(e *imageEntry) bool { return e.required }) {
+		return result
+	}
+	return worseOf(result, failure("unverified image %s: it is required to be verified, and the rule names no attestor for it", c.Image))
+}
+
 // imageRun is one evaluation of the rule.
 type imageRun struct {
 	*scope
@@ -199,7 +208,7 @@ func (r *imageRun) judge() policy.Result {
 		if r.run.Pinning {
 			results[i] = r.pin(site, results[i])
 		} else {
-			results[i] = r.checkDigest(site, results[i])
+			results[i] = site.checkRequired(r.checkDigest(site, results[i]))
 		}
 	}
 	result := summary(results)

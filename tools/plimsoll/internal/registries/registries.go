@@ -1,5 +1,5 @@
 // Package registries lets a command read and verify images. As in Kyverno's CLI, a policy in a file verifies images with
-// no flag, and reads their metadata only with --registry.
+// no flag, and other policies read their metadata only with --registry.
 package registries
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/imageverify"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // Flags are --registry and the image verifier's own.
@@ -71,11 +72,11 @@ func (f *Flags) OpenForFiles(ctx context.Context) (_ policy.Images, stop func(),
 	return onlyVerifying(open), func() { stopOpened() }, nil
 }
 
-// onlyVerifying opens the verifier on first use, and reads no metadata.
+// onlyVerifying opens the verifier on first use, and answers only the rules that verify images.
 type onlyVerifying func() (policy.Images, error)
 
 func (open onlyVerifying) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
-	if query.Metadata {
+	if rule := waiting.RuleOf(ctx); rule == nil || !rule.VerifiesImages {
 		return policy.ImageAnswer{}, policy.ErrNotLoaded
 	}
 	images, err := open()
