@@ -173,6 +173,7 @@ func TestNoSpellingEscapesAPattern(t *testing.T) {
 		"docker.io/*":                 {"nginx:bob", "index.docker.io/library/nginx:bob", "registry-1.docker.io/team/app:bob", "!ghcr.io/docker.io/a:bob"},
 		"docker.io/nginx:*":           {"nginx", "library/nginx:bob", "docker.io/library/nginx:bob", "nginx@(bob)", "nginx:bob@(bob)", "!nginx-debug:bob"},
 		"index.docker.io/library/n*":  {"nginx:bob", "!team/nginx:bob"},
+		"*.Example/*":                 {"reg.example/app:bob", "REG.Example/app:bob"},
 		"nginx*":                      {"nginx:bob", "docker.io/library/nginx:bob", "!ghcr.io/nginx:bob"},
 		"reg.example/app:prod-*":      {"REG.example/app:prod-1", "reg.example:443/app:prod-1", "reg.example:0443/app:prod-1@(bob)", "reg.example/app@(bob)", "!reg.example/app:dev"},
 		"reg.example/app@sha256:*":    {"reg.example/app:v1@(bob)", "!reg.example/app:bob"},
@@ -266,6 +267,65 @@ func TestAnEditThatBringsAnObjectUnderAPolicyIsVerified(t *testing.T) {
 			pod = podOf("app:alice")
 			expectVerdict(t, r.Admit(t, enginetest.Update(t, pod, relabelled(pod)), nil, documents...), "fail", "digest", `"image":"app:alice"`)
 		})
+	}
+}
+
+func TestAnEditThatChangesWhatIsAskedOfAnImageIsVerified(t *testing.T) {
+	const label, labelInCEL = "{{ request.object.metadata.labels.app }}", "object.metadata.labels.app"
+	byLabel := func(key string) string { return `attestors: [{entries: [{keys: {kms: "hashivault://` + key + `"}}]}]` }
+	forLabel := func(name, app, signer string) string {
+		return `{name: ` + name + `, match: {any: [{resources: {kinds: [Pod], selector: {matchLabels: {app: "` + app + `"}}}}]}, verifyImages: [{` + anyImage + byLabel(signer) + `}]}`
+	}
+	const built = `attestations: [{name: build, intoto: {type: build}}]`
+	for name, document := range map[string]string{
+		"a key": verifyRule(anyImage + byLabel(label)),
+		"a context entry": enginetest.PodRule(`context: [{name: team, variable: {jmesPath: request.object.metadata.labels.app}}], verifyImages: [{` +
+			anyImage + byLabel("{{ team }}") + `}]`),
+		"a nested variable": verifyRule(anyImage + byLabel("{{ request.object.metadata.labels.{{ 'app' }} }}")),
+		"a condition": verifyRule(anyImage + `attestations: [{type: build, ` + byLabel("web") +
+			`, conditions: [{all: [{key: "{{ app }}", operator: Equals, value: "` + label + `"}]}]}]`),
+		"the one rule that applies": `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {validationFailureAction: Enforce, applyRules: One,
+			rules: [` + forLabel("first", "web", "web") + `, ` + forLabel("second", "*", "api") + `]}}`,
+		"a key in CEL": imagePolicy(`attestors: [{name: alice, cosign: {key: {expression: "'hashivault://' + `+labelInCEL+`"}}}]`, allByAlice),
+		"a branch in CEL": imagePolicy(aliceInCEL, `validationConfigurations: {required: false}, variables: [{name: app, expression: `+labelInCEL+`}]`,
+			forEachImage("variables.app == 'web' || verifyImageSignatures(image, [attestors.alice]) > 0")),
+		"a payload in CEL": imagePolicy(strings.Replace(aliceInCEL, "//alice", "//web", 1), built, forEachImage(
+			"verifyAttestationSignatures(image, attestations.build, [attestors.alice]) > 0", "extractPayload(image, attestations.build).predicate.app == "+labelInCEL)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			deployment := strings.Replace(workloadOf("apps/v1", "Deployment", "", "app@(web)"), "template: {", "template: {metadata: {labels: {app: web}}, ", 1)
+			objects := []string{podOf("app@(web)"), deployment}
+			if strings.Contains(document, "selector") {
+				objects = objects[:1]
+			}
+			for _, object := range objects {
+				r := &enginetest.Registry{Statements: map[string][]string{"build": {`{"predicate": {"app": "web"}}`}}}
+				if v := r.Admit(t, enginetest.Create(t, object), nil, document); !v.Allowed {
+					t.Fatal(v.Message)
+				}
+				expectVerdict(t, r.Admit(t, enginetest.Update(t, object, relabelled(object)), nil, document), "fail")
+				r = &enginetest.Registry{Down: true}
+				annotated := strings.Replace(object, "metadata: {", "metadata: {annotations: {a: b}, ", 1)
+				if v := r.Admit(t, enginetest.Update(t, object, annotated), nil, document); !v.Allowed || len(r.Queries) > 0 {
+					t.Errorf("another edit got %q, after %d questions", v.Message, len(r.Queries))
+				}
+			}
+		})
+	}
+}
+
+func TestAnIgnoredErrorHidesNoLaterValidation(t *testing.T) {
+	document := imagePolicy("failurePolicy: Ignore", aliceInCEL,
+		forEachImage("getImageData(image).config.os == 'linux'", "verifyImageSignatures(image, [attestors.alice]) > 0"))
+	expectVerdict(t, (&enginetest.Registry{}).Admit(t, enginetest.Create(t, podOf("a@(down)", "b@(bob)")), nil, document), "fail", "no signatures found")
+}
+
+func TestPullSecretsCannotMakeAQuestionTooLarge(t *testing.T) {
+	secrets := fmt.Sprintf("{name: %s}, ", strings.Repeat("x", 254)) + strings.Repeat("{name: pull}, ", 100)
+	r, pod := &enginetest.Registry{}, enginetest.Pod("imagePullSecrets: ["+secrets+"], "+containersOf("app:bob"))
+	r.Admit(t, enginetest.Create(t, pod), nil, verifyRule(anyImage+byAlice))
+	if got := r.Queries[0].Credentials.PullSecrets; len(got) != 32+1 || got[0].Name != "pull" {
+		t.Errorf("got %d, starting with %.10v", len(got), got[0])
 	}
 }
 

@@ -103,7 +103,7 @@ func TestTheFunctionsOfAnImageValidatingPolicy(t *testing.T) {
 		{[]string{signatures("attestors.alice", ">= 0")}, "bob", []string{"fail", "image docker.io/app@(bob) failed signature or attestation verification"}},
 	} {
 		r := &enginetest.Registry{Statements: map[string][]string{
-			"https://cosign.sigstore.dev/attestation/vuln/v1": {`{"predicate": {"critical": 0}}`, `{"predicate": {"critical": 2}}`}, "sbom/json": {`{"format": "spdx"}`},
+			"vuln": {`{"predicate": {"critical": 0}}`, `{"predicate": {"critical": 2}}`}, "sbom/json": {`{"format": "spdx"}`},
 		}}
 		document := imagePolicy(`matchImageReferences: [{glob: "docker.io/*"}]`, threeSigners, attestations, forEachImage(test.conditions...))
 		expectVerdict(t, r.Admit(t, enginetest.Create(t, podOf("app:"+test.tag)), nil, document), test.want[0], test.want[1:]...)

@@ -101,6 +101,37 @@ func TestCredentials(t *testing.T) {
 	}
 }
 
+// Under failurePolicy Ignore, the error would let an unsigned image in.
+func TestARequesterCannotTurnARefusalIntoAnError(t *testing.T) {
+	r := newRig(t)
+	image, host := r.push(), r.registry.Host
+	demandToken(r.registry, host)
+	r.pullSecret("plimsoll/own", host, "ann:pass")
+	r.restart(Config{}, "--image-pull-secrets=own")
+	r.expect("another spelling of the host", ask(strings.Replace(image.Pinned, ":", ":0", 1), keyAttestor(r.key)), "no signatures found")
+
+	query := ask(image.Pinned, keyAttestor(r.key))
+	for i := range 8 {
+		r.pullSecret(fmt.Sprint("shop/s", i), host, fmt.Sprint("bob:", i))
+		query.Credentials.PullSecrets = append(query.Credentials.PullSecrets, policy.SecretName{Namespace: "shop", Name: fmt.Sprint("s", i)})
+	}
+	r.expect("many wrong logins", query, "no signatures found")
+
+	r.secrets["shop/broken"] = map[string][]byte{".dockercfg": fmt.Appendf(nil, `{%q:{"registrytoken":"a\nb"}}`, host)}
+	query.Credentials.PullSecrets = []policy.SecretName{{Namespace: "shop", Name: "broken"}}
+	r.expect("a token that cannot be sent", query, "no signatures found")
+}
+
+// The names are only parsed.
+func TestEverySpellingOfAHostIsOneRegistry(t *testing.T) {
+	r := newRig(t)
+	for written, want := range map[string]string{"GCR.io:443": "gcr.io", "registry.hub.docker.com": "docker.io", "registry.test:05000": "registry.test:5000"} {
+		if n := must(r.verifier.parse(written + "/shop/web")); n.host != want || n.isCloud != (want == "gcr.io") {
+			t.Errorf("%s gave %+v", written, n)
+		}
+	}
+}
+
 func TestLocalUsesTheUsersLogins(t *testing.T) {
 	r := newRig(t)
 	image, folder := r.pushSigned(), os.Getenv("DOCKER_CONFIG")

@@ -61,6 +61,20 @@ func TestALyingRegistry(t *testing.T) {
 	}
 }
 
+func TestAPageOfReferrersCannotStandInForAManifest(t *testing.T) {
+	r := newRig(t)
+	signed, unsigned, other := r.pushSigned(), r.push(), r.push()
+	r.registry.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+		if strings.HasSuffix(request.URL.Path, "/referrers/"+other.Digest) {
+			w.Header().Set("Link", "</v2/shop/web/manifests/"+unsigned.Digest+`>; rel="next"`)
+		}
+		request.URL.Path = strings.Replace(request.URL.Path, "/manifests/"+unsigned.Digest, "/manifests/"+signed.Digest, 1)
+		return false
+	})
+	r.expect("the image with that page", ask(other.Pinned, keyAttestor(r.key)), "no signatures found")
+	r.expect("the image at its path", ask(unsigned.Pinned, keyAttestor(r.key)), "mismatched digest")
+}
+
 func TestFetchesAreShared(t *testing.T) {
 	r := newRig(t)
 	image := r.pushSigned()

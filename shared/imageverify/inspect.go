@@ -146,7 +146,7 @@ func (i *inspection) metadata(ctx context.Context) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	host := i.name.host
+	host := i.name.writtenHost
 	if host == "docker.io" {
 		host = "index.docker.io" // as policies written for Kyverno expect
 	}

@@ -2,6 +2,8 @@ package imageverify
 
 import (
 	"crypto"
+	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -9,6 +11,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/big"
 	"net/http"
 	"net/url"
 	"testing"
@@ -214,6 +217,16 @@ func TestCertificates(t *testing.T) {
 	r.expectSigned("neither", bare, certificates("", "", trust), "neither a certificate nor a chain")
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	r.expectSigned("a server's", signing{holder: middle.certify(r.key, template)}, certificates("", chain, trust), "incompatible key usage")
+}
+
+func TestTheSizeOfACertificatesKeyIsLimited(t *testing.T) {
+	r, top := newRig(t), newAuthority("root", nil)
+	attestor := certificates("", certificatePEM(top.certificate), policy.SigstoreTrust{IgnoreLog: true, IgnoreSCT: true})
+	for bits, refusal := range map[int]string{16384: "invalid signature", 16385: "over the limit of 16384 bits"} {
+		key := &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), bits-1, 1), E: 65537}
+		certificate := must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, leafTemplate(), top.certificate, key, top.Private))))
+		r.expectSigned(refusal, signing{holder: holder{r.key, certificate}}, attestor, refusal, tagSignature, bundled)
+	}
 }
 
 func TestSCTs(t *testing.T) {

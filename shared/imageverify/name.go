@@ -12,13 +12,16 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/plimsoll-io/plimsoll/shared/imageverify/internal/cloud"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 const maxReferenceBytes = 1024
 
 // name is a parsed reference. Without a digest it has a tag.
 type name struct {
+	// host is canonical, so that another spelling of it gets the same logins.
 	host, path, tag string
+	writtenHost     string
 	digest          digest.Digest
 	// isBare says that it was written with neither.
 	isBare bool
@@ -40,7 +43,8 @@ func (v *Verifier) parse(text string) (*name, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &name{host: strings.ToLower(reference.Domain(named)), path: reference.Path(named), isBare: reference.IsNameOnly(named)}
+	host := strings.ToLower(reference.Domain(named))
+	n := &name{host: policy.CanonicalHost(host), writtenHost: host, path: reference.Path(named), isBare: reference.IsNameOnly(named)}
 	if tagged, ok := reference.TagNameOnly(named).(reference.Tagged); ok {
 		n.tag = tagged.Tag()
 	}

@@ -49,6 +49,9 @@ const (
 	AnyAddress
 )
 
+// MaxPullSecrets is how many of an object's pull Secrets are read.
+const MaxPullSecrets = 32
+
 // ImageCredentials are a policy's ways to log in to registries.
 type ImageCredentials struct {
 	// Secrets are named by the policy, and one that cannot be read is an error.

@@ -45,8 +45,9 @@ type Compiler struct {
 	object                      objectUse
 	problems                    field.ErrorList
 	tagReads                    []*field.Path
-	// fields is set after SplitRequirements.
-	fields *reads.Fields
+	// fields is set after SplitRequirements, or for a dialect whose expressions keep their Fields.
+	fields      *reads.Fields
+	keepsFields bool
 }
 
 // NewCompiler starts on a policy, or on one rule of a policy whose effort so far is given.
@@ -55,6 +56,9 @@ func NewCompiler(dialect Dialect, effort *Effort) *Compiler {
 		analysis:  reads.Analysis{Namespaced: dialect.isNamespaced()},
 		effort:    cmp.Or(effort, &Effort{}),
 		variables: &Variables{index: map[string]int{}},
+	}
+	if dialect.hasImages() {
+		c.fields, c.keepsFields = &reads.Fields{}, true
 	}
 	env, err := environments[dialect]()
 	if err == nil {
@@ -136,7 +140,9 @@ func (c *Compiler) Compile(path *field.Path, source string, want Result) *Expres
 	expression := c.plan(path, strings.TrimSpace(source), checked, lookups)
 	if expression != nil {
 		expression.Kinds = traced
-		if c.fields != nil && want == Bool {
+		if c.keepsFields {
+			expression.Fields = c.fields.Of(checked.Expr())
+		} else if c.fields != nil && want == Bool {
 			expression.requirements = c.requirementsOf(expression, checked, lookups)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/celvalue"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/truncate"
@@ -27,6 +28,8 @@ type Expression struct {
 	program meter.Program
 	// Kinds are those of the objects that it can give, if it was compiled after TraceKinds.
 	Kinds []policy.Reach
+	// Fields are what it reads of the object, in a dialect that has images.
+	Fields []reads.Field
 
 	requirements []Requirement
 }

@@ -256,7 +256,8 @@ func (r *imageRun) pin() policy.Result {
 	return result
 }
 
-// judgeUnchanged runs the validations that need no registry. It is not complete if one asks about another image.
+// judgeUnchanged runs the validations that need no registry. It is not complete if one asks about another image,
+// or reads a field that the update edits.
 func (r *imageRun) judgeUnchanged() (_ policy.Result, complete bool) {
 	r.settled = map[string]bool{}
 	defer func() { r.settled = nil }()
@@ -270,6 +271,10 @@ func (r *imageRun) judgeUnchanged() (_ policy.Result, complete bool) {
 		case r.pass.askedOther:
 			return result, false
 		case result.Outcome == policy.Error && r.pass.askedSettled && strings.Contains(result.Message, errSettled.Error()):
+			fields := slices.Concat(r.validations.checks[i].expression.Fields, r.attestorFields())
+			if imagecheck.AsksAnew(r.run.Request, fields, r.inputs.Object, r.inputs.OldObject) {
+				return result, false
+			}
 		case result.Outcome != policy.Pass:
 			return r.validations.annotations.addIgnoringErrors(result, r.scope), true
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/policies"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
@@ -93,6 +94,18 @@ func (a *attestor) queries(scope *celenv.Scope) (queries []policy.ImageQuery, er
 	return queries, err
 }
 
+// attestorFields returns what the attestors read of the object.
+func (p *imagePolicy) attestorFields() (fields []reads.Field) {
+	for _, a := range p.attestors {
+		for _, t := range append([]text{a.key, a.certificate, a.chain, a.trustedRoot, a.notaryRoots, a.timestampRoots}, a.subjects...) {
+			if t.expression != nil {
+				fields = append(fields, t.expression.Fields...)
+			}
+		}
+	}
+	return fields
+}
+
 // trustCompiler compiles credentials, attestors and attestations.
 type trustCompiler struct {
 	*celenv.Compiler
@@ -135,27 +148,11 @@ func (c trustCompiler) compile(p *imagePolicy, spec *policies.ImageValidatingSpe
 		c.name(p.attestationValues, w.Name, at)
 		c.exactlyOne(at, "intoto and referrer, with a type", w.InToto != nil && w.InToto.Type != "", w.Referrer != nil && w.Referrer.Type != "")
 		if w.InToto != nil {
-			p.attestations[w.Name] = predicateType(w.InToto.Type)
+			p.attestations[w.Name] = w.InToto.Type
 		} else if w.Referrer != nil {
 			p.attestations[w.Name] = w.Referrer.Type
 		}
 	}
-}
-
-// predicateType knows the short names of cosign's --type.
-func predicateType(name string) string {
-	return cmp.Or(map[string]string{
-		"custom":           "https://cosign.sigstore.dev/attestation/v1",
-		"vuln":             "https://cosign.sigstore.dev/attestation/vuln/v1",
-		"slsaprovenance":   "https://slsa.dev/provenance/v0.2",
-		"slsaprovenance02": "https://slsa.dev/provenance/v0.2",
-		"slsaprovenance1":  "https://slsa.dev/provenance/v1",
-		"spdx":             "https://spdx.dev/Document",
-		"spdxjson":         "https://spdx.dev/Document",
-		"cyclonedx":        "https://cyclonedx.org/bom",
-		"link":             "https://in-toto.io/Link/v1",
-		"openvex":          "https://openvex.dev/ns",
-	}[name], name)
 }
 
 func (c trustCompiler) name(values map[string]any, name string, path *field.Path) {

@@ -72,6 +72,8 @@ func compileImageValidating(source eval.Source, spec *policies.ImageValidatingSp
 		p.validations = validations{
 			checks:      compileChecks(c, path.Child("validations"), spec.Validations, kyvernoFallback),
 			annotations: compileAnnotations(c, path.Child("auditAnnotations"), spec.AuditAnnotations),
+			// One image's slow registry must not hide a later check of another.
+			continueAfterError: program.IgnoreErrors,
 		}
 		return p
 	})...)
@@ -95,7 +97,7 @@ func (p *imagePolicy) compileImages(c *celenv.Compiler, program *eval.Program, s
 			c.Refuse(field.Required(at, "exactly one of glob and expression"))
 		case match.Glob != "":
 			p.globs, program.Calls = append(p.globs, imagecheck.NewPattern(match.Glob)), append(program.Calls, imagecheck.CallOf(match.Glob))
-			if strings.Contains(match.Glob, eval.DockerHub) {
+			if strings.Contains(match.Glob, policy.DockerHub) {
 				program.Differences = append(program.Differences, at.String()+": this also selects images that name no registry, which escape it in Kyverno")
 			}
 		default:

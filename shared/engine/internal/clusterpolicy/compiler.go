@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/deletion"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
@@ -53,6 +54,8 @@ type compiler struct {
 	readsUser bool
 	// usesRequest is how much those expressions may read of the parts of a request that are not stored, such as the user.
 	usesRequest policy.RequestUse
+	// objectFields are what the current rule's variables have read of the object so far.
+	objectFields []reads.Field
 	// liveReads covers what the current rule's calls can read beyond the program's Reads.
 	liveReads []policy.Reach
 	// readsContent is set once an expression may read more of a cleanup policy's target than its metadata.
@@ -232,6 +235,7 @@ func (c *compiler) noteReads(variable template.Variable) {
 	for _, path := range variable.Expression.Reads() {
 		c.usesRequest = max(c.usesRequest, requestUseOf(path))
 		c.readsUser = c.readsUser || isAboutUser(path)
+		c.noteObjectField(path)
 		switch {
 		case len(path) == 0, path[0] == "images", path[0] == "target" && (len(path) == 1 || !deletion.IsMetadata(path[1])):
 			c.readsContent = true

@@ -44,6 +44,8 @@ func requestUseOf(path []string) policy.RequestUse {
 func (c *compiler) noteRequestUse(expression *jmespath.Expression) {
 	for _, path := range expression.Reads() {
 		c.usesRequest = max(c.usesRequest, requestUseOf(path))
+		// Below a field such as request.object.metadata.labels, a nested variable may give the key.
+		c.noteObjectField(path[:min(len(path), 4)])
 	}
 }
 

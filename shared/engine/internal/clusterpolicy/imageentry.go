@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -45,6 +46,17 @@ func (c *compiler) imageVerification(r *rule, written []kyverno.ImageVerificatio
 		}
 	}
 	r.body = entries
+}
+
+// noteObjectField takes the path of a variable.
+func (c *compiler) noteObjectField(path []string) {
+	switch {
+	case len(path) == 0 || path[0] != "request":
+	case len(path) == 1:
+		c.objectFields = append(c.objectFields, reads.Field{})
+	case path[1] == "object":
+		c.objectFields = append(c.objectFields, reads.Field{Path: path[2:]})
+	}
 }
 
 // imageAction lets an entry that names no action keep the policy's, whatever the others audit.

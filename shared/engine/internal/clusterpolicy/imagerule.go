@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -158,21 +159,51 @@ func (r *imageRun) wasChecked(site coveredSite) bool {
 
 func (r *imageRun) coveredBefore() (sites []*imagecheck.Site) {
 	run := imagecheck.AsStored(r.run)
-	if applies, err := r.rule.applies(run); err != nil || !applies {
+	if imagecheck.AsksAnew(run.Request, r.rule.imageFields, r.asPod(r.object), r.asPod(r.oldObject)) || r.takesOver(run) {
 		return nil
 	}
-	s := r.rule.scopeIn(new(rootScope), run, policy.Update, r.oldObject, r.oldObject)
-	if holds, _, err := r.rule.preconditions.Evaluate(s); err != nil || !holds {
-		return nil
-	}
-	before := &imageRun{scope: s, entries: r.entries}
-	if exempting, _, _ := exceptionsFor(s); len(exempting) > 0 || before.find() != nil {
+	before := &imageRun{scope: r.rule.scopeOfBody(run), entries: r.entries}
+	if before.scope == nil || before.find() != nil {
 		return nil
 	}
 	for _, site := range before.covered {
 		sites = append(sites, site.Site)
 	}
 	return sites
+}
+
+// takesOver reports whether, under applyRules: One, an earlier rule applied to the stored object and no longer does.
+func (r *imageRun) takesOver(stored *eval.Run) bool {
+	if !r.run.Policy.ApplyOne {
+		return false
+	}
+	updated := *stored
+	updated.SetObject(r.object)
+	for _, evaluator := range r.run.Policy.Evaluators {
+		earlier, _ := evaluator.(*rule)
+		if earlier == r.rule {
+			break
+		}
+		if earlier != nil && earlier.ruleType == policy.Validate && earlier.scopeOfBody(stored) != nil && earlier.scopeOfBody(&updated) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// scopeOfBody returns the scope in which the body would run on an update, or nil if it would not.
+func (r *rule) scopeOfBody(run *eval.Run) *scope {
+	if applies, err := r.applies(run); err != nil || !applies {
+		return nil
+	}
+	s := r.scopeIn(new(rootScope), run, policy.Update, run.Request.Object, run.Request.OldObject)
+	if holds, _, err := r.preconditions.Evaluate(s); err != nil || !holds {
+		return nil
+	}
+	if exempting, _, _ := exceptionsFor(s); len(exempting) > 0 {
+		return nil
+	}
+	return s
 }
 
 func (r *imageRun) pins(site coveredSite) bool {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/api/kyverno"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celpolicy"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/condition"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
@@ -33,8 +34,10 @@ type rule struct {
 	context       []contextEntry
 	preconditions *condition.Conditions
 	extractors    map[string][]extractor
-	usesRoles     bool
-	properties    map[string]*template.Template
+	// imageFields are what a verifyImages rule and its context read of the object.
+	imageFields []reads.Field
+	usesRoles   bool
+	properties  map[string]*template.Template
 
 	// effect is set if the rule writes other objects.
 	effect *policy.Effect
@@ -56,7 +59,7 @@ func allButDelete() []policy.Operation {
 
 func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rule {
 	c.defined, c.liveReads, c.usesRoles, c.usesRequest = nil, nil, false, policy.UsesNothing
-	c.readsUser = false
+	c.readsUser, c.objectFields = false, nil
 	if hasTargets(w) {
 		c.defined = []string{"target"}
 	}
@@ -74,6 +77,7 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	readsBefore := len(c.program.Reads)
 	c.validates = isSet(w.Validate) || len(w.VerifyImages) > 0
 	r.context = c.context(w.Context, path.Child("context"))
+	inContext := c.objectFields
 	r.preconditions = condition.Compile(c, w.Preconditions.Value(), path.Child("preconditions"))
 	r.extractors = c.extractors(w.ImageExtractors, path.Child("imageExtractors"))
 	if len(w.ReportProperties) > 0 {
@@ -86,7 +90,9 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	switch c.exactlyOne(path, choice{"validate", isSet(w.Validate)}, choice{"mutate", isSet(w.Mutate)}, choice{"generate", generates(w)},
 		choice{"verifyImages", len(w.VerifyImages) > 0}) {
 	case "verifyImages":
+		c.objectFields = inContext
 		c.imageVerification(r, w.VerifyImages, shared, path.Child("verifyImages"))
+		r.imageFields = c.objectFields
 	case "validate":
 		c.validation(r, w, shared, path)
 	case "mutate":

@@ -6,19 +6,8 @@ import (
 )
 
 // fieldValues returns what a CEL expression with these fields sees of the object.
-func fieldValues(s *scope, fields []reads.Field) (values []any) {
-	object := s.asPod(s.object)
-	for _, field := range fields {
-		value, path := any(object), field.Path
-		for ; len(path) > 0 && jsonvalue.List(value) == nil; path = path[1:] {
-			value = jsonvalue.Get(value, path[0])
-		}
-		if field.OnlyPresence && len(path) == 0 {
-			value = value != nil
-		}
-		values = append(values, value)
-	}
-	return values
+func fieldValues(s *scope, fields []reads.Field) []any {
+	return reads.Values(s.asPod(s.object), fields)
 }
 
 // valuesRead returns what the conditions see of their variables. It leaves out a lone scalar, which cannot hide

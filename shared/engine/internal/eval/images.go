@@ -6,25 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
-
-// DockerHub is the host of the images that name none.
-const DockerHub = "docker.io"
-
-// CanonicalHost gives the same text for all the spellings of one registry.
-func CanonicalHost(host string) string {
-	host = strings.ToLower(host)
-	if name, port, found := strings.Cut(host, ":"); found && !strings.HasPrefix(host, "[") && (port == "443" || strings.HasPrefix(port, "0")) {
-		host = strings.TrimSuffix(name+":"+strings.TrimLeft(port, "0"), ":443")
-	}
-	switch host {
-	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
-		return DockerHub
-	}
-	return host
-}
 
 // Image returns an image's metadata from its registry.
 func (r *Run) Image(reference string, credentials policy.ImageCredentials) (_ map[string]any, err error) {
@@ -68,9 +54,9 @@ func (r *Run) PermitImageQuery(query policy.ImageQuery) (policy.ImageQuery, erro
 // pattern matches, since a * can stand for the rest of a host.
 func (r *Run) namesRegistryOf(reference string) bool {
 	host, _, _ := strings.Cut(reference, "/")
-	host = CanonicalHost(host)
+	host = policy.CanonicalHost(host)
 	names := func(call policy.Call) bool {
-		return call.Registry && call.Origin != "" && CanonicalHost(strings.TrimPrefix(call.Origin, "https://")) == host
+		return call.Registry && call.Origin != "" && policy.CanonicalHost(strings.TrimPrefix(call.Origin, "https://")) == host
 	}
 	return strings.Contains(reference, "/") &&
 		(slices.ContainsFunc(r.Policy.Calls, names) || r.Rule.Effect != nil && slices.ContainsFunc(r.Rule.Effect.Calls, names))
@@ -112,7 +98,10 @@ func findPullSecrets(r *Run) *pullSecrets {
 	spec := jsonvalue.Get(r.Request.Subject(), "spec")
 	for _, pod := range []any{spec, jsonvalue.Get(spec, "template", "spec"), jsonvalue.Get(spec, "jobTemplate", "spec", "template", "spec")} {
 		for _, secret := range jsonvalue.List(pod, "imagePullSecrets") {
-			if name := jsonvalue.String(secret, "name"); name != "" && !strings.ContainsAny(name, "/%") {
+			// An object must not make the query too large to send, since that error could be ignored. One name past
+			// the limit lets the verifier say that some were left out.
+			name := jsonvalue.String(secret, "name")
+			if len(found.names) <= policy.MaxPullSecrets && name != "" && len(name) <= validation.DNS1123SubdomainMaxLength && !strings.ContainsAny(name, "/%") {
 				found.names = append(found.names, policy.SecretName{Namespace: r.Request.Namespace, Name: name})
 			}
 		}

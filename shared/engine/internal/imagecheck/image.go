@@ -17,6 +17,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
 const (
@@ -58,8 +59,8 @@ func Parse(run *eval.Run, text string) (Image, error) {
 		image.Tag = defaultTag
 	}
 
-	host, paths := eval.CanonicalHost(reference.Domain(named)), []string{reference.Path(named)}
-	if host == eval.DockerHub {
+	host, paths := policy.CanonicalHost(reference.Domain(named)), []string{reference.Path(named)}
+	if host == policy.DockerHub {
 		if short := strings.TrimPrefix(paths[0], officialPath); !strings.Contains(short, "/") {
 			paths = []string{officialPath + short, short}
 		}
@@ -71,7 +72,7 @@ func Parse(run *eval.Run, text string) (Image, error) {
 			image.names = append(image.names, name)
 		}
 	}
-	if host == eval.CanonicalHost(cmp.Or(run.Env.DefaultRegistry, eval.DockerHub)) {
+	if host == policy.CanonicalHost(cmp.Or(run.Env.DefaultRegistry, policy.DockerHub)) {
 		image.shortNames = paths
 	}
 	if !hasHost {
@@ -112,7 +113,7 @@ func (i Image) version() (suffix string) {
 // So pinning an image cannot take it out of what an expression matches.
 func (i Image) Spellings(written string) (all []string) {
 	host, path, _ := strings.Cut(i.repository, "/")
-	for _, text := range []string{written, eval.CanonicalHost(host) + "/" + path + i.version()} {
+	for _, text := range []string{written, policy.CanonicalHost(host) + "/" + path + i.version()} {
 		unpinned, _, _ := strings.Cut(text, "@")
 		for _, spelling := range []string{text, unpinned} {
 			if !slices.Contains(all, spelling) {

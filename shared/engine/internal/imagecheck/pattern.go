@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
@@ -19,8 +18,10 @@ type Pattern struct {
 
 // NewPattern normalises the pattern's host, as Parse does an image's.
 func NewPattern(text string) Pattern {
-	if host, path, found := strings.Cut(text, "/"); found && !wildcard.Has(host) {
-		text = eval.CanonicalHost(host) + "/" + path
+	if host, path, found := strings.Cut(text, "/"); found && wildcard.Has(host) {
+		text = strings.ToLower(host) + "/" + path
+	} else if found {
+		text = policy.CanonicalHost(host) + "/" + path
 	}
 	p := Pattern{text: text}
 	if colon := strings.LastIndexByte(text, ':'); colon > strings.LastIndexByte(text, '/') && !strings.Contains(text, "@") {

@@ -3,12 +3,14 @@ package imagecheck
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -110,4 +112,11 @@ func AsStored(run *eval.Run) *eval.Run {
 	stored.Env, env.Explain = &env, false
 	stored.SetObject(run.Request.OldObject)
 	return &stored
+}
+
+// AsksAnew reports whether an update edits a field that decides what is asked of an image, such as a label that picks
+// the key. What was checked before then says nothing. The objects are as the policy sees them.
+func AsksAnew(request *policy.Request, fields []reads.Field, object, stored any) bool {
+	// A subresource adds containers, and changes nothing for those that run.
+	return request.Subresource == "" && !reflect.DeepEqual(reads.Values(object, fields), reads.Values(stored, fields))
 }

@@ -8,9 +8,11 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/textfile"
 )
 
@@ -63,6 +65,9 @@ func parseConfig(data []byte, legacy bool) (entries []entry, err error) {
 
 func (a dockerAuth) credential() (auth.Credential, error) {
 	credential := auth.Credential{Username: a.Username, Password: a.Password, RefreshToken: a.IdentityToken, AccessToken: a.RegistryToken}
+	if strings.ContainsFunc(a.RegistryToken, unicode.IsControl) {
+		return credential, errMalformed
+	}
 	if a.Auth == "" {
 		return credential, nil
 	}
@@ -77,10 +82,7 @@ func (a dockerAuth) credential() (auth.Credential, error) {
 
 func splitAddress(address string) (host, path string) {
 	host, path, _ = strings.Cut(strings.TrimPrefix(strings.TrimPrefix(address, "https://"), "http://"), "/")
-	host, path = strings.ToLower(host), strings.Trim(path, "/")
-	if host == "index.docker.io" || host == "registry-1.docker.io" {
-		host = "docker.io"
-	}
+	host, path = policy.CanonicalHost(host), strings.Trim(path, "/")
 	if path == "v1" || path == "v2" {
 		path = ""
 	}

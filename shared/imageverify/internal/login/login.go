@@ -22,7 +22,6 @@ import (
 const (
 	// dockerProvider is the Docker config.
 	dockerProvider = "default"
-	maxPullSecrets = 32
 	maxCredentials = 8
 	secretBudget   = 4 << 20
 )
@@ -123,6 +122,8 @@ func (r *Resolver) Logins(ctx context.Context, query *policy.ImageQuery, host, r
 	if err := s.addNamed(ctx, query); err != nil {
 		return Set{}, err
 	}
+	// Only these are limited, so that an object's logins cannot crowd out Plimsoll's own.
+	s.credentials = s.credentials[:min(len(s.credentials), maxCredentials)]
 	providers := query.Credentials.Providers
 	if err := checkProviders(providers); err != nil {
 		return Set{}, err
@@ -156,8 +157,8 @@ func (s *search) addNamed(ctx context.Context, query *policy.ImageQuery) error {
 		s.add(entries, err)
 	}
 	for i, name := range query.Credentials.PullSecrets {
-		if i == maxPullSecrets {
-			s.add(nil, fmt.Errorf("only the first %d pull Secrets are read", maxPullSecrets))
+		if i == policy.MaxPullSecrets {
+			s.add(nil, fmt.Errorf("only the first %d pull Secrets are read", policy.MaxPullSecrets))
 			break
 		}
 		// An object without a namespace must not get to choose among Plimsoll's Secrets.
@@ -170,9 +171,8 @@ func (s *search) addNamed(ctx context.Context, query *policy.ImageQuery) error {
 
 func (s *search) set(providers []string) Set {
 	set, host, r := Set{Skipped: s.skipped}, s.host, s.Resolver
-	credentials := s.credentials[:min(len(s.credentials), maxCredentials)]
-	parts := make(memo.Parts, 0, 256).Number(len(credentials))
-	for _, c := range credentials {
+	parts := make(memo.Parts, 0, 256).Number(len(s.credentials))
+	for _, c := range s.credentials {
 		parts = parts.Text(c.Username, c.Password, c.RefreshToken, c.AccessToken)
 		set.List = append(set.List, func(context.Context) (auth.Credential, error) { return c, nil })
 	}

@@ -16,12 +16,13 @@ import (
 
 func TestWhichHostsALoginIsFor(t *testing.T) {
 	entries, err := parseConfig([]byte("\ufeff"+`{"https://index.docker.io/v1/":{"username":"hub"},"Registry.test":{"username":"host"},"registry.test/shop":{"username":"shop"},
-		"*.mirror.test":{"username":"wild"},"registry.test:5000":{"auth":"cG9ydDp4Cg=="},"helper.test":{}}`), true)
+		"*.mirror.test":{"username":"wild"},"registry.test:5000":{"auth":"cG9ydDp4Cg=="},"helper.test":{},"secure.test:443":{"username":"secure"}}`), true)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for image, want := range map[string]string{
 		"docker.io/library/web": "hub", "registry.test/shop/web": "shop host", "registry.test/bank": "host shop", "registry.test:5000/web": "port", "a.mirror.test/web": "wild",
+		"secure.test/web":     "secure",
 		"a.b.mirror.test/web": "", "a.mirror.test:5000/web": "", "mirror.test/web": "", "registry.test.example/web": "", "helper.test/web": "",
 	} {
 		host, repository, _ := strings.Cut(image, "/")
@@ -74,7 +75,7 @@ func TestSecretsAndTheFileAreReadAgain(t *testing.T) {
 func TestLimitsOnPullSecrets(t *testing.T) {
 	secrets, query := &countingSecrets{}, &policy.ImageQuery{}
 	resolver, _ := New(Config{Secrets: secrets})
-	for i := range maxPullSecrets + 1 {
+	for i := range policy.MaxPullSecrets + 1 {
 		query.Credentials.PullSecrets = append(query.Credentials.PullSecrets, policy.SecretName{Namespace: "shop", Name: fmt.Sprint("s", i)})
 	}
 	set, err := resolver.Logins(t.Context(), query, "registry.test", "web")

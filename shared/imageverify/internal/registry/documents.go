@@ -16,6 +16,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/plimsoll-io/plimsoll/shared/imageverify/internal/memo"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 	MaxLayerBytes = 10 << 20
 	// maxSharedBytes is the largest blob that is kept for other callers.
 	maxSharedBytes = 256 << 10
+	// smallBodyBytes is what is read without asking for room.
+	smallBodyBytes = 64 << 10
 	maxJSONValues  = 32_768
 
 	digestHeader  = "Docker-Content-Digest"
@@ -132,7 +135,8 @@ func (r *Repository) Blob(ctx context.Context, blob ocispec.Descriptor, limit in
 }
 
 func (r *Repository) shared(ctx context.Context, path, accept string, want digest.Digest, limit int64) (Document, error) {
-	key := memo.Parts(nil).With(r.key).Text(path).Number(int(limit)).Key()
+	// The registry chooses the path of a next page, which must not pass for a document that was checked against its digest.
+	key := memo.Parts(nil).With(r.key).Text(path, accept, want.String()).Number(int(limit)).Key()
 	if r.fresh {
 		r.client.documents.Forget(key)
 	}
@@ -158,21 +162,46 @@ func (r *Repository) get(ctx context.Context, path, accept string, want digest.D
 }
 
 func read(response *http.Response, want digest.Digest, limit int64) (document Document, err error) {
-	if response.ContentLength > limit {
-		return document, tooLarge(limit)
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(response.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(response.Body, limit+1)); err != nil {
-		return document, fmt.Errorf("reading from %s: %w", response.Request.URL.Host, err)
-	}
-	if int64(body.Len()) > limit {
-		return document, tooLarge(limit)
+	data, err := readBody(response, limit)
+	if err != nil {
+		return document, err
 	}
 	if want == "" {
-		want = digest.FromBytes(body.Bytes())
-	} else if want.Algorithm().FromBytes(body.Bytes()) != want {
+		want = digest.FromBytes(data)
+	} else if want.Algorithm().FromBytes(data) != want {
 		return document, damageError("mismatched digest")
 	}
 	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
-	return Document{MediaType: strings.Clone(mediaType), Digest: want, Data: body.Bytes(), next: nextPage(response)}, nil
+	return Document{MediaType: strings.Clone(mediaType), Digest: want, Data: data, next: nextPage(response)}, nil
+}
+
+// readBody finds room for a large body first, since hundreds can arrive at once from hosts that requesters chose.
+func readBody(response *http.Response, limit int64) ([]byte, error) {
+	if response.ContentLength > limit {
+		return nil, tooLarge(limit)
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, min(limit+1, smallBodyBytes)))
+	if err == nil && len(data) == smallBodyBytes {
+		size := limit
+		if response.ContentLength > 0 {
+			size = response.ContentLength
+		}
+		body := bytes.NewBuffer(data)
+		grow := func() error {
+			body.Grow(int(size) - len(data) + 1 + bytes.MinRead)
+			return nil
+		}
+		if err := memlimit.For(response.Request.Context(), limit, grow); err != nil {
+			return nil, err
+		}
+		_, err = body.ReadFrom(io.LimitReader(response.Body, limit+1-smallBodyBytes))
+		data = body.Bytes()
+	}
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("reading from %s: %w", response.Request.URL.Host, err)
+	case int64(len(data)) > limit:
+		return nil, tooLarge(limit)
+	}
+	return data, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/backoff"
 	"github.com/plimsoll-io/plimsoll/shared/imageverify/internal/guard"
+	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 )
 
 const (
@@ -87,7 +88,8 @@ func isOutage(err error) bool {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
 	case 0:
-		return err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, guard.ErrRefused) && !errors.Is(err, context.Canceled)
+		return err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, guard.ErrRefused) && !errors.Is(err, context.Canceled) &&
+			!errors.Is(err, memlimit.ErrNoRoom)
 	}
 	return false
 }

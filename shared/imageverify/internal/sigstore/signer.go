@@ -8,11 +8,16 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sigstore/sigstore/pkg/signature"
 	"github.com/sigstore/sigstore/pkg/signature/options"
 )
+
+// maxRSABits bounds the work for a certificate that anyone can have made. It grows with the square of the size, and cannot be interrupted.
+const maxRSABits = 16384
 
 // verified is a signature that a key is known to have made.
 type verified struct {
@@ -26,6 +31,9 @@ type verified struct {
 
 // checkSigner returns when its answer expires, if it does.
 func (a *Attestor) checkSigner(ctx context.Context, found *signed) (until time.Time, err error) {
+	if slices.ContainsFunc(found.certificates, hasHugeKey) {
+		return until, fmt.Errorf("a certificate's RSA key is over the limit of %d bits", maxRSABits)
+	}
 	v := &verified{signed: found, key: a.key}
 	if len(found.certificates) > 0 && (a.key == nil || sameKey(a.key, found.certificates[0].PublicKey)) {
 		v.certificate, v.key = found.certificates[0], found.certificates[0].PublicKey
@@ -59,6 +67,11 @@ func (a *Attestor) checkSigner(ctx context.Context, found *signed) (until time.T
 		return a.checkCertificate(ctx, v, v.certificate, times)
 	}
 	return until, nil
+}
+
+func hasHugeKey(certificate *x509.Certificate) bool {
+	key, isRSA := certificate.PublicKey.(*rsa.PublicKey)
+	return isRSA && key.N.BitLen() > maxRSABits
 }
 
 func sameKey(a, b crypto.PublicKey) bool {

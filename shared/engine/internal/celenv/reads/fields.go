@@ -10,6 +10,7 @@ import (
 	"github.com/google/cel-go/common/types"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
 
 // maxFields bounds the fields of one expression. With more, it counts as reading the whole object.
@@ -20,6 +21,21 @@ type Field struct {
 	Path []string
 	// OnlyPresence is set if the value does not matter, as in has().
 	OnlyPresence bool
+}
+
+// Values returns what an expression with these fields sees of an object.
+func Values(object any, fields []Field) (values []any) {
+	for _, field := range fields {
+		value, path := object, field.Path
+		for ; len(path) > 0 && jsonvalue.List(value) == nil; path = path[1:] {
+			value = jsonvalue.Get(value, path[0])
+		}
+		if field.OnlyPresence && len(path) == 0 {
+			value = value != nil
+		}
+		values = append(values, value)
+	}
+	return values
 }
 
 // Fields works out what the expressions of one policy read of the request's object. The zero value is ready.
