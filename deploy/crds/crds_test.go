@@ -37,7 +37,7 @@ func documents(t *testing.T) []manifest.Document {
 func TestCRDsAgreeWithTheEngine(t *testing.T) {
 	want, got := map[string]engine.Kind{}, map[string]engine.Kind{}
 	for _, kind := range engine.Builtin().Kinds() {
-		if kind.Role != engine.RoleNative && kind.Role != engine.RoleUnsupported {
+		if kind.Role != engine.RoleNative {
 			want[kind.Resource+"."+kind.Group] = engine.Kind{Group: kind.Group, Kind: kind.Kind, Resource: kind.Resource, Versions: kind.Versions, Namespaced: kind.Namespaced}
 		}
 	}
@@ -82,6 +82,7 @@ func TestCRDsAgreeWithTheEngine(t *testing.T) {
 		"deletingpolicies.policies.kyverno.io/v1alpha1",
 		"generatingpolicies.policies.kyverno.io/v1alpha1",
 		"globalcontextentries.kyverno.io/v2alpha1",
+		"imagevalidatingpolicies.policies.kyverno.io/v1alpha1",
 		"mutatingpolicies.policies.kyverno.io/v1alpha1",
 		"policyexceptions.kyverno.io/v2beta1",
 		"policyexceptions.policies.kyverno.io/v1alpha1",

@@ -84,6 +84,7 @@ func (s *Set) Validate(ctx context.Context, request *policy.Request, env *policy
 		return results
 	}
 	results := s.run(ctx, policy.Validate, request, env).Results
+	s.MeetRequired(ctx, request, env, results)
 	s.releaseFinalizers(ctx, request, env, results)
 	return results
 }

@@ -25,7 +25,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/egress"
 	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/mirror"
-	"github.com/plimsoll-io/plimsoll/shared/lookup/internal/registry"
 	"github.com/plimsoll-io/plimsoll/shared/mergeschema"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
@@ -37,6 +36,8 @@ type Config struct {
 	Store *storeclient.Client
 	// Cluster is nil when the store serves a folder.
 	Cluster *kube.Client
+	// Images may be nil if no policy asks about an image.
+	Images Images
 	// Shadow keeps policies' calls from changing anything.
 	Shadow bool
 	// Log and Metrics are optional.
@@ -57,7 +58,8 @@ type Sources struct {
 	live     *liveReader
 	folder   bool
 	env      policy.Env
-	allowed  allowlists
+	allowed  *egress.Allowlist
+	images   Images
 	absences absences
 
 	// lifetime bounds subscriptions, which may start before Run does.
@@ -101,6 +103,7 @@ func New(config Config) (*Sources, error) {
 		s.live = newLiveReader(config.Cluster, s.reads, int64(flags.liveLimit))
 		s.origin, s.env.API = s.live, s.live
 	}
+	s.images, s.env.Images = config.Images, gateImages(config.Images, s.reads)
 	allowed, err := allowOutbound(&s.env, flags, s.reads)
 	if err != nil {
 		return nil, err
@@ -116,22 +119,12 @@ func New(config Config) (*Sources, error) {
 	return s, nil
 }
 
-type allowlists struct{ services, registries *egress.Allowlist }
-
-func allowOutbound(env *policy.Env, flags Flags, reads *readCounts) (allowlists, error) {
+func allowOutbound(env *policy.Env, flags Flags, reads *readCounts) (*egress.Allowlist, error) {
 	services, err := egress.ParseAllowlist("--lookup-allow-http", flags.allowHTTP)
 	if err != nil {
-		return allowlists{}, err
-	}
-	registries, err := egress.ParseAllowlist("--lookup-allow-registries", flags.allowRegistries)
-	if err != nil {
-		return allowlists{}, err
+		return nil, err
 	}
 	env.HTTP = egress.NewCaller(services)
-	env.Images, err = registry.New(registries.Client(nil), flags.registryConfig)
-	if err != nil {
-		return allowlists{}, fmt.Errorf("--lookup-registry-config: %w", err)
-	}
 	env.ResolveHost = func(ctx context.Context, host string) ([]netip.Addr, error) {
 		if !flags.resolveHosts {
 			return nil, errors.New("policies may not look up host names without --lookup-resolve-hosts")
@@ -139,7 +132,7 @@ func allowOutbound(env *policy.Env, flags Flags, reads *readCounts) (allowlists,
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
 	gateOutbound(env, reads)
-	return allowlists{services, registries}, nil
+	return services, nil
 }
 
 // Run follows API discovery until ctx ends, and then ends every subscription.

@@ -63,6 +63,7 @@ func workloads() []workload {
 		{"tenants", (*bench).tenants},
 		{"scan", (*bench).scan},
 		{"crds", (*bench).manyCRDs},
+		{"images", (*bench).images},
 		{"authorize", (*bench).authorize},
 		{"cert-injector", (*bench).injection},
 		{"secrets", (*bench).secrets},

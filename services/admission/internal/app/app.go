@@ -22,6 +22,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/service"
@@ -47,6 +48,7 @@ type admission struct {
 	exceptions settings.Namespaces
 	store      *storeclient.Client
 	sources    *lookup.Sources
+	verifier   *imageclient.Client
 	policies   *catalog.Holder[snapshot.Snapshot]
 	modules    *regopolicy.Follower
 	guard      *callerauth.Guard
@@ -81,6 +83,11 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := a.connectCluster(); err != nil {
 		return err
 	}
+	a.verifier, err = imageclient.New(o.images, rt.Identity, rt.Metrics)
+	if err != nil {
+		return err
+	}
+	defer a.verifier.Close()
 	if err := a.connectStore(); err != nil {
 		return err
 	}
@@ -124,7 +131,7 @@ func (a *admission) connectStore() (err error) {
 	if err != nil {
 		return err
 	}
-	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
+	a.sources, err = lookup.New(lookup.Config{Flags: a.lookups, Store: a.store, Cluster: a.cluster, Images: a.verifier, Shadow: a.rt.Shadow, Log: a.rt.Log, Metrics: a.rt.Metrics})
 	if err != nil {
 		return errors.Join(err, a.store.Close())
 	}

@@ -56,7 +56,7 @@ type Config struct {
 	Client policystatus.Patcher
 	Store  *storeclient.Client
 	Cached func(*policy.Info) []lookup.CachedData
-	// CheckCalls asks admission's allowlists.
+	// CheckCalls asks admission's allowlist, and whether the image verifier is there.
 	CheckCalls func([]policy.Call) error
 	// Authorizer answers what the services may do.
 	Authorizer authorcheck.Authorizer
@@ -266,7 +266,7 @@ func (w *Writer) taskFor(entry *catalog.Entry, outcome webhookconfig.Outcome, li
 	if entry.Runs() {
 		cached = w.config.Cached(entry.Policy.Info())
 	}
-	if len(cached) == 0 && outcome.Err == nil {
+	if len(cached) == 0 && outcome.Err == nil && !needsVerifier(entry) {
 		now = inputs{live: live, entry: entry, apis: outcome.Snapshot.APIs}
 		if plan := outcome.Snapshot.Plan; plan != nil && entry.Policy != nil {
 			if _, hasGaps := plan.Gaps[entry.Policy.Info()]; hasGaps {
@@ -353,6 +353,11 @@ func (w *Writer) update(ctx context.Context, t *task) (sent bool) {
 		}
 	}
 	return false
+}
+
+// needsVerifier reports whether an entry's status depends on the image verifier, which can go at any moment.
+func needsVerifier(entry *catalog.Entry) bool {
+	return entry.Policy != nil && slices.ContainsFunc(entry.Policy.Info().Calls, func(call policy.Call) bool { return call.Registry })
 }
 
 // examine adds to the facts what keeps an entry from its work.

@@ -241,3 +241,12 @@ func TestAnEditOfAnotherPolicyLeavesAStatusSettled(t *testing.T) {
 		}
 	})
 }
+
+func TestARuleThatVerifiesImagesIsCountedAsSuch(t *testing.T) {
+	withRig(t, withRule("Pod", `verifyImages: [{imageReferences: ["*"]}]`), func(t *testing.T, r *rig) {
+		r.expect(1, ready)
+		if status := r.object.Status; *status.RuleCount != (ruleCount{VerifyImages: 1}) || strings.Count(string(status.Autogen), "=") != 2 {
+			t.Errorf("got %+v", status)
+		}
+	})
+}

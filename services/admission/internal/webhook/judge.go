@@ -20,6 +20,7 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	var postponed []engine.Postponed
 	verdict := engine.Admit(c.request, engine.Phases{Validate: func(request *policy.Request) (results []policy.Result) {
 		results, postponed = c.snapshot.SetFor(c.path, c.arrived).ValidatePromptly(ctx, request, &c.snapshot.Env)
+		c.snapshot.All().MeetRequired(ctx, request, &c.snapshot.Env, results)
 		return results
 	}})
 	h.reporter.report(c, verdict.Validations, verdict.Allowed)
@@ -42,6 +43,11 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 	}
 	verdict := engine.Admit(c.request, engine.Phases{Mutate: func(request *policy.Request) (map[string]any, []policy.Result) {
 		return c.snapshot.All().MutateParts(ctx, request, &c.snapshot.Env, webhookplan.PartsAt(c.path))
+	}, PinImages: func(request *policy.Request) (map[string]any, []policy.Result) {
+		if wanted := webhookplan.PinsAt(c.path); wanted != nil {
+			return c.snapshot.All().PinImages(ctx, request, &c.snapshot.Env, wanted)
+		}
+		return request.Object, nil
 	}})
 	h.reporter.report(c, verdict.Mutations, verdict.Allowed)
 	reply := answerOf(verdict.Decision)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
+	"github.com/plimsoll-io/plimsoll/shared/imageclient"
 	"github.com/plimsoll-io/plimsoll/shared/lookup"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -15,6 +16,7 @@ type options struct {
 	inForce    settings.KyvernoFlags
 	tenants    catalog.TenantFlags
 	lookups    lookup.Flags
+	images     imageclient.Flags
 	generation generateOptions
 	scans      scanOptions
 }
@@ -23,6 +25,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.storeAddrs, "store-addr", nil, "`host:port` of a store; repeat it for each, in order of preference")
 	o.inForce.Register(flags)
 	o.tenants.Register(flags)
+	o.images.Register(flags)
 	o.lookups.Register(flags)
 	o.generation.register(flags)
 	o.scans.register(flags)

@@ -65,7 +65,12 @@ type kyvernoPolicy struct {
 }
 
 func newCompiler(program *eval.Program) *celenv.Compiler {
-	if program.Namespace != "" {
+	switch {
+	case program.Kind.Kind == "ImageValidatingPolicy":
+		return celenv.NewCompiler(celenv.Images, nil)
+	case program.Kind.Kind == "NamespacedImageValidatingPolicy":
+		return celenv.NewCompiler(celenv.NamespacedImages, nil)
+	case program.Namespace != "":
 		return celenv.NewCompiler(celenv.NamespacedKyverno, nil)
 	}
 	return celenv.NewCompiler(celenv.Kyverno, nil)
@@ -184,8 +189,10 @@ func (p *kyvernoPolicy) Evaluate(run *eval.Run) {
 	}
 }
 
-// OnlyAudits implements eval.Auditor.
-func (p *kyvernoPolicy) OnlyAudits(*eval.Run) bool { return p.actions == policy.Audit }
+// OnlyAudits implements eval.Auditor. An ImageValidatingPolicy pins under Audit too, which changes the answer.
+func (p *kyvernoPolicy) OnlyAudits(run *eval.Run) bool {
+	return p.actions == policy.Audit && !run.Pinning
+}
 
 func (p *kyvernoPolicy) mismatch(run *eval.Run) (string, error) {
 	switch {

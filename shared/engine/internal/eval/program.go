@@ -22,6 +22,8 @@ type Program struct {
 	Mentions Mentions
 	// PatchesControllers is set if a JSON patch spells out the path to a Pod template.
 	PatchesControllers bool
+	// Credentials are those of a policy that has one set of them for all its images.
+	Credentials policy.ImageCredentials
 	// ReadsAnyKind is set if a lookup that is not among Lookups works out its resource as it runs, and
 	// MayReadGlobals if the spec has the words for reading a GlobalContextEntry.
 	ReadsAnyKind, MayReadGlobals bool

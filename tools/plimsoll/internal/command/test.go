@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/registries"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/suite"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
@@ -18,6 +19,8 @@ type testCommand struct {
 	fileName, selector                                string
 	format                                            *choice
 	strict, lenient, failOnly, detailed, requireTests bool
+
+	registries registries.Flags
 }
 
 func newTest() *cobra.Command {
@@ -47,9 +50,9 @@ Exit codes: 0 no test failed, 1 a test failed or could not be loaded, 2 the comm
 	flags.BoolVar(&t.failOnly, "fail-only", false, "show only failures")
 	flags.BoolVar(&t.detailed, "detailed-results", false, "show the messages of passing cases too")
 	flags.BoolVar(&t.requireTests, "require-tests", false, "fail if there is no test to run")
+	t.registries.Register(flags)
 	t.format = addChoice(cmd, "output-format", "o", "output format", "text", "json", "yaml", "markdown", "junit")
 	refuse(cmd, "git-branch", "b", "Git repositories are not supported; clone it first")
-	refuse(cmd, "registry", "", "tests never use the network; give image data in a context file or as values")
 	return cmd
 }
 
@@ -62,9 +65,14 @@ func (t *testCommand) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
+	images, stopImages, err := t.registries.OpenForFiles(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer stopImages()
 	var totals report.TestTotals
 	reports := func(yield func(suite.Report) bool) {
-		for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector}) {
+		for r := range suite.Run(cmd.Context(), files, suite.Options{Strict: t.strict, Lenient: t.lenient, Selector: selector, Registries: images}) {
 			totals.Add(r)
 			if t.failOnly {
 				r.Cases = slices.DeleteFunc(r.Cases, func(c suite.Case) bool { return c.Status != suite.Failed })

@@ -3,6 +3,7 @@ package offline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/distribution/reference"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/registries"
 )
 
 // Send implements policy.HTTP.
@@ -67,8 +70,27 @@ func canonicalURL(text string) string {
 	return parsed.String()
 }
 
-// Image implements policy.Images. What the mock leaves out of the reference's parts is filled in.
-func (c *Cluster) Image(_ context.Context, name string) (map[string]any, error) {
+// Inspect implements policy.Images. A mock gives metadata, and never a signature.
+func (c *Cluster) Inspect(ctx context.Context, query policy.ImageQuery) (policy.ImageAnswer, error) {
+	wantsMetadata := query.Metadata && query.Attestor == nil
+	if wantsMetadata {
+		if metadata := c.imageMetadata(query.Reference); metadata != nil {
+			return policy.ImageAnswer{Digest: jsonvalue.String(metadata, "digest"), Metadata: metadata}, nil
+		}
+	}
+	if c.data.Registries != nil {
+		if answer, err := c.data.Registries.Inspect(ctx, query); !errors.Is(err, policy.ErrNotLoaded) {
+			return answer, err
+		}
+	}
+	if wantsMetadata {
+		return policy.ImageAnswer{}, fmt.Errorf("image %q: %w", query.Reference, c.notLoaded("image data"))
+	}
+	return registries.Refused{}.Inspect(ctx, query)
+}
+
+// imageMetadata fills in what the mock leaves out of the reference's parts. It returns nil if there is no mock.
+func (c *Cluster) imageMetadata(name string) map[string]any {
 	wanted := imageParts(name)
 	for _, mock := range c.data.Images {
 		if given := mock.String("image"); given != name && imageParts(given)["resolvedImage"] != wanted["resolvedImage"] {
@@ -79,9 +101,9 @@ func (c *Cluster) Image(_ context.Context, name string) (map[string]any, error) 
 			wanted["configData"] = config
 			delete(wanted, "config")
 		}
-		return wanted, nil
+		return wanted
 	}
-	return nil, fmt.Errorf("image %q: %w", name, c.notLoaded("image data"))
+	return nil
 }
 
 func imageParts(name string) map[string]any {

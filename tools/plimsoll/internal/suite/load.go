@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/offline"
@@ -25,7 +26,7 @@ type test struct {
 	expected map[string]map[admit.Subject]input.Object
 }
 
-func load(document manifest.Document) (*test, error) {
+func load(document manifest.Document, registries policy.Images) (*test, error) {
 	s, err := decodeSpec(document)
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func load(document manifest.Document) (*test, error) {
 	if err != nil {
 		return nil, err
 	}
-	data.Existing = slices.Concat(targets, sources)
+	data.Existing, data.Registries = slices.Concat(targets, sources), registries
 	data.AddUnderTest(resources, others)
 	t.cluster = offline.New(data)
 	t.chain = admit.New(t.policies, t.cluster, data.Values)
