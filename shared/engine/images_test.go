@@ -286,6 +286,8 @@ func TestAnEditThatChangesWhatIsAskedOfAnImageIsVerified(t *testing.T) {
 			`, conditions: [{all: [{key: "{{ app }}", operator: Equals, value: "` + label + `"}]}]}]`),
 		"the one rule that applies": `{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: p}, spec: {validationFailureAction: Enforce, applyRules: One,
 			rules: [` + forLabel("first", "web", "web") + `, ` + forLabel("second", "*", "api") + `]}}`,
+		"the one rule of a Policy": `{apiVersion: kyverno.io/v1, kind: Policy, metadata: {name: p, namespace: shop}, spec: {validationFailureAction: Enforce, applyRules: One,
+			rules: [` + forLabel("first", "web", "web") + `, ` + forLabel("second", "*", "api") + `]}}`,
 		"a key in CEL": imagePolicy(`attestors: [{name: alice, cosign: {key: {expression: "'hashivault://' + `+labelInCEL+`"}}}]`, allByAlice),
 		"a branch in CEL": imagePolicy(aliceInCEL, `validationConfigurations: {required: false}, variables: [{name: app, expression: `+labelInCEL+`}]`,
 			forEachImage("variables.app == 'web' || verifyImageSignatures(image, [attestors.alice]) > 0")),

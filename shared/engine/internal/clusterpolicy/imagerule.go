@@ -188,8 +188,8 @@ func (r *imageRun) takesOver(stored *eval.Run) bool {
 	}
 	updated := *stored
 	updated.SetObject(r.object)
-	for _, evaluator := range r.run.Policy.Evaluators {
-		earlier, _ := evaluator.(*rule)
+	for i := range r.run.Policy.Rules {
+		earlier, _ := r.run.Evaluator(i).(*rule)
 		if earlier == r.rule {
 			break
 		}

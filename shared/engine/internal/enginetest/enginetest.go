@@ -64,12 +64,13 @@ func Compile(t testing.TB, document string) *engine.Policy {
 	return compiled
 }
 
-// Set compiles documents into a Set.
+// Set compiles documents into a Set. Namespaced policies go through a Cache, as they do in the services.
 func Set(t testing.TB, documents ...string) *engine.Set {
 	t.Helper()
 	policies := make([]*engine.Policy, len(documents))
+	cache := engine.NewCache(1 << 30)
 	for i, document := range documents {
-		policies[i] = Compile(t, document)
+		policies[i] = cache.Adopt(Compile(t, document), engine.Builtin(), JSON(t, document))
 	}
 	return engine.NewSet(policies)
 }
