@@ -77,6 +77,19 @@ type Detail struct {
 	Target *Change
 	// Values are the expressions evaluated, in order, under Env.Explain.
 	Values []Value
+	// Mismatches say what is wrong with the object, for a Fail under Env.Explain.
+	Mismatches []Mismatch
+}
+
+// Mismatch is one field that is not as a rule wants it, in words for people.
+type Mismatch struct {
+	// Container is the name of the container that Field is in. It is empty for any other field.
+	Container string
+	// Field is a path such as securityContext.privileged, from the container or else from the object.
+	// For a check that is not about one field, it is the expression that was checked.
+	Field string
+	// Wanted and Found are short, such as "false or unset" and "true".
+	Wanted, Found string
 }
 
 // Value is an expression and the JSON value that it gave.
