@@ -64,7 +64,7 @@ func installChart(t *testing.T, cluster *harness.Cluster, flags ...string) *rele
 	cluster.MustKubectl(t, "", "create", "namespace", chartNamespace)
 	cluster.MustKubectl(t, "", "label", "namespace", chartNamespace, "pod-security.kubernetes.io/enforce=restricted")
 	r := &release{admissionRig: admissionRig{Cluster: cluster, namespace: cluster.NewNamespace(t)}, flags: flags}
-	for _, value := range []string{"store.port", "background.port", "admission.port", "admission.apiPort", "imageVerifier.port"} {
+	for _, value := range []string{"store.port", "background.port", "admission.port", "admission.apiPort", "admission.replicaPort", "imageVerifier.port"} {
 		_, port, err := net.SplitHostPort(env.Addr(t))
 		harness.Check(t, err)
 		r.flags = append(r.flags, "--set="+value+"="+port)

@@ -33,7 +33,7 @@ type Env struct {
 	// Existing serves only the rules that have an Effect.
 	Existing Existing
 
-	// Now is the clock; nil means time.Now.
+	// Now is the clock. Without one, a request is judged as of its arrival, or else by time.Now.
 	Now func() time.Time
 	// ResolveHost looks up a host name for is_external_url.
 	ResolveHost func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -57,6 +57,8 @@ type Env struct {
 	// Permit, if set, is asked before a policy uses an answer that does not come through a source above, such as
 	// one fetched for an earlier request. The target is a path on the API server, or else a URL.
 	Permit func(ctx context.Context, method, target string) error
+	// AroundGlobal, if set, stands between a policy and the data of a GlobalContextEntry, or a projection of it.
+	AroundGlobal func(ctx context.Context, name, projection string, load func() (any, error)) (any, error)
 	// DryRun keeps policies' calls from changing anything, as if every request were a dry run. Policies cannot see it.
 	DryRun bool
 	// Explain adds a NoMatch result for each rule that did not apply, and fills Result.Values.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"regexp"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
@@ -37,6 +38,14 @@ type Lookup struct {
 	CABundle string
 	// Image is for FromImages.
 	Image ImageQuery
+}
+
+// CallTo describes a call to a path on the API server, or else to a URL.
+func CallTo(method, target string) Lookup {
+	if scheme, _, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "/") {
+		return Lookup{Source: FromHTTP, Method: method, Target: target}
+	}
+	return Lookup{Source: FromAPI, Method: method, Target: target}
 }
 
 // Answer is what a source gives.

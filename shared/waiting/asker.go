@@ -98,6 +98,14 @@ func RuleOf(ctx context.Context) *policy.Rule {
 	return nil
 }
 
+// PolicyOf returns the policy behind a lookup, or nil if that is not known.
+func PolicyOf(ctx context.Context) *policy.Info {
+	if asker := askerOf(ctx); asker != nil {
+		return asker.Policy
+	}
+	return nil
+}
+
 func postpones(ctx context.Context) bool {
 	asker := askerOf(ctx)
 	return asker != nil && asker.Postponer != nil && asker.Postponer.Postpone()

@@ -79,6 +79,10 @@ admission:
   port: 9443
   # The gRPC policy API.
   apiPort: 9444
+  # Where the replicas ask each other about their decisions.
+  replicaPort: 9445
+  # The groups whose kubeconfig alone lets the CLI reach the API, which then checks each caller's rights.
+  connectGroups: ["system:authenticated"]
   # For an API server that cannot reach the Pod network.
   hostNetwork: false
   # Never intercepted, beside the release's namespace.

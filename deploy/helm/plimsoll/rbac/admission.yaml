@@ -122,6 +122,11 @@ rules:
     resources: [leases]
     resourceNames: [plimsoll-admission]
     verbs: [get, update]
+  # For --api-publish-ca.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [plimsoll-api]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,9 +1,11 @@
-# Roles for callers of the gRPC API. Nothing is bound to them.
-# Bind this one in a namespace, or across the cluster for cluster-scoped objects.
+# Roles for callers of the gRPC API. Nothing is bound to them, but Kubernetes' roles edit and admin include the first two.
+# Bind those in a namespace, or across the cluster for cluster-scoped objects.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: plimsoll-evaluate
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [plimsoll.io]
     resources: [evaluations]
@@ -12,6 +14,17 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-decisions
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [plimsoll.io]
+    resources: [decisions]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

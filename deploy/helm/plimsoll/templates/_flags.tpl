@@ -24,6 +24,9 @@ image-verifier-addr: plimsoll-image-verifier.{{ .Release.Namespace }}.svc:{{ .Va
 {{- include "plimsoll.flags.policies" . }}
 addr: :{{ .Values.admission.port }}
 api-addr: :{{ .Values.admission.apiPort }}
+api-publish-ca: true
+replica-addr: :{{ .Values.admission.replicaPort }}
+replicas: plimsoll-admission-replicas.{{ .Release.Namespace }}.svc:{{ .Values.admission.replicaPort }}
 tls-cert-file: /var/run/plimsoll/tls/tls.crt
 tls-private-key-file: /var/run/plimsoll/tls/tls.key
 webhook-ca-file: /var/run/plimsoll/tls/ca.crt

@@ -46,5 +46,6 @@ grpc: {{ $values.imageVerifier.port }}
 {{- else if eq (last .) "admission" -}}
 webhook: {{ $values.admission.port }}
 api: {{ $values.admission.apiPort }}
+grpc: {{ $values.admission.replicaPort }}
 {{- end -}}
 {{- end -}}

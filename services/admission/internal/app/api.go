@@ -17,11 +17,13 @@ import (
 // apiOptions are for callers other than the API server.
 type apiOptions struct {
 	addr, clientCAFile string
+	publishCA bool
 }
 
 func (o *apiOptions) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.addr, "api-addr", "", "`address` for the gRPC API; without it there is none")
 	flags.StringVar(&o.clientCAFile, "api-client-ca-file", "", "`file` with CAs, beside the cluster's, whose client certificates name users")
+	flags.BoolVar(&o.publishCA, "api-publish-ca", false, "keep --webhook-ca-file in the ConfigMap "+apiaccess.ConfigMap+", so that the CLI needs only a kubeconfig")
 }
 
 func (a *admission) newGuard() (*callerauth.Guard, error) {
@@ -44,6 +46,10 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	if a.api.addr == "" {
 		return func() {}, nil
 	}
+	others, err := a.otherReplicas()
+	if err != nil {
+		return nil, err
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", a.api.addr)
 	if err != nil {
 		return nil, fmt.Errorf("--api-addr: %w", err)
@@ -51,6 +57,7 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	server := grpcapi.New(grpcapi.Config{
 		Policies: a.policies, Guard: a.guard, Authorizer: &a.authorizer, Usage: a.store.Usage, Readers: a.sources.Readers, Folder: a.standalone,
 		VerifierAddr: a.images.Addr, ProbeVerifier: a.verifier.Probe,
+		Decisions: a.decisions, Replicas: others, Exceptions: a.exceptions, Namespace: a.rt.Namespace,
 		// The guard verifies client certificates, at each call.
 		TLS:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: a.secure.GetCertificate, ClientAuth: tls.RequestClientCert},
 		Connections: a.apiPlaces, Log: a.rt.Log, Metrics: a.rt.Metrics, Tracing: a.rt.Tracing,
@@ -58,14 +65,20 @@ func (a *admission) startAPI(ctx context.Context) (stop func(), err error) {
 	a.rt.Log.Info("serving the gRPC API", "addr", listener.Addr().String())
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
+	stop = func() {
+		cancel()
+		serving.Wait()
+		_ = others.Close() // The process is ending.
+	}
 	serving.Go(func() {
 		// The webhooks matter more, so they go on.
-		if err := server.Serve(ctx, listener); err != nil {
+		if err := server.Serve(ctx, listener, a.tunnel); err != nil {
 			a.rt.Log.Error("the gRPC API has stopped", "error", err)
 		}
 	})
-	return func() {
-		cancel()
-		serving.Wait()
-	}, nil
+	if err := a.answerReplicas(ctx, &serving, server.Replica()); err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
 }

@@ -59,6 +59,9 @@ type admission struct {
 	forwarder *forward.Queue
 	// reports is nil if admission adds nothing to policy reports.
 	reports webhook.Reports
+	// decisions is nil if none are recorded, and tunnel without the gRPC API.
+	decisions *decision.Log
+	tunnel    *grpcapi.Tunnel
 	// callers is nil if there is no way, or no need, to tell the API server from others by its path.
 	callers *pathsecret.Verifier
 	// These are nil when standalone.
@@ -105,6 +108,7 @@ func (o *options) run(ctx context.Context, rt *service.Runtime) error {
 	if err := a.forwardRequests(sources, &background); err != nil {
 		return err
 	}
+	a.recordDecisions()
 	a.follow(sources, &background, registration.Address != nil)
 
 	return a.serve(ctx, registration)
@@ -153,7 +157,7 @@ func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, regi
 	}
 	a.rt.Metrics.MustRegister(snapshot.Collector(a.policies.Current, a.policies.Age))
 	build := func(state catalog.State, previous *snapshot.Snapshot) *snapshot.Snapshot {
-		next := snapshot.New(snapshot.Input{State: state, Env: a.sources.Env(), Rego: a.modules.Policies(), Exemptions: exemptions}, previous)
+		next := snapshot.New(snapshot.Input{State: state, Env: a.env(), Rego: a.modules.Policies(), Exemptions: exemptions}, previous)
 		a.sources.Want(next.Readers())
 		return next
 	}
@@ -167,6 +171,9 @@ func (a *admission) follow(ctx context.Context, background *sync.WaitGroup, regi
 
 // serve answers reviews until ctx has ended and the leader's work has stopped.
 func (a *admission) serve(ctx context.Context, registration webhookconfig.Config) error {
+	if a.api.addr != "" {
+		a.tunnel = grpcapi.NewTunnel()
+	}
 	answer, err := a.listen(ctx, a.policies.Current)
 	if err != nil {
 		return err

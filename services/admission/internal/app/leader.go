@@ -89,6 +89,9 @@ func (a *admission) lead(term context.Context, config webhookconfig.Config) {
 	})
 	var running sync.WaitGroup
 	running.Go(func() { statuses.Run(term) })
+	if a.api.publishCA && config.CA != nil {
+		running.Go(func() { a.publishCA(term, config.CA) })
+	}
 	webhooks.Run(term, statuses.Report)
 	running.Wait()
 }

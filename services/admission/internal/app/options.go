@@ -62,6 +62,8 @@ type options struct {
 	lookups lookup.Flags
 	images  imageclient.Flags
 	api     apiOptions
+
+	recording decisionOptions
 }
 
 func (o *options) register(flags *pflag.FlagSet) {
@@ -100,6 +102,7 @@ func (o *options) register(flags *pflag.FlagSet) {
 	o.images.Register(flags)
 	o.lookups.Register(flags)
 	o.api.register(flags)
+	o.recording.register(flags)
 }
 
 func (o *options) check() error {
@@ -128,6 +131,7 @@ func (o *options) check() error {
 		o.kyverno.Check(),
 		o.tenants.Check(),
 		o.rego.check(),
+		o.recording.check(),
 	)
 }
 

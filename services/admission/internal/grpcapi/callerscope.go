@@ -153,7 +153,7 @@ func (c *callerScope) isCaller(user policy.User) bool {
 
 // permit asks for the right that the API server would ask of the caller.
 func (c *callerScope) permit(ctx context.Context, method, target string) error {
-	if scheme, _, found := strings.Cut(target, "://"); found && !strings.Contains(scheme, "/") {
+	if policy.CallTo(method, target).Source == policy.FromHTTP {
 		return c.require(ctx, c.externalRight())
 	}
 	right, err := rightTo(method, target)

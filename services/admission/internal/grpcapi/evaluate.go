@@ -74,10 +74,10 @@ func (s *Server) Evaluate(ctx context.Context, wire *policyv1.EvaluateRequest) (
 	return response, nil
 }
 
-func (c *callerScope) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
-	var phases engine.Phases
-	if c.snapshot.Prepare(ctx, request) {
-		set, env := c.snapshot.All(), &c.snapshot.Env
+// phasesOf completes a request, and returns what all the webhooks together would do with it.
+func phasesOf(ctx context.Context, current *snapshot.Snapshot, request *policy.Request, env *policy.Env) (phases engine.Phases) {
+	if current.Prepare(ctx, request) {
+		set := current.All()
 		phases.Mutate = func(request *policy.Request) (map[string]any, []policy.Result) {
 			return set.MutateParts(ctx, request, env, engine.ApplyAll)
 		}
@@ -86,7 +86,11 @@ func (c *callerScope) admit(ctx context.Context, request *policy.Request, includ
 		}
 		phases.Validate = func(request *policy.Request) []policy.Result { return set.Validate(ctx, request, env) }
 	}
-	verdict := engine.Admit(request, phases)
+	return phases
+}
+
+func (c *callerScope) admit(ctx context.Context, request *policy.Request, includeObject bool, response *policyv1.EvaluateResponse) error {
+	verdict := engine.Admit(request, phasesOf(ctx, c.snapshot, request, &c.snapshot.Env))
 	patch, err := engine.Patch(request.Object, verdict.Object)
 	if err != nil {
 		return err

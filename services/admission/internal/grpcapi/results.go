@@ -43,7 +43,7 @@ func (c *callerScope) disclose(ctx context.Context, results []policy.Result) (sh
 		wire := &policyv1.Result{
 			Policy: refOf(result.Policy), Rule: ruleOf(result.Rule), Outcome: outcomeOf(result.Outcome), Effect: effectOf(result), Message: text(result.Message),
 		}
-		told := wire.GetEffect() == policyv1.Effect_EFFECT_DENY || wire.GetEffect() == policyv1.Effect_EFFECT_WARN
+		told := isTold(wire)
 		if told || sees.policy {
 			shown = append(shown, wire)
 		}
@@ -71,6 +71,11 @@ func (c *callerScope) disclose(ctx context.Context, results []policy.Result) (sh
 		}
 	}
 	return shown, withheld, nil
+}
+
+// isTold reports whether a webhook would tell the requester of a result.
+func isTold(result *policyv1.Result) bool {
+	return result.GetEffect() == policyv1.Effect_EFFECT_DENY || result.GetEffect() == policyv1.Effect_EFFECT_WARN
 }
 
 func (c *callerScope) visibilityOf(ctx context.Context, info *policy.Info) (sees visibility, err error) {

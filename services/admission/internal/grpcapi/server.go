@@ -75,6 +75,12 @@ type Config struct {
 	// ProbeVerifier says why the image verifier at VerifierAddr cannot be reached. The address is empty if there is none.
 	VerifierAddr  string
 	ProbeVerifier func(context.Context) error
+	// Decisions is nil if none are recorded, and Replicas if this replica is alone.
+	Decisions *decision.Log
+	Replicas  *replicas.Set
+	// Exceptions are the namespaces whose exceptions are honoured, and Namespace is Plimsoll's own.
+	Exceptions settings.Namespaces
+	Namespace  string
 	// Folder means that discovery lists only the kinds that a folder happens to hold.
 	Folder bool
 	// Connections is a limiter of the API's own, so that its callers cannot crowd out those of the webhooks.
@@ -109,20 +115,24 @@ func New(config Config) *Server {
 }
 
 // Serve answers until ctx ends. It then ends the streams, and lets other calls finish.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	server, checks := grpc.NewServer(s.options()...), health.NewServer()
 	services := interceptedServer{server, s.intercept}
 	policyv1.RegisterPolicyServiceServer(services, s)
+	policyv1.RegisterDecisionServiceServer(services, decisionService{server: s, own: &replicaService{server: s}})
 	grpc_health_v1.RegisterHealthServer(services, checks)
 	reflection.Register(services)
 	report := func(state grpc_health_v1.HealthCheckResponse_ServingStatus) {
 		checks.SetServingStatus("", state)
 		checks.SetServingStatus(policyv1.PolicyService_ServiceDesc.ServiceName, state)
+		checks.SetServingStatus(policyv1.DecisionService_ServiceDesc.ServiceName, state)
 	}
 	report(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(s.config.Connections.ListenForCalls(listener)) }()
+	failed := make(chan error, len(listeners))
+	for _, listener := range listeners {
+		go func() { failed <- server.Serve(s.config.Connections.ListenForCalls(listener)) }()
+	}
 	for loaded := s.config.Policies.Loaded(); ; {
 		select {
 		case <-loaded:

@@ -48,6 +48,8 @@ type Snapshot struct {
 	tenantTallies int
 	// unscanned has the types of the rules whose results only admission can give to reports.
 	unscanned map[policy.RuleType]bool
+	// forRecords is worked out when the first decision is recorded.
+	forRecords func() *recordIndex
 	// settled is when the last move of a policy between webhooks has reached every replica.
 	settled time.Time
 }
@@ -75,6 +77,7 @@ func New(input Input, previous *Snapshot) *Snapshot {
 		settled: previous.settled,
 	}
 	s.Revision = sync.OnceValue(func() string { return catalog.RevisionOf(s.Entries) })
+	s.forRecords = sync.OnceValue(func() *recordIndex { return newRecordIndex(s.Entries) })
 	var attachments []*engine.Policy
 	all, policies := make([]*engine.Policy, 0, len(input.Entries)), make([]*policy.Info, 0, len(input.Entries))
 	tallies := newTallier(s, previous)

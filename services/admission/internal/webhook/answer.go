@@ -20,6 +20,9 @@ type answer struct {
 	Patch     []byte         `json:"patch,omitempty"`
 	PatchType string         `json:"patchType,omitempty"`
 	Warnings  []string       `json:"warnings,omitempty"`
+
+	// AuditAnnotations are only set on a denial.
+	AuditAnnotations map[string]string `json:"auditAnnotations,omitempty"`
 }
 
 func allow() answer { return answer{Allowed: true} }

@@ -29,10 +29,12 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/decision"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
+	"github.com/plimsoll-io/plimsoll/shared/apiaccess"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/jsontree"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -60,6 +62,10 @@ type Config struct {
 	Forwarder *forward.Queue
 	// Reports is nil if admission adds nothing to policy reports.
 	Reports Reports
+	// Decisions is nil if none are recorded. Otherwise the snapshots' Env must come from decision.Watch.
+	Decisions *decision.Log
+	// Tunnel leads to the gRPC API. It is nil if there is none.
+	Tunnel http.Handler
 	// Cluster, Discovery and Events are nil without a cluster.
 	Cluster   authorcheck.Authorizer
 	Discovery Discovery
@@ -95,6 +101,7 @@ type Handler struct {
 	later *later
 
 	logged   *rate.Limiter
+	denials  *denialLog
 	auditing sync.Mutex // held by the one audit that may run
 }
 
@@ -143,7 +150,7 @@ func NewHandler(config Config) *Handler {
 	h.anonymous, h.anonymousReviews = newAnonymousLimits(), semaphore.NewWeighted(maxAnonymousReviews)
 	h.anonymousRoom = waiting.NewRoom(maxWaitingBytes)
 	h.room, h.later = waiting.NewRoom(maxWaitingBytes), newLater(config.Metrics)
-	h.logged = rate.NewLimiter(linesPerSecond, lineBurst)
+	h.logged, h.denials = rate.NewLimiter(linesPerSecond, lineBurst), newDenialLog(config.Log)
 	return h
 }
 
@@ -173,6 +180,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if problem := h.audit(w, r); problem != nil {
 			h.refuse(w, problem)
 		}
+		return
+	}
+	if r.URL.Path == apiaccess.TunnelPath && h.config.Tunnel != nil {
+		h.config.Tunnel.ServeHTTP(w, r)
 		return
 	}
 	arrived, route := time.Now(), h.routeOf(pathsecret.Strip(r.URL.Path))

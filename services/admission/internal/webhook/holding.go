@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/decision"
 	"github.com/plimsoll-io/plimsoll/shared/memlimit"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
@@ -54,7 +55,8 @@ type holding struct {
 	// overhead is the memory beside the body's, and measured that of the body once it is known.
 	overhead, measured int64
 	// back is set once the connection has stepped aside.
-	back func(http.Header)
+	back  func(http.Header)
+	trail decision.Trail
 }
 
 // hold must be followed by release.
@@ -79,8 +81,11 @@ type holdingKey struct{}
 
 // Value implements context.Context.
 func (h *holding) Value(key any) any {
-	if key == (holdingKey{}) {
+	switch key.(type) {
+	case holdingKey:
 		return h
+	case decision.TrailKey:
+		return &h.trail
 	}
 	return h.Visit.Value(key)
 }

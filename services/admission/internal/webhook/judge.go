@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -31,6 +32,7 @@ func (h *Handler) validate(ctx context.Context, c call) answer {
 	if reply.Allowed {
 		h.reportValidations(ctx, c, verdict.Validations, func(rule *policy.Rule) bool { return !isAmong(postponed, rule) })
 	}
+	h.record(ctx, c, policy.Validate, verdict.Validations, &reply)
 	if len(postponed) > 0 {
 		h.judgeLater(ctx, answered{c, verdict.Allowed, reply.Allowed}, postponed)
 	}
@@ -60,6 +62,10 @@ func (h *Handler) mutate(ctx context.Context, c call) answer {
 	}
 	if reply.Allowed {
 		h.reportMutations(c, verdict.Object, verdict.Mutations)
+	}
+	// A request passes many mutating webhooks, and most have nothing to say of it.
+	if patch != nil || slices.ContainsFunc(verdict.Mutations, isFinding) {
+		h.record(ctx, c, policy.Mutate, verdict.Mutations, &reply)
 	}
 	return reply
 }

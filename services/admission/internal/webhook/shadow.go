@@ -24,6 +24,9 @@ func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verd
 		return
 	}
 	log := h.config.Log.With("operation", request.Operation, "request", describe(request))
+	if id := verdict.AuditAnnotations[decisionAnnotation]; id != "" {
+		log = log.With("id", id)
+	}
 	switch {
 	case verdict.Allowed:
 		var operations []struct{ Op, Path string }

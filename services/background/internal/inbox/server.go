@@ -100,11 +100,6 @@ func (s reportServer) Report(ctx context.Context, request *backgroundv1.ReportRe
 }
 
 func caller(ctx context.Context) string {
-	from, _ := peer.FromContext(ctx)
-	if from == nil {
-		return ""
-	}
-	info, _ := from.AuthInfo.(credentials.TLSInfo)
-	name, _ := pki.PeerService(info.State)
+	name, _ := service.Caller(ctx)
 	return name
 }

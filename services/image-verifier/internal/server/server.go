@@ -97,17 +97,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 
 // authorize admits only the services that run policies, because a query chooses which Secrets and addresses are used.
 func authorize(ctx context.Context) (context.Context, error) {
-	var state tls.ConnectionState
-	if from, ok := peer.FromContext(ctx); ok {
-		info, _ := from.AuthInfo.(credentials.TLSInfo)
-		state = info.State
-	}
-	service, err := pki.PeerService(state)
+	caller, err := service.Caller(ctx)
 	if err != nil {
 		return nil, status.Error(codes.Unauthenticated, err.Error())
 	}
-	if service != "admission" && service != "background" && service != "cleanup" {
-		return nil, status.Errorf(codes.PermissionDenied, "only admission, background and cleanup may ask about images, and not %s", service)
+	if caller != "admission" && caller != "background" && caller != "cleanup" {
+		return nil, status.Errorf(codes.PermissionDenied, "only admission, background and cleanup may ask about images, and not %s", caller)
 	}
 	return ctx, nil
 }

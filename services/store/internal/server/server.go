@@ -173,18 +173,12 @@ func levelOf(code codes.Code) logging.Level {
 type serviceKey struct{}
 
 func authenticate(ctx context.Context) (context.Context, error) {
-	var state tls.ConnectionState
-	if p, ok := peer.FromContext(ctx); ok {
-		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
-			state = info.State
-		}
-	}
-	service, err := pki.PeerService(state)
+	caller, err := service.Caller(ctx)
 	if err != nil {
 		return nil, status.Error(codes.Unauthenticated, err.Error())
 	}
-	logging.AddFields(ctx, logging.Fields{"service", service})
-	return context.WithValue(ctx, serviceKey{}, service), nil
+	logging.AddFields(ctx, logging.Fields{"service", caller})
+	return context.WithValue(ctx, serviceKey{}, caller), nil
 }
 
 func serviceOf(ctx context.Context) string {

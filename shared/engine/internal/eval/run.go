@@ -112,12 +112,14 @@ func (r *Run) SetObject(object map[string]any) {
 
 // Now returns one instant for the whole request, so that its rules agree.
 func (r *Run) Now() time.Time {
-	if r.now.IsZero() {
-		if r.Env.Now != nil {
-			r.now = r.Env.Now()
-		} else {
-			r.now = time.Now()
-		}
+	switch {
+	case !r.now.IsZero():
+	case r.Env.Now != nil:
+		r.now = r.Env.Now()
+	case !r.Request.Arrived.IsZero():
+		r.now = r.Request.Arrived
+	default:
+		r.now = time.Now()
 	}
 	return r.now
 }

@@ -112,6 +112,13 @@ func (r *Run) Global(name, projection string) (_ any, err error) {
 	if err := r.clusterWideOnly("read a GlobalContextEntry"); err != nil {
 		return nil, err
 	}
+	if r.Env.AroundGlobal != nil {
+		return r.Env.AroundGlobal(r.askingNow(), name, projection, func() (any, error) { return r.global(name, projection) })
+	}
+	return r.global(name, projection)
+}
+
+func (r *Run) global(name, projection string) (any, error) {
 	if data, given := r.Env.Globals[name]; given {
 		return givenProjection(name, data, projection)
 	}

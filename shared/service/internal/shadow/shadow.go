@@ -43,6 +43,7 @@ func New(service, namespace string, log *slog.Logger, metrics prometheus.Registe
 		const webhooks = "/apis/admissionregistration.k8s.io/v1/*webhookconfigurations"
 		change := []string{http.MethodPut, http.MethodDelete}
 		own = append(own, ownWrite{create, webhooks}, ownWrite{change, webhooks + "/plimsoll"}, ownWrite{change, webhooks + "/plimsoll-guards"})
+		own = append(own, ownWrite{[]string{http.MethodPatch}, "/api/v1/namespaces/" + namespace + "/configmaps/plimsoll-api"})
 	case "cert-injector":
 		secrets := "/api/v1/namespaces/" + namespace + "/secrets"
 		own = append(own, ownWrite{create, secrets}, ownWrite{update, secrets + "/*"})

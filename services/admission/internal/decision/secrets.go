@@ -1,0 +1,74 @@
+package decision
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
+)
+
+// taint says which parts of a review could quote a secret. A policy can encode or cut up what it reads, so nothing is
+// searched for: all that such a policy asked and said is left out.
+type taint struct {
+	// object is why the request's objects may hold one, or empty. All the rest is then tainted too.
+	object string
+	// readers are the policies that read one. In a chain of mutations, each passes it on to all the others.
+	readers []*policy.Info
+	isChain bool
+}
+
+func taintOf(review *Review) taint {
+	t := taint{isChain: review.Phase == policy.Mutate}
+	switch request := review.Request; {
+	case request.IsSensitive() || request.Resource.Resource == "tokenreviews":
+		t.object = "the object can hold secrets"
+	case review.Snapshot.All().MayCopySecretsInto(request):
+		t.object = "a policy that reads Secrets may have mutated the object"
+	}
+	for _, s := range review.Trail.steps {
+		if slices.ContainsFunc(s.needs(), readsSecret) {
+			t.readers = append(t.readers, s.by)
+		}
+	}
+	return t
+}
+
+func (t taint) has(info *policy.Info) bool {
+	return t.object != "" || t.isChain && len(t.readers) > 0 || slices.Contains(t.readers, info)
+}
+
+func readsSecret(lookup policy.Lookup) bool {
+	if lookup.Source == policy.FromObjects {
+		return sensitive.Is(lookup.Query.Resource.GroupResource())
+	}
+	if lookup.Source != policy.FromAPI {
+		return false
+	}
+	target, err := url.Parse(lookup.Target)
+	return err != nil || slices.ContainsFunc(strings.Split(target.Path, "/"), func(segment string) bool {
+		return sensitive.Is(schema.GroupResource{Resource: segment}) || segment == "token" || segment == "tokenreviews"
+	})
+}
+
+// outlineOf returns a request whose objects say only what they are and whom they belong to.
+func outlineOf(request *policy.Request) *policy.Request {
+	outline := *request
+	outline.Options = nil
+	for _, object := range []*map[string]any{&outline.Object, &outline.OldObject} {
+		if *object == nil {
+			continue
+		}
+		metadata := maps.Clone(jsonvalue.Object(*object, "metadata"))
+		maps.DeleteFunc(metadata, func(key string, _ any) bool {
+			return !slices.Contains([]string{"name", "generateName", "namespace", "labels", "ownerReferences"}, key)
+		})
+		*object = map[string]any{"apiVersion": request.Kind.GroupVersion().String(), "kind": request.Kind.Kind, "metadata": metadata}
+	}
+	return &outline
+}
