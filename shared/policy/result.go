@@ -79,7 +79,12 @@ type Detail struct {
 	Values []Value
 	// Mismatches say what is wrong with the object, for a Fail under Env.Explain.
 	Mismatches []Mismatch
+	// NearMisses are the exceptions that were probably meant for a Fail. The engine leaves them to its callers.
+	NearMisses []NearMiss
 }
+
+// MaxMismatches is the most that one result has. The object may have more.
+const MaxMismatches = 10
 
 // Mismatch is one field that is not as a rule wants it, in words for people.
 type Mismatch struct {

@@ -778,7 +778,9 @@ type Explanation struct {
 	// What this rule changed, as a JSON Patch on the outcome of the rule before.
 	PatchJson string `protobuf:"bytes,2,opt,name=patch_json,json=patchJson,proto3" json:"patch_json,omitempty"`
 	// Something was left out for its size.
-	Truncated     bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// What is wrong with the object, if the rule failed. There are at most 10.
+	Mismatches    []*Mismatch `protobuf:"bytes,4,rep,name=mismatches,proto3" json:"mismatches,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -834,6 +836,84 @@ func (x *Explanation) GetTruncated() bool {
 	return false
 }
 
+func (x *Explanation) GetMismatches() []*Mismatch {
+	if x != nil {
+		return x.Mismatches
+	}
+	return nil
+}
+
+// Mismatch is a field that is not as a rule wants it. Its texts are for people, and their wording can change.
+type Mismatch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the container that has the field, if one does.
+	Container string `protobuf:"bytes,1,opt,name=container,proto3" json:"container,omitempty"`
+	// A path from the container, or else from the object. For a check that is not about one field, its expression.
+	Field         string `protobuf:"bytes,2,opt,name=field,proto3" json:"field,omitempty"`
+	Wanted        string `protobuf:"bytes,3,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Found         string `protobuf:"bytes,4,opt,name=found,proto3" json:"found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mismatch) Reset() {
+	*x = Mismatch{}
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mismatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mismatch) ProtoMessage() {}
+
+func (x *Mismatch) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mismatch.ProtoReflect.Descriptor instead.
+func (*Mismatch) Descriptor() ([]byte, []int) {
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Mismatch) GetContainer() string {
+	if x != nil {
+		return x.Container
+	}
+	return ""
+}
+
+func (x *Mismatch) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Mismatch) GetWanted() string {
+	if x != nil {
+		return x.Wanted
+	}
+	return ""
+}
+
+func (x *Mismatch) GetFound() string {
+	if x != nil {
+		return x.Found
+	}
+	return ""
+}
+
 type Value struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Expression string                 `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
@@ -845,7 +925,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +937,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +950,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Value) GetExpression() string {
@@ -898,7 +978,7 @@ type EvaluateStreamRequest struct {
 
 func (x *EvaluateStreamRequest) Reset() {
 	*x = EvaluateStreamRequest{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +990,7 @@ func (x *EvaluateStreamRequest) String() string {
 func (*EvaluateStreamRequest) ProtoMessage() {}
 
 func (x *EvaluateStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1003,7 @@ func (x *EvaluateStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvaluateStreamRequest.ProtoReflect.Descriptor instead.
 func (*EvaluateStreamRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EvaluateStreamRequest) GetId() string {
@@ -954,7 +1034,7 @@ type EvaluateStreamResponse struct {
 
 func (x *EvaluateStreamResponse) Reset() {
 	*x = EvaluateStreamResponse{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1046,7 @@ func (x *EvaluateStreamResponse) String() string {
 func (*EvaluateStreamResponse) ProtoMessage() {}
 
 func (x *EvaluateStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1059,7 @@ func (x *EvaluateStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvaluateStreamResponse.ProtoReflect.Descriptor instead.
 func (*EvaluateStreamResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EvaluateStreamResponse) GetId() string {
@@ -1042,7 +1122,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1134,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1147,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Failure) GetCode() int32 {
@@ -1157,12 +1237,20 @@ const file_plimsoll_policy_v1_evaluate_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbb\x01\n" +
 	"\vExplanation\x121\n" +
 	"\x06values\x18\x01 \x03(\v2\x19.plimsoll.policy.v1.ValueR\x06values\x12\x1d\n" +
 	"\n" +
 	"patch_json\x18\x02 \x01(\tR\tpatchJson\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\";\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12<\n" +
+	"\n" +
+	"mismatches\x18\x04 \x03(\v2\x1c.plimsoll.policy.v1.MismatchR\n" +
+	"mismatches\"l\n" +
+	"\bMismatch\x12\x1c\n" +
+	"\tcontainer\x18\x01 \x01(\tR\tcontainer\x12\x14\n" +
+	"\x05field\x18\x02 \x01(\tR\x05field\x12\x16\n" +
+	"\x06wanted\x18\x03 \x01(\tR\x06wanted\x12\x14\n" +
+	"\x05found\x18\x04 \x01(\tR\x05found\";\n" +
 	"\x05Value\x12\x1e\n" +
 	"\n" +
 	"expression\x18\x01 \x01(\tR\n" +
@@ -1207,7 +1295,7 @@ func file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_policy_v1_evaluate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_policy_v1_evaluate_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_plimsoll_policy_v1_evaluate_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_plimsoll_policy_v1_evaluate_proto_goTypes = []any{
 	(Outcome)(0),                   // 0: plimsoll.policy.v1.Outcome
 	(Effect)(0),                    // 1: plimsoll.policy.v1.Effect
@@ -1219,41 +1307,43 @@ var file_plimsoll_policy_v1_evaluate_proto_goTypes = []any{
 	(*Subject)(nil),                // 7: plimsoll.policy.v1.Subject
 	(*Result)(nil),                 // 8: plimsoll.policy.v1.Result
 	(*Explanation)(nil),            // 9: plimsoll.policy.v1.Explanation
-	(*Value)(nil),                  // 10: plimsoll.policy.v1.Value
-	(*EvaluateStreamRequest)(nil),  // 11: plimsoll.policy.v1.EvaluateStreamRequest
-	(*EvaluateStreamResponse)(nil), // 12: plimsoll.policy.v1.EvaluateStreamResponse
-	(*Failure)(nil),                // 13: plimsoll.policy.v1.Failure
-	nil,                            // 14: plimsoll.policy.v1.User.ExtraEntry
-	nil,                            // 15: plimsoll.policy.v1.Result.PropertiesEntry
-	nil,                            // 16: plimsoll.policy.v1.Result.AnnotationsEntry
-	(*Snapshot)(nil),               // 17: plimsoll.policy.v1.Snapshot
-	(*PolicyRef)(nil),              // 18: plimsoll.policy.v1.PolicyRef
-	(*Rule)(nil),                   // 19: plimsoll.policy.v1.Rule
+	(*Mismatch)(nil),               // 10: plimsoll.policy.v1.Mismatch
+	(*Value)(nil),                  // 11: plimsoll.policy.v1.Value
+	(*EvaluateStreamRequest)(nil),  // 12: plimsoll.policy.v1.EvaluateStreamRequest
+	(*EvaluateStreamResponse)(nil), // 13: plimsoll.policy.v1.EvaluateStreamResponse
+	(*Failure)(nil),                // 14: plimsoll.policy.v1.Failure
+	nil,                            // 15: plimsoll.policy.v1.User.ExtraEntry
+	nil,                            // 16: plimsoll.policy.v1.Result.PropertiesEntry
+	nil,                            // 17: plimsoll.policy.v1.Result.AnnotationsEntry
+	(*Snapshot)(nil),               // 18: plimsoll.policy.v1.Snapshot
+	(*PolicyRef)(nil),              // 19: plimsoll.policy.v1.PolicyRef
+	(*Rule)(nil),                   // 20: plimsoll.policy.v1.Rule
 }
 var file_plimsoll_policy_v1_evaluate_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.policy.v1.EvaluateRequest.change:type_name -> plimsoll.policy.v1.Change
 	4,  // 1: plimsoll.policy.v1.Change.user:type_name -> plimsoll.policy.v1.User
-	14, // 2: plimsoll.policy.v1.User.extra:type_name -> plimsoll.policy.v1.User.ExtraEntry
+	15, // 2: plimsoll.policy.v1.User.extra:type_name -> plimsoll.policy.v1.User.ExtraEntry
 	8,  // 3: plimsoll.policy.v1.EvaluateResponse.results:type_name -> plimsoll.policy.v1.Result
 	7,  // 4: plimsoll.policy.v1.EvaluateResponse.subject:type_name -> plimsoll.policy.v1.Subject
-	17, // 5: plimsoll.policy.v1.EvaluateResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
-	18, // 6: plimsoll.policy.v1.Result.policy:type_name -> plimsoll.policy.v1.PolicyRef
-	19, // 7: plimsoll.policy.v1.Result.rule:type_name -> plimsoll.policy.v1.Rule
+	18, // 5: plimsoll.policy.v1.EvaluateResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
+	19, // 6: plimsoll.policy.v1.Result.policy:type_name -> plimsoll.policy.v1.PolicyRef
+	20, // 7: plimsoll.policy.v1.Result.rule:type_name -> plimsoll.policy.v1.Rule
 	0,  // 8: plimsoll.policy.v1.Result.outcome:type_name -> plimsoll.policy.v1.Outcome
 	1,  // 9: plimsoll.policy.v1.Result.effect:type_name -> plimsoll.policy.v1.Effect
-	15, // 10: plimsoll.policy.v1.Result.properties:type_name -> plimsoll.policy.v1.Result.PropertiesEntry
-	16, // 11: plimsoll.policy.v1.Result.annotations:type_name -> plimsoll.policy.v1.Result.AnnotationsEntry
+	16, // 10: plimsoll.policy.v1.Result.properties:type_name -> plimsoll.policy.v1.Result.PropertiesEntry
+	17, // 11: plimsoll.policy.v1.Result.annotations:type_name -> plimsoll.policy.v1.Result.AnnotationsEntry
 	9,  // 12: plimsoll.policy.v1.Result.explanation:type_name -> plimsoll.policy.v1.Explanation
-	10, // 13: plimsoll.policy.v1.Explanation.values:type_name -> plimsoll.policy.v1.Value
-	2,  // 14: plimsoll.policy.v1.EvaluateStreamRequest.request:type_name -> plimsoll.policy.v1.EvaluateRequest
-	6,  // 15: plimsoll.policy.v1.EvaluateStreamResponse.response:type_name -> plimsoll.policy.v1.EvaluateResponse
-	13, // 16: plimsoll.policy.v1.EvaluateStreamResponse.failure:type_name -> plimsoll.policy.v1.Failure
-	5,  // 17: plimsoll.policy.v1.User.ExtraEntry.value:type_name -> plimsoll.policy.v1.ExtraValue
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	11, // 13: plimsoll.policy.v1.Explanation.values:type_name -> plimsoll.policy.v1.Value
+	10, // 14: plimsoll.policy.v1.Explanation.mismatches:type_name -> plimsoll.policy.v1.Mismatch
+	2,  // 15: plimsoll.policy.v1.EvaluateStreamRequest.request:type_name -> plimsoll.policy.v1.EvaluateRequest
+	6,  // 16: plimsoll.policy.v1.EvaluateStreamResponse.response:type_name -> plimsoll.policy.v1.EvaluateResponse
+	14, // 17: plimsoll.policy.v1.EvaluateStreamResponse.failure:type_name -> plimsoll.policy.v1.Failure
+	5,  // 18: plimsoll.policy.v1.User.ExtraEntry.value:type_name -> plimsoll.policy.v1.ExtraValue
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_policy_v1_evaluate_proto_init() }
@@ -1266,7 +1356,7 @@ func file_plimsoll_policy_v1_evaluate_proto_init() {
 		(*EvaluateRequest_Change)(nil),
 		(*EvaluateRequest_ReviewJson)(nil),
 	}
-	file_plimsoll_policy_v1_evaluate_proto_msgTypes[10].OneofWrappers = []any{
+	file_plimsoll_policy_v1_evaluate_proto_msgTypes[11].OneofWrappers = []any{
 		(*EvaluateStreamResponse_Response)(nil),
 		(*EvaluateStreamResponse_Failure)(nil),
 	}
@@ -1276,7 +1366,7 @@ func file_plimsoll_policy_v1_evaluate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_policy_v1_evaluate_proto_rawDesc), len(file_plimsoll_policy_v1_evaluate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -169,6 +169,14 @@ func (room *explanationBudget) explain(detail *policy.Detail) *policyv1.Explanat
 			explanation.Truncated = true
 		}
 	}
+	for _, m := range detail.Mismatches {
+		if fits := room.take(len(m.Container) + len(m.Field) + len(m.Wanted) + len(m.Found)); !fits {
+			explanation.Truncated = true
+			break
+		}
+		explanation.Mismatches = append(explanation.Mismatches,
+			&policyv1.Mismatch{Container: text(m.Container), Field: text(m.Field), Wanted: text(m.Wanted), Found: text(m.Found)})
+	}
 	for _, used := range detail.Values {
 		encoded := &cappedBuffer{}
 		if err := json.MarshalWrite(encoded, used.Value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)); err != nil {

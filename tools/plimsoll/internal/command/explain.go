@@ -12,6 +12,7 @@ import (
 type explainCommand struct {
 	job
 	format *choice
+	all    bool
 }
 
 func newExplain() *cobra.Command {
@@ -19,8 +20,9 @@ func newExplain() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain (POLICY... | --server HOST:PORT) -r RESOURCE...",
 		Short: "Show what each rule did to a resource, and why",
-		Long: `Show for each rule whether it matched and why not, the values that it used, the exception that
-applied, and the path that failed or the change that it made. The inputs are those of apply.
+		Long: `Show the rules that fail, with the container and field, and the value wanted and found. Show what
+mutations change, and count the other rules. If nothing fails, or there are only a few rules, also
+say why a rule did not apply. The inputs are those of apply.
 
 Exit codes: 0 whatever the rules found, 2 the command could not run.`,
 		Example: `  plimsoll explain policies/ -r pod.yaml
@@ -30,6 +32,7 @@ Exit codes: 0 whatever the rules found, 2 the command could not run.`,
 	}
 	e.addFlags(cmd)
 	e.format = addChoice(cmd, "output", "o", "output format", "text", "json")
+	cmd.Flags().BoolVar(&e.all, "all", false, "show every rule, with the values that it used and its change as a diff")
 	return cmd
 }
 
@@ -43,6 +46,6 @@ func (e *explainCommand) explain(cmd *cobra.Command, paths []string) error {
 		if e.format.value == "json" {
 			return applied.ExplainJSON(w)
 		}
-		return applied.ExplainText(p)
+		return applied.ExplainText(p, e.all)
 	})
 }

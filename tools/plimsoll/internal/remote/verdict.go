@@ -94,6 +94,10 @@ func resultOf(wire *policyv1.Result) policy.Result {
 	default:
 		result.Actions = policy.Audit
 	}
+	for _, m := range wire.GetExplanation().GetMismatches() {
+		result.Detail.Mismatches = append(result.Detail.Mismatches,
+			policy.Mismatch{Container: m.GetContainer(), Field: m.GetField(), Wanted: m.GetWanted(), Found: m.GetFound()})
+	}
 	for _, used := range wire.GetExplanation().GetValues() {
 		value := policy.Value{Expression: used.GetExpression(), Value: "(too large to show)"}
 		if used.GetJson() != "" {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -15,9 +16,14 @@ import (
 // maxValueRunes is how much of a value text shows. JSON has all of it.
 const maxValueRunes = 300
 
+// fewRules is up to how many rules a brief explanation shows them all.
+const fewRules = 3
+
 type explanation struct {
 	resultRow
 	Path       string      `json:"path,omitempty"`
+	Mismatches []mismatch  `json:"mismatches,omitempty"`
+	NearMisses []nearMiss  `json:"nearMisses,omitempty"`
 	Values     []usedValue `json:"values,omitempty"`
 	Exceptions []string    `json:"exceptions,omitempty"`
 	// Effect is what a failure or error does to a request.
@@ -35,30 +41,50 @@ func (a *Applied) explanations(v *admit.Verdict) []explanation {
 	var all []explanation
 	subject := v.Subject()
 	for _, result := range v.Relevant() {
-		e := explanation{resultRow: a.row(subject, result), Effect: effectOf(result)}
-		if detail := result.Detail; detail != nil {
-			e.Path, e.Exceptions = detail.Path, detail.Exceptions
-			for _, value := range detail.Values {
-				e.Values = append(e.Values, usedValue(value))
-			}
-			if admit.Changed(result) {
-				e.Diff = yamldiff.Unified(detail.Before, detail.After)
-			}
-			if target := detail.Target; target != nil && target.After != nil {
-				e.Diff = yamldiff.Unified(target.Before, target.After)
-			}
-			for _, generated := range detail.Generated {
-				e.Generated = append(e.Generated, generated.Object)
-			}
-		}
-		all = append(all, e)
+		all = append(all, a.explanationOf(subject, result))
 	}
 	return all
 }
 
+func (a *Applied) explanationOf(subject admit.Subject, result policy.Result) explanation {
+	e, detail := explanation{resultRow: a.row(subject, result), Effect: effectOf(result)}, result.Detail
+	if detail == nil {
+		return e
+	}
+	e.Path, e.Exceptions = detail.Path, detail.Exceptions
+	for _, m := range detail.Mismatches {
+		e.Mismatches = append(e.Mismatches, mismatch(m))
+	}
+	for _, miss := range detail.NearMisses {
+		e.NearMisses = append(e.NearMisses, nearMiss(miss))
+	}
+	for _, value := range detail.Values {
+		e.Values = append(e.Values, usedValue(value))
+	}
+	if before, after := changeOf(result); after != nil {
+		e.Diff = yamldiff.Unified(before, after)
+	}
+	for _, generated := range detail.Generated {
+		e.Generated = append(e.Generated, generated.Object)
+	}
+	return e
+}
+
+// changeOf returns the object that a result changes, which is the request's or an existing one, or else nil.
+func changeOf(result policy.Result) (before, after map[string]any) {
+	switch detail := result.Detail; {
+	case detail == nil:
+		return nil, nil
+	case detail.Target != nil && detail.Target.After != nil:
+		return detail.Target.Before, detail.Target.After
+	default:
+		return detail.Before, detail.After
+	}
+}
+
 func effectOf(result policy.Result) string {
 	switch {
-	case result.Outcome != policy.Fail && result.Outcome != policy.Error:
+	case !isFailure(result):
 		return ""
 	case result.Rule.Effect != nil:
 		return "nothing is written for it, and the request is not affected"
@@ -89,8 +115,8 @@ func (a *Applied) ExplainJSON(w io.Writer) error {
 	return list.End()
 }
 
-// ExplainText says, for each resource, what each rule did and why.
-func (a *Applied) ExplainText(p *terminal.Printer) error {
+// ExplainText says, for each resource, what the rules found. With all, it has every rule and the values that it used.
+func (a *Applied) ExplainText(p *terminal.Printer, all bool) error {
 	isFirst := true
 	return a.each(func(v *admit.Verdict) error {
 		if !isFirst {
@@ -98,6 +124,10 @@ func (a *Applied) ExplainText(p *terminal.Printer) error {
 		}
 		isFirst = false
 		heading(p, v)
+		if !all {
+			a.explainBriefly(p, v)
+			return p.Flush()
+		}
 		for _, e := range a.explanations(v) {
 			e.write(p)
 		}
@@ -105,9 +135,50 @@ func (a *Applied) ExplainText(p *terminal.Printer) error {
 	})
 }
 
+// explainBriefly writes what fails, warns or changes something, and counts the rest. Someone who gives only a few
+// rules, or sees none fail, wants to know why a rule did not apply, so they are told that too.
+func (a *Applied) explainBriefly(p *terminal.Printer, v *admit.Verdict) {
+	results, leftOut := v.Relevant(), map[policy.Outcome]int{}
+	nothingFails := !slices.ContainsFunc(results, isFailure)
+	for _, result := range results {
+		// A server's results do not list the kinds of a rule, so only the message tells.
+		forOtherKinds := result.Outcome == policy.NoMatch && strings.HasPrefix(result.Message, "the rule is for ")
+		switch {
+		case isFailure(result), admit.Changed(result), len(admit.Written(result)) > 0, result.Detail != nil && result.Detail.Warns:
+			Finding(p, result)
+		case len(results) <= fewRules, nothingFails && result.Outcome != policy.Pass && !forOtherKinds:
+			a.explanationOf(v.Subject(), result).write(p)
+		default:
+			leftOut[result.Outcome]++
+		}
+	}
+	var counts []string
+	add := func(outcome policy.Outcome, label string) {
+		if n := leftOut[outcome]; n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, label))
+		}
+	}
+	add(policy.Pass, "passed")
+	add(policy.Skip, "skipped")
+	add(policy.NoMatch, "did not match")
+	if len(counts) > 0 {
+		p.Line(terminal.Faint.Of("  Not shown: " + strings.Join(counts, ", ") + ". --all shows every rule."))
+	}
+}
+
+func isFailure(result policy.Result) bool {
+	return result.Outcome == policy.Fail || result.Outcome == policy.Error
+}
+
 func (e explanation) write(p *terminal.Printer) {
 	p.Line(terminal.Plain.Of("  "), outcomeSpan(e.Result), terminal.Plain.Of(" "+joinParts("/", e.Policy, e.Rule)))
 	p.Block("    ", e.Message)
+	for _, m := range e.Mismatches {
+		m.write(p)
+	}
+	for _, miss := range e.NearMisses {
+		miss.write(p)
+	}
 	detail := func(label, text string) {
 		if text != "" {
 			p.Line(terminal.Faint.Of("    "+label+": "), terminal.Plain.Of(text))
@@ -136,7 +207,11 @@ func abbreviate(value any) string {
 	if err := encoder.Encode(value); err != nil {
 		return err.Error()
 	}
-	runes := []rune(strings.TrimSpace(text.String()))
+	return shorten(strings.TrimSpace(text.String()))
+}
+
+func shorten(text string) string {
+	runes := []rune(text)
 	if len(runes) > maxValueRunes {
 		return string(runes[:maxValueRunes]) + "…"
 	}
