@@ -32,6 +32,8 @@ type job struct {
 
 	server    remote.Flags
 	namespace string
+	// asksServer is set if the policies are a server's, and not in files.
+	asksServer bool
 }
 
 const readingGCPercent = 40
@@ -96,7 +98,7 @@ func (j *job) run(cmd *cobra.Command, policyPaths []string, explain bool) (admit
 	if len(j.resources)+len(j.payloads) == 0 {
 		return nil, fmt.Errorf("name the resources with -r, or a payload with --json; see '%s --help'", cmd.CommandPath())
 	}
-	if j.server.Given() {
+	if j.asksServer {
 		return j.ask(cmd, options)
 	}
 	reader, notes := &input.Reader{Stdin: cmd.InOrStdin()}, printer(cmd, cmd.ErrOrStderr())

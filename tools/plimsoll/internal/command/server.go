@@ -16,9 +16,11 @@ import (
 
 // checkSource makes sure that policies come from files or from a server, and that no flag is meant for the other.
 func (j *job) checkSource(cmd *cobra.Command, policyPaths []string) error {
-	if !j.server.Given() {
-		if flag := firstGiven(cmd, "kubeconfig", "namespace", "ca-file", "tls-server-name", "token-file", "cert-file", "key-file", "timeout"); flag != "" {
-			return fmt.Errorf("--%s needs --server, without which this command never contacts a cluster; use plimsoll scan, or pipe `kubectl get -o yaml` to -r -", flag)
+	// A policy that is left off the command line by mistake must not turn a CI job's apply into a call to some cluster.
+	j.asksServer = j.server.Given() || len(policyPaths) == 0 && (j.server.NamesCluster() || cmd.Name() == "explain" && len(j.resources) > 0)
+	if !j.asksServer {
+		if flag := firstGiven(cmd, "kubeconfig", "context", "namespace", "ca-file", "tls-server-name", "token-file", "cert-file", "key-file", "timeout"); flag != "" {
+			return fmt.Errorf("--%s needs --server or --kubeconfig in place of policies, with which this command never contacts a cluster; use plimsoll scan, or pipe `kubectl get -o yaml` to -r -", flag)
 		}
 		return needs("policy file or folder")(cmd, policyPaths)
 	}
@@ -44,7 +46,7 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) (admit.Verdicts, erro
 	if given.Operation == policy.Connect {
 		return nil, errors.New("--operation: a server judges a CONNECT only as a recorded AdmissionReview")
 	}
-	reader, options := &input.Reader{Stdin: cmd.InOrStdin()}, remote.Options{Options: given, Namespace: j.namespace}
+	reader, options := &input.Reader{Stdin: cmd.InOrStdin()}, remote.Options{Options: given, Namespace: cmp.Or(j.namespace, j.server.Namespace())}
 	resources, _, resourcesErr := j.readResources(reader)
 	user, userErr := reader.UserInfo(j.files.UserInfo)
 	if err := errors.Join(resourcesErr, userErr); err != nil {
@@ -55,7 +57,7 @@ func (j *job) ask(cmd *cobra.Command, given admit.Options) (admit.Verdicts, erro
 	}
 	options.Unpack = offline.DropNulls(resources)
 	return func(visit func(*admit.Verdict) error) error {
-		client, err := j.server.Connect()
+		client, err := j.server.Connect(cmd.Context())
 		if err != nil {
 			return err
 		}

@@ -45,11 +45,27 @@ type Cluster struct {
 	Discovery storeclient.Discovery
 }
 
-// Connect reads the kubeconfig and the cluster's discovery.
-func (f *Flags) Connect(ctx context.Context) (*Cluster, error) {
+// Given reports whether a flag names the cluster.
+func (f *Flags) Given() bool { return f.kubeconfig+f.context != "" }
+
+func (f *Flags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context}).ClientConfig()
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+}
+
+// Namespace returns the one that the context names, if it does and can be read.
+func (f *Flags) Namespace() string {
+	raw, _ := f.loader().RawConfig() // Config reports the error.
+	if chosen := raw.Contexts[cmp.Or(f.context, raw.CurrentContext)]; chosen != nil {
+		return chosen.Namespace
+	}
+	return ""
+}
+
+// Config reads the kubeconfig.
+func (f *Flags) Config() (*rest.Config, error) {
+	config, err := f.loader().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig names a cluster; give one with --kubeconfig")
 	}
@@ -59,6 +75,15 @@ func (f *Flags) Connect(ctx context.Context) (*Cluster, error) {
 	config.UserAgent = "plimsoll/" + version.String()
 	config.QPS, config.Burst = requestsPerSecond, requestsPerSecond
 	config.WarningHandlerWithContext = rest.NoWarnings{}
+	return config, nil
+}
+
+// Connect reads the kubeconfig and the cluster's discovery.
+func (f *Flags) Connect(ctx context.Context) (*Cluster, error) {
+	config, err := f.Config()
+	if err != nil {
+		return nil, err
+	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return newReadOnly(next) })
 
 	c := &Cluster{Server: config.Host}

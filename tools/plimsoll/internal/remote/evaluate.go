@@ -53,7 +53,7 @@ func (c *Client) Evaluate(ctx context.Context, resources []input.Resource, optio
 		refusals []error
 	)
 	for a := range ordered.MapOn(callsAtOnce, resources, ask) {
-		if _, refused := errors.AsType[refusedError](a.err); refused {
+		if IsRefusal(a.err) {
 			refusals = append(refusals, a.err)
 			continue
 		}

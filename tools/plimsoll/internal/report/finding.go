@@ -119,5 +119,9 @@ type nearMiss struct {
 }
 
 func (n nearMiss) write(p *terminal.Printer) {
-	p.Line(terminal.Plain.Of("    "), terminal.Yellow.Of(joinParts(": ", "the exception "+n.Exception+" "+n.Reason, n.Detail)))
+	subject := "the exception " + n.Exception
+	if n.Exception == "" {
+		subject = "an exception" // The user may not list it.
+	}
+	p.Line(terminal.Plain.Of("    "), terminal.Yellow.Of(joinParts(": ", subject+" "+n.Reason, n.Detail)))
 }

@@ -48,13 +48,7 @@ func isDegraded(s *policyv1.Subscription) bool {
 }
 
 // JSON writes the API's own answer.
-func (s Status) JSON(w io.Writer) error {
-	encoded, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(s.GetStatusResponse)
-	if err != nil {
-		return err
-	}
-	return WriteJSON(w, json.RawMessage(encoded))
-}
+func (s Status) JSON(w io.Writer) error { return WriteProtoJSON(w, s.GetStatusResponse) }
 
 // Text writes a table of services, and one of subscriptions for each.
 func (s Status) Text(p *terminal.Printer) {
@@ -65,6 +59,9 @@ func (s Status) Text(p *terminal.Printer) {
 		policies = terminal.Plain.Of("revision " + snapshot.GetRevision())
 	}
 	p.Line(terminal.Plain.Of("admission "+s.GetVersion()+", policies: "), policies)
+	if len(s.GetStores()) == 0 {
+		return
+	}
 	p.Line()
 
 	rows := [][]terminal.Span{terminal.Faint.Each("SERVICE", "ADDRESS", "AGE", "OBJECTS", "BYTES", "STATE")}
