@@ -168,7 +168,7 @@ func (n invalidPolicy) Evaluate(run *eval.Run) {
 		run.Report(policy.Result{Outcome: policy.Skip, Message: "an invalid policy does not refuse its own repair"})
 		return
 	}
-	run.Report(policy.Result{Outcome: policy.Error, Message: n.message, Actions: policy.Deny})
+	run.Report(policy.Result{Outcome: policy.Error, Message: n.message, Actions: policy.Deny}.BeforeExceptions())
 }
 
 // envelope is what all kinds have in common. Annotations are decoded separately, so that a bad one

@@ -72,5 +72,5 @@ func (u unreadPolicies) Evaluate(run *eval.Run) {
 		run.Report(policy.Result{Outcome: policy.Skip, Message: "policies that are not in force do not refuse reports"})
 		return
 	}
-	run.Report(policy.Result{Outcome: policy.Error, Message: u.message, Actions: policy.Deny})
+	run.Report(policy.Result{Outcome: policy.Error, Message: u.message, Actions: policy.Deny}.BeforeExceptions())
 }

@@ -45,6 +45,12 @@ func (r Result) Blocks() bool {
 	return r.Actions.Has(Deny) && (r.Outcome == Fail || r.Outcome == Error && !r.Policy.IgnoreErrors)
 }
 
+// BeforeExceptions returns an Error marked as one that no exception can cover.
+func (r Result) BeforeExceptions() Result {
+	r.Detail = &Detail{BeforeExceptions: true}
+	return r
+}
+
 // Detail holds the fields that most results lack, which keeps a Result small.
 type Detail struct {
 	// Path is where a pattern failed in the object, or the field of the CEL expression that did.
@@ -53,6 +59,10 @@ type Detail struct {
 	Reason metav1.StatusReason
 	// Exceptions are the keys of the PolicyExceptions that applied.
 	Exceptions []string
+	// BeforeExceptions marks an Error that no exception can cover, such as that of an invalid policy.
+	BeforeExceptions bool
+	// NearMisses are the exceptions that nearly covered a failure. The engine leaves them to those who explain one.
+	NearMisses []NearMiss
 	// Properties are audit annotations, and the controls that a podSecurity rule found broken.
 	Properties map[string]string
 	// Before and After are the object around a mutation that changed it.

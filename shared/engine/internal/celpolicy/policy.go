@@ -179,7 +179,7 @@ func (p *kyvernoPolicy) Evaluate(run *eval.Run) {
 		run.NoMatch("%s", reason)
 		return
 	case err != nil:
-		result = errorResult(err)
+		result = errorResult(err).BeforeExceptions()
 	default:
 		result = p.judge(run)
 	}

@@ -16,9 +16,6 @@ import (
 const (
 	controllersAnnotation = "pod-policies.kyverno.io/autogen-controllers"
 	maxControllers        = 64
-
-	autogenPrefix = "autogen-"
-	cronJobPrefix = "autogen-cronjob-"
 )
 
 // controllers returns the kinds that the policy's Pod rules also apply to.
@@ -99,10 +96,10 @@ type controllerGroup struct {
 var usualGroups = sync.OnceValue(func() []controllerGroup { return groupControllers(sortedByKind(autogen.Controllers())) })
 
 func groupControllers(controllers []autogen.Controller) (groups []controllerGroup) {
-	for _, prefix := range []string{autogenPrefix, cronJobPrefix} {
+	for _, prefix := range []string{policy.AutogenPrefix, policy.AutogenCronJobPrefix} {
 		group := controllerGroup{prefix: prefix}
 		for _, controller := range controllers {
-			if slices.Contains(controller.Template, "jobTemplate") == (prefix == cronJobPrefix) {
+			if slices.Contains(controller.Template, "jobTemplate") == (prefix == policy.AutogenCronJobPrefix) {
 				group.kinds = append(group.kinds, policy.Target{Group: controller.Group, Version: "*", Kind: controller.Kind})
 				group.template = controller.Template
 			}
@@ -128,7 +125,7 @@ func (r *rule) autogenRules(groups []controllerGroup) []*rule {
 	var derived []*rule
 	for _, group := range groups {
 		copied, kinds := *r, group.kinds
-		copied.name, copied.podTemplate = autogenName(group.prefix, r.name), group.template
+		copied.name, copied.podTemplate = policy.AutogenName(group.prefix, r.name), group.template
 		copied.match, copied.exclude = r.match.forControllers(kinds), r.exclude.forControllers(kinds)
 		for i := range copied.exclude.filters {
 			copied.exclude.filters[i].addMadeKinds()
@@ -142,10 +139,6 @@ func (r *rule) autogenRules(groups []controllerGroup) []*rule {
 		derived = append(derived, &copied)
 	}
 	return derived
-}
-
-func autogenName(prefix, name string) string {
-	return (prefix + name)[:min(len(prefix+name), maxRuleName)]
 }
 
 func (f filter) namesPod() bool { return slices.ContainsFunc(f.kinds, isPod) }

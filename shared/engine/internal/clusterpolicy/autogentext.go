@@ -122,7 +122,7 @@ func DescribeAutogen(info *policy.Info, spec map[string]any, withBodies bool) []
 	for _, written := range jsonvalue.List(spec, "rules") {
 		if slices.ContainsFunc(writtenFilters(jsonvalue.Get(written, "match")), writesPod) {
 			name := jsonvalue.String(written, "name")
-			sources[autogenName(autogenPrefix, name)], sources[autogenName(cronJobPrefix, name)] = jsonvalue.Object(written), jsonvalue.Object(written)
+			sources[policy.AutogenName(policy.AutogenPrefix, name)], sources[policy.AutogenName(policy.AutogenCronJobPrefix, name)] = jsonvalue.Object(written), jsonvalue.Object(written)
 		}
 	}
 	var rules []any

@@ -17,9 +17,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
-// maxRuleName is Kyverno's limit: the name has to fit in a label.
-const maxRuleName = 63
-
 // rule is what all types of rule have in common: when they apply, and their variables.
 type rule struct {
 	name           string
@@ -65,8 +62,8 @@ func (c *compiler) rule(w *kyverno.Rule, shared settings, path *field.Path) *rul
 	}
 	if w.Name == "" {
 		c.Refuse(field.Required(path.Child("name"), ""))
-	} else if len(w.Name) > maxRuleName {
-		c.Refuse(field.TooLong(path.Child("name"), w.Name, maxRuleName))
+	} else if len(w.Name) > policy.MaxRuleName {
+		c.Refuse(field.TooLong(path.Child("name"), w.Name, policy.MaxRuleName))
 	}
 	r := &rule{name: w.Name, matchConditions: shared.matchConditions}
 	if c.refuseUnsupported(w, path) {
@@ -160,7 +157,7 @@ func (r *rule) Evaluate(run *eval.Run) {
 	applies, err := r.applies(run)
 	switch {
 	case err != nil:
-		r.report(run, errorResult("failed to match the request", err))
+		r.report(run, errorResult("failed to match the request", err).BeforeExceptions())
 	case applies:
 		request := run.Request
 		// No result points into the scope, so the rules of a request reuse one allocation.
@@ -212,7 +209,7 @@ func (r *rule) judge(s *scope) policy.Result {
 	holds, messages, err := r.preconditions.Evaluate(s)
 	switch {
 	case err != nil:
-		return errorResult("failed to evaluate preconditions", err)
+		return errorResult("failed to evaluate preconditions", err).BeforeExceptions()
 	case !holds:
 		return policy.Result{Outcome: policy.Skip, Message: joinMessages(s, "preconditions not met", messages), Detail: r.lapsed(s)}
 	}
