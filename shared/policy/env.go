@@ -71,6 +71,17 @@ func (e *Env) Permitted(ctx context.Context, method, target string) error {
 	return e.Permit(ctx, method, target)
 }
 
+// ForUntrustedException returns an Env that reads only Namespaces. The author of an exception that is not honoured
+// is not trusted with the service's rights.
+func (e *Env) ForUntrustedException() Env {
+	return Env{Objects: e.Objects, Namespace: e.Namespace, Now: e.Now}.Intercept(func(ctx context.Context, lookup Lookup, next Next) (Answer, error) {
+		if lookup.Query.Resource.GroupResource() != (schema.GroupResource{Resource: "namespaces"}) {
+			return Answer{}, errors.New("such an exception cannot read cluster data")
+		}
+		return next(ctx, lookup)
+	})
+}
+
 // Values are variables given from outside. Keys are dotted paths, such as request.roles.
 type Values struct {
 	Variables map[string]any

@@ -25,6 +25,9 @@ type exception struct {
 	key        string
 	variables  *celenv.Variables
 	conditions conditions
+	// namespaces are its program's AttachesIn, and isParticular is set if its conditions test more than those.
+	namespaces   []string
+	isParticular bool
 	// expires is zero for never.
 	expires      time.Time
 	payloadsOnly bool
@@ -63,6 +66,8 @@ func compileException(source eval.Source, spec *policies.ExceptionSpec) field.Er
 	var problems field.ErrorList
 	e.variables, program.Reads, problems = c.Finish()
 	program.AttachesIn = onlyNamespaces(spec.MatchConditions)
+	e.namespaces = program.AttachesIn
+	e.isParticular = len(spec.MatchConditions) > 1 || len(spec.MatchConditions) == 1 && strings.Contains(spec.MatchConditions[0].Expression, "&&")
 	program.Attachment, program.Admission, program.Background = e, true, true
 	return problems
 }

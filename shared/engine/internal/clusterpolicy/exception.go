@@ -95,6 +95,10 @@ func (e *exception) applies(s *scope) (bool, error) {
 	if matched, err := e.match.selects(&c, false); err != nil || !matched || e.conditions == nil {
 		return matched, err
 	}
+	return e.conditionsHold(s)
+}
+
+func (e *exception) conditionsHold(s *scope) (bool, error) {
 	// An exception is written for the object as it is, so under autogen it sees the controller.
 	holds, _, err := e.conditions.Evaluate(s.withEvaluation(func(actual *evaluation) {
 		actual.podTemplate, actual.withRoles = nil, actual.withRoles || e.usesRoles

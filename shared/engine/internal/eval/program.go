@@ -77,6 +77,9 @@ type Ref struct {
 	Name      string
 }
 
+// Key is as policy.Info's.
+func (r Ref) Key() string { return (&policy.Info{Namespace: r.Namespace, Name: r.Name}).Key() }
+
 // Attachment is an exception or a binding. The front end that compiled it knows its type.
 type Attachment interface {
 	// Key identifies the attachment in results.
@@ -87,6 +90,10 @@ type Attachment interface {
 type Exception interface {
 	// Names reports whether the exception matches the request's object.
 	Names(run *Run) (bool, error)
+	// RuleNames returns the patterns of the rules that it names of one of AttachesTo.
+	RuleNames(ref Ref) []string
+	// Compare says all that keeps it from the request, apart from expiresAt. It may change the run.
+	Compare(run *Run) Comparison
 }
 
 // Global is a GlobalContextEntry. Its methods are called concurrently.

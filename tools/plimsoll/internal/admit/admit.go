@@ -18,6 +18,7 @@ import (
 // Chain is an ordered list of policies, and the cluster that they run in.
 type Chain struct {
 	forFiles, forReviews func() []stage
+	finder               func() *engine.NearMissFinder
 	cluster              *offline.Cluster
 	values               values
 }
@@ -36,6 +37,7 @@ func New(policies []input.Policy, cluster *offline.Cluster, given input.Values) 
 	compiled := input.Compiled(policies)
 	c.forFiles = sync.OnceValue(func() []stage { return c.stagesOf(inFileOrder(compiled)) })
 	c.forReviews = sync.OnceValue(func() []stage { return c.stagesOf(inWebhookOrder(compiled)) })
+	c.finder = sync.OnceValue(func() *engine.NearMissFinder { return newFinder(policies) })
 	return c
 }
 
@@ -129,7 +131,7 @@ func (c *Chain) pinImages(ctx context.Context, stages []stage, v *Verdict, optio
 func (c *Chain) validate(ctx context.Context, stages []stage, v *Verdict, options Options) (all []policy.Result) {
 	for _, s := range stages {
 		request, env := c.prepare(s, v, options)
-		all = append(all, s.set.Validate(ctx, request, env)...)
+		all = append(all, c.withNearMisses(ctx, request, env, s.set.Validate(ctx, request, env))...)
 		all = append(all, s.set.Select(ctx, request, env)...)
 	}
 	return all
