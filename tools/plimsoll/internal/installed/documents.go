@@ -1,0 +1,114 @@
+package installed
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
+)
+
+// Document is a stored policy, exception, binding or GlobalContextEntry.
+type Document struct {
+	Kind            engine.Kind
+	Namespace, Name string
+	// JSON has no status and no managedFields.
+	JSON []byte
+	// Policy is a stand-in if Problem is set, as in admission, and nil if there can be none.
+	Policy  *engine.Policy
+	Problem error
+	// Ignored is set if a label leaves the document to another engine.
+	Ignored bool
+}
+
+// Runs reports whether a document takes part in admission.
+func (i *Installation) Runs(d Document) bool {
+	if d.Ignored || d.Policy == nil {
+		return false
+	}
+	switch d.Kind.Role {
+	case engine.RolePolicy:
+		return d.Policy.Info().Admission
+	case engine.RoleException:
+		return i.ExceptionNamespaces.Has(d.Namespace)
+	default:
+		return d.Kind.Role == engine.RoleGlobal || d.Kind.Role == engine.RoleNative
+	}
+}
+
+// Documents reads and compiles every document of the kinds with these roles, in the order that admission runs them.
+// A kind whose CRD is not installed has none. A namespaced kind is read in the given namespaces, or in all if there
+// are none or one is *. With an error, which joins one for each failed list, it still returns what could be read.
+func Documents(ctx context.Context, cluster Cluster, apis *discovery.Index, namespaces []string, roles ...engine.Role) (all []Document, err error) {
+	compiler := engine.Builtin()
+	for _, kind := range compiler.Kinds() {
+		if !slices.Contains(roles, kind.Role) {
+			continue
+		}
+		listings, servedErr := listingsOf(kind, apis, namespaces)
+		err = errors.Join(err, servedErr)
+		for _, listing := range listings {
+			listErr := listing.Each(ctx, cluster, false, func(object *cleanupplan.Candidate) error {
+				document, err := compile(compiler, kind, object)
+				all = append(all, document)
+				return err
+			})
+			if listErr != nil && !apierrors.IsNotFound(listErr) {
+				err = errors.Join(err, fmt.Errorf("cannot list %s: %w", listing, listErr))
+			}
+		}
+	}
+	Sort(all)
+	return all, err
+}
+
+// Sort puts documents in the order that admission runs them: by kind, namespace and name.
+func Sort(documents []Document) {
+	rank := map[schema.GroupKind]int{}
+	for i, kind := range engine.Builtin().Kinds() {
+		rank[kind.GroupKind()] = i
+	}
+	slices.SortStableFunc(documents, func(a, b Document) int {
+		return cmp.Or(cmp.Compare(rank[a.Kind.GroupKind()], rank[b.Kind.GroupKind()]), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+func listingsOf(kind engine.Kind, apis *discovery.Index, namespaces []string) (listings []cleanupplan.Listing, err error) {
+	served := apis.Versions(kind.Group, kind.Resource)
+	at := slices.IndexFunc(kind.Versions, func(version string) bool { return slices.Contains(served, version) })
+	switch {
+	case at >= 0:
+	case len(apis.Unknown(&policy.Target{Group: kind.Group, Version: "*"})) > 0:
+		return nil, fmt.Errorf("cannot list %s.%s: its API does not answer", kind.Resource, kind.Group)
+	default:
+		return nil, nil
+	}
+	if !kind.Namespaced || len(namespaces) == 0 || slices.Contains(namespaces, "*") {
+		namespaces = []string{""}
+	}
+	resource := schema.GroupVersionResource{Group: kind.Group, Version: kind.Versions[at], Resource: kind.Resource}
+	for _, namespace := range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
+		listings = append(listings, cleanupplan.Listing{Ref: kube.Ref{Resource: resource, Namespace: namespace}, Kind: kind.Kind})
+	}
+	return listings, nil
+}
+
+func compile(compiler *engine.Compiler, kind engine.Kind, object *cleanupplan.Candidate) (d Document, err error) {
+	delete(object.Object, "status")
+	object.SetManagedFields(nil)
+	d = Document{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), Ignored: policy.IsIgnored(object.GetLabels())}
+	if d.JSON, err = json.Marshal(object.Object); err == nil {
+		d.Policy, d.Problem = compiler.CompileStored(d.JSON)
+	}
+	return d, err
+}
