@@ -16,6 +16,7 @@ func TestNode(t *testing.T) {
 		step(t, "enforce", r.enforceExamples)
 		step(t, "verify images", r.verifyImages)
 		step(t, "scale an older Deployment", r.scaleOlderDeployment)
+		step(t, "ask why", r.askWhy)
 		step(t, "remove everything", r.removeEverything)
 	})
 	if !fresh {

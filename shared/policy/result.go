@@ -61,8 +61,6 @@ type Detail struct {
 	Exceptions []string
 	// BeforeExceptions marks an Error that no exception can cover, such as that of an invalid policy.
 	BeforeExceptions bool
-	// NearMisses are the exceptions that nearly covered a failure. The engine leaves them to those who explain one.
-	NearMisses []NearMiss
 	// Properties are audit annotations, and the controls that a podSecurity rule found broken.
 	Properties map[string]string
 	// Before and After are the object around a mutation that changed it.

@@ -59,6 +59,7 @@ func workloads() []workload {
 		{"end-to-end", (*bench).endToEnd},
 		{"lookups", (*bench).lookups},
 		{"unrelated", (*bench).unrelated},
+		{"recording", (*bench).recording},
 		{"hung", (*bench).hung},
 		{"tenants", (*bench).tenants},
 		{"scan", (*bench).scan},
@@ -116,6 +117,8 @@ func run(o options) error {
 	b := &bench{options: o, env: harness.NewEnv(), report: &report{out: os.Stdout}, verdicts: map[string]verdicts{}}
 	err = scoped(func(t harness.T) {
 		b.env.BinDir = harness.Path(t, "bin")
+		// As under the chart, admission serves the gRPC API, and so records its decisions.
+		b.env.AdmissionFlags = []string{"--api-addr=127.0.0.1:0"}
 		b.report.printf("%s\n", all.Machine)
 		if o.corpus == "" {
 			b.report.printf("NOTICE: CORPUS is not set, so the example policies stand in for the pattern and CEL sets.\n" +

@@ -42,17 +42,22 @@ func (b *bench) unrelated(t harness.T) {
 	// The control registers no webhooks, so it takes every caller for the API server.
 	controlWebhook := s.webhook
 	controlWebhook.url, controlWebhook.pid = control.URL()+"/validate", control.Pid()
-	servers, cpu := [2]server{controlWebhook, s.webhook}, [2][]float64{}
+	cpu := b.takeTurns(t, [2]server{controlWebhook, s.webhook})
+	percent, margin := increase(cpu[0], cpu[1])
+	b.report.printf("  a review took %.0f µs of CPU without them and %.0f µs with them: %+.1f%% ± %.1f; admission peaked at %.1f MiB\n",
+		mean(cpu[0]), mean(cpu[1]), percent, margin, peakMiB(t, s.admission.Pid()))
+	b.report.atMost(fmt.Sprintf("%s: more CPU per review, ± %.1f", name, margin), percent, unrelatedPercent, "%")
+}
+
+// takeTurns returns each server's CPU for an allowed review in each round, in microseconds.
+func (b *bench) takeTurns(t harness.T, servers [2]server) (cpu [2][]float64) {
 	for round := range unrelatedRounds {
 		for _, i := range []int{round % 2, 1 - round%2} {
 			m := load(t, servers[i], targetClients, b.fewerRequests(), b.pods(false))
 			cpu[i] = append(cpu[i], 1000*milliseconds(m.CPU))
 		}
 	}
-	percent, margin := increase(cpu[0], cpu[1])
-	b.report.printf("  a review took %.0f µs of CPU without them and %.0f µs with them: %+.1f%% ± %.1f; admission peaked at %.1f MiB\n",
-		mean(cpu[0]), mean(cpu[1]), percent, margin, peakMiB(t, s.admission.Pid()))
-	b.report.atMost(fmt.Sprintf("%s: more CPU per review, ± %.1f", name, margin), percent, unrelatedPercent, "%")
+	return cpu
 }
 
 func (b *bench) createUnrelatedPolicies(t harness.T) {

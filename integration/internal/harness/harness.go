@@ -44,6 +44,8 @@ type T interface {
 type Env struct {
 	// BinDir, if set before first use, holds Plimsoll binaries to run instead of building them.
 	BinDir string
+	// AdmissionFlags are given to every admission, before its own.
+	AdmissionFlags []string
 	// Wrap, if set, gives the command that executes a service which was launched with no wrapper of its own.
 	Wrap func(t T, service string) []string
 

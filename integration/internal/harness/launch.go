@@ -52,7 +52,7 @@ func (e *Env) LaunchAdmission(t T, cluster *Cluster, stores []*Service, args ...
 		} else {
 			flags = append(flags, "--webhook-url="+s.URL(), "--webhook-ca-file="+filepath.Join(s.IdentityDir, pki.CAFile))
 		}
-		return append(flags, args...)
+		return slices.Concat(flags, e.AdmissionFlags, args)
 	})
 }
 

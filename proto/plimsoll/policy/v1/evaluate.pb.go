@@ -666,7 +666,9 @@ type Result struct {
 	// Those of the policy's annotations that reports use: policies.kyverno.io/category, severity and scored.
 	Annotations map[string]string `protobuf:"bytes,9,rep,name=annotations,proto3" json:"annotations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Set only if asked for.
-	Explanation   *Explanation `protobuf:"bytes,10,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	Explanation *Explanation `protobuf:"bytes,10,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	// Set only by GetDecision.
+	NearMisses    []*NearMiss `protobuf:"bytes,11,rep,name=near_misses,json=nearMisses,proto3" json:"near_misses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,6 +773,76 @@ func (x *Result) GetExplanation() *Explanation {
 	return nil
 }
 
+func (x *Result) GetNearMisses() []*NearMiss {
+	if x != nil {
+		return x.NearMisses
+	}
+	return nil
+}
+
+// NearMiss is a PolicyException that was probably meant for the request, and did not apply.
+type NearMiss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its namespace/name. Like the detail, it is empty unless the caller may list such exceptions.
+	Exception string `protobuf:"bytes,1,opt,name=exception,proto3" json:"exception,omitempty"`
+	// Completes "the exception ...".
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NearMiss) Reset() {
+	*x = NearMiss{}
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NearMiss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NearMiss) ProtoMessage() {}
+
+func (x *NearMiss) ProtoReflect() protoreflect.Message {
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NearMiss.ProtoReflect.Descriptor instead.
+func (*NearMiss) Descriptor() ([]byte, []int) {
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *NearMiss) GetException() string {
+	if x != nil {
+		return x.Exception
+	}
+	return ""
+}
+
+func (x *NearMiss) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NearMiss) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the order of evaluation.
@@ -787,7 +859,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[7]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +871,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[7]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +884,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{7}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Explanation) GetValues() []*Value {
@@ -858,7 +930,7 @@ type Mismatch struct {
 
 func (x *Mismatch) Reset() {
 	*x = Mismatch{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +942,7 @@ func (x *Mismatch) String() string {
 func (*Mismatch) ProtoMessage() {}
 
 func (x *Mismatch) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[8]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +955,7 @@ func (x *Mismatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mismatch.ProtoReflect.Descriptor instead.
 func (*Mismatch) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{8}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Mismatch) GetContainer() string {
@@ -925,7 +997,7 @@ type Value struct {
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1009,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[9]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1022,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{9}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Value) GetExpression() string {
@@ -978,7 +1050,7 @@ type EvaluateStreamRequest struct {
 
 func (x *EvaluateStreamRequest) Reset() {
 	*x = EvaluateStreamRequest{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1062,7 @@ func (x *EvaluateStreamRequest) String() string {
 func (*EvaluateStreamRequest) ProtoMessage() {}
 
 func (x *EvaluateStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[10]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1075,7 @@ func (x *EvaluateStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvaluateStreamRequest.ProtoReflect.Descriptor instead.
 func (*EvaluateStreamRequest) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{10}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EvaluateStreamRequest) GetId() string {
@@ -1034,7 +1106,7 @@ type EvaluateStreamResponse struct {
 
 func (x *EvaluateStreamResponse) Reset() {
 	*x = EvaluateStreamResponse{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1118,7 @@ func (x *EvaluateStreamResponse) String() string {
 func (*EvaluateStreamResponse) ProtoMessage() {}
 
 func (x *EvaluateStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[11]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1131,7 @@ func (x *EvaluateStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvaluateStreamResponse.ProtoReflect.Descriptor instead.
 func (*EvaluateStreamResponse) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{11}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EvaluateStreamResponse) GetId() string {
@@ -1122,7 +1194,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1206,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[12]
+	mi := &file_plimsoll_policy_v1_evaluate_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1219,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{12}
+	return file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Failure) GetCode() int32 {
@@ -1215,7 +1287,7 @@ const file_plimsoll_policy_v1_evaluate_proto_rawDesc = "" +
 	"\bresource\x18\x04 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x06 \x01(\tR\x04name\x12\x1a\n" +
-	"\bunserved\x18\a \x01(\bR\bunserved\"\x83\x05\n" +
+	"\bunserved\x18\a \x01(\bR\bunserved\"\xc2\x05\n" +
 	"\x06Result\x125\n" +
 	"\x06policy\x18\x01 \x01(\v2\x1d.plimsoll.policy.v1.PolicyRefR\x06policy\x12,\n" +
 	"\x04rule\x18\x02 \x01(\v2\x18.plimsoll.policy.v1.RuleR\x04rule\x125\n" +
@@ -1231,13 +1303,19 @@ const file_plimsoll_policy_v1_evaluate_proto_rawDesc = "" +
 	"properties\x12M\n" +
 	"\vannotations\x18\t \x03(\v2+.plimsoll.policy.v1.Result.AnnotationsEntryR\vannotations\x12A\n" +
 	"\vexplanation\x18\n" +
-	" \x01(\v2\x1f.plimsoll.policy.v1.ExplanationR\vexplanation\x1a=\n" +
+	" \x01(\v2\x1f.plimsoll.policy.v1.ExplanationR\vexplanation\x12=\n" +
+	"\vnear_misses\x18\v \x03(\v2\x1c.plimsoll.policy.v1.NearMissR\n" +
+	"nearMisses\x1a=\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbb\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"X\n" +
+	"\bNearMiss\x12\x1c\n" +
+	"\texception\x18\x01 \x01(\tR\texception\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xbb\x01\n" +
 	"\vExplanation\x121\n" +
 	"\x06values\x18\x01 \x03(\v2\x19.plimsoll.policy.v1.ValueR\x06values\x12\x1d\n" +
 	"\n" +
@@ -1295,7 +1373,7 @@ func file_plimsoll_policy_v1_evaluate_proto_rawDescGZIP() []byte {
 }
 
 var file_plimsoll_policy_v1_evaluate_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plimsoll_policy_v1_evaluate_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_plimsoll_policy_v1_evaluate_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_plimsoll_policy_v1_evaluate_proto_goTypes = []any{
 	(Outcome)(0),                   // 0: plimsoll.policy.v1.Outcome
 	(Effect)(0),                    // 1: plimsoll.policy.v1.Effect
@@ -1306,44 +1384,46 @@ var file_plimsoll_policy_v1_evaluate_proto_goTypes = []any{
 	(*EvaluateResponse)(nil),       // 6: plimsoll.policy.v1.EvaluateResponse
 	(*Subject)(nil),                // 7: plimsoll.policy.v1.Subject
 	(*Result)(nil),                 // 8: plimsoll.policy.v1.Result
-	(*Explanation)(nil),            // 9: plimsoll.policy.v1.Explanation
-	(*Mismatch)(nil),               // 10: plimsoll.policy.v1.Mismatch
-	(*Value)(nil),                  // 11: plimsoll.policy.v1.Value
-	(*EvaluateStreamRequest)(nil),  // 12: plimsoll.policy.v1.EvaluateStreamRequest
-	(*EvaluateStreamResponse)(nil), // 13: plimsoll.policy.v1.EvaluateStreamResponse
-	(*Failure)(nil),                // 14: plimsoll.policy.v1.Failure
-	nil,                            // 15: plimsoll.policy.v1.User.ExtraEntry
-	nil,                            // 16: plimsoll.policy.v1.Result.PropertiesEntry
-	nil,                            // 17: plimsoll.policy.v1.Result.AnnotationsEntry
-	(*Snapshot)(nil),               // 18: plimsoll.policy.v1.Snapshot
-	(*PolicyRef)(nil),              // 19: plimsoll.policy.v1.PolicyRef
-	(*Rule)(nil),                   // 20: plimsoll.policy.v1.Rule
+	(*NearMiss)(nil),               // 9: plimsoll.policy.v1.NearMiss
+	(*Explanation)(nil),            // 10: plimsoll.policy.v1.Explanation
+	(*Mismatch)(nil),               // 11: plimsoll.policy.v1.Mismatch
+	(*Value)(nil),                  // 12: plimsoll.policy.v1.Value
+	(*EvaluateStreamRequest)(nil),  // 13: plimsoll.policy.v1.EvaluateStreamRequest
+	(*EvaluateStreamResponse)(nil), // 14: plimsoll.policy.v1.EvaluateStreamResponse
+	(*Failure)(nil),                // 15: plimsoll.policy.v1.Failure
+	nil,                            // 16: plimsoll.policy.v1.User.ExtraEntry
+	nil,                            // 17: plimsoll.policy.v1.Result.PropertiesEntry
+	nil,                            // 18: plimsoll.policy.v1.Result.AnnotationsEntry
+	(*Snapshot)(nil),               // 19: plimsoll.policy.v1.Snapshot
+	(*PolicyRef)(nil),              // 20: plimsoll.policy.v1.PolicyRef
+	(*Rule)(nil),                   // 21: plimsoll.policy.v1.Rule
 }
 var file_plimsoll_policy_v1_evaluate_proto_depIdxs = []int32{
 	3,  // 0: plimsoll.policy.v1.EvaluateRequest.change:type_name -> plimsoll.policy.v1.Change
 	4,  // 1: plimsoll.policy.v1.Change.user:type_name -> plimsoll.policy.v1.User
-	15, // 2: plimsoll.policy.v1.User.extra:type_name -> plimsoll.policy.v1.User.ExtraEntry
+	16, // 2: plimsoll.policy.v1.User.extra:type_name -> plimsoll.policy.v1.User.ExtraEntry
 	8,  // 3: plimsoll.policy.v1.EvaluateResponse.results:type_name -> plimsoll.policy.v1.Result
 	7,  // 4: plimsoll.policy.v1.EvaluateResponse.subject:type_name -> plimsoll.policy.v1.Subject
-	18, // 5: plimsoll.policy.v1.EvaluateResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
-	19, // 6: plimsoll.policy.v1.Result.policy:type_name -> plimsoll.policy.v1.PolicyRef
-	20, // 7: plimsoll.policy.v1.Result.rule:type_name -> plimsoll.policy.v1.Rule
+	19, // 5: plimsoll.policy.v1.EvaluateResponse.snapshot:type_name -> plimsoll.policy.v1.Snapshot
+	20, // 6: plimsoll.policy.v1.Result.policy:type_name -> plimsoll.policy.v1.PolicyRef
+	21, // 7: plimsoll.policy.v1.Result.rule:type_name -> plimsoll.policy.v1.Rule
 	0,  // 8: plimsoll.policy.v1.Result.outcome:type_name -> plimsoll.policy.v1.Outcome
 	1,  // 9: plimsoll.policy.v1.Result.effect:type_name -> plimsoll.policy.v1.Effect
-	16, // 10: plimsoll.policy.v1.Result.properties:type_name -> plimsoll.policy.v1.Result.PropertiesEntry
-	17, // 11: plimsoll.policy.v1.Result.annotations:type_name -> plimsoll.policy.v1.Result.AnnotationsEntry
-	9,  // 12: plimsoll.policy.v1.Result.explanation:type_name -> plimsoll.policy.v1.Explanation
-	11, // 13: plimsoll.policy.v1.Explanation.values:type_name -> plimsoll.policy.v1.Value
-	10, // 14: plimsoll.policy.v1.Explanation.mismatches:type_name -> plimsoll.policy.v1.Mismatch
-	2,  // 15: plimsoll.policy.v1.EvaluateStreamRequest.request:type_name -> plimsoll.policy.v1.EvaluateRequest
-	6,  // 16: plimsoll.policy.v1.EvaluateStreamResponse.response:type_name -> plimsoll.policy.v1.EvaluateResponse
-	14, // 17: plimsoll.policy.v1.EvaluateStreamResponse.failure:type_name -> plimsoll.policy.v1.Failure
-	5,  // 18: plimsoll.policy.v1.User.ExtraEntry.value:type_name -> plimsoll.policy.v1.ExtraValue
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	17, // 10: plimsoll.policy.v1.Result.properties:type_name -> plimsoll.policy.v1.Result.PropertiesEntry
+	18, // 11: plimsoll.policy.v1.Result.annotations:type_name -> plimsoll.policy.v1.Result.AnnotationsEntry
+	10, // 12: plimsoll.policy.v1.Result.explanation:type_name -> plimsoll.policy.v1.Explanation
+	9,  // 13: plimsoll.policy.v1.Result.near_misses:type_name -> plimsoll.policy.v1.NearMiss
+	12, // 14: plimsoll.policy.v1.Explanation.values:type_name -> plimsoll.policy.v1.Value
+	11, // 15: plimsoll.policy.v1.Explanation.mismatches:type_name -> plimsoll.policy.v1.Mismatch
+	2,  // 16: plimsoll.policy.v1.EvaluateStreamRequest.request:type_name -> plimsoll.policy.v1.EvaluateRequest
+	6,  // 17: plimsoll.policy.v1.EvaluateStreamResponse.response:type_name -> plimsoll.policy.v1.EvaluateResponse
+	15, // 18: plimsoll.policy.v1.EvaluateStreamResponse.failure:type_name -> plimsoll.policy.v1.Failure
+	5,  // 19: plimsoll.policy.v1.User.ExtraEntry.value:type_name -> plimsoll.policy.v1.ExtraValue
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_plimsoll_policy_v1_evaluate_proto_init() }
@@ -1356,7 +1436,7 @@ func file_plimsoll_policy_v1_evaluate_proto_init() {
 		(*EvaluateRequest_Change)(nil),
 		(*EvaluateRequest_ReviewJson)(nil),
 	}
-	file_plimsoll_policy_v1_evaluate_proto_msgTypes[11].OneofWrappers = []any{
+	file_plimsoll_policy_v1_evaluate_proto_msgTypes[12].OneofWrappers = []any{
 		(*EvaluateStreamResponse_Response)(nil),
 		(*EvaluateStreamResponse_Failure)(nil),
 	}
@@ -1366,7 +1446,7 @@ func file_plimsoll_policy_v1_evaluate_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plimsoll_policy_v1_evaluate_proto_rawDesc), len(file_plimsoll_policy_v1_evaluate_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

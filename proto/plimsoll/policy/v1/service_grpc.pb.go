@@ -58,7 +58,7 @@ type PolicyServiceClient interface {
 	// A new stream always starts with the whole set.
 	WatchPolicies(ctx context.Context, in *WatchPoliciesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchPoliciesResponse], error)
 	// GetStatus describes the stores and what each service subscribes to.
-	// It needs "list" on subscriptions.plimsoll.io across the cluster.
+	// More than the summary needs "list" on subscriptions.plimsoll.io across the cluster.
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*GetStatusResponse, error)
 }
 
@@ -182,7 +182,7 @@ type PolicyServiceServer interface {
 	// A new stream always starts with the whole set.
 	WatchPolicies(*WatchPoliciesRequest, grpc.ServerStreamingServer[WatchPoliciesResponse]) error
 	// GetStatus describes the stores and what each service subscribes to.
-	// It needs "list" on subscriptions.plimsoll.io across the cluster.
+	// More than the summary needs "list" on subscriptions.plimsoll.io across the cluster.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	mustEmbedUnimplementedPolicyServiceServer()
 }

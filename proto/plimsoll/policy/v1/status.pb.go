@@ -23,7 +23,9 @@ const (
 )
 
 type GetStatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ask only for the version and the snapshot, which needs no right.
+	SummaryOnly   bool `protobuf:"varint,1,opt,name=summary_only,json=summaryOnly,proto3" json:"summary_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -56,6 +58,13 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
 	return file_plimsoll_policy_v1_status_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetStatusRequest) GetSummaryOnly() bool {
+	if x != nil {
+		return x.SummaryOnly
+	}
+	return false
 }
 
 type GetStatusResponse struct {
@@ -492,8 +501,9 @@ var File_plimsoll_policy_v1_status_proto protoreflect.FileDescriptor
 
 const file_plimsoll_policy_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x1fplimsoll/policy/v1/status.proto\x12\x12plimsoll.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fplimsoll/policy/v1/policy.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\xf0\x01\n" +
+	"\x1fplimsoll/policy/v1/status.proto\x12\x12plimsoll.policy.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fplimsoll/policy/v1/policy.proto\"5\n" +
+	"\x10GetStatusRequest\x12!\n" +
+	"\fsummary_only\x18\x01 \x01(\bR\vsummaryOnly\"\xf0\x01\n" +
 	"\x11GetStatusResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x128\n" +
 	"\bsnapshot\x18\x02 \x01(\v2\x1c.plimsoll.policy.v1.SnapshotR\bsnapshot\x127\n" +

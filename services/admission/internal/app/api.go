@@ -11,13 +11,14 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/grpcapi"
+	"github.com/plimsoll-io/plimsoll/shared/apiaccess"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 )
 
 // apiOptions are for callers other than the API server.
 type apiOptions struct {
 	addr, clientCAFile string
-	publishCA bool
+	publishCA          bool
 }
 
 func (o *apiOptions) register(flags *pflag.FlagSet) {

@@ -13,7 +13,9 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/decision"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/forward"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/grpcapi"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/pathsecret"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/regopolicy"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"

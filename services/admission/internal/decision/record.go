@@ -135,7 +135,7 @@ func newRecord(review *Review, verdict Verdict, maxBytes int) (*Record, []*catal
 	request, tainted, owner := review.Request, taintOf(review), ownerOf(review.Request)
 	r := &Record{
 		Verdict: verdict, Namespace: own(snapshot.NamespaceOf(request)), Username: own(request.User.Username),
-		Object: Owner{own(kindOf(request)), own(NameOf(request))}, Owner: Owner{own(owner.Kind), own(owner.Name)},
+		Object: Owner{own(kindOf(request)), own(snapshot.NameOf(request))}, Owner: Owner{own(owner.Kind), own(owner.Name)},
 	}
 	d := detailsOf(review, tainted)
 	for _, finding := range d.Findings {

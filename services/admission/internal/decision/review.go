@@ -94,13 +94,7 @@ func ownerOf(request *policy.Request) Owner {
 		}
 		return owner
 	}
-	return Owner{kindOf(request), NameOf(request)}
+	return Owner{kindOf(request), snapshot.NameOf(request)}
 }
 
 func kindOf(request *policy.Request) string { return cmp.Or(request.ParentKind, request.Kind.Kind) }
-
-// NameOf returns the name of a request's object, or its generateName if it has none yet.
-func NameOf(request *policy.Request) string {
-	metadata := jsonvalue.Object(request.Subject(), "metadata")
-	return cmp.Or(jsonvalue.String(metadata, "name"), request.Name, jsonvalue.String(metadata, "generateName"))
-}

@@ -100,7 +100,9 @@ func (d decisionService) askAll(ctx context.Context, question *replicav1.ListDec
 	others, unreachable, err := replicas.Ask(ctx, d.server.config.Replicas, replicav1.ReplicaServiceClient.ListDecisions, question)
 	answers := append([]*replicav1.ListDecisionsResponse{own}, others...)
 	// A replica can have two addresses, and this one is among the others.
-	slices.SortStableFunc(answers, func(a, b *replicav1.ListDecisionsResponse) int { return strings.Compare(a.GetReplica(), b.GetReplica()) })
+	slices.SortStableFunc(answers, func(a, b *replicav1.ListDecisionsResponse) int {
+		return strings.Compare(a.GetReplica(), b.GetReplica())
+	})
 	answers = slices.CompactFunc(answers, func(a, b *replicav1.ListDecisionsResponse) bool { return a.GetReplica() == b.GetReplica() })
 	return answers, &policyv1.Coverage{OwnOnly: own.GetOwnOnly(), UnreachableReplicas: uint32(unreachable)}, err
 }

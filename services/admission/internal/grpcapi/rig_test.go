@@ -26,6 +26,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/decision"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
@@ -51,12 +52,13 @@ type rig struct {
 	refused atomic.Pointer[[]string]
 	expired atomic.Bool
 	// slow holds part of the description of a right that takes a second to check.
-	slow string
+	slow      string
+	decisions *decision.Log
 }
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{t: t, loaded: make(chan struct{})}
+	r := &rig{t: t, loaded: make(chan struct{}), decisions: decision.NewLog(1 << 20)}
 	r.refuse()
 	ca, err := pki.NewCA("test", 24*time.Hour)
 	r.check(err)
@@ -68,7 +70,7 @@ func newRig(t *testing.T) *rig {
 	roots.AppendCertsFromPEM(ca.PEM())
 
 	server := New(Config{
-		Policies: r, Guard: r, Authorizer: &authorize.Authorizer{}, TLS: &tls.Config{Certificates: []tls.Certificate{pair}},
+		Policies: r, Guard: r, Decisions: r.decisions, Authorizer: &authorize.Authorizer{}, TLS: &tls.Config{Certificates: []tls.Certificate{pair}},
 		Connections: connlimit.New(func() bool { return false }, func() {}), Log: slog.New(slog.DiscardHandler), Metrics: prometheus.NewRegistry(),
 	})
 	listener := bufconn.Listen(1 << 20)

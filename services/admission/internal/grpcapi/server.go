@@ -31,8 +31,11 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorize"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/callerauth"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/connlimit"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/decision"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/replicas"
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/settings"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )

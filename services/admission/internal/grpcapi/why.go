@@ -71,7 +71,9 @@ func (v viewer) why(ctx context.Context, record *decision.Record, request *polic
 	return q.response, cmp.Or(ctx.Err(), err)
 }
 
-func (q *inquiry) note(format string, args ...any) { addNote(q.response.GetDecision(), format, args...) }
+func (q *inquiry) note(format string, args ...any) {
+	addNote(q.response.GetDecision(), format, args...)
+}
 
 // explain judges each policy that has a finding on its own, so that one whose lookups the caller may not read hides no other.
 func (q *inquiry) explain(ctx context.Context) error {

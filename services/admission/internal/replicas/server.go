@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	replicav1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/replica/v1"
+	"github.com/plimsoll-io/plimsoll/shared/service"
 )
 
 // maxStreams bounds the answers that one other replica can have under way.

@@ -58,7 +58,9 @@ func (s *Snapshot) WithRules(result policy.Result) policy.Result {
 		if info.Kind.GroupKind() != result.Policy.Kind.GroupKind() || info.Key() != result.Policy.Key() {
 			continue
 		}
-		if at := slices.IndexFunc(info.Rules, func(rule policy.Rule) bool { return rule.Name == result.Rule.Name && rule.Autogen == result.Rule.Autogen }); at >= 0 {
+		if at := slices.IndexFunc(info.Rules, func(rule policy.Rule) bool {
+			return rule.Name == result.Rule.Name && rule.Autogen == result.Rule.Autogen
+		}); at >= 0 {
 			result.Policy, result.Rule = info, &info.Rules[at]
 		}
 	}

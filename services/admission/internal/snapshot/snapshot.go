@@ -5,6 +5,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/webhookplan"
 	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/listdiff"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -200,4 +202,10 @@ func NamespaceOf(request *policy.Request) string {
 		return request.Namespace
 	}
 	return ""
+}
+
+// NameOf returns the name of a request's object, or its generateName if it has none yet.
+func NameOf(request *policy.Request) string {
+	metadata := jsonvalue.Object(request.Subject(), "metadata")
+	return cmp.Or(jsonvalue.String(metadata, "name"), request.Name, jsonvalue.String(metadata, "generateName"))
 }

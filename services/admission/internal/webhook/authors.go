@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -36,7 +37,7 @@ func (a answer) withAuthorCheck(request *policy.Request, warnings []string, err 
 	case errors.Is(err, authorcheck.ErrUnchecked):
 		return answer{Status: &apierrors.NewInternalError(err).ErrStatus}
 	case err != nil:
-		return answer{Status: &apierrors.NewForbidden(request.Resource.GroupResource(), nameOf(request), err).ErrStatus}
+		return answer{Status: &apierrors.NewForbidden(request.Resource.GroupResource(), snapshot.NameOf(request), err).ErrStatus}
 	}
 	a.warn(warnings...)
 	return a

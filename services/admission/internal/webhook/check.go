@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/services/admission/internal/authorcheck"
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -68,7 +69,7 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 }
 
 func refuseFields(request *policy.Request, problems field.ErrorList) answer {
-	status := apierrors.NewInvalid(request.Kind.GroupKind(), nameOf(request), problems[:min(len(problems), maxCauses)]).Status()
+	status := apierrors.NewInvalid(request.Kind.GroupKind(), snapshot.NameOf(request), problems[:min(len(problems), maxCauses)]).Status()
 	return answer{Status: &status}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
@@ -25,7 +26,7 @@ func TestOnlyValidationThatKeepsNothingGetsAPartOfTheObject(t *testing.T) {
 	} {
 		r := newRig(t, c.policies...)
 		request, err := r.decode(r.routeOf(c.path), []byte(reviewOf("CREATE", "Pod", plainPod)), call{snapshot: r.current, path: c.path})
-		if err != nil || (jsonvalue.Get(request.Object, "spec") != nil) != c.isWhole || nameOf(request) != "web" {
+		if err != nil || (jsonvalue.Get(request.Object, "spec") != nil) != c.isWhole || snapshot.NameOf(request) != "web" {
 			t.Errorf("%s with %d policies: got %+v, %v", c.path, len(c.policies), request, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 
@@ -75,7 +74,7 @@ func (r *reporter) violation(request *policy.Request, source kube.ObjectRef, res
 	if allowed && uid != "" && r.onObjects.Allow() {
 		object := kube.ObjectRef{
 			APIVersion: request.Kind.GroupVersion().String(), Kind: request.Kind.Kind,
-			Namespace: snapshot.NamespaceOf(request), Name: nameOf(request), UID: uid,
+			Namespace: snapshot.NamespaceOf(request), Name: snapshot.NameOf(request), UID: uid,
 		}
 		r.events.Record(kube.Event{Object: object, Warning: true, Reason: reason, Action: action, Message: fmt.Sprintf("policy %s: %s", result.Policy.Key(), verdict)})
 	}
@@ -97,10 +96,5 @@ func verdictOf(request *policy.Request, result policy.Result) string {
 }
 
 func describe(request *policy.Request) string {
-	return request.Kind.Kind + " " + path.Join(snapshot.NamespaceOf(request), nameOf(request))
-}
-
-func nameOf(request *policy.Request) string {
-	metadata := jsonvalue.Object(request.Subject(), "metadata")
-	return cmp.Or(jsonvalue.String(metadata, "name"), request.Name, jsonvalue.String(metadata, "generateName"))
+	return request.Kind.Kind + " " + path.Join(snapshot.NamespaceOf(request), snapshot.NameOf(request))
 }

@@ -11,13 +11,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	backgroundv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/background/v1"
 	"github.com/plimsoll-io/plimsoll/shared/forwarded"
-	"github.com/plimsoll-io/plimsoll/shared/pki"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/service"
 )
 
 const (

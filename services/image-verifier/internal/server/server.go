@@ -19,13 +19,12 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	imagev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/image/v1"
 	"github.com/plimsoll-io/plimsoll/shared/imagewire"
-	"github.com/plimsoll-io/plimsoll/shared/pki"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/service"
 )
 
 const (

@@ -21,13 +21,12 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	storev1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/store/v1"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/discovery"
 	"github.com/plimsoll-io/plimsoll/services/store/internal/feed"
-	"github.com/plimsoll-io/plimsoll/shared/pki"
+	"github.com/plimsoll-io/plimsoll/shared/service"
 )
 
 const (

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"

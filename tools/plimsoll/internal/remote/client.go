@@ -1,5 +1,26 @@
 package remote
 
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"k8s.io/client-go/rest"
+
+	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
+)
+
 const maxAnswerBytes = 64 << 20
 
 // retries is a gRPC service config that tries again on a replica that is busy or restarting.

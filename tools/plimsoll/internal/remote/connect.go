@@ -9,23 +9,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
-	"k8s.io/client-go/rest"
 
-	policyv1 "github.com/plimsoll-io/plimsoll/proto/plimsoll/policy/v1"
-	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/pki"
 	"github.com/plimsoll-io/plimsoll/shared/textfile"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/up"
 )
 
