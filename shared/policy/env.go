@@ -59,7 +59,7 @@ type Env struct {
 	Permit func(ctx context.Context, method, target string) error
 	// DryRun keeps policies' calls from changing anything, as if every request were a dry run. Policies cannot see it.
 	DryRun bool
-	// Explain adds a NoMatch result for each rule that did not apply, and fills Result.Values.
+	// Explain adds a NoMatch result for each rule that did not apply, and fills the Values and Mismatches of a Detail.
 	Explain bool
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/google/cel-go/common"
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
-	"github.com/google/cel-go/interpreter"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
@@ -55,7 +54,7 @@ func NewCompiler(dialect Dialect, effort *Effort) *Compiler {
 	c := &Compiler{
 		analysis:  reads.Analysis{Namespaced: dialect.isNamespaced()},
 		effort:    cmp.Or(effort, &Effort{}),
-		variables: &Variables{index: map[string]int{}},
+		variables: &Variables{index: map[string]int{}, dialect: dialect},
 	}
 	if dialect.hasImages() {
 		c.fields, c.keepsFields = &reads.Fields{}, true
@@ -63,8 +62,7 @@ func NewCompiler(dialect Dialect, effort *Effort) *Compiler {
 	env, err := environments[dialect]()
 	if err == nil {
 		c.provider = &provider{Provider: env.env.CELTypeProvider(), variables: map[string]*types.Type{}}
-		c.checker, err = checker.NewEnv(env.env.Container, c.provider,
-			checker.ValidatedDeclarations(env.declarations), checker.CrossTypeNumericComparisons(true))
+		c.checker, err = env.newChecker(c.provider)
 	}
 	if err != nil {
 		c.Refuse(field.InternalError(field.NewPath("spec"), err))
@@ -112,6 +110,7 @@ func (c *Compiler) Variable(path *field.Path, name, source string) {
 	}
 	c.variables.index[name] = len(c.variables.expressions)
 	c.variables.expressions = append(c.variables.expressions, expression)
+	c.variables.sources = append(c.variables.sources, source)
 }
 
 func depthOf(t *types.Type) int {
@@ -284,7 +283,5 @@ func (c *Compiler) plan(path *field.Path, label string, checked *ast.AST, lookup
 }
 
 func (c *Compiler) program(patterns *budget.Budget, checked *ast.AST, lookups reads.Lookups) (meter.Program, error) {
-	return c.env.planner.Plan(patterns, checked, c.provider, func(call interpreter.InterpretableCall) meter.Function {
-		return c.env.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
-	}, c.variables.find)
+	return c.env.plan(patterns, checked, c.provider, lookups, c.variables)
 }

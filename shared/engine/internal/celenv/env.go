@@ -16,10 +16,13 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/ext"
+	"github.com/google/cel-go/interpreter"
 	kubelibrary "k8s.io/apiserver/pkg/cel/library"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/library"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/meter"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/reads"
 )
 
 // Dialect says which variables and functions a policy has.
@@ -113,4 +116,14 @@ func newEnvironment(dialect Dialect) (*environment, error) {
 	}
 	functions := slices.Collect(maps.Values(shared.env.Functions()))
 	return e, e.declarations.AddFunctions(append(functions, e.library.Declarations()...)...)
+}
+
+func (e *environment) newChecker(p *provider) (*checker.Env, error) {
+	return checker.NewEnv(e.env.Container, p, checker.ValidatedDeclarations(e.declarations), checker.CrossTypeNumericComparisons(true))
+}
+
+func (e *environment) plan(patterns *budget.Budget, checked *ast.AST, p *provider, lookups reads.Lookups, variables *Variables) (meter.Program, error) {
+	return e.planner.Plan(patterns, checked, p, func(call interpreter.InterpretableCall) meter.Function {
+		return e.library.Function(call.Function(), len(call.Args()), lookups[call.ID()])
+	}, variables.find)
 }

@@ -19,6 +19,9 @@ import (
 type Variables struct {
 	index       map[string]int
 	expressions []*Expression
+	// sources and dialect are what it takes to compile them again for an explanation.
+	sources []string
+	dialect Dialect
 }
 
 func (v *Variables) find(name string) (index int, program meter.Program, found bool) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/celenv/library"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/eval"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/imagecheck"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -22,6 +23,8 @@ type imageRun struct {
 
 	// sites are those of the images that the policy selects.
 	sites []*imagecheck.Site
+	// listed are those that the variable images has.
+	listed []*imagecheck.Site
 	// images has every reference that was met, by its text.
 	images map[string]*knownImage
 	// queries and answers last for all the passes over the validations.
@@ -51,7 +54,12 @@ func (p *imagePolicy) apply(s subject) policy.Result {
 	r := p.start(s)
 	defer library.UseVerifier(s.run, r)()
 	if err := r.find(); err != nil {
-		return r.unanswerable(err)
+		result := r.unanswerable(err)
+		if result.Outcome == policy.Fail && s.run.Env.Explain {
+			object := s.run.Request.Object
+			return eval.WithMismatches(result, imagecheck.Invalid(s.run, object, r.podSites(object)))
+		}
+		return result
 	}
 	if s.run.Pinning {
 		return r.pin()
@@ -66,7 +74,14 @@ func (p *imagePolicy) apply(s subject) policy.Result {
 		// The other containers are running already, and cannot change.
 		r.list(due)
 	}
-	result := r.checkDigests(due, r.judge(due))
+	result := r.judge(due)
+	var mismatches []policy.Mismatch
+	if s.run.Env.Explain {
+		mismatches = r.explain(result, due)
+	}
+	if result = r.checkDigests(due, result); result.Outcome == policy.Fail {
+		result = eval.WithMismatches(result, mismatches)
+	}
 	if result.Detail != nil && len(result.Detail.Unverified) > 0 {
 		// Finding a policy that has verified them can take lookups, and an audit must not hold up the answer for those.
 		s.run.Postpone()
@@ -149,7 +164,7 @@ func (r *imageRun) list(sites []*imagecheck.Site) {
 			image.peers, *peers[group] = peers[group], append(*peers[group], image)
 		}
 	}
-	r.inputs.Own["images"] = lists
+	r.inputs.Own["images"], r.listed = lists, sites
 }
 
 // image parses a reference, and finds out whether the policy selects it.
@@ -281,6 +296,9 @@ func (r *imageRun) judgeUnchanged() (_ policy.Result, complete bool) {
 				return result, false
 			}
 		case result.Outcome != policy.Pass:
+			if result.Outcome == policy.Fail && r.run.Env.Explain {
+				result = r.explainValidation(result)
+			}
 			return r.validations.annotations.addIgnoringErrors(result, r.scope), true
 		}
 	}
@@ -310,7 +328,7 @@ func (r *imageRun) judge(due []*imagecheck.Site) policy.Result {
 // validate always gives a Detail.
 func (r *imageRun) validate(due []*imagecheck.Site, optimistic bool) policy.Result {
 	r.begin(optimistic)
-	result := r.validations.apply(r.subject)
+	result := r.validations.decide(r.scope)
 	result.Detail = cmp.Or(result.Detail, &policy.Detail{})
 	switch {
 	case result.Outcome == policy.Error && r.pass.refused && r.run.Budget.Err() == nil:
@@ -339,14 +357,20 @@ func (r *imageRun) validate(due []*imagecheck.Site, optimistic bool) policy.Resu
 	return result
 }
 
-func (r *imageRun) checkDigests(due []*imagecheck.Site, result policy.Result) policy.Result {
+// lacksDigest reports whether a site is refused for having none, given the result so far.
+func (r *imageRun) lacksDigest(site *imagecheck.Site, result policy.Result) bool {
 	request := r.run.Request
 	// The Pods are pinned in place of a template that its controller compares.
 	if !r.verifyDigest || r.mutateDigest && request.IsControlled() {
-		return result
+		return false
 	}
+	couldNotPin := result.Outcome == policy.Error && r.mutateDigest && site.CanPin(request)
+	return site.Image.Digest == "" && !couldNotPin
+}
+
+func (r *imageRun) checkDigests(due []*imagecheck.Site, result policy.Result) policy.Result {
 	for _, site := range due {
-		if site.Image.Digest != "" || result.Outcome == policy.Error && r.mutateDigest && site.CanPin(request) {
+		if !r.lacksDigest(site, result) {
 			continue
 		}
 		missing := imagecheck.MissingDigest(r.run, site, r.mutateDigest, "image %s does not have a digest")

@@ -112,7 +112,11 @@ func (r *Rule) EvaluateAsPod(run *eval.Run, object, oldObject map[string]any, te
 		// stays an Error: the old object would fail in the same way, so the update would be allowed as an existing violation.
 		// So does the error of a policy that expects to see the controller, which is then left for the Pods.
 		expectsController := template != nil && run.Policy.Mentions.Controllers
-		if result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Incomplete() && !expectsController {
+		countsAsFailure := result.Outcome == policy.Error && len(r.validations.checks) > 0 && !scope.Incomplete() && !expectsController
+		if run.Env.Explain && (countsAsFailure || result.Outcome == policy.Fail) {
+			result = r.validations.explain(result, scope, celenv.Origins{Template: template})
+		}
+		if countsAsFailure {
 			result.Outcome = policy.Fail
 		}
 		if result.Outcome == policy.Skip {

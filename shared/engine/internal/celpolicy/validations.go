@@ -162,7 +162,15 @@ func worse(first, second policy.Result) policy.Result {
 }
 
 func (v *validations) apply(s subject) policy.Result {
-	result := v.evaluate(s.scope)
+	result := v.decide(s.scope)
+	if result.Outcome == policy.Fail && s.run.Env.Explain {
+		return v.explain(result, s.scope, celenv.Origins{Template: s.template})
+	}
+	return result
+}
+
+func (v *validations) decide(scope *celenv.Scope) policy.Result {
+	result := v.evaluate(scope)
 	if result.Outcome == policy.Pass {
 		result.Message = passMessage
 	}

@@ -56,7 +56,7 @@ type imageRun struct {
 func (entries imageEntries) run(s *scope, _ []*exception) policy.Result {
 	r := &imageRun{scope: s, entries: entries}
 	if err := r.find(); err != nil {
-		return fieldResult("failed to find the images", err)
+		return r.explainInvalid(fieldResult("failed to find the images", err))
 	}
 	if len(r.covered)+len(r.skipped) == 0 {
 		return policy.Result{Message: "no image matches imageReferences"}
@@ -235,6 +235,10 @@ func (r *imageRun) judge() policy.Result {
 		return imagecheck.Unchanged()
 	}
 	results := r.verify(due)
+	var verified []policy.Result
+	if r.run.Env.Explain {
+		verified = slices.Clone(results)
+	}
 	for i, site := range due {
 		if r.run.Pinning {
 			results[i] = r.pin(site, results[i])
@@ -248,6 +252,9 @@ func (r *imageRun) judge() policy.Result {
 	}
 	if r.run.Pinning {
 		result.Detail = &policy.Detail{Images: r.marks(due, results)}
+	}
+	if result.Outcome == policy.Fail && r.run.Env.Explain {
+		return r.explainImages(result, due, verified)
 	}
 	return result
 }

@@ -108,9 +108,12 @@ func (p *patternCheck) check(s *scope, in input) policy.Result {
 		return passed(s)
 	case verdict.Outcome == pattern.Skipped:
 		return policy.Result{Outcome: policy.Skip, Message: anchorMismatch(verdict), Detail: &policy.Detail{Path: verdict.Path}}
-	default:
-		return patternFailure(p.message.Message(s), "rule "+s.rule.name+" failed at path "+verdict.Path, verdict.Path)
 	}
+	result := patternFailure(p.message.Message(s), "rule "+s.rule.name+" failed at path "+verdict.Path, verdict.Path)
+	if s.run.Env.Explain {
+		return explainPatterns(s, in, result, p.pattern)
+	}
+	return result
 }
 
 func anchorMismatch(verdict pattern.Verdict) string {
@@ -170,5 +173,9 @@ func (p *anyPatternCheck) check(s *scope, in input) policy.Result {
 	if len(failures) == 0 {
 		return policy.Result{Outcome: policy.Skip, Message: strings.Join(skips, " ")}
 	}
-	return patternFailure(p.message.Message(s), strings.Join(failures, " "), firstPath)
+	result := patternFailure(p.message.Message(s), strings.Join(failures, " "), firstPath)
+	if s.run.Env.Explain {
+		return explainPatterns(s, in, result, p.patterns...)
+	}
+	return result
 }

@@ -48,13 +48,17 @@ func (p podSecurityCheck) check(s *scope, in input) policy.Result {
 	}
 	described, _ := json.Marshal(violations) // It holds only strings.
 	level, version := p.standard.Level, p.standard.Version
-	return policy.Result{
+	result := policy.Result{
 		Outcome: policy.Fail,
 		Message: fmt.Sprintf("Validation rule '%s' failed. It violates PodSecurity %q: %s", s.rule.name, level+":"+version, violations.Describe(template)),
 		Detail: &policy.Detail{Properties: map[string]string{
 			"standard": level, "version": version, "controls": strings.Join(controls, ","), "controlsJSON": string(described),
 		}},
 	}
+	if s.run.Env.Explain {
+		return explainPodSecurity(s, result, violations, template)
+	}
+	return result
 }
 
 func (in input) waivers() (waivers []podsecurity.Waiver) {

@@ -103,7 +103,11 @@ func (d *denyCheck) check(s *scope, _ input) policy.Result {
 	if message == "" {
 		message = fmt.Sprintf("validation error: rule %s failed", s.rule.name)
 	}
-	return policy.Result{Outcome: policy.Fail, Message: message}
+	result := policy.Result{Outcome: policy.Fail, Message: message}
+	if s.run.Env.Explain {
+		return d.explain(s, result)
+	}
+	return result
 }
 
 type celCheck struct{ rule *celpolicy.Rule }

@@ -61,6 +61,9 @@ func (loops loopChecks) check(s *scope, in input) policy.Result {
 				verdict = policy.Result{Outcome: policy.Pass, Message: "rule passed"}
 			case policy.Fail, policy.Error:
 				result.Message = "validation failure: " + result.Message
+				if result.Outcome == policy.Fail && s.run.Env.Explain {
+					return loops[i:].explainRest(s, in, result, index)
+				}
 				return result
 			default:
 			}

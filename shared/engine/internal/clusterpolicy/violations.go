@@ -9,7 +9,6 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jsonops"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/offender"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/patch"
-	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
@@ -134,15 +133,9 @@ func (p patternSource) failures(s *scope, in input) []string {
 	if in.element == nil {
 		value = s.asPod(s.object)
 	}
-	compiled := p.fixed
-	if compiled == nil {
-		written, err := p.written(s)
-		if err == nil {
-			compiled, err = pattern.Compile(s.run.Budget, written)
-		}
-		if err != nil {
-			return []string{unjudged}
-		}
+	compiled, err := p.compiled(s)
+	if err != nil {
+		return []string{unjudged}
 	}
 	return compiled.Failures(s.run.Budget, value)
 }

@@ -56,6 +56,8 @@ type Run struct {
 	unchecked *policy.Rule
 	// refreshing is set during a GlobalContextEntry's own call.
 	refreshing bool
+	// isAside is set in the run that Mismatches makes.
+	isAside bool
 }
 
 // Evaluator returns that of one of the current policy's rules.

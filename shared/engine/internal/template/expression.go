@@ -91,3 +91,21 @@ func (t *text) sketch() string {
 	source, _ := w.source()
 	return source
 }
+
+// SoleVariable returns the variable of a template that is one and nothing else, with the variables inside it substituted.
+func (t *Template) SoleVariable(r Resolver) (Variable, bool) {
+	root, ok := t.root.(*text)
+	if !ok || !root.isOneVariable() {
+		return Variable{}, false
+	}
+	variable, err := (&Expression{fixed: root.slots[0].Variable, text: root.slots[0].inner}).Complete(r)
+	return variable, err == nil
+}
+
+// Written returns a template of one string with variables as the policy has it, and "" for any other.
+func (t *Template) Written() string {
+	if root, ok := t.root.(*text); ok {
+		return root.asWritten()
+	}
+	return ""
+}

@@ -30,7 +30,9 @@ type pendingQuery policy.Query
 
 func (l *Lookup) read(run *eval.Run, pending pendingQuery) (any, error) {
 	query := policy.Query(pending)
-	query.Fields = l.Fields
+	if l != nil { // A call that is planned again for an explanation has none.
+		query.Fields = l.Fields
+	}
 	found, err := run.Read(query)
 	if query.Name != "" && errors.Is(err, policy.ErrNotFound) {
 		// Policies ask whether an object exists this way. Selecting a field of null still fails.
