@@ -61,7 +61,7 @@ type Env struct {
 	AroundGlobal func(ctx context.Context, name, projection string, load func() (any, error)) (any, error)
 	// DryRun keeps policies' calls from changing anything, as if every request were a dry run. Policies cannot see it.
 	DryRun bool
-	// Explain adds a NoMatch result for each rule that did not apply, and fills Result.Values.
+	// Explain adds a NoMatch result for each rule that did not apply, and fills the Values and Mismatches of a Detail.
 	Explain bool
 }
 
