@@ -28,3 +28,20 @@ func (d directObjects) Read(ctx context.Context, query policy.Query) (map[string
 	}
 	return answer, nil
 }
+
+// DirectRoles lists every binding for each question.
+func DirectRoles(cluster *kube.Client) policy.Roles {
+	return directRoles{newLiveReader(cluster, &readCounts{}, defaultLiveLimit)}
+}
+
+type directRoles struct{ live *liveReader }
+
+func (d directRoles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRoles, err error) {
+	var granted []string
+	for _, query := range bindingQueries() {
+		if granted, err = appendLiveGrants(ctx, d.live, granted, query, subjectsOf(user)); err != nil {
+			return policy.BoundRoles{}, fmt.Errorf("reading %s: %w", describe(query), err)
+		}
+	}
+	return boundRoles(granted), nil
+}

@@ -128,10 +128,7 @@ type roles struct{ *Sources }
 func (r roles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRoles, err error) {
 	ctx, span := tracing.Child(ctx, "lookup roles")
 	defer func() { tracing.End(span, err != nil) }()
-	subjects := []string{userMark + user.Username}
-	for _, group := range user.Groups {
-		subjects = append(subjects, groupMark+group)
-	}
+	subjects := subjectsOf(user)
 	var granted []string
 	indexes := r.current.Load().bindings
 	for i, query := range bindingQueries() {
@@ -143,12 +140,20 @@ func (r roles) RolesOf(ctx context.Context, user policy.User) (_ policy.BoundRol
 		if source == fromCache {
 			continue
 		}
-		granted, err = r.appendLive(ctx, granted, query, subjects)
+		granted, err = appendLiveGrants(ctx, r.origin, granted, query, subjects)
 		if err != nil {
 			return policy.BoundRoles{}, fmt.Errorf("reading %s: %w", describe(query), err)
 		}
 	}
 	return boundRoles(granted), nil
+}
+
+func subjectsOf(user policy.User) []string {
+	subjects := []string{userMark + user.Username}
+	for _, group := range user.Groups {
+		subjects = append(subjects, groupMark+group)
+	}
+	return subjects
 }
 
 func boundRoles(granted []string) (bound policy.BoundRoles) {
@@ -188,8 +193,8 @@ func (r roles) appendCached(granted []string, index *bindingIndex, subjects []st
 	return granted, source
 }
 
-func (r roles) appendLive(ctx context.Context, granted []string, query policy.Query, subjects []string) ([]string, error) {
-	err := r.origin.each(ctx, query, func(binding []byte) error {
+func appendLiveGrants(ctx context.Context, from origin, granted []string, query policy.Query, subjects []string) ([]string, error) {
+	err := from.each(ctx, query, func(binding []byte) error {
 		grants, err := decodeGrants(binding)
 		for _, g := range grants {
 			if slices.Contains(subjects, g.subject) {

@@ -35,6 +35,8 @@ type Config struct {
 	Ignores func(*policy.Request) bool
 	// Types are those of the rules that reports are kept for, also where no scan runs them. Nil is only what a scan runs.
 	Types []policy.RuleType
+	// Requester, if set, adds the policies that run only in admission. They get requests by this user.
+	Requester *policy.User
 }
 
 // Evaluator applies one set of policies.
@@ -44,6 +46,8 @@ type Evaluator struct {
 
 	config Config
 	set    *engine.Set
+	// admissionOnly has the policies that Config.Requester adds.
+	admissionOnly *engine.Set
 	// attachments are the documents that take effect through the policies.
 	attachments []*engine.Policy
 	// unscanned has the policies with a rule whose results come from elsewhere.
@@ -53,6 +57,11 @@ type Evaluator struct {
 // Uses reports whether a document takes part in scans.
 func Uses(info *policy.Info) bool {
 	return info.Background && (len(info.Rules) == 0 || slices.ContainsFunc(info.Rules, judgesStored))
+}
+
+// IsAdmissionOnly reports whether a policy could judge stored objects, but has the background turned off.
+func IsAdmissionOnly(info *policy.Info) bool {
+	return info.Admission && !info.Background && slices.ContainsFunc(info.Rules, judgesStored)
 }
 
 func judgesStored(rule policy.Rule) bool {
@@ -90,7 +99,16 @@ func New(config Config) *Evaluator {
 			policies = append(policies, info)
 		}
 	}
-	e.Resources = plan(policies, config.APIs)
+	if config.Requester != nil {
+		added := slices.DeleteFunc(slices.Clone(config.Documents), func(p *engine.Policy) bool {
+			return len(p.Info().Rules) > 0 && !IsAdmissionOnly(p.Info())
+		})
+		e.admissionOnly = engine.NewSet(added)
+		for _, document := range added {
+			policies = append(policies, document.Info())
+		}
+	}
+	e.Resources = Plan(policies, config.APIs, Targets)
 	e.planUnscanned()
 	for _, resource := range e.Resources {
 		if resource.Namespaced {
@@ -136,7 +154,13 @@ func (e *Evaluator) Evaluate(ctx context.Context, resource *Resource, object *cl
 func (e *Evaluator) validate(ctx context.Context, request *policy.Request, env *policy.Env) []policy.Result {
 	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
 	defer cancel()
-	return slices.DeleteFunc(e.set.Validate(ctx, request, env), func(result policy.Result) bool { return !e.config.reports(result.Rule) })
+	results := e.set.Validate(ctx, request, env)
+	if e.admissionOnly != nil {
+		requested := *request
+		requested.User = *e.config.Requester
+		results = append(results, e.admissionOnly.Validate(ctx, &requested, env)...)
+	}
+	return slices.DeleteFunc(results, func(result policy.Result) bool { return !e.config.reports(result.Rule) })
 }
 
 // noRoles answers lookups of the user's roles. In a scan there is no user.

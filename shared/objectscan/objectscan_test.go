@@ -43,7 +43,7 @@ func TestWhatIsListed(t *testing.T) {
 			t.Fatal(entry.Problem)
 		}
 		var got []string
-		for _, resource := range plan([]*policy.Info{entry.Policy.Info()}, discovery.NewIndex(apis)) {
+		for _, resource := range Plan([]*policy.Info{entry.Policy.Info()}, discovery.NewIndex(apis), Targets) {
 			for _, listing := range resource.Listings {
 				got = append(got, strings.Join(append([]string{listing.String() + "/" + resource.Version}, resource.OtherVersions...), "+"))
 			}

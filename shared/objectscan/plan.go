@@ -97,11 +97,24 @@ func confined(target policy.Target, info *policy.Info) policy.Target {
 	return target
 }
 
-func plan(policies []*policy.Info, apis *discovery.Index) (resources []*Resource) {
+// WriteTargets returns the creations and updates of stored objects that admission can refuse or change by a policy.
+func WriteTargets(info *policy.Info) (targets []policy.Target) {
+	for _, rule := range info.Rules {
+		for _, target := range rule.Targets {
+			if (rule.Type == policy.Validate || rule.Type == policy.Mutate) && (stores(&target, policy.Create) || stores(&target, policy.Update)) {
+				targets = append(targets, confined(target, info))
+			}
+		}
+	}
+	return targets
+}
+
+// Plan says where the stored objects are that the policies' targets reach, by group and name.
+func Plan(policies []*policy.Info, apis *discovery.Index, targetsOf func(*policy.Info) []policy.Target) (resources []*Resource) {
 	all := newDemands(apis)
 	for _, info := range policies {
 		all.addPolicy(info, func() {
-			for _, target := range Targets(info) {
+			for _, target := range targetsOf(info) {
 				all.addTarget(info, target)
 			}
 		})
@@ -159,4 +172,39 @@ func (d *demand) resource() *Resource {
 		r.OtherVersions = append(r.OtherVersions, other.Version)
 	}
 	return r
+}
+
+// ListingsIn lists only the given namespaces, so that the user needs no rights in the others. None means the whole cluster.
+func (r *Resource) ListingsIn(namespaces []string) (listings []cleanupplan.Listing) {
+	if len(namespaces) == 0 {
+		return r.Listings
+	}
+	for _, listing := range r.Listings {
+		for _, namespace := range namespaces {
+			one := listing
+			switch {
+			case r.Group == "" && r.Resource == "namespaces":
+				one.Name = namespace
+			case r.Namespaced && cmp.Or(listing.Namespace, namespace) == namespace:
+				one.Namespace = namespace
+			default:
+				continue
+			}
+			listings = append(listings, one)
+		}
+	}
+	return listings
+}
+
+// Unanswered returns the APIs that do not answer, and may hold objects that the targets reach.
+func Unanswered(targets []policy.Target, apis *discovery.Index) (versions []schema.GroupVersion) {
+	for _, target := range targets {
+		for _, version := range apis.Unknown(&target) {
+			// A kind that is named without its group is taken to be the one that was found.
+			if len(apis.Matching(&target)) == 0 || target.Group == version.Group {
+				versions = append(versions, version)
+			}
+		}
+	}
+	return versions
 }

@@ -9,6 +9,7 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 )
 
@@ -31,16 +32,6 @@ func certificateRequests() schema.GroupResource {
 	return schema.GroupResource{Group: "certificates.k8s.io", Resource: "certificatesigningrequests"}
 }
 
-// joining are the resources that the control plane writes to let a node in and keep it in.
-func joining() []schema.GroupResource {
-	return []schema.GroupResource{
-		{Resource: "nodes"},
-		{Group: "storage.k8s.io", Resource: "csinodes"},
-		{Group: "coordination.k8s.io", Resource: "leases"},
-		certificateRequests(),
-	}
-}
-
 // rolesAndBindings are all that the chart has outside its namespace. An uninstall deletes them after admission's Pods.
 func rolesAndBindings() []schema.GroupResource {
 	const group = "rbac.authorization.k8s.io"
@@ -50,30 +41,12 @@ func rolesAndBindings() []schema.GroupResource {
 	}
 }
 
-// spared returns the resources that a wildcard does not reach. Network plugins and cloud
-// controllers write some of them under names that we cannot know, and the policies are here so
-// that one that denies everything can be deleted.
+// spared returns the resources that a wildcard does not reach.
 func (e Exemptions) spared() []schema.GroupResource {
 	if !e.System {
 		return nil
 	}
-	resources := append(joining(), []schema.GroupResource{
-		{Resource: "events"},
-		{Group: "events.k8s.io", Resource: "events"},
-		{Group: "apiregistration.k8s.io", Resource: "apiservices"},
-		{Group: "authentication.k8s.io", Resource: "tokenreviews"},
-		{Group: "authentication.k8s.io", Resource: "selfsubjectreviews"},
-		{Group: "authorization.k8s.io", Resource: "subjectaccessreviews"},
-		{Group: "authorization.k8s.io", Resource: "localsubjectaccessreviews"},
-		{Group: "authorization.k8s.io", Resource: "selfsubjectaccessreviews"},
-		{Group: "authorization.k8s.io", Resource: "selfsubjectrulesreviews"},
-	}...)
-	for _, kind := range e.Kinds {
-		if kind.Role == engine.RolePolicy || kind.Role == engine.RoleAuthorization {
-			resources = append(resources, schema.GroupResource{Group: kind.Group, Resource: kind.Resource})
-		}
-	}
-	return resources
+	return catalog.SparedByWildcards(e.Kinds)
 }
 
 // isReview marks the resources that are spared even by name: the store needs them before
@@ -111,8 +84,8 @@ func (e Exemptions) conditions(n *need) []registration.MatchCondition {
 	}
 	exempt("not-kubelet-or-api-server", byKubeletOrAPIServer)
 	isNamed := func(resource schema.GroupResource) bool { return n.named.Has(resource.String()) }
-	if slices.ContainsFunc(joining(), isNamed) {
-		exempt("not-node-joining", fmt.Sprintf("%s && (%s)", isOneOf(joining()...), byControlPlane))
+	if slices.ContainsFunc(catalog.NodeJoining(), isNamed) {
+		exempt("not-node-joining", fmt.Sprintf("%s && (%s)", isOneOf(catalog.NodeJoining()...), byControlPlane))
 	}
 	if isNamed(certificateRequests()) {
 		exempt("not-kubelet-certificate", isOneOf(certificateRequests())+" && "+fromKubelet)

@@ -75,7 +75,7 @@ Exit codes: 0 all is well, 1 a test, rule or policy failed, 2 the command could 
 		}
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newTest(), newApply(), newExplain(), newLint(), newScan(), newCRDs(), up.Command(), newStatus(), newVersion())
+	root.AddCommand(newTest(), newApply(), newExplain(), newLint(), newScan(), newImpact(), newCRDs(), up.Command(), newStatus(), newVersion())
 	files := needs("file, or - for standard input")
 	root.AddCommand(crypt.EncryptCommand(files), crypt.DecryptCommand(files), newCleanup())
 	return root

@@ -18,9 +18,9 @@ func TestScanRefusesBeforeItConnects(t *testing.T) {
 		"good.yaml --save scan.txt":   {"error: --save scan.txt: the name must end in .json, .sarif or .html"},
 		"good.yaml --save out/a.html": {"error: --save out/a.html: there is no folder out"},
 		"good.yaml -n kube-*":         {`error: --namespace: "kube-*" is not a namespace name`},
-		"off.yaml":                    {"note: leaving out what has background turned off: p", "error: no policy in off.yaml can be used in a scan"},
+		"off.yaml":                    {"note: these have background turned off, and see each object as created by an ordinary user: p", "error: no kubeconfig"},
 		"good.yaml other.yaml":        {"error: ClusterPolicy p is at both good.yaml:1 and other.yaml:1, and they differ; leave one out"},
-		"mutate.yaml":                 {"note: leaving out the policies that do not validate the creation of objects: p"},
+		"mutate.yaml":                 {"error: no policy in mutate.yaml validates objects"},
 	} {
 		run("scan --kubeconfig empty "+args).has(t, 2, parts...)
 	}

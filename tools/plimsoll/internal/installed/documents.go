@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
@@ -16,6 +17,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 )
 
 // Document is a stored policy, exception, binding or GlobalContextEntry.
@@ -29,6 +31,29 @@ type Document struct {
 	Problem error
 	// Ignored is set if a label leaves the document to another engine.
 	Ignored bool
+}
+
+// HasNameOf reports whether applying one document would replace the other.
+func (d Document) HasNameOf(other Document) bool {
+	return d.Kind.GroupKind() == other.Kind.GroupKind() && d.Namespace == other.Namespace && d.Name == other.Name
+}
+
+// FromFiles returns the files that have compiled, as they would be stored.
+func FromFiles(files []input.Policy) (documents []Document) {
+	compiler := engine.Builtin()
+	for _, file := range files {
+		if file.Compiled == nil {
+			continue
+		}
+		info := file.Compiled.Info()
+		kind, _ := compiler.Find(info.Kind.GroupKind())
+		var head metav1.PartialObjectMetadata
+		_ = json.Unmarshal(file.JSON, &head) // Only the labels are wanted, and the API server would refuse bad ones.
+		documents = append(documents, Document{
+			Kind: kind, Namespace: info.Namespace, Name: info.Name, JSON: file.JSON, Policy: file.Compiled, Ignored: policy.IsIgnored(head.Labels),
+		})
+	}
+	return documents
 }
 
 // Runs reports whether a document takes part in admission.

@@ -8,8 +8,10 @@ import (
 
 	registration "k8s.io/api/admissionregistration/v1"
 
+	"github.com/plimsoll-io/plimsoll/shared/catalog"
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/kube"
+	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/settings"
 )
@@ -36,6 +38,20 @@ func (i *Installation) Exempts(ctx context.Context, request *policy.Request, env
 		return "left out by the settings"
 	}
 	return ""
+}
+
+// Spares reports whether only wildcards reach a resource, and it is one that they leave alone, such as nodes.
+func (i *Installation) Spares(resource *objectscan.Resource) bool {
+	namesGroup := func(info *policy.Info) bool {
+		return slices.ContainsFunc(objectscan.WriteTargets(info), func(target policy.Target) bool { return target.Group != "" && target.Group == resource.Group })
+	}
+	return !i.InterceptsSystem && len(resource.Named) == 0 && !slices.ContainsFunc(resource.Policies, namesGroup) &&
+		slices.Contains(catalog.SparedByWildcards(engine.Builtin().Kinds()), resource.GroupResource())
+}
+
+// OrdinaryUser stands for whoever writes an object, where that is not known. It has only what every user has.
+func OrdinaryUser() policy.User {
+	return policy.User{Username: "plimsoll:ordinary-user", Groups: []string{"system:authenticated"}}
 }
 
 func (i *Installation) isNarrowedOut(ctx context.Context, request *policy.Request, env *policy.Env) bool {

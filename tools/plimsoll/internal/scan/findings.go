@@ -12,6 +12,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/owners"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 )
 
@@ -23,11 +24,13 @@ type Findings struct {
 	Summary    objectscan.Summary `json:"summary"`
 	Policies   []*Policy          `json:"policies"`
 	Namespaces []*Namespace       `json:"namespaces"`
+	Workloads  []*Workload        `json:"workloads"`
 	Results    []Result           `json:"results"`
 	// Gaps says what could not be scanned.
 	Gaps []string `json:"gaps"`
 	// Unlisted holds the resources that only a wildcard matches and that the user may not list.
 	Unlisted []string `json:"unlisted"`
+	Notes    []string `json:"notes"`
 
 	cells map[cell]*objectscan.Summary
 }
@@ -73,11 +76,16 @@ type subject struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace"`
 	Name       string `json:"name"`
+	// Workload and NotIntercepted are set only for an object that has findings.
+	Workload       *owners.Ref `json:"workload,omitempty"`
+	NotIntercepted string      `json:"notIntercepted,omitempty"`
 }
 
 type outcome struct {
 	Result  policy.Outcome `json:"result"`
 	Message string         `json:"message"`
+	// FixedByMutation marks a failure that would end if the object went through the mutating policies again.
+	FixedByMutation bool `json:"fixedByMutation,omitempty"`
 }
 
 // shared holds one copy of each value.
@@ -111,15 +119,18 @@ type tally struct {
 	Findings
 	policies   map[*policy.Info]*Policy
 	namespaces map[string]*Namespace
+	workloads  map[owners.Ref]*Workload
 	rules      shared[rule]
 	outcomes   shared[outcome]
 }
 
 func newTally(server string, policies []input.Policy, now time.Time) *tally {
 	t := &tally{policies: map[*policy.Info]*Policy{}, namespaces: map[string]*Namespace{}, rules: shared[rule]{}, outcomes: shared[outcome]{}}
+	t.workloads = map[owners.Ref]*Workload{}
 	t.Findings = Findings{
 		Server: server, Time: now.UTC().Truncate(time.Second), cells: map[cell]*objectscan.Summary{},
 		Policies: []*Policy{}, Namespaces: []*Namespace{}, Results: []Result{}, Gaps: []string{}, Unlisted: []string{},
+		Workloads: []*Workload{}, Notes: []string{},
 	}
 	for _, p := range policies {
 		if !IsScannable(p) {
@@ -137,10 +148,10 @@ func newTally(server string, policies []input.Policy, now time.Time) *tally {
 
 // IsScannable reports whether a document is a policy that can give results in a scan.
 func IsScannable(p input.Policy) bool {
-	return p.Compiled != nil && len(p.Compiled.Info().Rules) > 0 && objectscan.Uses(p.Compiled.Info())
+	return p.Compiled != nil && len(p.Compiled.Info().Rules) > 0 && (objectscan.Uses(p.Compiled.Info()) || objectscan.IsAdmissionOnly(p.Compiled.Info()))
 }
 
-func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, detailed bool) {
+func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, m marks, detailed bool) {
 	t.Objects++
 	name := object.GetNamespace()
 	var about *subject
@@ -160,10 +171,14 @@ func (t *tally) add(object *cleanupplan.Candidate, results []objectscan.Result, 
 		}
 		if about == nil {
 			// The object's own strings may hold on to more of it.
-			about = &subject{strings.Clone(object.GetAPIVersion()), strings.Clone(object.GetKind()), c.namespace.Name, strings.Clone(object.GetName())}
+			about = &subject{APIVersion: strings.Clone(object.GetAPIVersion()), Kind: strings.Clone(object.GetKind()), Namespace: c.namespace.Name, Name: strings.Clone(object.GetName())}
+			if w := t.workloads[m.workload]; w != nil {
+				about.Workload, about.NotIntercepted = &w.Ref, m.notIntercepted
+			}
 		}
 		from := t.rules.of(rule{c.policy.Name, c.policy.Kind, result.Rule, c.policy})
-		t.Results = append(t.Results, Result{from, about, t.outcomes.of(outcome{result.Result, result.Message})})
+		isFixed := objectscan.IsFailure(result.Result) && m.fixes(result)
+		t.Results = append(t.Results, Result{from, about, t.outcomes.of(outcome{result.Result, result.Message, isFixed})})
 	}
 }
 
@@ -172,11 +187,28 @@ func (t *tally) findings() *Findings {
 	slices.SortFunc(t.Namespaces, func(a, b *Namespace) int {
 		return cmp.Or(worseFirst(a.Summary, b.Summary), cmp.Compare(a.Name, b.Name))
 	})
+	t.Workloads = slices.AppendSeq(t.Workloads, maps.Values(t.workloads))
+	slices.SortFunc(t.Workloads, func(a, b *Workload) int { return owners.Compare(a.Ref, b.Ref) })
 	slices.SortStableFunc(t.Policies, func(a, b *Policy) int { return cmp.Or(worseFirst(a.Summary, b.Summary), cmp.Compare(a.Name, b.Name)) })
 	slices.SortStableFunc(t.Results, func(a, b Result) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	return &t.Findings
+}
+
+// remark says whose object a result is about, and what admission would make of it. It may be empty.
+func (r *Result) remark() string {
+	var parts []string
+	if w := r.Workload; w != nil && (w.Kind != r.Kind || w.Name != r.Name) {
+		parts = append(parts, "of "+w.Kind+"/"+w.Name)
+	}
+	if r.NotIntercepted != "" {
+		parts = append(parts, "never intercepted: "+r.NotIntercepted)
+	}
+	if r.FixedByMutation {
+		parts = append(parts, "a mutation fixes it")
+	}
+	return strings.Join(parts, "; ")
 }
 
 func failures(s objectscan.Summary) int { return s.Fail + s.Warn + s.Error }

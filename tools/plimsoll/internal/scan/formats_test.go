@@ -13,12 +13,15 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/manifest"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/shared/version"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/htmlpage"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
@@ -29,7 +32,14 @@ const markup = "</script><!--<img src=x onerror=alert(1)>\x1b[2J {0} [a](b)"
 // roles has one object with markup in its name, in each of 25 namespaces, and then fails with markup too.
 type roles struct{}
 
-func (roles) Scan(_ context.Context, _ kube.Ref, _ metav1.ListOptions, _ bool, each func([]byte) error) error {
+func (roles) Get(context.Context, kube.Ref, any) error {
+	return apierrors.NewNotFound(schema.GroupResource{}, "")
+}
+
+func (roles) Scan(_ context.Context, ref kube.Ref, _ metav1.ListOptions, _ bool, each func([]byte) error) error {
+	if ref.Resource.Resource != "roles" {
+		return nil
+	}
 	for i := range 25 {
 		item, _ := json.Marshal(map[string]any{"metadata": map[string]string{"name": markup, "namespace": fmt.Sprint("n", i)}})
 		if err := each(item); err != nil {
@@ -53,7 +63,7 @@ spec:
 	}
 	policies, _ := input.Compile(documents)
 	return Run(t.Context(), Config{
-		Policies: policies, Cluster: roles{}, Server: markup, Progress: &Progress{Out: io.Discard},
+		Policies: policies, Cluster: roles{}, Server: markup, Installation: defaultFlags(), Progress: &Progress{Out: io.Discard},
 		Discovery: storeclient.Discovery{Failed: []string{"dead.io/v1"}, Resources: []storeclient.APIResource{
 			{Group: "rbac.authorization.k8s.io", Version: "v1", Kind: "Role", Plural: "roles", Namespaced: true, Verbs: []string{"list", "delete"}},
 		}},
@@ -79,7 +89,7 @@ func TestThePageHoldsClusterTextAsData(t *testing.T) {
 		t.Errorf("the data is %+v: %v", data, err)
 	}
 	want := fmt.Sprintf("default-src 'none'; base-uri 'none'; form-action 'none'; style-src 'sha256-%s'; script-src 'sha256-%s'",
-		hashOf(between("<style>", "</style>")), hashOf(between("<script>", "</script>")))
+		htmlpage.Hash(between("<style>", "</style>")), htmlpage.Hash(between("<script>", "</script>")))
 	if got := html.UnescapeString(between(`Policy" content="`, `"`)); got != want {
 		t.Errorf("the page would not run under\n%s, but under\n%s", got, want)
 	}
@@ -103,6 +113,7 @@ func TestSARIF(t *testing.T) {
 	findings := scanned(t)
 	findings.Results, findings.Gaps = findings.Results[:1], []string{"no {list}"}
 	findings.Results[0].Name, findings.Results[0].Rule = "a", "r"
+	findings.Results[0].Workload.Name = "a"
 	var out strings.Builder
 	var got, want any
 	if err := errors.Join(findings.SARIF(&out), json.Unmarshal([]byte(out.String()), &got), json.Unmarshal([]byte(`{
@@ -118,7 +129,8 @@ func TestSARIF(t *testing.T) {
 				"locations": [{
 					"physicalLocation": {"artifactLocation": {"uri": "my%20policies/p.yaml"}, "region": {"startLine": 2}},
 					"logicalLocations": [{"name": "a", "fullyQualifiedName": "Role/n1/a", "kind": "resource"}]}],
-				"partialFingerprints": {"object/v1": "5c1a13f0b1f9b839224dabc05904caa8"}}]}]}`), &want)); err != nil {
+				"partialFingerprints": {"object/v1": "5c1a13f0b1f9b839224dabc05904caa8"},
+				"properties": {"workload": "Role/n1/a"}}]}]}`), &want)); err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -131,7 +143,7 @@ func TestTextSumsUpTheOtherNamespaces(t *testing.T) {
 	p := terminal.NewPrinter(&out, false)
 	scanned(t).Text(p, true)
 	if err := p.Flush(); err != nil || strings.Contains(out.String(), "\x1b") ||
-		!strings.HasSuffix(out.String(), "(5 more)   4     0     0      1     0\n\nobjects: 25, pass: 1, fail: 24, warn: 0, error: 0, skip: 0\n") {
+		!strings.HasSuffix(out.String(), "(5 more)   4     0     0      1     0\n\nworkloads with findings: 24, never intercepted: 0\nobjects: 25, pass: 1, fail: 24, warn: 0, error: 0, skip: 0\n") {
 		t.Errorf("%v:\n%s", err, &out)
 	}
 }

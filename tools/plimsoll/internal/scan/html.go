@@ -4,22 +4,19 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"fmt"
 	"html/template"
 	"io"
 	"slices"
 
 	"github.com/plimsoll-io/plimsoll/shared/version"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/htmlpage"
 )
 
 var (
 	//go:embed page/page.html
 	pageHTML string
-	//go:embed page/page.css
-	pageCSS string
 	//go:embed page/page.js
 	pageJS string
 )
@@ -31,8 +28,10 @@ type pageData struct {
 	Texts      []string  `json:"texts"`
 	// Cells are policy, namespace, and the counts of fail, error, warn, pass and skip.
 	Cells [][7]int `json:"cells"`
-	// Results are policy, namespace, and the texts of result, kind, name, rule and message.
-	Results [][7]int `json:"results"`
+	// Workloads are namespace, the count of objects, and the texts of kind, name and rules, and then the policies.
+	Workloads [][]int `json:"workloads"`
+	// Results are policy, namespace, and the texts of result, kind, name, rule, message and remark.
+	Results [][8]int `json:"results"`
 }
 
 // HTML writes one page that needs nothing else. Text from the cluster and the policies reaches it only as
@@ -50,7 +49,7 @@ func (f *Findings) HTML(w io.Writer) error {
 		Version, StyleHash, ScriptHash string
 		Style                          template.CSS
 		Script                         template.JS
-	}{f, data, version.String(), hashOf(pageCSS), hashOf(pageJS), template.CSS(pageCSS), template.JS(pageJS)}) //nolint:gosec // Both are embedded files.
+	}{f, data, version.String(), htmlpage.Hash(htmlpage.Style()), htmlpage.Hash(pageJS), template.CSS(htmlpage.Style()), template.JS(pageJS)}) //nolint:gosec // Both are embedded files.
 	if err != nil {
 		return err
 	}
@@ -62,21 +61,16 @@ func (f *Findings) HTML(w io.Writer) error {
 	separator := ""
 	for _, r := range f.Results {
 		row := rowOf(r)
-		fmt.Fprintf(out, "%s[%d,%d,%d,%d,%d,%d,%d]", separator, row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+		fmt.Fprintf(out, "%s[%d,%d,%d,%d,%d,%d,%d,%d]", separator, row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
 		separator = ","
 	}
 	fmt.Fprintf(out, "%s%s", dataEnd, tail)
 	return out.Flush()
 }
 
-func hashOf(source string) string {
-	sum := sha256.Sum256([]byte(source))
-	return base64.StdEncoding.EncodeToString(sum[:])
-}
-
 // pageData leaves Results empty, and has the texts of every row that rowOf gives for them.
-func (f *Findings) pageData() (data pageData, rowOf func(Result) [7]int) {
-	data = pageData{Policies: f.Policies, Namespaces: []string{}, Texts: []string{}, Cells: [][7]int{}, Results: [][7]int{}}
+func (f *Findings) pageData() (data pageData, rowOf func(Result) [8]int) {
+	data = pageData{Policies: f.Policies, Namespaces: []string{}, Texts: []string{}, Cells: [][7]int{}, Results: [][8]int{}}
 	policies, namespaces, texts := map[*Policy]int{}, map[string]int{}, map[string]int{}
 	for i, p := range f.Policies {
 		policies[p] = i
@@ -94,8 +88,20 @@ func (f *Findings) pageData() (data pageData, rowOf func(Result) [7]int) {
 		data.Cells = append(data.Cells, [7]int{policies[c.policy], namespaces[c.namespace.Name], s.Fail, s.Error, s.Warn, s.Pass, s.Skip})
 	}
 	slices.SortFunc(data.Cells, func(a, b [7]int) int { return slices.Compare(a[:], b[:]) })
-	rowOf = func(r Result) [7]int {
-		return [7]int{policies[r.source], namespaces[r.Namespace], text(string(r.Result)), text(r.Kind), text(r.Name), text(r.Rule), text(r.Message)}
+	data.Workloads = [][]int{}
+	for _, w := range f.Workloads {
+		namespace, isScanned := namespaces[w.Namespace]
+		if !isScanned {
+			namespace = -1 // A cluster-scoped owner of namespaced objects.
+		}
+		row := []int{namespace, w.Objects, text(w.Kind), text(w.Name), text(w.describeRules())}
+		for _, rule := range w.Rules {
+			row = append(row, slices.IndexFunc(f.Policies, func(p *Policy) bool { return p.Kind == rule.PolicyKind && p.Name == rule.Policy }))
+		}
+		data.Workloads = append(data.Workloads, row)
+	}
+	rowOf = func(r Result) [8]int {
+		return [8]int{policies[r.source], namespaces[r.Namespace], text(string(r.Result)), text(r.Kind), text(r.Name), text(r.Rule), text(r.Message), text(r.remark())}
 	}
 	for _, r := range f.Results {
 		rowOf(r)

@@ -54,6 +54,13 @@ type sarifResult struct {
 	sarifNotice
 	Locations    [1]sarifLocation  `json:"locations"`
 	Fingerprints map[string]string `json:"partialFingerprints"`
+	Properties   sarifProperties   `json:"properties"`
+}
+
+type sarifProperties struct {
+	Workload        string `json:"workload"`
+	NotIntercepted  string `json:"notIntercepted,omitempty"`
+	FixedByMutation bool   `json:"fixedByMutation,omitempty"`
 }
 
 // sarifLocation has the policy's file, since viewers need one and an object in a cluster has none.
@@ -131,6 +138,7 @@ func sarifResultOf(r *Result, ruleID string, ruleIndex int) sarifResult {
 	result := sarifResult{
 		RuleID: ruleID, RuleIndex: ruleIndex, sarifNotice: sarifNotice{level, plainText(about + ": " + cmp.Or(r.Message, string(r.Result)))},
 		Fingerprints: map[string]string{"object/v1": fmt.Sprintf("%x", identity[:16])},
+		Properties:   sarifProperties{r.Workload.String(), r.NotIntercepted, r.FixedByMutation},
 	}
 	file := url.URL{Path: filepath.ToSlash(r.source.File)}
 	if filepath.IsAbs(r.source.File) {

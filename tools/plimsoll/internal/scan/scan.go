@@ -3,29 +3,33 @@
 package scan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
+	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/installed"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/owners"
 )
 
 // Config is one scan.
 type Config struct {
-	Policies  []input.Policy
-	Cluster   cleanupplan.Scanner
-	Server    string
-	Discovery storeclient.Discovery
-	Env       policy.Env
+	Policies     []input.Policy
+	Cluster      installed.Cluster
+	Server       string
+	Discovery    storeclient.Discovery
+	Env          policy.Env
+	Installation *installed.Flags
 	// Namespaces, if any, limit the scan to themselves and what they hold.
 	Namespaces []string
 	// Detailed keeps the passes and skips, which are otherwise only counted.
@@ -35,8 +39,13 @@ type Config struct {
 
 type scanner struct {
 	Config
-	auditor *objectscan.Evaluator
-	tally   *tally
+	auditor      *objectscan.Evaluator
+	tally        *tally
+	apis         *discovery.Index
+	owners       *owners.Finder
+	installation *installed.Installation
+	// mutations has the stored policies, with the files laid over them.
+	mutations *engine.Set
 }
 
 // Run scans. What cannot be read is in the Findings' Gaps, and does not stop the rest.
@@ -46,67 +55,51 @@ func Run(ctx context.Context, config Config) *Findings {
 	cleanupplan.RememberLookups(&config.Env)
 	s := &scanner{
 		Config: config, tally: newTally(config.Server, config.Policies, time.Now()),
-		auditor: objectscan.New(objectscan.Config{Documents: input.Compiled(config.Policies), APIs: apis, Env: config.Env, Cluster: config.Cluster}),
+		apis: apis, owners: owners.NewFinder(config.Cluster, apis),
+		auditor: objectscan.New(objectscan.Config{
+			Documents: input.Compiled(config.Policies), APIs: apis, Env: config.Env, Cluster: config.Cluster, Requester: new(installed.OrdinaryUser()),
+		}),
 	}
-	s.noteUnavailableAPIs(apis)
+	s.readAdmission(ctx)
+	s.noteUnavailableAPIs()
 	for i, resource := range s.auditor.Resources {
 		s.Progress.begin(resource.GroupResource().String(), i+1, len(s.auditor.Resources))
-		for _, listing := range inNamespaces(resource, config.Namespaces) {
+		for _, listing := range resource.ListingsIn(config.Namespaces) {
 			s.list(ctx, resource, listing)
 		}
 		s.Progress.end()
 	}
+	if unlisted := s.owners.Unlisted(); len(unlisted) > 0 {
+		s.tally.Notes = append(s.tally.Notes, "owners that cannot be listed count as top-level: "+strings.Join(unlisted, ", "))
+	}
 	return s.tally.findings()
 }
 
-func (s *scanner) noteUnavailableAPIs(apis *discovery.Index) {
+func (s *scanner) noteUnavailableAPIs() {
 	for _, p := range s.tally.Policies {
-		for _, target := range objectscan.Targets(p.info) {
-			for _, version := range apis.Unknown(&target) {
-				// A kind that is named without its group is taken to be the one that was found.
-				if len(apis.Matching(&target)) > 0 && target.Group != version.Group {
-					continue
-				}
-				if gap := "the API " + version.String() + " does not answer"; !slices.Contains(s.tally.Gaps, gap) {
-					s.tally.Gaps = append(s.tally.Gaps, gap)
-				}
+		for _, version := range objectscan.Unanswered(objectscan.Targets(p.info), s.apis) {
+			if gap := "the API " + version.String() + " does not answer"; !slices.Contains(s.tally.Gaps, gap) {
+				s.tally.Gaps = append(s.tally.Gaps, gap)
 			}
 		}
 	}
-}
-
-// inNamespaces lists only the namespaces that are wanted, so the user needs no rights in the others.
-func inNamespaces(resource *objectscan.Resource, namespaces []string) (listings []cleanupplan.Listing) {
-	if len(namespaces) == 0 {
-		return resource.Listings
-	}
-	for _, listing := range resource.Listings {
-		for _, namespace := range namespaces {
-			one := listing
-			switch {
-			case resource.Group == "" && resource.Resource == "namespaces":
-				one.Name = namespace
-			case resource.Namespaced && cmp.Or(listing.Namespace, namespace) == namespace:
-				one.Namespace = namespace
-			default:
-				continue
-			}
-			listings = append(listings, one)
-		}
-	}
-	return listings
 }
 
 func (s *scanner) list(ctx context.Context, resource *objectscan.Resource, listing cleanupplan.Listing) {
 	var unjudged bool
 	err := listing.Each(ctx, s.Cluster, false, func(object *cleanupplan.Candidate) error {
 		results, err := s.auditor.Evaluate(ctx, resource, object)
-		unjudged = err != nil
-		if !unjudged {
-			s.tally.add(object, results, s.Detailed)
-			s.Progress.advance()
+		if unjudged = err != nil; unjudged {
+			return err
 		}
-		return err
+		var m marks
+		if slices.ContainsFunc(results, func(r objectscan.Result) bool { return objectscan.IsFailure(r.Result) }) {
+			m = s.mark(ctx, resource, object)
+			s.tally.addToWorkload(m, results)
+		}
+		s.tally.add(object, results, m, s.Detailed)
+		s.Progress.advance()
+		return nil
 	})
 	switch {
 	case err == nil:

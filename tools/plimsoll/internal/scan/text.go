@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"strconv"
+	"strings"
 
 	"github.com/plimsoll-io/plimsoll/shared/objectscan"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/admit"
@@ -12,14 +13,16 @@ import (
 
 const (
 	shownNamespaces = 20
+	shownWorkloads  = 50
 	clusterScoped   = "(cluster-scoped)"
 )
 
-// Text writes the summaries by policy and by namespace, after each result if they are asked for.
+// Text writes the summaries by workload, policy and namespace, after each result if they are asked for.
 func (f *Findings) Text(p *terminal.Printer, results bool) {
 	if results {
 		f.writeResults(p)
 	}
+	f.writeWorkloads(p, results)
 	rows := [][]terminal.Span{heading("POLICY", "SEVERITY")}
 	for _, one := range f.Policies {
 		rows = append(rows, row(one.Name, one.Severity, one.Summary))
@@ -43,7 +46,49 @@ func (f *Findings) Text(p *terminal.Printer, results bool) {
 		p.Table("", rows)
 		p.Line()
 	}
+	p.Line(terminal.Bold.Of(f.WorkloadSummary()))
 	p.Line(terminal.Bold.Of("objects: " + strconv.Itoa(f.Objects) + ", " + f.Summary.String()))
+}
+
+// WorkloadSummary counts the workloads that have findings.
+func (f *Findings) WorkloadSummary() string {
+	exempt := 0
+	for _, w := range f.Workloads {
+		if w.NotIntercepted != "" {
+			exempt++
+		}
+	}
+	return "workloads with findings: " + strconv.Itoa(len(f.Workloads)) + ", never intercepted: " + strconv.Itoa(exempt)
+}
+
+func (f *Findings) writeWorkloads(p *terminal.Printer, all bool) {
+	shown := f.Workloads
+	if len(shown) == 0 {
+		return
+	}
+	if !all {
+		shown = shown[:min(len(shown), shownWorkloads)]
+	}
+	rows := [][]terminal.Span{terminal.Bold.Each("WORKLOAD", "OBJECTS", "RULES")}
+	for _, w := range shown {
+		rows = append(rows, terminal.Plain.Each(w.String(), strconv.Itoa(w.Objects), w.describeRules()))
+	}
+	p.Table("", rows)
+	if rest := len(f.Workloads) - len(shown); rest > 0 {
+		p.Linef("(%d more, which --list shows)", rest)
+	}
+	p.Line()
+}
+
+func (w *Workload) describeRules() string {
+	rules := make([]string, len(w.Rules))
+	for i, rule := range w.Rules {
+		rules[i] = rule.String()
+	}
+	if w.NotIntercepted != "" {
+		return strings.Join(rules, ", ") + " (never intercepted: " + w.NotIntercepted + ")"
+	}
+	return strings.Join(rules, ", ")
 }
 
 func (f *Findings) writeResults(p *terminal.Printer) {
@@ -52,7 +97,11 @@ func (f *Findings) writeResults(p *terminal.Printer) {
 		if objectscan.IsFailure(r.Result) {
 			style = terminal.Red
 		}
-		p.Line(style.Of(string(r.Result)), terminal.Plain.Of("  "+r.describe()+"  "+path.Join(r.Policy, r.Rule)))
+		line := []terminal.Span{style.Of(string(r.Result)), terminal.Plain.Of("  " + r.describe() + "  " + path.Join(r.Policy, r.Rule))}
+		if remark := r.remark(); remark != "" {
+			line = append(line, terminal.Faint.Of("  ("+remark+")"))
+		}
+		p.Line(line...)
 		if objectscan.IsFailure(r.Result) {
 			p.Block("    ", r.Message)
 		}

@@ -14,9 +14,13 @@ const findingsIn = (counts) => counts[0] + counts[1] + counts[2];
 const filterIds = ["policy", "namespace", "severity", "result", "kind", "search"];
 
 const results = data.results.map(([policy, namespace, ...texts]) => {
-  const [result, kind, name, rule, message] = texts.map((i) => data.texts[i]);
-  return { policy, namespace, result, kind, name, rule, message };
+  const [result, kind, name, rule, message, remark] = texts.map((i) => data.texts[i]);
+  return { policy, namespace, result, kind, name, rule, message, remark };
 });
+
+const workloads = data.workloads.map(([namespace, objects, kind, name, rules, ...policies]) => (
+  { namespace, objects, kind: data.texts[kind], name: data.texts[name], rules: data.texts[rules], policies }
+));
 
 // Policies of two kinds may share a name.
 const namesakes = new Map();
@@ -99,12 +103,25 @@ function drawSummary(inScope) {
   drawChart("namespace", data.namespaces, byNamespace);
 }
 
+function drawWorkloads(inScope) {
+  const chosen = workloads.filter((w) => w.policies.some((policy) => inScope(policy, w.namespace)));
+  const row = (w) => element(
+    "tr", "",
+    element("td", "", number(w.objects)),
+    element("td", "", w.name, element("small", "", `${w.kind} · ${data.namespaces[w.namespace] ?? "(cluster-scoped)"}`)),
+    element("td", "", w.rules),
+  );
+  byId("workloads").replaceChildren(...chosen.slice(0, pageRows).map(row));
+  byId("workloads-shown").textContent =
+    chosen.length > pageRows ? `The first ${pageRows} of ${number(chosen.length)}. Choose a policy or a namespace to see others.` : "";
+}
+
 function tableRow(r) {
   const detail = [r.rule, data.policies[r.policy].severity].filter(Boolean).join(" · ");
   return element(
     "tr", "",
     element("td", r.result, r.result),
-    element("td", "", r.name, element("small", "", `${r.kind} · ${data.namespaces[r.namespace]}`)),
+    element("td", "", r.name, element("small", "", `${r.kind} · ${data.namespaces[r.namespace]}`), element("small", "", r.remark)),
     element("td", "", policyNames[r.policy], element("small", "", detail)),
     element("td", "", r.message),
   );
@@ -127,12 +144,13 @@ function update() {
   const [result, kind, search] = ["result", "kind", "search"].map((id) => byId(id).value.trim());
   const words = search.toLowerCase();
   const mentions = (r) =>
-    [r.name, r.kind, r.rule, r.message, data.namespaces[r.namespace], policyNames[r.policy]].some((text) => text.toLowerCase().includes(words));
+    [r.name, r.kind, r.rule, r.message, r.remark, data.namespaces[r.namespace], policyNames[r.policy]].some((text) => text.toLowerCase().includes(words));
   matching = results.filter(
     (r) => inScope(r.policy, r.namespace) && (!result || r.result === result) && (!kind || r.kind === kind) && (!words || mentions(r)),
   );
   byId("clear").disabled = filterIds.every((id) => byId(id).value === "");
   drawSummary(inScope);
+  drawWorkloads(inScope);
   drawTable(0);
 }
 
