@@ -39,7 +39,7 @@ test: ## Run all tests, those with a real API server included (RACE=0 if there i
 integration: ## Run only the tests of the real binaries and API server (TESTFLAGS='-run Name')
 	$(GOTEST) -count=1 -p 1 -parallel 3 -skip '^Test(E2E|Soak|Node)' $(TESTFLAGS) ./integration/...
 
-e2e: ## Run the tests that need Prometheus or an OpenTelemetry Collector, and those of the released files and their limits
+e2e: ## Run the tests that need Chromium, Prometheus or an OpenTelemetry Collector, and those of the released files and their limits
 	$(GOTEST) -count=1 -run '^TestE2E' $(TESTFLAGS) ./integration
 
 # The last release, from which node-test upgrades.

@@ -30,6 +30,10 @@ func reportsScan(t *testing.T, kubeconfig, policies string, wantCode int, args .
 func reportsFromTheCLI(t *testing.T, cluster *harness.Cluster) {
 	both, since, dir := reportsHostPID+"---\n"+reportsHostIPC, time.Now(), t.TempDir()
 	text, progress := reportsScan(t, cluster.Kubeconfig, both, 1, "--save", filepath.Join(dir, "scan.html"), "--save", filepath.Join(dir, "scan.sarif"))
+	workloads, text, _ := strings.Cut(text, "\n\n")
+	if !strings.HasPrefix(workloads, "WORKLOAD") {
+		t.Errorf("the scan starts with:\n%s", workloads)
+	}
 	if diff := cmp.Diff(`POLICY       SEVERITY  FAIL  WARN  ERROR  PASS  SKIP
 no-host-pid  high      2     0     0      1     0
 no-host-ipc            1     0     0      2     0
@@ -37,6 +41,7 @@ no-host-ipc            1     0     0      2     0
 NAMESPACE  FAIL  WARN  ERROR  PASS  SKIP
 shop       3     0     0      3     0
 
+workloads with findings: 2, never intercepted: 0
 objects: 3, pass: 3, fail: 3, warn: 0, error: 0, skip: 0
 `, text); diff != "" || !strings.HasPrefix(progress, "[1/8] pods: 2\n") {
 		t.Errorf("%s\nprogress:\n%s", diff, progress)

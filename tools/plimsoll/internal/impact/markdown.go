@@ -9,9 +9,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
 
-// GitHub refuses a comment of more than 65,536 characters. The lists end at maxMarkdownBytes, which leaves room for the last entry.
+// GitHub refuses a comment of more than 65,536 characters. The lists end at maxMarkdownBytes, which leaves room for the last entry, the gaps and the notes.
 const (
-	maxMarkdownBytes = 50_000
+	maxMarkdownBytes = 35_000
 	maxCodeBytes     = 500
 	maxReasons       = 10
 )
@@ -20,8 +20,9 @@ const (
 func (r *Report) Markdown(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "## %s\n\nJudged %s.\n", r.headline(), code(r.scope()))
-	writeList(&out, "This run is incomplete", r.Gaps())
-	writeList(&out, "Notes", r.AllNotes())
+	if len(r.Gaps()) > 0 {
+		out.WriteString("\n**This run is incomplete.** The gaps are listed below.\n")
+	}
 	for i, s := range r.sections() {
 		if i > 0 || !s.IsNew {
 			fmt.Fprintf(&out, "\n### %s\n", s.Title)
@@ -35,13 +36,15 @@ func (r *Report) Markdown(w io.Writer) error {
 			writeEntry(&out, e)
 		}
 	}
+	writeList(&out, "Gaps", r.Gaps())
+	writeList(&out, "Notes", r.AllNotes())
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
 func writeList(out *strings.Builder, title string, items []string) {
 	if len(items) > 0 {
-		fmt.Fprintf(out, "\n**%s**\n\n", title)
+		fmt.Fprintf(out, "\n### %s\n\n", title)
 	}
 	for _, item := range items[:min(len(items), maxReasons)] {
 		fmt.Fprintf(out, "- %s\n", code(item))
