@@ -15,6 +15,7 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/impact"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/input"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/live"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/remote"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/report"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/terminal"
 )
@@ -27,6 +28,8 @@ type impactCommand struct {
 	output         *choice
 	save           savedFiles
 	enforce        bool
+	replay         bool
+	stateDir       string
 	exceptionsFile string
 	lifetime       time.Duration
 }
@@ -54,6 +57,8 @@ Exit codes: 0 nothing would newly be refused, 1 something would, 2 the command c
 	c.output = addChoice(cmd, "output", "o", "format of standard output", "text", "json", "markdown", "html")
 	c.save.register(flags)
 	flags.BoolVar(&c.enforce, "enforce", false, "judge the files as if their rules that audit or warn enforced")
+	flags.BoolVar(&c.replay, "replay", true, "where Plimsoll runs, also judge the requests that it has recorded")
+	flags.StringVar(&c.stateDir, "state-dir", "", "take those from the plimsoll up that runs in this `folder`")
 	flags.StringVar(&c.exceptionsFile, "write-exceptions", "", "write to this `file` the PolicyExceptions that admit what would newly be refused")
 	flags.DurationVar(&c.lifetime, "expires-in", defaultExceptionLifetime, "how long those exceptions last")
 	return cmd
@@ -164,7 +169,13 @@ func (c *impactCommand) judge(ctx context.Context, flags live.Flags, config impa
 	defer stop()
 	config.Context, config.Server, config.Cluster, config.Discovery = flags.Context(), cluster.Server, cluster.Client, cluster.Discovery
 	config.Env, config.Installation, config.Namespaces = env, &c.installation, slices.Compact(slices.Sorted(slices.Values(c.namespaces)))
+	recorded := &recordedRequests{server: remote.For(flags, c.stateDir), namespaces: config.Namespaces}
+	if c.replay {
+		config.Recorded = recorded.all(ctx)
+	}
 	impact.Run(ctx, config, result)
+	judged := result.Clusters[len(result.Clusters)-1]
+	judged.Notes = append(judged.Notes, recorded.notes()...)
 	return nil
 }
 

@@ -21,6 +21,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/up"
 )
 
+const defaultTimeout = time.Minute
+
 // Flags say where admission is and who calls it.
 type Flags struct {
 	server, stateDir             string
@@ -28,6 +30,14 @@ type Flags struct {
 	tokenFile, certFile, keyFile string
 	cluster                      live.Flags
 	timeout                      time.Duration
+}
+
+// For returns the flags that reach a cluster's admission, or else that of the plimsoll up in a folder.
+func For(cluster live.Flags, stateDir string) Flags {
+	if stateDir != "" {
+		return Flags{stateDir: stateDir, timeout: defaultTimeout}
+	}
+	return Flags{cluster: cluster, timeout: defaultTimeout}
 }
 
 // Register adds the flags.
@@ -40,7 +50,7 @@ func (f *Flags) Register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.certFile, "cert-file", "", "`file` with a client certificate to present")
 	flags.StringVar(&f.keyFile, "key-file", "", "`file` with its key")
 	f.cluster.Register(flags)
-	flags.DurationVar(&f.timeout, "timeout", time.Minute, "how long each call may take")
+	flags.DurationVar(&f.timeout, "timeout", defaultTimeout, "how long each call may take")
 }
 
 // Given reports whether a server is named.
