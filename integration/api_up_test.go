@@ -18,7 +18,7 @@ func TestQueryAPIOnAFolder(t *testing.T) {
 
 	for _, command := range [][]string{
 		{"apply", "--detailed-results"}, {"apply", "-o", "json"}, {"apply", "-o", "review"}, {"apply", "--mutated", "-"},
-		{"apply", "--operation", "UPDATE", "--audit-warn", "-o", "junit"}, {"explain"},
+		{"apply", "--operation", "UPDATE", "--audit-warn", "-o", "junit"}, {"explain"}, {"explain", "--all"},
 	} {
 		offline := apiCLI(t, "", append(command, "-r", pods, policies)...)
 		served := apiCLI(t, "", append(command, "-r", pods, "--state-dir", up.dir)...)

@@ -118,7 +118,7 @@ func meetRequired(results, others []policy.Result) (someLeft bool) {
 			continue
 		}
 		detail := *result.Detail
-		detail.Unverified = nil
+		detail.Unverified, detail.Mismatches = nil, nil
 		results[i].Outcome, results[i].Message, results[i].Detail = policy.Pass, "success", &detail
 	}
 	return someLeft

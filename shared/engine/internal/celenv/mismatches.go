@@ -45,6 +45,9 @@ type Origins struct {
 //
 // It compiles the expression again, since keeping its tree would cost every policy memory for what is rarely asked.
 func (e *Expression) Mismatches(s *Scope, origins Origins, isError bool) []policy.Mismatch {
+	if e.label == "false" {
+		return mismatch.List(mismatch.Unconditional(s.run.Request))
+	}
 	found := s.run.Mismatches(func(aside *eval.Run) []policy.Mismatch {
 		r := newReplay(s, aside, origins)
 		if r == nil {

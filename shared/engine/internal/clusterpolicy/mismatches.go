@@ -51,7 +51,15 @@ func (p patternSource) compiled(s *scope) (*pattern.Pattern, error) {
 }
 
 func (d *denyCheck) explain(s *scope, failure policy.Result) policy.Result {
-	return s.explain(failure, func(s *scope) []mismatch.Finding { return d.conditions.Mismatches(locator{s}) })
+	return s.explain(failure, func(s *scope) []mismatch.Finding {
+		if len(d.conditions.Operands()) > 0 {
+			return d.conditions.Mismatches(locator{s})
+		}
+		if element := (locator{s}).Element(); element != nil {
+			return mismatch.Want(element, "no such entry")
+		}
+		return mismatch.Unconditional(s.run.Request)
+	})
 }
 
 func explainPodSecurity(s *scope, failure policy.Result, violations podsecurity.Violations, template []string) policy.Result {

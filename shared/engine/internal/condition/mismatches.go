@@ -2,13 +2,19 @@ package condition
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/budget"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/jmespath"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/mismatch"
+	"github.com/plimsoll-io/plimsoll/shared/engine/internal/pattern"
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/template"
 	"github.com/plimsoll-io/plimsoll/shared/wildcard"
 )
+
+// maxKeys is up to how many names a condition on keys is told field by field.
+const maxKeys = 32
 
 // Locator is a Resolver that knows where values come from.
 type Locator interface {
@@ -20,6 +26,7 @@ type Locator interface {
 }
 
 // Mismatches says what would keep a block that holds from holding: to put right each condition of any that holds, or one of all.
+// It is empty for a block that holds whatever the request.
 func (c *Conditions) Mismatches(l Locator) []mismatch.Finding {
 	if c == nil {
 		return nil
@@ -62,7 +69,10 @@ func (c *condition) mismatches(l Locator) []mismatch.Finding {
 	if keyErr != nil || valueErr != nil {
 		return mismatch.Unsure()
 	}
-	if holds, err := c.decide(l, key.value, value.value); err != nil || !holds || key.isConstant && value.isConstant {
+	switch holds, err := c.decide(l, key.value, value.value); {
+	case err != nil:
+		return mismatch.Unsure()
+	case !holds, key.isConstant && value.isConstant:
 		return nil
 	}
 	aboutValue := key.isConstant || !key.IsKnown() && value.IsKnown()
@@ -78,35 +88,85 @@ func (c *condition) mismatches(l Locator) []mismatch.Finding {
 		holds, err := c.decide(l, operands[0], operands[1])
 		return holds || err != nil
 	}
-	if found := c.byElement(subject, other, aboutValue, holdsFor); len(found) > 0 {
+	if c.operator.family == membership && !aboutValue {
+		// The copy that holdsFor uses keeps the text.
+		value.value = asList(l.Budget(), value.value)
+	}
+	against := value.value
+	if aboutValue {
+		against = key.value
+	}
+	if found := c.byKey(subject.KeysOf, against, aboutValue); len(found) > 0 {
+		return found
+	}
+	if found := c.byElement(subject, against, aboutValue, holdsFor); len(found) > 0 {
 		return found
 	}
 	at := subject.Field
 	if at == nil || subject.Default != nil && at.Value != nil {
 		at = l.Element().Expression(subject.text, subject.value)
 	}
-	return mismatch.Want(at, c.wanted(subject.value, other.value, aboutValue))
+	return mismatch.Want(at, c.wanted(subject.value, against, aboutValue))
+}
+
+// asList returns the items of text that holds a list in JSON, and any other value as it is.
+func asList(b *budget.Budget, value any) any {
+	if text, _ := value.(string); strings.HasPrefix(text, "[") {
+		if items, ok := itemsOf(b, value); ok {
+			return items
+		}
+	}
+	return value
+}
+
+// byKey names the fields of a condition that asks whether the keys of an object include some names.
+func (c *condition) byKey(object *mismatch.Field, names any, aboutValue bool) []mismatch.Finding {
+	if object == nil || c.operator.family != membership || !aboutValue && c.operator.name != "AllNotIn" {
+		return nil
+	}
+	items, isList := names.([]any)
+	if !isList {
+		items = []any{names}
+	}
+	var each [][]mismatch.Finding
+	for _, item := range items[:min(len(items), maxKeys)] {
+		name, _ := item.(string)
+		switch field := object.Key(name); {
+		case name == "" || wildcard.Has(name) || len(items) > maxKeys:
+			return nil
+		case c.operator.negated && !field.IsSet:
+			each = append(each, mismatch.Want(field, mismatch.Set))
+		case !c.operator.negated && field.IsSet:
+			each = append(each, mismatch.Want(field, mismatch.Unset))
+		}
+	}
+	if strings.HasPrefix(c.operator.name, "All") || c.operator.name == "In" {
+		return mismatch.Either(each...)
+	}
+	return slices.Concat(each...)
 }
 
 // byElement names the elements of a list that are each enough for the condition to hold.
-func (c *condition) byElement(subject, other operand, aboutValue bool, holdsFor func(any) bool) (found []mismatch.Finding) {
-	var (
-		elements []jmespath.Located
-		wanted   string
-	)
-	isEach := !aboutValue && (strings.HasPrefix(c.operator.name, "Any") || c.operator.name == "NotIn")
+func (c *condition) byElement(subject operand, other any, aboutValue bool, holdsFor func(any) bool) (found []mismatch.Finding) {
+	name, counted := c.operator.name, subject.Counted
+	var elements []jmespath.Located
 	switch {
-	case subject.Counted != nil && !holdsFor(int64(0)) && holdsFor(int64(1)) && subject.Counted.Field == nil:
-		elements, wanted = subject.Counted.Elements(), mismatch.Unset
-	case isEach:
-		elements, wanted = subject.Elements(), oneOf(other.value, c.operator.negated)
+	case counted != nil && counted.Field == nil && !holdsFor(int64(0)) && holdsFor(int64(1)):
+		elements = counted.Elements()
+	case name == "AnyIn", !aboutValue && (name == "AnyNotIn" || name == "NotIn"):
+		elements = subject.Elements()
 	}
 	for _, element := range elements {
-		if element.Field == nil {
+		switch {
+		case element.Field == nil:
 			return nil
-		}
-		if !mismatch.Enough(found) && (subject.Counted != nil || holdsFor([]any{element.Value()})) {
-			found = append(found, mismatch.Want(element.Field, wanted)...)
+		case mismatch.Enough(found):
+		case counted != nil && element.Field.IsItem():
+			found = append(found, mismatch.Want(element.Field, "an entry that is not counted in "+subject.text)...)
+		case counted != nil:
+			found = append(found, mismatch.Want(element.Field, mismatch.Unset)...)
+		case holdsFor([]any{element.Value()}):
+			found = append(found, mismatch.Want(element.Field, oneOf(other, c.operator.negated))...)
 		}
 	}
 	return found
@@ -148,8 +208,10 @@ func (c *condition) wanted(subject, other any, aboutValue bool) string {
 		return "all of " + mismatch.Show(other)
 	case aboutValue:
 		return "not all of " + mismatch.Show(other)
+	case o.negated:
+		return "only entries that are " + oneOf(other, true)
 	default:
-		return entry("that is "+oneOf(other, false), !o.negated)
+		return entry("that is "+oneOf(other, false), true)
 	}
 }
 
@@ -161,16 +223,19 @@ func entry(what string, isWanted bool) string {
 }
 
 func oneOf(value any, isIn bool) string {
+	text, _ := value.(string)
+	_, isRange := pattern.ParseRange(text)
 	switch items, isList := value.([]any); {
 	case len(items) == 1:
 		return equalTo(items[0], isIn, true)
 	case isList:
 		return mismatch.OneOf(value, isIn)
+	case !isRange:
+		return equalTo(value, isIn, true)
 	case isIn:
-		// Text can be a range, or a list in JSON.
-		return "a value in " + mismatch.Show(value)
+		return "a value in the range " + text
 	default:
-		return "a value not in " + mismatch.Show(value)
+		return "a value outside the range " + text
 	}
 }
 

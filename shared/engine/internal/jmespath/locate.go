@@ -1,6 +1,9 @@
 package jmespath
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/plimsoll-io/plimsoll/shared/engine/internal/mismatch"
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 )
@@ -15,6 +18,8 @@ type Located struct {
 	Items []Located
 	// Counted is set for the length of a list.
 	Counted *Located
+	// KeysOf is set, beside Items, for the keys of an object.
+	KeysOf *mismatch.Field
 	// Key is set for an object whose keys are located one by one, such as all the variables.
 	Key func(name string) Located
 }
@@ -30,8 +35,7 @@ func (l Located) Value() any {
 	case l.Field != nil:
 		return l.Field.Value
 	case l.Counted != nil:
-		size, _ := lengthOf(l.Counted.Value())
-		return size
+		return int64(len(jsonvalue.List(l.Counted.Value())))
 	case l.Items == nil:
 		return nil
 	}
@@ -40,11 +44,6 @@ func (l Located) Value() any {
 		values[i] = item.Value()
 	}
 	return values
-}
-
-func lengthOf(value any) (int64, bool) {
-	list, isList := value.([]any)
-	return int64(len(list)), isList
 }
 
 // Elements returns those of a list, and nil for any other value.
@@ -59,7 +58,7 @@ func (l Located) Elements() []Located {
 	return elements
 }
 
-// Locate follows paths, projections, filters, defaults and length through data.
+// Locate follows paths, projections, filters, defaults, keys and length through data.
 func (e *Expression) Locate(rt *Runtime, data Located) Located { return locate(rt, e.root, data) }
 
 // stepsPerField is about what naming a field costs.
@@ -102,14 +101,26 @@ func locate(rt *Runtime, n node, data Located) Located {
 		}
 		return Located{Items: items}
 	case *call:
-		if n.name == "length" {
-			counted := locate(rt, n.args[0], data)
-			if _, isList := lengthOf(counted.Value()); isList {
-				return Located{Counted: &counted}
-			}
+		if n.name == "length" || n.name == "keys" {
+			return n.locate(rt, locate(rt, n.args[0], data))
 		}
 	}
 	return Located{}
+}
+
+func (n *call) locate(rt *Runtime, argument Located) Located {
+	if _, isList := argument.Value().([]any); isList && n.name == "length" {
+		return Located{Counted: &argument}
+	}
+	fields, isObject := argument.Value().(map[string]any)
+	if !isObject || n.name != "keys" || argument.Field == nil || rt.Budget.Step(stepsPerField*len(fields)) != nil {
+		return Located{}
+	}
+	keys := Located{KeysOf: argument.Field, Items: []Located{}}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		keys.Items = append(keys.Items, Located{Field: argument.Field.KeyName(key)})
+	}
+	return keys
 }
 
 func (n path) locate(data Located) Located {
@@ -132,20 +143,20 @@ func (n path) locate(data Located) Located {
 	return data
 }
 
-// gather makes a list from the elements of another. A list that is missing stays the field that it is.
+// gather makes a list from the elements of another. A list that is missing, or is not changed, stays what it is.
 func gather(rt *Runtime, list Located, each func(element Located) []Located) Located {
 	if list.Value() == nil {
 		return list
 	}
-	items := []Located{}
-	for _, element := range list.Elements() {
+	items, elements := []Located{}, list.Elements()
+	for _, element := range elements {
 		more := each(element)
 		if rt.Budget.Step(stepsPerField*(1+len(more))) != nil {
 			return Located{}
 		}
 		items = append(items, more...)
 	}
-	if len(items) == 0 && list.Field != nil && !isTrue(list.Field.Value) {
+	if slices.EqualFunc(items, elements, func(a, b Located) bool { return a.Field != nil && a.Field == b.Field }) {
 		return list
 	}
 	return Located{Items: items}
@@ -153,7 +164,11 @@ func gather(rt *Runtime, list Located, each func(element Located) []Located) Loc
 
 func (n *projection) locate(rt *Runtime, list Located) Located {
 	result := gather(rt, list, func(element Located) []Located { return n.locateOne(rt, element) })
-	if each, isPath := n.each.(path); result.Field != nil && (!isPath || len(each) > 0) {
+	if n.filter != nil && isTrue(result.Value()) {
+		// What is wanted of the elements that pass a filter is not wanted of the whole list.
+		return Located{Items: result.Elements()}
+	}
+	if each, isPath := n.each.(path); result.Field != nil && !isTrue(result.Field.Value) && (!isPath || len(each) > 0) {
 		// What is wanted of a field of the elements cannot be said of the empty list.
 		return Located{}
 	}

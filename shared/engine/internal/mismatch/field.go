@@ -132,6 +132,9 @@ func (f *Field) Container() string { return f.container }
 // HoldsLabels reports whether the field is known to be a map even if it is missing.
 func (f *Field) HoldsLabels() bool { return f.key == "labels" || f.key == "annotations" }
 
+// IsItem reports whether the field is an element of a list.
+func (f *Field) IsItem() bool { return f.parent != nil && f.key == "" }
+
 // Is reports whether both are the same field.
 func (f *Field) Is(other *Field) bool { return f.path == other.path && f.container == other.container }
 

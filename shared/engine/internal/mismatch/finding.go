@@ -29,6 +29,12 @@ func Want(f *Field, choices ...string) []Finding { return []Finding{{Field: f, W
 // Unsure is for a part of a check that could not be worked out.
 func Unsure() []Finding { return []Finding{{Unsure: true}} }
 
+// Unconditional is for a rule that fails every request that it applies to.
+func Unconditional(request *policy.Request) []Finding {
+	found := strings.TrimSpace(string(request.Operation) + " " + request.Kind.Kind)
+	return []Finding{{Field: Named("the request", nil), Wanted: []string{"one that the rule does not apply to"}, Found: found}}
+}
+
 // IsUnsure reports whether there is nothing to show, though something may be wrong.
 func IsUnsure(findings []Finding) bool { return len(findings) > 0 && findings[0].Unsure }
 
@@ -110,7 +116,9 @@ func isGuard(alternative []Finding, all [][]Finding) bool {
 		return false
 	}
 	return slices.ContainsFunc(all, func(other []Finding) bool {
-		return slices.ContainsFunc(other, func(f Finding) bool { return alternative[0].Field.holds(f.Field) })
+		return slices.ContainsFunc(other, func(f Finding) bool {
+			return alternative[0].Field.holds(f.Field) || len(other) > 1 && alternative[0].Field.Is(f.Field)
+		})
 	})
 }
 

@@ -90,28 +90,31 @@ func OneOf(list any, isIn bool) string {
 
 // Or joins phrases of which any will do.
 func Or(choices []string) string {
-	var kept []string
-	lastLead := ""
-	for i, choice := range choices {
-		if choice == Unset || slices.Contains(choices[:i], choice) {
-			continue
+	var ordered []string
+	for _, choice := range choices {
+		if choice != Unset && !slices.Contains(ordered, choice) {
+			ordered = append(ordered, choice)
 		}
-		lead := leadOf(choice)
-		if lead == lastLead {
+	}
+	if slices.Contains(choices, Unset) {
+		ordered = append(ordered, Unset)
+	}
+	var text strings.Builder
+	for i, choice := range ordered {
+		switch lead := leadOf(choice); {
+		case i == 0:
+		case lead != "" && lead == leadOf(ordered[i-1]):
+			text.WriteString(" or ")
 			choice = strings.TrimPrefix(choice, lead)
+		case strings.Contains(ordered[i-1], " "):
+			// Without the comma, the choice would read as a part of the phrase before it.
+			text.WriteString(", or ")
+		default:
+			text.WriteString(" or ")
 		}
-		kept, lastLead = append(kept, choice), lead
+		text.WriteString(choice)
 	}
-	switch text := strings.Join(kept, " or "); {
-	case !slices.Contains(choices, Unset):
-		return text
-	case text == "":
-		return Unset
-	case strings.Contains(text, " "):
-		return text + ", or " + Unset
-	default:
-		return text + " or " + Unset
-	}
+	return text.String()
 }
 
 func leadOf(phrase string) string {

@@ -77,6 +77,7 @@ func TestGeneratedObjectsAreComparedExplainedAndLinted(t *testing.T) {
 	run("test --strict 1.yaml").has(t, 0, "1 tests passed")
 	run("test 2.yaml").has(t, 1, "the generated ConfigMap/b/a differs from other.yaml", "by: ada")
 	run("test 3.yaml").has(t, 1, "none.yaml has no ConfigMap/b/a of v1")
-	run("explain policy.yaml -r pod.yaml").has(t, 0, `object: {"apiVersion":"v1","data":{"by":"nobody"}`)
+	run("explain policy.yaml -r pod.yaml").has(t, 0, "generates ConfigMap/b/a\n")
+	run("explain policy.yaml -r pod.yaml --all").has(t, 0, `object: {"apiVersion":"v1","data":{"by":"nobody"}`)
 	run("lint policy.yaml").has(t, 0, `writes: ConfigMap "a" in namespace "b"`, "needs the admission request")
 }
