@@ -38,6 +38,20 @@ func (u UnknownName) String() string {
 	return text
 }
 
+// IsSurelyWrong is false for a policy that may only be elsewhere, since none here has a similar name.
+func (u UnknownName) IsSurelyWrong() bool { return u.Rule != "" || u.Suggestion != "" }
+
+// Unread describes, for NewPolicyNames, a policy of this kind whose rules are not known.
+func (k Kind) Unread(namespace, name string) *policy.Info {
+	return &policy.Info{Kind: k.GroupKind().WithVersion(""), Traits: k.Traits, Namespace: namespace, Name: name}
+}
+
+// NamesRule reports whether this is a PolicyException that names a rule of a policy.
+func (p *Policy) NamesRule(info *policy.Info, rule string) bool {
+	exception, isException := p.program.Attachment.(eval.Exception)
+	return isException && p.AttachesTo(info) && wildcard.Any(exception.RuleNames(eval.Ref{Namespace: info.Namespace, Name: info.Name}), rule)
+}
+
 // PolicyNames is the policies that exceptions can name.
 type PolicyNames struct {
 	all   []*policy.Info

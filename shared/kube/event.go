@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -34,6 +35,8 @@ type Event struct {
 	Message string // cut to 1 KiB
 	// Action, if set, is what became of the object that a policy judged, in the words of the setting successEventActions.
 	Action string
+	// Occasion, if set, marks something that happens once. The Event is then stored once, however many processes record it.
+	Occasion string
 }
 
 // occurrences is what one stored Event says: how often it has happened, and when.
@@ -95,13 +98,21 @@ func (c *Client) writeEvent(ctx context.Context, component string, o occurrences
 	if o.Warning {
 		object.Type = "Warning"
 	}
-	return c.Create(ctx, ref, object, nil)
+	err := c.Create(ctx, ref, object, nil)
+	if o.Occasion != "" && apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
 }
 
-func eventName(object string) string {
-	name := fmt.Sprintf("%s.%s", object, rand.String(16))
+func eventName(event Event) string {
+	suffix := rand.String(16)
+	if event.Occasion != "" {
+		suffix = fmt.Sprintf("%.8x", sha256.Sum256([]byte(event.Object.UID+event.Reason+event.Occasion)))
+	}
+	name := event.Object.Name + "." + suffix
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return "plimsoll." + rand.String(16)
+		return "plimsoll." + suffix
 	}
 	return name
 }

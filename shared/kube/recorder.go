@@ -90,7 +90,7 @@ func (r *Recorder) Record(event Event) {
 			r.dropped.Inc()
 			return
 		}
-		s.name = eventName(event.Object.Name)
+		s.name = eventName(event)
 		r.series[key] = s
 		r.subjects[subject]++
 	}

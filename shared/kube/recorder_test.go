@@ -172,3 +172,11 @@ func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
 		t.Errorf("got %d bytes: %q", len(got), got)
 	}
 }
+
+func TestAnOccasionIsStoredOnceHoweverManyProcessesRecordIt(t *testing.T) {
+	first, renewed := about("a", "expired"), about("a", "expired")
+	first.Occasion, renewed.Occasion = "2030", "2031"
+	if name := eventName(first); name != eventName(first) || name == eventName(renewed) {
+		t.Errorf("the names are %s, %s and %s", name, eventName(first), eventName(renewed))
+	}
+}

@@ -61,8 +61,6 @@ type Detail struct {
 	Exceptions []string
 	// BeforeExceptions marks an Error that no exception can cover, such as that of an invalid policy.
 	BeforeExceptions bool
-	// NearMisses are the exceptions that nearly covered a failure. The engine leaves them to those who explain one.
-	NearMisses []NearMiss
 	// Properties are audit annotations, and the controls that a podSecurity rule found broken.
 	Properties map[string]string
 	// Before and After are the object around a mutation that changed it.
@@ -89,6 +87,8 @@ type Detail struct {
 	Values []Value
 	// Mismatches say what is wrong with the object, for a Fail under Env.Explain.
 	Mismatches []Mismatch
+	// NearMisses are the exceptions that were probably meant for a Fail. The engine leaves them to its callers.
+	NearMisses []NearMiss
 }
 
 // Mismatch is one field that is not as a rule wants it, in words for people.

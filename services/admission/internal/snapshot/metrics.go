@@ -15,8 +15,11 @@ func countedOutcomes() [4]policy.Outcome {
 	return [...]policy.Outcome{policy.Pass, policy.Fail, policy.Error, policy.Skip}
 }
 
-// Tally counts a policy's results. It passes from snapshot to snapshot and goes with the policy.
-type Tally [4]atomic.Uint64
+// denials is where a Tally counts those, after the outcomes.
+const denials = 4
+
+// Tally counts a policy's results and denials. It passes from snapshot to snapshot and goes with the policy.
+type Tally [denials + 1]atomic.Uint64
 
 // Add counts one result.
 func (t *Tally) Add(outcome policy.Outcome) {
@@ -25,6 +28,9 @@ func (t *Tally) Add(outcome policy.Outcome) {
 		t[i].Add(1)
 	}
 }
+
+// AddDenial counts one request that the policy refused.
+func (t *Tally) AddDenial() { t[denials].Add(1) }
 
 // tallyKey has no namespace, so a policy that is copied into every namespace is one series.
 type tallyKey struct{ kind, name string }
@@ -82,6 +88,8 @@ func Collector(current func() *Snapshot, age func() time.Duration) prometheus.Co
 func (s *Snapshot) collect(out chan<- prometheus.Metric, sinceCurrent time.Duration) {
 	results := prometheus.NewDesc("plimsoll_admission_policy_results_total",
 		"Rule results, by the kind and name of the policy.", []string{"kind", "policy", "result"}, nil)
+	denied := prometheus.NewDesc("plimsoll_admission_policy_denials_total",
+		"Admission requests that a policy refused, by its kind and name.", []string{"kind", "policy"}, nil)
 	policies := prometheus.NewDesc("plimsoll_admission_policies",
 		"Stored policies, exceptions and entries, by whether they compile.", []string{"kind", "state"}, nil)
 	age := prometheus.NewDesc("plimsoll_admission_policies_age_seconds",
@@ -104,6 +112,10 @@ func (s *Snapshot) collect(out chan<- prometheus.Metric, sinceCurrent time.Durat
 		out <- prometheus.MustNewConstMetric(policies, prometheus.GaugeValue, count, labels[:]...)
 	}
 	for key, tally := range s.tallies {
+		// A rate needs a zero to start from, or it misses the first denial. Access reviews are not counted.
+		if key.kind != "AuthorizationPolicy" {
+			out <- prometheus.MustNewConstMetric(denied, prometheus.CounterValue, float64(tally[denials].Load()), key.kind, key.name)
+		}
 		for i, outcome := range countedOutcomes() {
 			if count := tally[i].Load(); count > 0 {
 				out <- prometheus.MustNewConstMetric(results, prometheus.CounterValue, float64(count), key.kind, key.name, string(outcome))

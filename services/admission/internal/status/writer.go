@@ -83,6 +83,8 @@ type Writer struct {
 	views   map[schema.GroupVersionResource]openView
 	records map[string]*record // by UID
 	passes  uint32
+	// expiries paces their Events.
+	expiries *rate.Limiter
 	// settings were the last to be looked at for problems.
 	settings *settings.Settings
 }
@@ -113,6 +115,8 @@ type record struct {
 	onsets     map[string]time.Time
 	// reviewedAt is when an access review was last sent for it.
 	reviewedAt time.Time
+	// expiry is set only for an exception.
+	expiry *expiry
 	// pass is the last one that found the object.
 	pass uint32
 }
@@ -145,6 +149,7 @@ type task struct {
 // NewWriter returns a Writer that waits for its first outcome.
 func NewWriter(config Config) *Writer {
 	w := &Writer{config: config, dirty: wakeup.New(), rights: newRights(config.Authorizer), records: map[string]*record{}}
+	w.expiries = rate.NewLimiter(expiryEventsPerSecond, expiryEventBurst)
 	w.subscribe = func(ctx context.Context, resource schema.GroupVersionResource) view {
 		return storeclient.Subscribe(ctx, config.Store, storeclient.Subscription{
 			Group: resource.Group, Version: resource.Version, Resource: resource.Resource, Fields: storedFields(), Reason: "policy status",
@@ -221,6 +226,7 @@ func (w *Writer) unsettled(ctx context.Context, outcome webhookconfig.Outcome) (
 		present++
 		if entry.Kind.Role == engine.RoleException || !catalog.IsRun(entry.Kind) {
 			w.warn(entry, r)
+			w.announceExpiry(entry, r)
 			continue
 		}
 		resource := entry.Ref().Resource

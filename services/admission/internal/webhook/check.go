@@ -57,8 +57,8 @@ func (h *Handler) check(ctx context.Context, c call) answer {
 		return verdict
 	}
 	verdict.warn(info.Warnings...)
-	if info.Kind.Kind == "PolicyException" && !h.config.Exceptions.Has(info.Namespace) {
-		verdict.warn(fmt.Sprintf("this PolicyException has no effect: namespace %q is not in admission's --exception-namespaces", info.Namespace))
+	if info.Kind.Kind == "PolicyException" {
+		verdict.warn(h.adviseOnException(c, compiled, document)...)
 	}
 	if c.needsNoNewRights() {
 		return verdict

@@ -145,7 +145,7 @@ func TestPolicyCheck(t *testing.T) {
 	}
 
 	for namespace, want := range map[string][]string{
-		"trusted": nil,
+		"trusted": {`no ValidatingPolicy is named "p"`},
 		"shop":    {`this PolicyException has no effect: namespace "shop" is not in admission's --exception-namespaces`},
 	} {
 		exception := asJSON(`{apiVersion: policies.kyverno.io/v1, kind: PolicyException, metadata: {name: e, namespace: ` + namespace + `},

@@ -37,9 +37,15 @@ func newReporter(events Recorder) *reporter {
 func (r *reporter) report(c call, results []policy.Result, allowed bool) {
 	// An Event about an Event would itself be reviewed, and could cause another.
 	quiet := r.events == nil || c.caller != apiServer || c.request.DryRun || c.request.Resource.Resource == "events"
+	var denier *policy.Info
 	for _, result := range results {
 		member := c.snapshot.Member(result.Policy)
 		member.Tally.Add(result.Outcome)
+		// A policy's results are in a row, and together count as one denial.
+		if !allowed && result.Policy != denier && result.Blocks() {
+			denier = result.Policy
+			member.Tally.AddDenial()
+		}
 		switch {
 		case quiet:
 		case result.Outcome == policy.Fail || result.Outcome == policy.Error:

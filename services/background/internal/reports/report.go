@@ -120,6 +120,12 @@ func (r *Report) shorten() error {
 	return nil
 }
 
+// HasFailures reports whether some result is a failure, a warning or an error.
+func (r *Report) HasFailures() bool {
+	sum := r.content.Summary
+	return sum.Fail+sum.Warn+sum.Error > 0
+}
+
 // IsWhole is false if results were omitted. Such a report must be applied, so that a later apply removes its note of that.
 func (r *Report) IsWhole() bool { return r.omitted == 0 }
 

@@ -134,6 +134,7 @@ func (s *scanner) recheckOne(ctx context.Context, t *target, key storeclient.Key
 		return listError{t.resource.Listing(), err}
 	}
 	if object == nil {
+		s.violations.noteRemoval()
 		return nil
 	}
 	return s.updateReport(ctx, t, object, s.markSeen(object))

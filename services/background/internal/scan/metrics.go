@@ -10,19 +10,23 @@ type Metrics struct {
 	objects                   prometheus.Counter
 	scans, writes             *prometheus.CounterVec
 	reports, failing, pending prometheus.Gauge
+	violations                *violationGauge
 }
 
 // NewMetrics registers the metrics.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
 	const prefix = "plimsoll_background_"
 	with := promauto.With(registry)
+	violations := &violationGauge{}
+	registry.MustRegister(violations)
 	return &Metrics{
-		objects: with.NewCounter(prometheus.CounterOpts{Name: prefix + "scanned_objects_total", Help: "Objects that were judged."}),
-		scans:   with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "scans_total", Help: "Scans of one resource."}, []string{"outcome"}),
-		writes:  with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "report_writes_total", Help: "Requests that change a report."}, []string{"verb", "outcome"}),
-		reports: with.NewGauge(prometheus.GaugeOpts{Name: prefix + "reports", Help: "Stored reports, when they were last listed."}),
-		failing: with.NewGauge(prometheus.GaugeOpts{Name: prefix + "failing_resources", Help: "Resources whose reports are incomplete."}),
-		pending: with.NewGauge(prometheus.GaugeOpts{Name: prefix + "pending_scans", Help: "Lists that are under way or planned, apart from retries."}),
+		violations: violations,
+		objects:    with.NewCounter(prometheus.CounterOpts{Name: prefix + "scanned_objects_total", Help: "Objects that were judged."}),
+		scans:      with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "scans_total", Help: "Scans of one resource."}, []string{"outcome"}),
+		writes:     with.NewCounterVec(prometheus.CounterOpts{Name: prefix + "report_writes_total", Help: "Requests that change a report."}, []string{"verb", "outcome"}),
+		reports:    with.NewGauge(prometheus.GaugeOpts{Name: prefix + "reports", Help: "Stored reports, when they were last listed."}),
+		failing:    with.NewGauge(prometheus.GaugeOpts{Name: prefix + "failing_resources", Help: "Resources whose reports are incomplete."}),
+		pending:    with.NewGauge(prometheus.GaugeOpts{Name: prefix + "pending_scans", Help: "Lists that are under way or planned, apart from retries."}),
 	}
 }
 

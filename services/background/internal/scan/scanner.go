@@ -78,9 +78,10 @@ type Config struct {
 
 type scanner struct {
 	Config
-	index     *reportIndex
-	workers   errgroup.Group
-	nameTaken sync.Once
+	index      *reportIndex
+	violations *violationCounter
+	workers    errgroup.Group
+	nameTaken  sync.Once
 
 	// The rest changes only while the workers are idle.
 	snapshot  *snapshot.Snapshot
@@ -115,6 +116,10 @@ func Run(ctx context.Context, config Config) {
 		narrowed: map[schema.GroupKind]error{}, losses: map[schema.GroupKind]*loss{},
 	}
 	s.workers.SetLimit(config.Workers)
+	s.violations = newViolationCounter(config)
+	var counting sync.WaitGroup
+	counting.Go(func() { s.violations.run(ctx) })
+	defer counting.Wait()
 	defer config.Metrics.reset()
 	defer config.Pending.Clear()
 	for s.catchUp(ctx) == nil {

@@ -37,6 +37,7 @@ func (s *scanner) listReports(ctx context.Context) {
 	if err != nil {
 		return
 	}
+	s.violations.noteChange() // Others can edit and delete reports too.
 	s.Metrics.reports.Set(float64(s.index.keepListed(s.round)))
 	if began := s.pruning.finish(failures.err()); began {
 		s.Log.Warn("stale reports remain; trying again with back-off", "error", failures.err())

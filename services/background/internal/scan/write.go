@@ -25,6 +25,11 @@ func (s *scanner) store(ctx context.Context, ref kube.Ref, subject schema.GroupK
 	if err := s.Limiter.Wait(ctx); err != nil {
 		return err
 	}
+	if report.HasFailures() {
+		defer s.violations.noteChange()
+	} else if believed != reports.Absent {
+		defer s.violations.noteRemoval()
+	}
 	body, err := report.Encode(s.API, time.Now())
 	if err != nil {
 		return err

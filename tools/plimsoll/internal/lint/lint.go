@@ -59,9 +59,11 @@ func Check(reader *input.Reader, paths []string) ([]Finding, error) {
 		findings = append(findings, f)
 	}
 	first, compiler := map[identity]input.Policy{}, engine.Builtin()
+	names := namesOf(compiler, policies)
 	for _, p := range policies {
 		finding, id := examine(p), identify(p)
 		finding.vet(compiler, p)
+		finding.checkNames(names, p)
 		if earlier, taken := first[id]; taken {
 			finding.Warnings = append(finding.Warnings, fmt.Sprintf("in a cluster it would replace its namesake at %s:%d", earlier.File, earlier.Line))
 		} else {
