@@ -7,8 +7,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/integration/internal/harness"
 )
 
-// impactStep needs the chart installed. It shows that `plimsoll impact` names the workloads that a restart then finds refused.
-func (r *rig) impactStep(t *testing.T) {
+// predictRestart needs the chart installed. It shows that `plimsoll impact` names the workloads that a restart then finds refused.
+func (r *rig) predictRestart(t *testing.T) {
 	rollouts := r.StartRollouts(t)
 	// What a Pod gets from its node must not count.
 	r.MustKubectl(t, "", "wait", "--for=condition=Ready", "--timeout=2m", "pods", "--all", "--namespace="+harness.RolloutsNamespace)

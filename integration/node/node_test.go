@@ -17,6 +17,7 @@ func TestNode(t *testing.T) {
 		step(t, "verify images", r.verifyImages)
 		step(t, "scale an older Deployment", r.scaleOlderDeployment)
 		step(t, "ask why", r.askWhy)
+		step(t, "predict a restart", r.predictRestart)
 		step(t, "remove everything", r.removeEverything)
 	})
 	if !fresh {

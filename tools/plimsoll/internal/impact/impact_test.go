@@ -218,3 +218,18 @@ func TestRecordedRequests(t *testing.T) {
 		t.Error("requests do not count for the exit code")
 	}
 }
+
+func TestARecordedRequestDoesNotCountAgainstWhatHasBeenFixedSince(t *testing.T) {
+	const notByDev = `validate: {deny: {conditions: {all: [{key: "{{request.userInfo.username}}", operator: Equals, value: dev}]}}}`
+	config, _ := configFor(t, object("Deployment/web", "", specWithTemplate(good))+object("ConfigMap/c", "", "data: {a: x}"),
+		clusterPolicy("pid", "Pod", noHostPID)+clusterPolicy("a", "ConfigMap", "validate: {pattern: {data: {a: x}}}")+clusterPolicy("user", "ConfigMap", notByDev))
+	config.Recorded = func(yield func(RecordedRequest, error) bool) {
+		for _, yaml := range []string{object("Deployment/web", "", specWithTemplate(bad)), object("ConfigMap/c", "", "data: {a: z}")} {
+			yield(RecordedRequest{Request: new(requestFor(policy.User{Username: "dev"}, decode(documentOf(t, yaml)).Object, nil))}, nil)
+		}
+	}
+	got := run(t, config).Requests
+	if len(got) != 1 || len(got[0].Rules) != 1 || got[0].Rules[0].Policy != "user" {
+		t.Errorf("only the rule on users still refuses, but got %+v", got)
+	}
+}

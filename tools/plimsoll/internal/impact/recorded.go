@@ -7,8 +7,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
+	"github.com/plimsoll-io/plimsoll/shared/kube"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/installed"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/owners"
 )
 
@@ -37,10 +41,11 @@ func (r *runner) replay(ctx context.Context, into *Report) {
 			Context: r.Context, ID: recorded.ID, Time: recorded.Time, Count: 1,
 			User: request.User.Username, Operation: request.Operation, Subresource: request.Subresource, Ref: refOf(r.classified(*request)),
 		}
-		listed := r.workloads[r.ownerOf(ctx, request, found.Ref)]
+		owner := r.ownerOf(ctx, request, found.Ref)
+		listed, outdated := r.workloads[owner], r.outdated(ctx, recorded, owner)
 		for _, refused := range added {
 			for _, rule := range r.describe(ctx, found.Ref, refused) {
-				if !listed.has(rule.key) {
+				if !listed.has(rule.key) && !outdated[rule.key] {
 					found.Rules = append(found.Rules, rule)
 				}
 			}
@@ -62,6 +67,41 @@ func (r *runner) ownerOf(ctx context.Context, request *policy.Request, ref owner
 		return owners.Ref{}
 	}
 	return r.owners.Top(ctx, owners.Link{Ref: ref, Controller: metav1.GetControllerOf(&unstructured.Unstructured{Object: request.Object})})
+}
+
+// outdated returns the rules that refuse only what a request held, whoever sent it, if its owner is still stored.
+// The stored owner has been judged by them, and may have been fixed since.
+func (r *runner) outdated(ctx context.Context, recorded RecordedRequest, owner owners.Ref) map[ruleKey]bool {
+	if owner.Name == "" || recorded.Request.Operation == policy.Delete || !r.isStored(ctx, owner) {
+		return nil
+	}
+	create := *recorded.Request
+	create.User, create.Operation, create.OldObject = installed.OrdinaryUser(), policy.Create, nil
+	again := &attempt{runner: r, policies: r.change.after}
+	again.send(ctx, step{request: create, mutated: recorded.Mutated})
+	rules := map[ruleKey]bool{}
+	for _, refused := range again.refusals {
+		for _, result := range refused.results {
+			rules[keyOf(result)] = true
+		}
+	}
+	return rules
+}
+
+// isStored is false too of an object that has ended, since no scan has judged it.
+func (r *runner) isStored(ctx context.Context, ref owners.Ref) bool {
+	if r.counted[ref] {
+		return true
+	}
+	kind := ref.GroupKind()
+	served := r.apis.Preferred(&policy.Target{Group: kind.Group, Version: "*", Kind: kind.Kind}, "get")
+	if len(served) == 0 {
+		return false
+	}
+	var stored cleanupplan.Candidate
+	resource := schema.GroupVersionResource{Group: served[0].Group, Version: served[0].Version, Resource: served[0].Plural}
+	err := r.Cluster.Get(ctx, kube.Ref{Resource: resource, Namespace: ref.Namespace, Name: ref.Name}, &stored.Object)
+	return err == nil && stored.GetDeletionTimestamp() == nil && !hasEnded(&stored)
 }
 
 func (r *Request) identity() string {
