@@ -16,6 +16,8 @@ spec:
   ingress:
     - ports: [{port: ops, protocol: TCP}]
     - ports: [{port: 9444, protocol: TCP}]
+    - ports: [{port: 9445, protocol: TCP}]
+      from: [{podSelector: {matchLabels: {app.kubernetes.io/name: plimsoll}}}]
     - ports: [{port: 9443, protocol: TCP}]
 ---
 apiVersion: networking.k8s.io/v1
@@ -284,6 +286,28 @@ metadata:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-trigger-requests-7
   namespace: plimsoll
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: plimsoll-api
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: plimsoll-connect
+  labels:
+    app.kubernetes.io/name: plimsoll
+  annotations:
+    plimsoll.io/namespace: "plimsoll"
+rules:
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [plimsoll-connect]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -893,6 +917,7 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: plimsoll
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
   name: plimsoll-evaluate
 rules:
 - apiGroups:
@@ -907,6 +932,23 @@ rules:
   - namespaces
   verbs:
   - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: plimsoll
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: plimsoll-decisions
+rules:
+- apiGroups:
+  - plimsoll.io
+  resources:
+  - decisions
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1152,6 +1194,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: plimsoll-connect
+  labels:
+    app.kubernetes.io/name: plimsoll
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: plimsoll-connect}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   labels:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-admission
@@ -1392,6 +1444,23 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: plimsoll-connect
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [plimsoll-api]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services/proxy]
+    resourceNames: ["https:plimsoll-admission:webhook"]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   labels:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-admission
@@ -1412,6 +1481,14 @@ rules:
   verbs:
   - get
   - update
+- apiGroups:
+  - ""
+  resourceNames:
+  - plimsoll-api
+  resources:
+  - configmaps
+  verbs:
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1657,6 +1734,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: plimsoll-connect
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: plimsoll-connect}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   labels:
     app.kubernetes.io/name: plimsoll
   name: plimsoll-admission
@@ -1833,6 +1921,22 @@ subjects:
 apiVersion: v1
 kind: Service
 metadata:
+  name: plimsoll-admission-replicas
+  namespace: "plimsoll"
+  labels:
+    app.kubernetes.io/name: plimsoll
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: plimsoll
+    app.kubernetes.io/component: admission
+  ports:
+    - {name: grpc, port: 9445, targetPort: grpc}
+---
+apiVersion: v1
+kind: Service
+metadata:
   name: plimsoll-admission
   namespace: "plimsoll"
   labels:
@@ -1844,6 +1948,7 @@ spec:
     app.kubernetes.io/component: admission
   ports:
     - {name: api, port: 9444, targetPort: api}
+    - {name: grpc, port: 9445, targetPort: grpc}
     - {name: webhook, port: 9443, targetPort: webhook}
 ---
 apiVersion: v1
@@ -1938,11 +2043,14 @@ spec:
           args:
             - "--addr=:9443"
             - "--api-addr=:9444"
+            - "--api-publish-ca=true"
             - "--background-addr=plimsoll-background.plimsoll.svc:7444"
             - "--cleanup-protected-namespaces=kube-system,kube-public,kube-node-lease"
             - "--exclude-namespaces=kube-system"
             - "--identity-dir=/var/run/plimsoll/identity"
             - "--image-verifier-addr=plimsoll-image-verifier.plimsoll.svc:7445"
+            - "--replica-addr=:9445"
+            - "--replicas=plimsoll-admission-replicas.plimsoll.svc:9445"
             - "--settings-configmap=kyverno"
             - "--shutdown-timeout=45s"
             - "--store-addr=plimsoll-store.plimsoll.svc:7443"
@@ -1956,6 +2064,7 @@ spec:
           ports:
             - {name: ops, containerPort: 8080}
             - {name: api, containerPort: 9444}
+            - {name: grpc, containerPort: 9445}
             - {name: webhook, containerPort: 9443}
           readinessProbe:
             httpGet: {path: /readyz, port: ops}
