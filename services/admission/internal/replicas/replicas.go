@@ -99,7 +99,8 @@ func (s *Set) connect(ctx context.Context) (conns []*grpc.ClientConn, unreachabl
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for address, conn := range s.conns {
-		if !slices.Contains(addresses, address) {
+		// A lookup also fails when its caller gives up, and others may be using the connection.
+		if unreachable == 0 && !slices.Contains(addresses, address) {
 			_ = conn.Close() // Its replica has gone.
 			delete(s.conns, address)
 		}
