@@ -23,8 +23,12 @@ func (f objectsFunc) Read(context.Context, policy.Query) (map[string]any, error)
 
 // validate records a user's creation of the Pod as the webhook would, and returns the ID.
 func (r *rig) validate(user, name string) string {
-	body := fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","operation":"CREATE","namespace":"shop",
-		"kind":{"version":"v1","kind":"Pod"},"resource":{"version":"v1","resource":"pods"},"userInfo":{"username":%q},"object":%s}}`, user, strings.Replace(pod, "web", name, 1))
+	return r.record(user, `"operation":"CREATE","object":`+strings.Replace(pod, "web", name, 1))
+}
+
+func (r *rig) record(user, change string) string {
+	body := fmt.Appendf(nil, `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","namespace":"shop",
+		"kind":{"version":"v1","kind":"Pod"},"resource":{"version":"v1","resource":"pods"},"userInfo":{"username":%q},%s}}`, user, change)
 	request, err := policy.DecodeReview(body)
 	r.check(err)
 	current, trail := r.Current(), &decision.Trail{}
@@ -82,7 +86,10 @@ func TestADecisionShowsOnlyWhatTheCallerCouldRead(t *testing.T) {
 		}
 		r.refuse("decisions")
 		_, err := client.GetDecision(r.as("bob"), request)
-		wantCode(t, err, codes.PermissionDenied, `get decisions.plimsoll.io in namespace "shop"`)
+		wantCode(t, err, codes.PermissionDenied, `"bob" may not get decisions.plimsoll.io`)
+		if strings.Contains(fmt.Sprint(err), "shop") {
+			t.Errorf("anyone can learn the names of namespaces: %v", err)
+		}
 		page, err := client.ListDecisions(r.as("bob"), &policyv1.ListDecisionsRequest{})
 		if err != nil || len(page.GetDecisions()) > 0 || !page.GetCoverage().GetOwnOnly() {
 			t.Errorf("got %v and %v", page, err)
@@ -152,5 +159,27 @@ func TestDecisionsArePagedFilteredAndFollowed(t *testing.T) {
 		r.expired.Store(true)
 		_, err = stream.Recv()
 		wantCode(t, err, codes.Unauthenticated, "")
+	})
+}
+
+func TestARequesterIsNotShownAStoredObjectThatTheyCannotRead(t *testing.T) {
+	withDecisions(t, func(t *testing.T, r *rig, client policyv1.DecisionServiceClient) {
+		const quotes = "{{ request.oldObject.spec.containers[0].image }}"
+		r.load(onPods("audits", denies("Audit", quotes)),
+			onPods("denies", `validate: {failureAction: Enforce, allowExistingViolations: false, message: told, deny: {conditions: {all: [{key: "`+quotes+`", operator: NotEquals, value: b}]}}}`))
+		stored := strings.Replace(pod, `"image": "a"`, `"image": "stored-value"`, 1)
+		id := r.record("alice", `"operation":"UPDATE","object":`+stored+`,"oldObject":`+stored)
+		for refused, isShown := range map[string]bool{"decisions": true, "pods": false} {
+			r.refuse(refused)
+			one, err := client.GetDecision(r.as("alice"), &policyv1.GetDecisionRequest{Id: id})
+			r.check(err)
+			page, err := client.ListDecisions(r.as("alice"), &policyv1.ListDecisionsRequest{})
+			r.check(err)
+			for _, shown := range []string{one.String(), page.String()} {
+				if strings.Contains(shown, "stored-value") != isShown || !strings.Contains(shown, "told") {
+					t.Errorf("without %s, got %s", refused, shown)
+				}
+			}
+		}
 	})
 }

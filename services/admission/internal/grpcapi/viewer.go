@@ -47,6 +47,19 @@ func rightToDecisions(verb, namespace string) callerauth.Right {
 
 func (v viewer) made(record *decision.Record) bool { return record.Username == v.caller.Username }
 
+// mayGet does not name the namespace in its refusal, since anyone can count through the IDs.
+func (v viewer) mayGet(ctx context.Context, record *decision.Record) error {
+	if v.made(record) {
+		return nil
+	}
+	err := v.guard.Check(ctx, v.caller, rightToDecisions("get", record.Namespace))
+	if errors.Is(err, callerauth.ErrForbidden) && record.Namespace != "" {
+		return fmt.Errorf("%w: %q may not get decisions.%s in the namespace of %s, which is about someone else's request",
+			callerauth.ErrForbidden, v.caller.Username, group, record.ID)
+	}
+	return err
+}
+
 // rightToObject is the right to read what a request sent. What is sent to a subresource, such as the command of an
 // exec, cannot be read back, so that takes the right to send the same.
 func rightToObject(record *decision.Record, details *decision.Details) callerauth.Right {
@@ -71,12 +84,18 @@ func (v viewer) scopeIn(namespace string) *callerScope {
 	return &callerScope{guard: v.guard, caller: v.caller, namespace: namespace, refuse: func(error) {}}
 }
 
+// mayReadObject spares only a requester who sent all of it. An update or a deletion also has what was stored.
+func (v viewer) mayReadObject(ctx context.Context, record *decision.Record, details *decision.Details) error {
+	if v.made(record) && details.Operation != policy.Update && details.Operation != policy.Delete {
+		return nil
+	}
+	return v.guard.Check(ctx, v.caller, rightToObject(record, details))
+}
+
 // mayReadAll is for the object and every lookup.
 func (v viewer) mayReadAll(ctx context.Context, record *decision.Record, details *decision.Details) error {
-	if !v.made(record) {
-		if err := v.guard.Check(ctx, v.caller, rightToObject(record, details)); err != nil {
-			return err
-		}
+	if err := v.mayReadObject(ctx, record, details); err != nil {
+		return err
 	}
 	if details.ManyNeeds {
 		if err := v.guard.Check(ctx, v.caller, callerauth.Right{Verb: "*", Group: "*", Resource: "*"}); err != nil {

@@ -35,10 +35,8 @@ func (v viewer) why(ctx context.Context, record *decision.Record, request *polic
 	if lifetime != nil && lifetime.AsDuration() <= 0 {
 		return nil, invalid("exception_lifetime is not positive")
 	}
-	if !v.made(record) {
-		if err := v.guard.Check(ctx, v.caller, rightToDecisions("get", record.Namespace)); err != nil {
-			return nil, err
-		}
+	if err := v.mayGet(ctx, record); err != nil {
+		return nil, err
 	}
 	current, used, err := v.server.current()
 	if err != nil {
@@ -51,13 +49,10 @@ func (v viewer) why(ctx context.Context, record *decision.Record, request *polic
 	if q.response.Decision, _, err = v.show(ctx, record, q.Details); err != nil {
 		return nil, err
 	}
-	if !v.made(record) {
-		refusal, err := refusalOf(v.guard.Check(ctx, v.caller, rightToObject(record, q.Details)))
-		if refusal != "" || err != nil {
-			q.note("messages and values are withheld: %s", refusal)
-			q.response.ExceptionError = refusal
-			return q.response, err
-		}
+	if refusal, err := refusalOf(v.mayReadObject(ctx, record, q.Details)); refusal != "" || err != nil {
+		q.note("what could quote the object is withheld: %s", refusal)
+		q.response.ExceptionError = refusal
+		return q.response, err
 	}
 	if err := q.explain(ctx); err != nil {
 		return nil, err
