@@ -18,13 +18,17 @@ func (s *Set) MayCopySecretsInto(request *policy.Request) bool {
 			return true
 		}
 	}
-	return false
+	// A request to a subresource such as status has the whole object.
+	written.Subresource = ""
+	return request.Subresource != "" && request.Operation == policy.Update && request.Kind.Kind != "Scale" && s.MayCopySecretsInto(&written)
 }
 
 func (s *Set) mayReadSecrets(of step) bool {
 	program := of.member.program
 	for _, entry := range s.globals {
-		if program.MayReadGlobals && slices.ContainsFunc(entry.Lookups, mayBeSecret) {
+		// An entry that calls the API server has Lookups only if it lists.
+		isUnknown := len(entry.Lookups)+len(entry.Calls) == 0
+		if program.MayReadGlobals && (isUnknown || slices.ContainsFunc(entry.Lookups, mayBeSecret)) {
 			return true
 		}
 	}

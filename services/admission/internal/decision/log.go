@@ -78,7 +78,7 @@ func (l *Log) Add(review *Review) *Record {
 			return nil
 		}
 	}
-	r, entries := newRecord(review, verdict, l.budget/recordShares)
+	r, entries := newRecord(review, verdict, taintOf(review), l.budget/recordShares)
 	r.sampleKey = key
 
 	l.mu.Lock()

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -161,4 +162,44 @@ func TestTheBudgetCountsWhatIsReallyHeld(t *testing.T) {
 		t.Errorf("a budget of %d bytes holds %d", budget, held)
 	}
 	runtime.KeepAlive(r)
+}
+
+func TestLongMessagesPushOutNoOtherRecords(t *testing.T) {
+	r := newRig(t)
+	small := r.judge("bank", named(0), "bad")
+	review := &Review{Request: &policy.Request{Namespace: "shop"}, Snapshot: r.current, Trail: &Trail{}, Warnings: make([]string, maxFindings)}
+	for i := range review.Warnings {
+		for len(review.Warnings[i]) < maxMessageBytes {
+			review.Warnings[i] += rand.Text()
+		}
+	}
+	if large := r.Add(review); !r.holds(large) || !r.holds(small) {
+		t.Errorf("the large record is held: %t; the one before it: %t", r.holds(large), r.holds(small))
+	}
+}
+
+// sizedObjects are as large as their names are long.
+type sizedObjects struct{}
+
+func (sizedObjects) Read(_ context.Context, query policy.Query) (map[string]any, error) {
+	return map[string]any{"items": []any{query.Name}}, nil
+}
+
+func TestAReviewDoesNotHoldAnswersThatCannotBeRecorded(t *testing.T) {
+	for size, want := range map[int]int{10: 50, maxAnswerBytes + 1: unmeasuredSteps} {
+		env, trail, held := Watch(policy.Env{Objects: sizedObjects{}}), &Trail{}, 0
+		for range 50 {
+			if got, err := env.Objects.Read(context.WithValue(t.Context(), TrailKey{}, trail), policy.Query{Name: strings.Repeat("a", size)}); got == nil || err != nil {
+				t.Fatalf("the policy got %v and %v", got, err)
+			}
+		}
+		for _, s := range trail.steps {
+			if s.answer.Value != nil {
+				held++
+			}
+		}
+		if held != want || len(trail.steps) != 50 {
+			t.Errorf("of %d answers of %d bytes, %d are held", len(trail.steps), size, held)
+		}
+	}
 }

@@ -130,9 +130,10 @@ func (r *Record) tenant() string { return cmp.Or(r.Namespace, r.Username) }
 // own copies a text, which would otherwise keep the whole body that it was decoded from.
 func own(text string) string { return strings.Clone(truncate.Bytes(text, maxNameBytes)) }
 
-// newRecord also returns the policies and exceptions that took part. A record that would take more than maxBytes loses its input.
-func newRecord(review *Review, verdict Verdict, maxBytes int) (*Record, []*catalog.Entry) {
-	request, tainted, owner := review.Request, taintOf(review), ownerOf(review.Request)
+// newRecord also returns the policies and exceptions that took part. A record that would take more than maxBytes loses its input,
+// and then its messages.
+func newRecord(review *Review, verdict Verdict, tainted taint, maxBytes int) (*Record, []*catalog.Entry) {
+	request, owner := review.Request, ownerOf(review.Request)
 	r := &Record{
 		Verdict: verdict, Namespace: own(snapshot.NamespaceOf(request)), Username: own(request.User.Username),
 		Object: Owner{own(kindOf(request)), own(snapshot.NameOf(request))}, Owner: Owner{own(owner.Kind), own(owner.Name)},
@@ -143,7 +144,7 @@ func newRecord(review *Review, verdict Verdict, maxBytes int) (*Record, []*catal
 			r.Policies = append(r.Policies, own(finding.Name))
 		}
 	}
-	if answers := d.addLookups(review.Trail, tainted); len(answers) > 0 {
+	if answers := d.addLookups(review.Trail, tainted, request.Namespace); len(answers) > 0 {
 		r.answers = pack(answers)
 	}
 	if tainted.object == "" && len(review.Body) <= maxBodyBytes {
@@ -153,13 +154,15 @@ func newRecord(review *Review, verdict Verdict, maxBytes int) (*Record, []*catal
 	if d.IsOutline = r.review == nil || len(r.review)+len(r.answers) > maxBytes; d.IsOutline {
 		d.Omissions = append(d.Omissions, cmp.Or(tainted.object, "the request is very large")+", so its content was not recorded")
 		r.review, r.answers = nil, nil
-		if outline, err := policy.EncodeReview(outlineOf(request)); err == nil && len(outline) <= maxBytes {
+		if outline, err := policy.EncodeReview(outlineOf(request, tainted)); err == nil && len(outline) <= maxBytes {
 			r.review = compress(outline)
 		}
 	} else {
 		entries = review.Snapshot.Behind(request, review.Results)
 	}
-	r.details = pack(d)
+	if r.details = pack(d); len(r.details) > maxBytes && tainted.object == "" {
+		return newRecord(review, verdict, taint{object: "the request's messages or lookups are very large"}, maxBytes)
+	}
 
 	r.bytes = recordOverhead + cap(r.details) + cap(r.review) + cap(r.answers) + pointerBytes*len(entries)
 	for _, text := range slices.Concat(r.Policies, []string{r.Namespace, r.Username, r.Object.Kind, r.Object.Name, r.Owner.Kind, r.Owner.Name}) {
@@ -212,10 +215,10 @@ func detailsOf(review *Review, tainted taint) *Details {
 }
 
 // addLookups fills in Needs, and returns the answers that may be recorded and that fit.
-func (d *Details) addLookups(trail *Trail, tainted taint) (answers []Answer) {
+func (d *Details) addLookups(trail *Trail, tainted taint, namespace string) (answers []Answer) {
 	room := maxAnswerBytes
 	for _, s := range trail.steps {
-		if tainted.has(s.by) {
+		if tainted.hides(s, namespace) {
 			continue
 		}
 		needs := d.addNeeds(s.needs())

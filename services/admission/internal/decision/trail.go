@@ -9,6 +9,9 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
+// unmeasuredSteps are as many lookups as most reviews make. Their answers are held without the cost of measuring them.
+const unmeasuredSteps = 4
+
 // Trail gathers the lookups of one review. It only points to their answers, which are encoded if the review is recorded.
 // The zero value is ready.
 type Trail struct {
@@ -16,6 +19,8 @@ type Trail struct {
 	steps []*step
 	// global is the GlobalContextEntry that is being loaded.
 	global *step
+	// measured is the size of the answers that are held after the unmeasuredSteps.
+	measured int
 	// isClosed keeps out the rules that are judged after the answer.
 	isClosed bool
 }
@@ -100,8 +105,44 @@ func (t *Trail) add(s *step) {
 		// What the policy sees is the projection, which is often far smaller than the list behind it.
 		t.global.behind = append(t.global.behind, s.needs()...)
 	default:
+		if len(t.steps) >= unmeasuredSteps {
+			t.measure(s)
+		}
 		t.steps = append(t.steps, s)
 	}
+}
+
+// measure lets go of an answer that no record has room for. Otherwise a loop over large lists would hold all of them at once.
+func (t *Trail) measure(s *step) {
+	room := maxAnswerBytes - t.measured
+	left := roomAfter(s.answer.Image.Metadata, roomAfter(s.answer.Value, room))
+	for _, statement := range s.answer.Image.Statements {
+		left -= len(statement)
+	}
+	if left < 0 {
+		// Halving bounds the time that is spent on such answers, and leaves room for small ones.
+		s.answer, s.err, left = policy.Answer{}, errNotRecorded, room/2
+	}
+	t.measured = maxAnswerBytes - left
+}
+
+// roomAfter takes from room a little less than a JSON value's encoding would, and stops once that is negative.
+func roomAfter(value any, room int) int {
+	switch value := value.(type) {
+	case string:
+		room -= len(value)
+	case []any:
+		for i := 0; i < len(value) && room >= 0; i++ {
+			room = roomAfter(value[i], room-1)
+		}
+	case map[string]any:
+		for key, item := range value {
+			if room = roomAfter(item, room-len(key)-len(`"":`)); room < 0 {
+				break
+			}
+		}
+	}
+	return room
 }
 
 // close lets the steps be read without the mutex.

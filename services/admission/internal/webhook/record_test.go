@@ -196,24 +196,28 @@ func TestNoSecretIsInARecord(t *testing.T) {
 	const reads = `context: [{name: s, apiCall: {urlPath: /api/v1/namespaces/shop/secrets/key}}`
 	pod, injected := reviewOf("CREATE", "Pod", plainPod), reviewOf("CREATE", "Pod", strings.Replace(plainPod, `"image":"a"`, `"image":"a","args":["`+canary+`"]`, 1))
 	copies := ruleOn("copy", "Pod", reads+`], mutate: {patchStrategicMerge: {metadata: {annotations: {a: "{{ s.stringData.a }}"}}}}`)
+	labelled := reviewOf("CREATE", "Pod", strings.Replace(plainPod, `"uid":"1"`, `"labels":{"a":"`+canary+`"}`, 1))
+	status := strings.Replace(injected, `"operation":"CREATE"`, `"operation":"UPDATE","subResource":"status"`, 1)
+	const global = `{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: g}, spec: {apiCall: {urlPath: /api/v1/namespaces/shop/secrets/key}}}`
+	const readsGlobal = `context: [{name: s, globalReference: {name: g}}`
 	for name, c := range map[string]struct {
 		path, review string
 		policies     []string
 	}{
-		"a Secret":            {"/validate", reviewOf("UPDATE", "Secret", secret, `"oldObject":`+secret), []string{ruleOn("p", "Secret", strings.Replace(quotes("request.object"), "{", "{allowExistingViolations: false, ", 1))}},
-		"a Secret's key":      {"/validate", reviewOf("CREATE", "Secret", secret), []string{ruleOn("p", "Secret", `validate: {foreach: [{list: "keys(request.object.data)", deny: {}}], message: "{{ element }}"}`)}},
-		"an inline key":       {"/validate", reviewOf("CREATE", "EncryptedResource", `{"metadata":{"name":"web"},"spec":{"key":"`+canary+`"}}`), []string{ruleOn("p", `"*"`, quotes("request.object"))}},
-		"a token":             {"/validate", reviewOf("CREATE", "TokenReview", `{"metadata":{},"spec":{"token":"`+canary+`"}}`), []string{ruleOn("p", "TokenReview", quotes("request.object"))}},
-		"a lookup":            {"/validate", pod, []string{ruleOn("p", "Pod", reads+"], "+quotes("s"))}},
-		"a list":              {"/validate", pod, []string{ruleOn("p", "Pod", `context: [{name: s, apiCall: {urlPath: "/api/v1/secrets?limit=5"}}], `+quotes("s"))}},
-		"a lookup in CEL":     {"/validate", pod, []string{celOnPods("p", `validationActions: [Warn], validations: [{expression: "false", messageExpression: "resource.Get('v1', 'secrets', 'shop', 'key').stringData.a"}]`)}},
-		"a call that uses it": {"/validate", pod, []string{ruleOn("p", "Pod", reads+`, {name: echo, apiCall: {urlPath: "/apis/example.com/v1/things/{{ s.stringData.a }}/status"}}], `+quotes("echo"))}},
-		"a GlobalContextEntry": {"/validate", pod, []string{
-			`{apiVersion: kyverno.io/v2, kind: GlobalContextEntry, metadata: {name: g}, spec: {apiCall: {urlPath: /api/v1/namespaces/shop/secrets/key}}}`,
-			ruleOn("p", "Pod", `context: [{name: s, globalReference: {name: g}}], `+quotes("s")),
-		}},
-		"a mutation":         {"/mutate", pod, []string{copies}},
-		"the mutated object": {"/validate", injected, []string{copies, ruleOn("p", "Pod", quotes("request.object"))}},
+		"a Secret":             {"/validate", reviewOf("UPDATE", "Secret", secret, `"oldObject":`+secret), []string{ruleOn("p", "Secret", strings.Replace(quotes("request.object"), "{", "{allowExistingViolations: false, ", 1))}},
+		"a Secret's key":       {"/validate", reviewOf("CREATE", "Secret", secret), []string{ruleOn("p", "Secret", `validate: {foreach: [{list: "keys(request.object.data)", deny: {}}], message: "{{ element }}"}`)}},
+		"an inline key":        {"/validate", reviewOf("CREATE", "EncryptedResource", `{"metadata":{"name":"web"},"spec":{"key":"`+canary+`"}}`), []string{ruleOn("p", `"*"`, quotes("request.object"))}},
+		"a token":              {"/validate", reviewOf("CREATE", "TokenReview", `{"metadata":{},"spec":{"token":"`+canary+`"}}`), []string{ruleOn("p", "TokenReview", quotes("request.object"))}},
+		"a lookup":             {"/validate", pod, []string{ruleOn("p", "Pod", reads+"], "+quotes("s"))}},
+		"a list":               {"/validate", pod, []string{ruleOn("p", "Pod", `context: [{name: s, apiCall: {urlPath: "/api/v1/secrets?limit=5"}}], `+quotes("s"))}},
+		"a lookup in CEL":      {"/validate", pod, []string{celOnPods("p", `validationActions: [Warn], validations: [{expression: "false", messageExpression: "resource.Get('v1', 'secrets', 'shop', 'key').stringData.a"}]`)}},
+		"a call that uses it":  {"/validate", pod, []string{ruleOn("p", "Pod", reads+`, {name: echo, apiCall: {urlPath: "/apis/example.com/v1/things/{{ s.stringData.a }}/status"}}], `+quotes("echo"))}},
+		"a GlobalContextEntry": {"/validate", pod, []string{global, ruleOn("p", "Pod", readsGlobal+"], "+quotes("s"))}},
+		"a mutation":           {"/mutate", pod, []string{copies}},
+		"the mutated object":   {"/validate", injected, []string{copies, ruleOn("p", "Pod", quotes("request.object"))}},
+		"a mutated label":      {"/validate", labelled, []string{copies, ruleOn("p", "Pod", quotes("request.object"))}},
+		"its subresource":      {"/validate", status, []string{copies, ruleOn("p", "Pod/status", strings.Replace(quotes("request.object"), "{", "{allowExistingViolations: false, ", 1))}},
+		"a copy of a global":   {"/validate", injected, []string{global, strings.Replace(copies, reads, readsGlobal, 1), ruleOn("p", "Pod", quotes("request.object"))}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var logged bytes.Buffer
@@ -250,6 +254,19 @@ func TestAPolicyThatReadsASecretHidesNoOthersMessage(t *testing.T) {
 		messages[finding.Name] = finding.Message
 	}
 	if len(messages) != 2 || messages["reader"] != "" || messages["other"] != "never" || opened.IsOutline || len(opened.Omissions) != 1 {
+		t.Errorf("got %+v", opened.Details)
+	}
+}
+
+func TestALookupThatPoliciesShareIsRecordedWhoeverMadeIt(t *testing.T) {
+	const quotesRoles = `validate: {message: "{{ request.clusterRoles[0] }} %s", deny: {}}`
+	r := newRecordingRig(t, func(policy.Lookup) (policy.Answer, error) {
+		return policy.Answer{Value: map[string]any{}, Roles: policy.BoundRoles{ClusterRoles: []string{"auditor"}}}, nil
+	}, ruleOn("a-reader", "Pod", `context: [{name: s, apiCall: {urlPath: /api/v1/namespaces/shop/secrets/key}}], `+fmt.Sprintf(quotesRoles, "{{ to_string(s) }}")),
+		ruleOn("other", "Pod", fmt.Sprintf(quotesRoles, "")))
+	r.ask("/validate", reviewOf("CREATE", "Pod", plainPod, byAlice))
+	// Without the need, the other policy's message would be shown to someone who may not read the user's roles.
+	if _, opened := r.lastCase(); len(opened.Needs) != 1 || opened.Needs[0].Source != policy.FromRoles || !strings.Contains(opened.Findings[1].Message, "auditor") {
 		t.Errorf("got %+v", opened.Details)
 	}
 }
