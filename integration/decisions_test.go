@@ -56,7 +56,7 @@ func TestAnyReplicaAnswersForTheDecisionsOfAll(t *testing.T) {
 	as := func(args ...string) []string {
 		return slices.Concat(args, []string{"--server", api, "--ca-file", caFile, "--cert-file", certFile, "--key-file", keyFile})
 	}
-	harness.Check(t, apiCLI(t, "", as("why", id)...).shows(2, `"dana" may not get decisions.plimsoll.io in namespace`))
+	harness.Check(t, apiCLI(t, "", as("why", id)...).shows(2, `"dana" may not get decisions.plimsoll.io in the namespace of`))
 	harness.Check(t, apiCLI(t, "", as("decisions")...).shows(0, "you see only your own requests", "no such decision"))
 	harness.Check(t, apiCLI(t, "", as("status")...).shows(0, "policies: revision", "subscriptions are withheld"))
 

@@ -117,7 +117,7 @@ func (r *rig) askWhy(t *testing.T) {
 		if t.Log(why); strings.Count(why, "\n") > 15 {
 			t.Error("that is not brief")
 		}
-		bank.await("plimsoll why "+id, `may not get decisions.plimsoll.io in namespace "shop"`)
+		bank.await("plimsoll why "+id, `may not get decisions.plimsoll.io in the namespace of`)
 		shop.await("plimsoll decisions --limit=0", id)
 	}
 	shop.await("plimsoll status", "policies: revision")

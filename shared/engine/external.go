@@ -26,6 +26,7 @@ func External(info policy.Info, judge Judge) *Policy {
 	for range info.Rules {
 		program.Evaluators = append(program.Evaluators, external(judge))
 	}
+	program.Lookups = eval.ReachesOf(program.Reads)
 	program.Reads = cacheableReads(program)
 	return &Policy{program: program}
 }

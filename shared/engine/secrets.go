@@ -23,6 +23,12 @@ func (s *Set) MayCopySecretsInto(request *policy.Request) bool {
 	return request.Subresource != "" && request.Operation == policy.Update && request.Kind.Kind != "Scale" && s.MayCopySecretsInto(&written)
 }
 
+// MayQuoteSecrets reports whether a message about the request could hold what a policy read from a Secret.
+func (s *Set) MayQuoteSecrets(request *policy.Request) bool {
+	return s.MayCopySecretsInto(request) || slices.ContainsFunc(s.planFor(policy.Validate, request).stepsIn(request.Namespace), s.mayReadSecrets) ||
+		slices.ContainsFunc(s.planFor(policy.Mutate, request).stepsIn(request.Namespace), s.mayReadSecrets)
+}
+
 func (s *Set) mayReadSecrets(of step) bool {
 	program := of.member.program
 	for _, entry := range s.globals {

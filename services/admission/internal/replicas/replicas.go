@@ -24,8 +24,8 @@ import (
 
 const (
 	connectTimeout = 2 * time.Second
-	// answerTimeout is below what the API gives a call, so that one frozen replica does not fail it.
-	answerTimeout  = 15 * time.Second
+	// answerTimeout lets a frozen replica fail neither a call nor, with its four tries in a minute, the CLI.
+	answerTimeout  = 12 * time.Second
 	idleTimeout    = time.Minute
 	maxAnswerBytes = 16 << 20
 )

@@ -67,7 +67,7 @@ func (h *Handler) admit(ctx context.Context, current *snapshot.Snapshot, body []
 	if request != nil {
 		out.Response.UID = request.UID
 		if h.config.Shadow {
-			h.logShadowed(ctx, request, out.Response)
+			h.logShadowed(ctx, current, request, out.Response)
 		}
 	}
 	return out, nil

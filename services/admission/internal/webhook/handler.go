@@ -278,7 +278,7 @@ func (h *Handler) review(ctx context.Context, w http.ResponseWriter, r *http.Req
 	verdict.UID = request.UID
 	annotate(trace.SpanFromContext(ctx), request, verdict)
 	if h.config.Shadow && route != &h.guarding {
-		h.logShadowed(ctx, request, verdict)
+		h.logShadowed(ctx, current, request, verdict)
 	}
 	return verdict, nil
 }

@@ -223,6 +223,12 @@ func TestNoSecretIsInARecord(t *testing.T) {
 			var logged bytes.Buffer
 			r := newRecordingRig(t, func(policy.Lookup) (a policy.Answer, err error) { return a, json.Unmarshal([]byte(secret), &a.Value) }, c.policies...)
 			r.denials = newDenialLog(slog.New(slog.NewTextHandler(&logged, nil)))
+			defer func() {
+				r.config.Shadow, r.config.Log = true, r.denials.logger
+				if r.ask(c.path, c.review); strings.Contains(logged.String(), canary) || strings.Contains(logged.String(), encoded) {
+					t.Errorf("in shadow mode, the canary is in %s", &logged)
+				}
+			}()
 			// A second request finds a GlobalContextEntry filled.
 			for range 2 {
 				got := r.ask(c.path, c.review)

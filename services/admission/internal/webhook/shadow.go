@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/plimsoll-io/plimsoll/services/admission/internal/snapshot"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -18,8 +19,8 @@ func (r admissionReview) shadowed() reply {
 
 func (r *accessReview) shadowed() reply { return &accessReview{TypeMeta: r.TypeMeta, Spec: r.Spec} }
 
-// logShadowed says what a verdict would have done. The values of a patch and a message about a sensitive object are left out.
-func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verdict answer) {
+// logShadowed says what a verdict would have done. The values of a patch and a message that could quote a secret are left out.
+func (h *Handler) logShadowed(ctx context.Context, current *snapshot.Snapshot, request *policy.Request, verdict answer) {
 	if verdict.Allowed && verdict.Patch == nil || !h.logged.Allow() {
 		return
 	}
@@ -32,7 +33,7 @@ func (h *Handler) logShadowed(ctx context.Context, request *policy.Request, verd
 		var operations []struct{ Op, Path string }
 		_ = json.Unmarshal(verdict.Patch, &operations) // We encoded it.
 		log.InfoContext(ctx, "would mutate", "patch", operations)
-	case request.IsSensitive():
+	case request.IsSensitive() || current.All().MayQuoteSecrets(request):
 		log.InfoContext(ctx, "would deny")
 	default:
 		log.InfoContext(ctx, "would deny", "message", verdict.Status.Message)

@@ -32,8 +32,9 @@ func (c *Client) Pages(ctx context.Context, request *policyv1.ListDecisionsReque
 func (c *Client) Follow(ctx context.Context, filter *policyv1.DecisionFilter, visit func(*policyv1.WatchDecisionsResponse) error) error {
 	filter = proto.CloneOf(filter)
 	for heard := time.Now(); ; {
+		wasAccepted := false
 		err := c.watch(ctx, filter, func(message *policyv1.WatchDecisionsResponse) error {
-			heard = time.Now()
+			heard, wasAccepted = time.Now(), true
 			for _, record := range message.GetDecisions() {
 				filter.Since = JustAfter(record)
 			}
@@ -45,6 +46,8 @@ func (c *Client) Follow(ctx context.Context, filter *policyv1.DecisionFilter, vi
 			return nil
 		case !isStatus:
 			return err
+		case status.Code(err) == codes.Unauthenticated && wasAccepted:
+			// The token has expired, and an exec plugin can give a new one.
 		case status.Code(err) != codes.Unavailable || time.Since(heard) > c.timeout:
 			return c.reword(err)
 		}
