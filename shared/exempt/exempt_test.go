@@ -297,3 +297,15 @@ func TestRenewingKeepsTheName(t *testing.T) {
 		}
 	}
 }
+
+func TestTheNextControllerRevisionIsAdmitted(t *testing.T) {
+	revision := func(owner, hash string) *policy.Request {
+		return createWith(t, "apps/v1/ControllerRevision", "name: "+owner+"-"+hash+ownedBy("apps/v1/StatefulSet", owner), "{}")
+	}
+	for _, document := range refusals() {
+		c := newCluster(t, document)
+		c.except(revision("db", "5d4f"))
+		c.expect(true, revision("db", "7b9c"))
+		c.expect(false, revision("db-2", "5d4f"))
+	}
+}

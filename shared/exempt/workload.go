@@ -176,7 +176,8 @@ func chainOf(self member, object map[string]any) []member {
 // parentOf returns the owner of a kind whose objects come and go. A Deployment is a workload even if an operator owns it.
 func parentOf(kind schema.GroupKind, object map[string]any) (parent member, found bool) {
 	references := jsonvalue.List(object, "metadata", "ownerReferences")
-	if len(references) == 0 || kind != podKind() && kind != replicaSetKind() && kind != jobKind() {
+	comeAndGo := []schema.GroupKind{podKind(), replicaSetKind(), jobKind(), {Group: "apps", Kind: "ControllerRevision"}}
+	if len(references) == 0 || !slices.Contains(comeAndGo, kind) {
 		return parent, false
 	}
 	reference := references[max(0, slices.IndexFunc(references, func(r any) bool { return jsonvalue.Get(r, "controller") == true }))]
