@@ -84,11 +84,14 @@ func TestFindings(t *testing.T) {
 		{when(isAgent, "expiresAt: '2030-01-01T00:00:00Z'"), "unknown [{expired expired on 2030-01-01T00:00:00Z}]"},
 		{strings.Replace(when(isAgent, ""), "name: e,", "name: e, labels: {cleanup.kyverno.io/ttl: '2029-12-01'},", 1),
 			"used [{expired its TTL ran out on 2029-12-01T00:00:00Z, but it applies until it is deleted}]"},
+		{when("request.operation in ['CREATE', 'UPDATE'] && object.metadata.name == 'gone'", ""), "unused [{unused it selects no object in the cluster}]"},
 		{when("object.metadata.labels.gone == 'yes'", ""), "unused [{unused it selects no object in the cluster}]"},
 
 		// No stored object shows whether these are used.
 		{when("request.userInfo.username == 'alice'", ""), "unknown []"},
 		{when("request.operation == 'UPDATE'", ""), "unknown []"},
+		{when("request.operation != 'CREATE'", ""), "unknown []"},
+		{when("request.operation == (object.metadata.name == 'gone' ? 'CREATE' : 'UPDATE')", ""), "unknown []"},
 		{when("resource.Get('v1', 'configmaps', 'shop', 'c').data.open == 'yes'", ""), "unknown []"},
 		{naming("others", "exec", "kinds: [Pod/exec], names: [web]"), "unknown []"},
 		{naming("others", "delete", "names: [web]"), "unknown []"},
@@ -131,5 +134,27 @@ exceptions: 2, need attention: 1, use not known: 1 (--all says why)
 `
 	if err := p.Flush(); err != nil || out.String() != want {
 		t.Errorf("got %v and\n%s", err, out.String())
+	}
+}
+
+func TestWhatAControllerWillMakeNeedsItsException(t *testing.T) {
+	const more = `
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: new, namespace: shop}, spec: {template: {spec: {hostPID: true}}}}
+---
+{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: set, namespace: shop}, spec: {replicas: 0, template: {spec: {hostPID: true}}}}
+---
+{apiVersion: v1, kind: ReplicationController, metadata: {name: legacy, namespace: shop}, spec: {replicas: 0, template: {spec: {hostPID: true}}}}
+---
+{apiVersion: kyverno.io/v1, kind: ClusterPolicy, metadata: {name: made}, spec: {rules: [
+  {name: r, match: {resources: {kinds: [Job, ReplicaSet]}}, validate: {pattern: {spec: {template: {spec: {hostPID: false}}}}}}]}}
+---
+`
+	for _, exception := range []string{
+		naming("baseline", "host-pid", "kinds: [Pod], names: [set-*]"), naming("baseline", "host-pid", "kinds: [Pod], names: [legacy-*]"),
+		naming("made", "r", "kinds: [Job], names: [nightly-*]"), naming("made", "r", "kinds: [ReplicaSet], names: [new-*]"),
+	} {
+		if e := review(t, more+exception).Exceptions[0]; e.Use != IsUsed {
+			t.Errorf("%s\n got %+v", exception, e)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
@@ -22,7 +23,9 @@ var (
 	// ofRequest finds the words with which a spec asks about more than a stored object can show. A false alarm only
 	// leaves an exception unjudged.
 	ofRequest = regexp.MustCompile(`userInfo|serviceAccountName(space)?\s*\}|"subjects"|"roles"|clusterRoles|request\.roles|authorizer|` +
-		`oldObject|subResource|ephemeralcontainers|dryRun|request\.options|DELETE|CONNECT`)
+		`oldObject|subResource|ephemeralcontainers|dryRun|request\.(options|operation)|UPDATE|DELETE|CONNECT`)
+	// bothWrites finds where a spec treats a creation and an update alike, so that a creation shows both.
+	bothWrites = regexp.MustCompile(`(request\.operation in )?\[\W+(CREATE\W+UPDATE|UPDATE\W+CREATE)`)
 	// ofElsewhere finds a lookup in an exception, which is not run with this user's rights.
 	ofElsewhere = regexp.MustCompile(`\b(resource|http|globalContext)\s*\.\s*[A-Za-z]+\(`)
 	ofTime      = regexp.MustCompile(`time[._](now|since)`)
@@ -62,7 +65,7 @@ func specOf(document installed.Document) string {
 }
 
 func dependsOnRequest(spec string) bool {
-	return ofRequest.MatchString(spec) || strings.Count(spec, "UPDATE") > strings.Count(spec, "CREATE")
+	return ofRequest.MatchString(bothWrites.ReplaceAllString(spec, ""))
 }
 
 func (r *reviewer) newSearch(e *Exception, document installed.Document) *search {
@@ -128,11 +131,9 @@ func (r *reviewer) addTarget(s *search, spec string, info *policy.Info, target p
 			continue
 		}
 		s.addListings(schema.GroupVersionResource{Group: kind.Group, Version: resource.Version, Resource: resource.Plural}, kind.Kind, resource.Namespaced, namespaces)
-		if kind != (schema.GroupKind{Kind: "Pod"}) {
-			continue
-		}
-		for controller, plural := range controllers() {
-			if resource := controller.GroupVersion().WithResource(plural); r.APIs.Find(resource) != nil {
+		for controller, made := range controllers() {
+			resource, _ := meta.UnsafeGuessKindToResource(controller)
+			if (kind == podKind().GroupKind() || kind == made.GroupKind()) && r.APIs.Find(resource) != nil {
 				s.addListings(resource, controller.Kind, true, namespaces)
 			}
 		}
