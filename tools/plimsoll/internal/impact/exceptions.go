@@ -12,6 +12,7 @@ import (
 
 	"github.com/plimsoll-io/plimsoll/shared/engine"
 	"github.com/plimsoll-io/plimsoll/shared/exempt"
+	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/tools/plimsoll/internal/owners"
 )
 
@@ -58,6 +59,10 @@ func (r *runner) except(top owners.Ref, p part) {
 		left := newlyRefused(p.before, trial)
 		if len(left) == 0 {
 			return
+		}
+		if left = slices.DeleteFunc(left, func(refused refusal) bool { return refused.request.Operation == policy.Delete }); len(left) == 0 {
+			err = errors.New("its Pods may not be deleted, and an exception for a deletion would cover only one Pod and one user")
+			break
 		}
 		// The last is usually the Pod's, which has the most containers and whose exception also covers its controllers.
 		added, addErr := r.addExceptions(top, left[len(left)-1])

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/plimsoll-io/plimsoll/shared/cleanupplan"
 	"github.com/plimsoll-io/plimsoll/shared/discovery"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
@@ -67,6 +69,10 @@ type runner struct {
 	counted   map[owners.Ref]bool
 	unsampled []string
 	undecided map[ruleKey]*undecided
+	// templates are the controllers whose next Pods have been judged, by their own template or a newer one.
+	templates map[types.UID]bool
+	// secretReaders are the rules that have read a Secret. A report may be posted where anyone can read it.
+	secretReaders map[*policy.Rule]bool
 }
 
 // Run adds one cluster to a report. What cannot be found out is in that Cluster's Gaps, and does not stop the rest.
@@ -74,6 +80,7 @@ func Run(ctx context.Context, config Config, into *Report) {
 	r := &runner{
 		Config: config, apis: discovery.NewIndex(config.Discovery), cluster: into.AddCluster(config.Context, config.Server),
 		workloads: map[owners.Ref]*tally{}, objects: map[owners.Ref]*tally{}, counted: map[owners.Ref]bool{}, undecided: map[ruleKey]*undecided{},
+		templates: map[types.UID]bool{}, secretReaders: map[*policy.Rule]bool{},
 	}
 	var err error
 	r.installation, err = config.Installation.Read(ctx, config.Cluster)

@@ -55,24 +55,26 @@ func TestWhatIsNewlyRefused(t *testing.T) {
 	)
 	const refused, honoured = "Deployment/web pid:CREATE:Pod", "--exception-namespaces=shop"
 	for name, c := range map[string]struct{ stored, files, args, want string }{
-		"a stored mutation fixes it":          {web + unsetsPID, pid, "", ""},
-		"a mutation in the files fixes it":    {web + pid, unsetsPID, "", "no longer " + refused},
-		"a file drops the mutation":           {web + pid + unsetsPID, strings.Replace(unsetsPID, "hostPID", "hostIPC", 1), "", refused},
-		"the policy is stored already":        {web + pid, pid, "", "already " + refused},
-		"a file replaces a stricter policy":   {web + pid, strings.Replace(pid, "hostPID", "hostIPC", 1), "", "no longer " + refused},
-		"a file replaces an audit":            {web + strings.Replace(pid, "Enforce", "Audit", 1), pid, "", refused},
-		"a file only audits":                  {web, strings.Replace(pid, "Enforce", "Audit", 1), "", ""},
-		"a second rule refuses it":            {web + clusterPolicy("team", "Pod", needsTeam), pid, "", refused},
-		"an exception is honoured":            {web + exception, pid, honoured, ""},
-		"an exception is not honoured":        {web + exception, pid, "", refused},
-		"a file narrows an exception":         {web + pid + exception, strings.Replace(exception, "web*", "api*", 1), honoured, refused},
-		"the namespace is exempt":             {web, pid, "--exclude-namespaces=shop", ""},
-		"the API server has no exemptions":    {web + binding, native, "--exclude-namespaces=shop", "Deployment/web native:CREATE:Pod"},
-		"a native policy has no binding":      {web, native, "", ""},
-		"the settings filter it":              {web + fmt.Sprintf(settings, "resourceFilters: '[*,shop,*]'"), pid, "", ""},
-		"the settings show ReplicaSets":       {web + fmt.Sprintf(settings, "resourceFilters: '[Event,*,*]'"), pid, "", "Deployment/web pid:CREATE:ReplicaSet"},
-		"no violation may be kept":            {web, strings.Replace(pid, "validate: {", "validate: {allowExistingViolations: false, ", 1), "", "Deployment/web pid:UPDATE:Deployment"},
-		"a restart may keep the violation":    {web, clusterPolicy("team", "Deployment", needsTeam), "", "object Deployment/web team:CREATE:Deployment"},
+		"a stored mutation fixes it":        {web + unsetsPID, pid, "", ""},
+		"a mutation in the files fixes it":  {web + pid, unsetsPID, "", "no longer " + refused},
+		"a file drops the mutation":         {web + pid + unsetsPID, strings.Replace(unsetsPID, "hostPID", "hostIPC", 1), "", refused},
+		"the policy is stored already":      {web + pid, pid, "", "already " + refused},
+		"a file replaces a stricter policy": {web + pid, strings.Replace(pid, "hostPID", "hostIPC", 1), "", "no longer " + refused},
+		"a file replaces an audit":          {web + strings.Replace(pid, "Enforce", "Audit", 1), pid, "", refused},
+		"a file only audits":                {web, strings.Replace(pid, "Enforce", "Audit", 1), "", ""},
+		"a second rule refuses it":          {web + clusterPolicy("team", "Pod", needsTeam), pid, "", refused},
+		"an exception is honoured":          {web + exception, pid, honoured, ""},
+		"an exception is not honoured":      {web + exception, pid, "", refused},
+		"a file narrows an exception":       {web + pid + exception, strings.Replace(exception, "web*", "api*", 1), honoured, refused},
+		"the namespace is exempt":           {web, pid, "--exclude-namespaces=shop", ""},
+		"the API server has no exemptions":  {web + binding, native, "--exclude-namespaces=shop", "Deployment/web native:CREATE:Pod"},
+		"a native policy has no binding":    {web, native, "", ""},
+		"the settings filter it":            {web + fmt.Sprintf(settings, "resourceFilters: '[*,shop,*]'"), pid, "", ""},
+		"the settings show ReplicaSets":     {web + fmt.Sprintf(settings, "resourceFilters: '[Event,*,*]'"), pid, "", "Deployment/web pid:CREATE:ReplicaSet"},
+		"no violation may be kept":          {web, strings.Replace(pid, "validate: {", "validate: {allowExistingViolations: false, ", 1), "", "Deployment/web pid:UPDATE:Deployment"},
+		"a restart may keep the violation":  {web, clusterPolicy("team", "Deployment", needsTeam), "", "object Deployment/web team:CREATE:Deployment"},
+		"a rule refuses another operation": {object("Service/s", "", "") + clusterPolicy("team", "Service", needsTeam),
+			clusterPolicy("team", "Service", strings.Replace(needsTeam, "{", "{allowExistingViolations: false, ", 1)), "", "object Service/s team:UPDATE:Service"},
 		"another kind":                        {object("Service/s", "", ""), clusterPolicy("team", "Service", needsTeam), "", "object Service/s team:CREATE:Service"},
 		"a wildcard spares nodes":             {"---\n{apiVersion: v1, kind: Node, metadata: {name: a}}\n", clusterPolicy("team", "No*", needsTeam), "", ""},
 		"old Pods may not be deleted":         {withPod, strings.Replace(onNewPods("keep", "false"), "CREATE", "DELETE", 1), "", "Deployment/web keep:DELETE:Pod"},
@@ -231,5 +233,38 @@ func TestARecordedRequestDoesNotCountAgainstWhatHasBeenFixedSince(t *testing.T) 
 	got := run(t, config).Requests
 	if len(got) != 1 || len(got[0].Rules) != 1 || got[0].Rules[0].Policy != "user" {
 		t.Errorf("only the rule on users still refuses, but got %+v", got)
+	}
+}
+
+func TestARecordedRequestCountsIfNoStoredObjectStandsForIt(t *testing.T) {
+	const onlyControllers = `validate: {deny: {conditions: [{key: "{{request.userInfo.username}}", operator: NotEquals, value: "system:*"}]}}`
+	stored := object("Database/pg", "", "") + object("StatefulSet/pg-0", ownedBy("Database/pg"), specWithTemplate(good))
+	for name, c := range map[string]struct {
+		rule, recorded string
+		want           int
+	}{
+		"an operator's Job that has gone": {noHostPID, object("Job/backup", ownedBy("Database/pg"), specWithTemplate(bad)), 1},
+		"a rule that spares controllers":  {onlyControllers, object("Pod/p", ownedBy("StatefulSet/pg-0"), specOf(good)), 1},
+		"a Pod of an older template":      {noHostPID, object("Pod/p", ownedBy("StatefulSet/pg-0"), specOf(bad)), 0},
+	} {
+		file := strings.Replace(clusterPolicy("p", "Pod", c.rule), "name: p}", "name: p, annotations: {pod-policies.kyverno.io/autogen-controllers: Job}}", 1)
+		config, _ := configFor(t, stored, file)
+		config.Recorded = func(yield func(RecordedRequest, error) bool) {
+			yield(RecordedRequest{Request: new(requestFor(policy.User{Username: "dev"}, decode(documentOf(t, c.recorded)).Object, nil))}, nil)
+		}
+		r := run(t, config)
+		if expect(t, r); len(r.Requests) != c.want {
+			t.Errorf("%s: got %v", name, r.Requests)
+		}
+	}
+}
+
+func TestNoExceptionIsWrittenForTheDeletionOfOnePod(t *testing.T) {
+	stored := object("StatefulSet/db", "", specWithTemplate(bad)) + object("Pod/db-0", ownedBy("StatefulSet/db"), specOf(bad))
+	config, _ := configFor(t, stored, strings.Replace(onNewPods("keep", "false"), "CREATE", "DELETE", 1)+clusterPolicy("pid", "Pod", noHostPID))
+	config.Exceptions = &Exceptions{Expires: time.Now().Add(time.Hour)}
+	run(t, config)
+	if e := config.Exceptions; e.Len() != 1 || !strings.Contains(fmt.Sprint(e.Problems), "StatefulSet/shop/db is still refused") {
+		t.Errorf("got %v and the problems %v", e.documents, e.Problems)
 	}
 }

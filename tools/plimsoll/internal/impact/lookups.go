@@ -8,9 +8,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/plimsoll-io/plimsoll/shared/policy"
+	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
@@ -19,10 +23,12 @@ import (
 
 var errPostWithheld = errors.New("a POST to a service is sent only for a policy with the annotation " + policy.ReadOnlyPostsAnnotation)
 
+const secretWithheld = "the text is left out, because the rule reads a Secret" //nolint:gosec // It is a message.
+
 // lookups watches those of one request.
 type lookups struct {
 	env policy.Env
-	// mu guards failed, since one rule verifies its images in parallel.
+	// mu guards failed and the runner's secretReaders, since one rule verifies its images in parallel.
 	mu sync.Mutex
 	// failed has the nil rule for a lookup that no one rule has made.
 	failed map[*policy.Rule]error
@@ -39,14 +45,37 @@ func (r *runner) watchLookups() *lookups {
 		} else {
 			answer, err = next(ctx, lookup)
 		}
-		if err != nil && !errors.Is(err, policy.ErrNotFound) {
-			l.mu.Lock()
-			defer l.mu.Unlock()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		switch status := answer.Status; {
+		case err != nil && !errors.Is(err, policy.ErrNotFound):
 			l.failed[rule] = err
+		case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+			l.failed[rule] = fmt.Errorf("a service answered with HTTP %d", status)
+		case err == nil && readsSecret(lookup):
+			r.secretReaders[rule] = true
 		}
 		return answer, err
 	})
 	return l
+}
+
+func readsSecret(lookup policy.Lookup) bool {
+	if lookup.Source != policy.FromAPI {
+		return sensitive.Is(lookup.Query.Resource.GroupResource())
+	}
+	path, _, _ := strings.Cut(lookup.Target, "?")
+	return slices.ContainsFunc(strings.Split(path, "/"), func(segment string) bool { return sensitive.Is(schema.GroupResource{Resource: segment}) })
+}
+
+// mayHaveCopiedSecret reports whether an object can hold what a mutation has read from a Secret.
+func (r *runner) mayHaveCopiedSecret() bool {
+	for rule := range r.secretReaders {
+		if rule == nil || rule.Type == policy.Mutate {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *lookups) noteTimeout(ctx context.Context) {
@@ -72,6 +101,9 @@ func (r *runner) noteUndecided(request *policy.Request, l *lookups) {
 		}
 		if r.undecided[key] == nil {
 			cause := policy.Result{Message: err.Error()}.ErrorText(request)
+			if r.secretReaders[rule] {
+				cause = secretWithheld
+			}
 			r.undecided[key] = &undecided{fmt.Sprintf("%s: %s", refOf(request), cause), matters}
 		}
 	}

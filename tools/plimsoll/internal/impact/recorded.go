@@ -41,8 +41,7 @@ func (r *runner) replay(ctx context.Context, into *Report) {
 			Context: r.Context, ID: recorded.ID, Time: recorded.Time, Count: 1,
 			User: request.User.Username, Operation: request.Operation, Subresource: request.Subresource, Ref: refOf(r.classified(*request)),
 		}
-		owner := r.ownerOf(ctx, request, found.Ref)
-		listed, outdated := r.workloads[owner], r.outdated(ctx, recorded, owner)
+		listed, outdated := r.workloads[r.ownerOf(ctx, request, found.Ref)], r.outdated(ctx, recorded, found.Ref)
 		for _, refused := range added {
 			for _, rule := range r.describe(ctx, found.Ref, refused) {
 				if !listed.has(rule.key) && !outdated[rule.key] {
@@ -69,14 +68,19 @@ func (r *runner) ownerOf(ctx context.Context, request *policy.Request, ref owner
 	return r.owners.Top(ctx, owners.Link{Ref: ref, Controller: metav1.GetControllerOf(&unstructured.Unstructured{Object: request.Object})})
 }
 
-// outdated returns the rules that refuse only what a request held, whoever sent it, if its owner is still stored.
-// The stored owner has been judged by them, and may have been fixed since.
-func (r *runner) outdated(ctx context.Context, recorded RecordedRequest, owner owners.Ref) map[ruleKey]bool {
-	if owner.Name == "" || recorded.Request.Operation == policy.Delete || !r.isStored(ctx, owner) {
+// outdated returns the rules that refuse only what a request held, whoever sent it, if its object or the template of
+// that is still stored. What is stored has been judged by them, and may have been fixed since.
+func (r *runner) outdated(ctx context.Context, recorded RecordedRequest, ref owners.Ref) map[ruleKey]bool {
+	create := *recorded.Request
+	if create.Subresource != "" || create.Object == nil {
 		return nil
 	}
-	create := *recorded.Request
 	create.User, create.Operation, create.OldObject = installed.OrdinaryUser(), policy.Create, nil
+	if maker := metav1.GetControllerOf(&unstructured.Unstructured{Object: create.Object}); maker != nil && r.templates[maker.UID] {
+		create.User = controllerOf(maker.Kind)
+	} else if ref.Name == "" || !r.isStored(ctx, ref) {
+		return nil
+	}
 	again := &attempt{runner: r, policies: r.change.after}
 	again.send(ctx, step{request: create, mutated: recorded.Mutated})
 	rules := map[ruleKey]bool{}
@@ -90,11 +94,8 @@ func (r *runner) outdated(ctx context.Context, recorded RecordedRequest, owner o
 
 // isStored is false too of an object that has ended, since no scan has judged it.
 func (r *runner) isStored(ctx context.Context, ref owners.Ref) bool {
-	if r.counted[ref] {
-		return true
-	}
 	kind := ref.GroupKind()
-	served := r.apis.Preferred(&policy.Target{Group: kind.Group, Version: "*", Kind: kind.Kind}, "get")
+	served := r.apis.Preferred(&policy.Target{Group: kind.Group, Version: "*", Kind: kind.Kind}, "list")
 	if len(served) == 0 {
 		return false
 	}

@@ -33,16 +33,24 @@ func compareKeys(a, b ruleKey) int {
 	return cmp.Or(cmp.Compare(a.policy, b.policy), cmp.Compare(a.rule, b.rule), cmp.Compare(a.kind, b.kind))
 }
 
-// newlyRefused keeps the results of the rules that refused nothing before.
+// newlyRefused keeps the results of the rules that did not refuse that operation on that kind before.
 func newlyRefused(before, after *attempt) (added []refusal) {
-	known := map[ruleKey]bool{}
+	type key struct {
+		ruleKey
+		operation policy.Operation
+		kind      string
+	}
+	keyIn := func(refused refusal, result policy.Result) key {
+		return key{keyOf(result), refused.request.Operation, refused.request.Kind.Kind}
+	}
+	known := map[key]bool{}
 	for _, refused := range before.refusals {
 		for _, result := range refused.results {
-			known[keyOf(result)] = true
+			known[keyIn(refused, result)] = true
 		}
 	}
 	for _, refused := range after.refusals {
-		refused.results = slices.DeleteFunc(slices.Clone(refused.results), func(result policy.Result) bool { return known[keyOf(result)] })
+		refused.results = slices.DeleteFunc(slices.Clone(refused.results), func(result policy.Result) bool { return known[keyIn(refused, result)] })
 		if len(refused.results) > 0 {
 			added = append(added, refused)
 		}
@@ -77,8 +85,8 @@ func (r *runner) record(ctx context.Context, tallies map[owners.Ref]*tally, top 
 	}
 	t, added := tallies[top], newlyRefused(p.before, p.after)
 	t.isBusy = t.isBusy || !p.isIdle
-	t.before = appendRules(t.before, p.before.refusals, func(refused refusal) []Rule { return rulesOf(p.Ref, refused) })
-	t.after = appendRules(t.after, p.after.refusals, func(refused refusal) []Rule { return rulesOf(p.Ref, refused) })
+	t.before = appendRules(t.before, p.before.refusals, func(refused refusal) []Rule { return r.rulesOf(p.Ref, refused) })
+	t.after = appendRules(t.after, p.after.refusals, func(refused refusal) []Rule { return r.rulesOf(p.Ref, refused) })
 	t.added = appendRules(t.added, added, func(refused refusal) []Rule { return r.describe(ctx, p.Ref, refused) })
 	if len(added) > 0 && r.Exceptions != nil {
 		r.except(top, p)
@@ -103,10 +111,13 @@ func appendRules(rules []Rule, refusals []refusal, describe func(refusal) []Rule
 	return rules
 }
 
-func rulesOf(source owners.Ref, refused refusal) (rules []Rule) {
+func (r *runner) rulesOf(source owners.Ref, refused refusal) (rules []Rule) {
 	redacted := make([]objectscan.Result, len(refused.results))
 	for i, result := range refused.results {
 		redacted[i] = objectscan.Result{Result: result.Outcome, Message: result.Message}
+		if r.secretReaders[result.Rule] {
+			redacted[i].Message = secretWithheld
+		}
 	}
 	objectscan.Redact(refused.request, redacted)
 	for i, result := range refused.results {
@@ -122,15 +133,15 @@ func rulesOf(source owners.Ref, refused refusal) (rules []Rule) {
 
 // describe is rulesOf with the fields that are wrong. Finding those is slow, so it is done only for what is shown.
 func (r *runner) describe(ctx context.Context, source owners.Ref, refused refusal) []Rule {
-	rules := rulesOf(source, refused)
-	if refused.request.IsSensitive() {
+	rules := r.rulesOf(source, refused)
+	if refused.request.IsSensitive() || r.mayHaveCopiedSecret() {
 		return rules
 	}
 	env := r.watchLookups().env
 	env.Explain = true
 	for _, explained := range (&attempt{runner: r, policies: r.change.after}).validate(ctx, refused.request, &env) {
 		at := slices.IndexFunc(refused.results, func(result policy.Result) bool { return result.Rule == explained.Rule })
-		if at < 0 || explained.Detail == nil {
+		if at < 0 || explained.Detail == nil || r.secretReaders[explained.Rule] {
 			continue
 		}
 		for _, m := range explained.Detail.Mismatches {

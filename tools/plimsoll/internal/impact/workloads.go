@@ -39,7 +39,9 @@ func (r *runner) judgeWorkloads(ctx context.Context) {
 	for _, kind := range controllerKinds() {
 		r.each(ctx, kind, func(object *cleanupplan.Candidate) error {
 			r.owners.Add(owners.LinkOf(object))
-			return all.add(object)
+			err := all.add(object)
+			r.templates[object.GetUID()] = all[object.GetUID()].root.pending
+			return err
 		})
 	}
 	r.each(ctx, corev1.SchemeGroupVersion.WithKind("Pod"), func(pod *cleanupplan.Candidate) error {
