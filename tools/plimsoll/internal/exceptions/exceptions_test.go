@@ -158,3 +158,10 @@ func TestWhatAControllerWillMakeNeedsItsException(t *testing.T) {
 		}
 	}
 }
+
+func TestAControllerIsNamedBeforeItsPod(t *testing.T) {
+	const agent = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: agent, namespace: shop}, spec: {template: {spec: {hostPID: true}}}}\n---\n"
+	if got := review(t, agent+naming("baseline", "*", "names: [agent*]")).Exceptions[0].UseReason; got != `Deployment shop/agent would fail "baseline"` {
+		t.Error(got)
+	}
+}

@@ -32,7 +32,9 @@ func (r *reviewer) search(ctx context.Context, searches []*search) {
 			}
 		}
 	}
-	for _, listing := range slices.SortedFunc(maps.Keys(wanted), func(a, b cleanupplan.Listing) int { return cmp.Compare(a.Resource.String(), b.Resource.String()) }) {
+	// The core group comes last, so that a controller is named as the user rather than one of its Pods.
+	order := func(l cleanupplan.Listing) string { return cmp.Or(l.Resource.Group, "~") + l.Resource.String() }
+	for _, listing := range slices.SortedFunc(maps.Keys(wanted), func(a, b cleanupplan.Listing) int { return cmp.Compare(order(a), order(b)) }) {
 		r.searchResource(ctx, listing, wanted[listing])
 	}
 	for _, s := range searches {
