@@ -5,7 +5,6 @@
 package installed
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 	"io"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
@@ -185,10 +183,4 @@ func (i *Installation) readSettings(ctx context.Context, cluster Cluster, ref ku
 	i.Settings = settings.Parse(configMap.Data)
 	i.narrowing, err = narrowingOf(i.Settings)
 	return err
-}
-
-// String sums up the flags in force.
-func (i *Installation) String() string {
-	return fmt.Sprintf("exempt namespaces: %s; exceptions are honoured in: %s",
-		cmp.Or(strings.Join(i.ExemptNamespaces, ", "), "none"), cmp.Or(strings.Join(i.ExceptionNamespaces, ", "), "no namespace"))
 }

@@ -1,6 +1,7 @@
 package installed_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -63,7 +64,7 @@ func TestFlagsComeFromTheInstallationUnlessGiven(t *testing.T) {
 		cluster := livetest.New(t, c.cluster)
 		cluster.Forbidden = strings.Fields(c.forbidden)
 		got, err := read(t, cluster, strings.Fields(c.args)...)
-		if err != nil || got.String() != c.want || got.Found != (c.note == "") || !strings.Contains(strings.Join(got.Notes, ""), c.note) {
+		if err != nil || summary(got) != c.want || got.Found != (c.note == "") || !strings.Contains(strings.Join(got.Notes, ""), c.note) {
 			t.Errorf("%s: %v, %q, %v", name, got, got.Notes, err)
 		}
 	}
@@ -126,4 +127,9 @@ func TestDocumentsThatRun(t *testing.T) {
 	if names, err := running(); fmt.Sprint(names) != "[in-x]" || !strings.HasPrefix(fmt.Sprint(err), "cannot list clusterpolicies.kyverno.io") {
 		t.Error(names, err)
 	}
+}
+
+func summary(i *installed.Installation) string {
+	return fmt.Sprintf("exempt namespaces: %s; exceptions are honoured in: %s",
+		cmp.Or(strings.Join(i.ExemptNamespaces, ", "), "none"), cmp.Or(strings.Join(i.ExceptionNamespaces, ", "), "no namespace"))
 }
