@@ -245,7 +245,10 @@ func TestAnEditOfAnotherPolicyLeavesAStatusSettled(t *testing.T) {
 func TestARuleThatVerifiesImagesIsCountedAsSuch(t *testing.T) {
 	withRig(t, withRule("Pod", `verifyImages: [{imageReferences: ["*"]}]`), func(t *testing.T, r *rig) {
 		r.expect(1, ready)
-		if status := r.object.Status; *status.RuleCount != (ruleCount{VerifyImages: 1}) || strings.Count(string(status.Autogen), "=") != 2 {
+		if status := r.object.Status; *status.RuleCount != (ruleCount{VerifyImages: 1}) || status.Autogen != newOutline([]string{
+			"autogen-cronjob-r=batch/v1/CronJob",
+			"autogen-r=apps/v1/DaemonSet,apps/v1/Deployment,batch/v1/Job,apps/v1/ReplicaSet,v1/ReplicationController,apps/v1/StatefulSet",
+		}) {
 			t.Errorf("got %+v", status)
 		}
 	})

@@ -60,13 +60,18 @@ func TestStuckLoadsHoldUpNoOther(t *testing.T) {
 		}
 		start := time.Now()
 		value, err := cache.Get(t.Context(), KeyOf(strconv.Itoa(maxDetached)), nil, func(context.Context) (Loaded[int], error) { return Loaded[int]{Value: 7}, nil })
-		if value != 7 || time.Since(start) > 0 || len(cache.loading) != maxDetached {
-			t.Errorf("got %d and %v after %s, with %d loads", value, err, time.Since(start), len(cache.loading))
+		loads := func() int {
+			synctest.Wait()
+			cache.mu.Lock()
+			defer cache.mu.Unlock()
+			return len(cache.loading)
+		}
+		if value != 7 || time.Since(start) > 0 || loads() != maxDetached {
+			t.Errorf("got %d and %v after %s, with %d loads", value, err, time.Since(start), loads())
 		}
 		time.Sleep(LoadTimeout)
-		synctest.Wait()
-		if len(cache.loading) > 0 {
-			t.Errorf("%d loads never end", len(cache.loading))
+		if loads() > 0 {
+			t.Errorf("%d loads never end", loads())
 		}
 	})
 }
