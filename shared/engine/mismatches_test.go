@@ -188,7 +188,7 @@ func (c *sameConfigMap) Read(context.Context, policy.Query) (map[string]any, err
 func TestFindingMismatchesMakesNoLookup(t *testing.T) {
 	const get = `resource.Get('v1', 'configmaps', 'shop', 'c').data.name`
 	for document, want := range map[string]string{
-		validatingPolicy(`variables: [{name: n, expression: "` + get + `"}], validations: [{expression: "object.metadata.name == variables.n"}]`): `metadata.name: "db"; found "web"`,
+		validatingPolicy(`variables: [{name: v, expression: "` + get + `"}], validations: [{expression: "object.metadata.name == variables.v"}]`): `metadata.name: "db"; found "web"`,
 		validatingPolicy(`validations: [{expression: "object.metadata.name == ` + get + `"}]`):                                                    `object.metadata.name == ` + get + `: true; found false`,
 		enginetest.PodRule(`validate: {foreach: [{list: request.object.spec.containers, context: [{name: c, configMap: {name: "{{ element.name }}"}}],
 			pattern: {name: "{{ c.data.name }}"}}]}`): `good: name: "db"; found "good"`,

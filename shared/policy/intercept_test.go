@@ -58,7 +58,7 @@ func TestAnInterceptorSeesEveryLookupAndChangesNoAnswer(t *testing.T) {
 // A source that Intercept does not know would be open to callers who may not use it.
 func TestEveryFieldOfEnvIsInterceptedOrHarmless(t *testing.T) {
 	intercepted := strings.Fields("Objects API Roles HTTP Images ResolveHost")
-	harmless := strings.Fields("Kinds Schemas Now DefaultRegistry KeepImageNames Permit DryRun Explain")
+	harmless := strings.Fields("Kinds Schemas Now DefaultRegistry KeepImageNames Permit AroundGlobal DryRun Explain")
 	// Admission sets none of these.
 	offline := strings.Fields("Values Namespace Globals Existing KyvernoMerges")
 	for field := range reflect.TypeFor[Env]().Fields() {

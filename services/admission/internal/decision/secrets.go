@@ -2,15 +2,12 @@ package decision
 
 import (
 	"maps"
-	"net/url"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 )
 
 // taint says which parts of a review could quote a secret. A policy can encode or cut up what it reads, so nothing is
@@ -28,13 +25,13 @@ type taint struct {
 func taintOf(review *Review) taint {
 	t := taint{isChain: review.Phase == policy.Mutate}
 	switch request := review.Request; {
-	case request.IsSensitive() || request.Resource.Resource == "tokenreviews":
+	case request.IsSensitive():
 		t.object = "the object can hold secrets"
 	case review.Snapshot.All().MayCopySecretsInto(request):
 		t.object, t.inLabels = "a policy that reads Secrets may have mutated the object", true
 	}
 	for _, s := range review.Trail.steps {
-		if slices.ContainsFunc(s.needs(), readsSecret) {
+		if slices.ContainsFunc(s.needs(), policy.Lookup.IsSensitive) {
 			t.readers = append(t.readers, s.by)
 		}
 	}
@@ -51,19 +48,6 @@ func (t taint) hides(s *step, namespace string) bool {
 	isNamespace := lookup.Query.Resource.GroupResource() == schema.GroupResource{Resource: "namespaces"} && lookup.Query.Name == namespace
 	isShared := lookup.Source == policy.FromRoles || isNamespace && namespace != ""
 	return t.object != "" || t.has(s.by) && !isShared
-}
-
-func readsSecret(lookup policy.Lookup) bool {
-	if lookup.Source == policy.FromObjects {
-		return sensitive.Is(lookup.Query.Resource.GroupResource())
-	}
-	if lookup.Source != policy.FromAPI {
-		return false
-	}
-	target, err := url.Parse(lookup.Target)
-	return err != nil || slices.ContainsFunc(strings.Split(target.Path, "/"), func(segment string) bool {
-		return sensitive.Is(schema.GroupResource{Resource: segment}) || segment == "token" || segment == "tokenreviews"
-	})
 }
 
 // outlineOf returns a request whose objects say only what they are and whom they belong to.

@@ -81,6 +81,7 @@ auditAnnotations: [{key: pod, valueExpression: object.metadata.name}, {key: none
 			{Expression: "variables.count", Value: int64(2)}, {Expression: "variables.count == 1", Value: false},
 			{Expression: "object.metadata.name", Value: "web"}, {Expression: "null"},
 		},
+		Mismatches: []policy.Mismatch{{Field: "spec.containers", Wanted: "a size of 1", Found: "a size of 2"}},
 	}
 	if diff := cmp.Diff(want, validate(creating(t, pod), &policy.Env{Explain: true}, p)[0].Detail); diff != "" {
 		t.Error(diff)

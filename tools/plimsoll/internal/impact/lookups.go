@@ -8,13 +8,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/plimsoll-io/plimsoll/shared/policy"
-	"github.com/plimsoll-io/plimsoll/shared/sensitive"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
@@ -52,20 +48,12 @@ func (r *runner) watchLookups() *lookups {
 			l.failed[rule] = err
 		case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
 			l.failed[rule] = fmt.Errorf("a service answered with HTTP %d", status)
-		case err == nil && readsSecret(lookup):
+		case err == nil && lookup.IsSensitive():
 			r.secretReaders[rule] = true
 		}
 		return answer, err
 	})
 	return l
-}
-
-func readsSecret(lookup policy.Lookup) bool {
-	if lookup.Source != policy.FromAPI {
-		return sensitive.Is(lookup.Query.Resource.GroupResource())
-	}
-	path, _, _ := strings.Cut(lookup.Target, "?")
-	return slices.ContainsFunc(strings.Split(path, "/"), func(segment string) bool { return sensitive.Is(schema.GroupResource{Resource: segment}) })
 }
 
 // mayHaveCopiedSecret reports whether an object can hold what a mutation has read from a Secret.
