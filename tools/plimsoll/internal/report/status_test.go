@@ -54,6 +54,7 @@ func TestStatusShowsTheImageVerifier(t *testing.T) {
 	for problem, want := range map[string]string{"": "image-verifier v:1 reachable", "it is away": "image-verifier v:1 it is away"} {
 		status := report.Status{GetStatusResponse: &policyv1.GetStatusResponse{
 			Snapshot: &policyv1.Snapshot{}, ImageVerifier: &policyv1.ImageVerifierStatus{Address: "v:1", Error: problem},
+			Stores: []*policyv1.StoreStatus{{SourceAge: durationpb.New(0)}},
 		}}
 		var text strings.Builder
 		p := terminal.NewPrinter(&text, false)
