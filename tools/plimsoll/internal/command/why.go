@@ -106,20 +106,17 @@ func (w *whyCommand) latestDenial(ctx context.Context, client *remote.Client, ki
 	if filter.GetNamespace() != "" {
 		problem += " in " + filter.GetNamespace()
 	}
-	return "", errors.New(strings.Join(append([]string{problem}, gapsOf(page.GetCoverage())...), "; "))
-}
-
-// ownerNamed takes a kind as kubectl prints it, as in deployment.apps, and the short names of workloads.
-func ownerNamed(kind, name string) *policyv1.Owner {
-	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
-	for whole, short := range map[string]string{
-		"pod": "po", "deployment": "deploy", "replicaset": "rs", "statefulset": "sts", "daemonset": "ds", "job": "job", "cronjob": "cj",
-	} {
-		if kind == short || kind == whole+"s" {
-			kind = whole
+	// The kind may be a plural or short name that only the cluster knows, as for a custom resource.
+	filter.Owner.Kind = ""
+	if others, err := client.Decisions.ListDecisions(ctx, &policyv1.ListDecisionsRequest{Filter: filter, PageSize: 1}); err == nil && len(others.GetDecisions()) > 0 {
+		other := others.GetDecisions()[0]
+		held := other.GetOwner().GetKind()
+		if other.GetSubject().GetName() == name {
+			held = other.GetSubject().GetKind()
 		}
+		problem += fmt.Sprintf(", but one of %s/%s is", held, name)
 	}
-	return &policyv1.Owner{Kind: kind, Name: name}
+	return "", errors.New(strings.Join(append([]string{problem}, gapsOf(page.GetCoverage())...), "; "))
 }
 
 func writeWhy(p, notes *terminal.Printer, answer *policyv1.GetDecisionResponse) {

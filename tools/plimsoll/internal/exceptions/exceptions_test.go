@@ -137,6 +137,15 @@ exceptions: 2, need attention: 1, use not known: 1 (--all says why)
 	}
 }
 
+func TestTextSaysThatItIsIncomplete(t *testing.T) {
+	var out strings.Builder
+	p := terminal.NewPrinter(&out, false)
+	review(t, naming("baseline", "*", "names: [gone]"), "policyexceptions").Text(p, false)
+	if err := p.Flush(); err != nil || out.String() != "exceptions: 0, need attention: 0\nThis list is incomplete, so there may be more.\n" {
+		t.Errorf("got %v and\n%s", err, out.String())
+	}
+}
+
 func TestWhatAControllerWillMakeNeedsItsException(t *testing.T) {
 	const more = `
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: new, namespace: shop}, spec: {template: {spec: {hostPID: true}}}}

@@ -53,4 +53,7 @@ func (r *Report) Text(p *terminal.Printer, all bool) {
 		}
 	}
 	p.Line(terminal.Plain.Of(summary))
+	if len(r.Gaps) > 0 {
+		p.Line(terminal.Yellow.Of("This list is incomplete, so there may be more."))
+	}
 }

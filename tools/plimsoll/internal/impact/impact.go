@@ -97,6 +97,9 @@ func Run(ctx context.Context, config Config, into *Report) {
 	r.judgeObjects(ctx)
 	r.addFindings(into)
 	r.replay(ctx, into)
+	if r.Exceptions != nil && len(into.Requests) > 0 {
+		r.note("no exception is written for a recorded request, so write those that you need by hand")
+	}
 	r.explainLimits()
 	r.gap(ctx.Err())
 }

@@ -219,6 +219,11 @@ func TestRecordedRequests(t *testing.T) {
 	if r.Workloads = nil; !r.Refuses() {
 		t.Error("requests do not count for the exit code")
 	}
+	const uncovered = "no exception is written for a recorded request"
+	config.Exceptions = &Exceptions{Expires: time.Now().Add(time.Hour)}
+	if without, with := fmt.Sprint(r.AllNotes()), fmt.Sprint(run(t, config).AllNotes()); strings.Contains(without, uncovered) || !strings.Contains(with, uncovered) {
+		t.Errorf("got the notes %s, and with exceptions %s", without, with)
+	}
 }
 
 func TestARecordedRequestDoesNotCountAgainstWhatHasBeenFixedSince(t *testing.T) {
