@@ -176,6 +176,8 @@ func (s *nearMissSearch) refIn(exception *Policy, found *faults) (_ eval.Ref, is
 		}
 		reason := "misspells the policy's name"
 		switch {
+		case exception.program.Kind.Group != info.Kind.Group && ref.Name != info.Name:
+			continue // Two slips at once are unlikely.
 		case exception.program.Kind.Group != info.Kind.Group:
 			reason = "is of the wrong API group; this policy needs a PolicyException of " + info.Kind.Group
 		case ref.Name == info.Name && info.Traits.NamedRules:
@@ -242,7 +244,7 @@ func (s *nearMissSearch) rank(stored StoredException, miss eval.Miss, isParticul
 	// An exception that was generated for a workload is for no other.
 	title, isGenerated := stored.Compiled.program.Annotations[exempt.WorkloadAnnotation]
 	switch {
-	case isGenerated && !strings.HasPrefix(s.name(), title[strings.LastIndexAny(title, " /")+1:]):
+	case isGenerated && (miss.Part == eval.MissName || miss.Part == eval.MissCondition || !strings.HasPrefix(s.name(), title[strings.LastIndexAny(title, " /")+1:])):
 		return unrelated
 	case miss.Part == eval.MissNamespace && !isLocal && !isParticular && !resembles(namespace):
 		return unrelated

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/plimsoll-io/plimsoll/shared/catalog/catalogtest"
+	"github.com/plimsoll-io/plimsoll/shared/exempt"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 )
 
@@ -81,6 +82,8 @@ func TestNearMisses(t *testing.T) {
 		{"Pod", neverPods, edited(forWeb, "match:", "typo: 1, match:"), "is invalid: spec.typo: Forbidden: unknown field"},
 		{"Pod", neverPods, forWeb, "applies now, so it was probably written after the request"},
 		{"Pod", celPolicy, forWeb, `is of the wrong API group; this policy needs a PolicyException of policies.kyverno.io: it names ClusterPolicy "no-pods"`},
+		{"Pod", celPolicy, edited(forWeb, "no-pods", "no-pod"), ""},
+		{"Pod", neverPods, edited(forWeb, "name: e,", "name: e, annotations: {"+exempt.WorkloadAnnotation+": Pod shop/we},", "[web]", "[we]"), ""},
 		{"Pod", celPolicy, edited(celForWeb, "policyRefs", "expiresAt: '2030-01-31T00:00:00Z', policyRefs"), "expired on 2030-01-31T00:00:00Z"},
 		{"Pod", celPolicy, edited(celForWeb, "'web'", "'api'"), `has a condition that does not hold: condition "web" is false`},
 		{"Pod", celPolicy, edited(celForWeb, "'shop'", "'staging'"), "is for another namespace: matchConditions want the namespaces [staging], got shop"},

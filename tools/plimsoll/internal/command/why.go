@@ -52,7 +52,7 @@ Exit codes: 0 the decision was shown, 2 it is no longer held or the command coul
 	w.format = addChoice(cmd, "output", "o", "output format", "text", "json")
 	flags.StringVarP(&w.namespace, "namespace", "n", "", "the `namespace` of KIND/NAME; by default that of the kubeconfig's context")
 	flags.BoolVar(&w.exception, "exception", false, "print the narrowest PolicyException that would admit the workload")
-	flags.DurationVar(&w.lifetime, "expires-in", 7*24*time.Hour, "how long that exception is to last")
+	flags.DurationVar(&w.lifetime, "expires-in", defaultExceptionLifetime, "how long that exception is to last")
 	return cmd
 }
 
