@@ -14,6 +14,8 @@ const (
 	silentCalls   = 3
 	silentTargets = 16
 	silentTenants = 3
+	// A scan needs fewer targets, because all other reports wait with it, and it comes back to what it skips.
+	scanSilentTargets = 3
 
 	// During an outage one call in each interval is made. Two intervals without any call end it, since nothing shows that it lasts.
 	trialInterval     = time.Second
@@ -67,12 +69,13 @@ func newOutages() *outages {
 }
 
 func (o *outages) routeOf(lane Lane, target string, inScan bool) route {
-	r := route{lane, []level{{lane: lane, target: maphash.String(o.seed, target), limit: silentCalls}, {lane: lane, limit: silentTargets}}, trialInterval}
-	if inScan {
-		lane.Tenant = ""
-		r.levels, r.interval = append(r.levels, level{lane: lane, limit: silentTenants, allTenants: true}), scanTrialInterval
+	one := level{lane: lane, target: maphash.String(o.seed, target), limit: silentCalls}
+	if !inScan {
+		return route{lane, []level{one, {lane: lane, limit: silentTargets}}, trialInterval}
 	}
-	return r
+	rule := lane
+	rule.Tenant = ""
+	return route{lane, []level{one, {lane: lane, limit: scanSilentTargets}, {lane: rule, limit: silentTenants, allTenants: true}}, scanTrialInterval}
 }
 
 func (o *outages) isDown(r route) bool {

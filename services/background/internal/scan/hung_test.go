@@ -28,11 +28,32 @@ func (h *hungService) Send(ctx context.Context, call policy.HTTPCall) (policy.HT
 	})
 }
 
+func newHungService() *hungService {
+	return &hungService{gate: waiting.NewGate(waiting.GateConfig{Calls: 32, QueueTimeout: 10 * time.Second, Patience: 5 * time.Second})}
+}
+
+func TestAHungServiceCostsANamespaceOneWaitWhateverItsURLs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pods = 10
+		w := newCluster(t, pods)
+		service := newHungService()
+		w.snapshot.Env.HTTP = service
+		calls := catalogtest.Validating("calls", "pods", "http.Get('https://service.example/' + object.metadata.name).ok")
+		w.enforce(wants(t, "pods", "1"), catalogtest.Entries(t, calls)[0])
+		w.start()
+		pass(15 * time.Second)
+		w.wantResults(pods, 0)
+		service.isBack.Store(true)
+		pass(2 * skippedRetry)
+		w.wantResults(2*pods, 0)
+	})
+}
+
 func TestAHungServiceDoesNotHoldUpTheResultsOfOtherPolicies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pods = 300
 		w := newCluster(t, pods)
-		service := &hungService{gate: waiting.NewGate(waiting.GateConfig{Calls: 32, QueueTimeout: 10 * time.Second, Patience: 5 * time.Second})}
+		service := newHungService()
 		w.snapshot.Env.HTTP = service
 		w.enforce(wants(t, "pods", "1"), catalogtest.Entries(t, catalogtest.Validating("calls", "pods", "http.Get('https://service.example').ok"))[0])
 		w.start()
