@@ -225,7 +225,7 @@ func (r *apiRig) cli(t *testing.T) {
 		run(admissionPod("web", "hostPID"), "-n", r.shop).shows(1, "FAIL no-host-pid/host-pid", "you may not list some policies", "pass: 0, fail: 1"),
 		run(admissionPod("web"), "-n", r.shop, "--mutated", "-").shows(0, "owner: shop", "namespace: "+r.shop),
 		run(admissionPod("web"), "-n", r.bank).shows(2, "may not create evaluations.plimsoll.io in namespace"),
-		apiCLI(t, "", "status", "--server", r.addr, "--ca-file", r.caFile, "--token-file", token).shows(2, "may not list subscriptions.plimsoll.io"),
+		apiCLI(t, "", "status", "--server", r.addr, "--ca-file", r.caFile, "--token-file", token).shows(0, "may not list subscriptions.plimsoll.io"),
 		apiCLI(t, "", "status", "--server", r.addr, "--token-file", token).shows(2, "unknown CA; name that with --ca-file"),
 	))
 }

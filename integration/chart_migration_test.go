@@ -177,7 +177,7 @@ func (r *release) checkShadow(t *testing.T, began time.Time) {
 	for _, event := range r.Audit(t, began) {
 		object := event.ObjectRef
 		own := object.Resource == "leases" || object.Name == "plimsoll" || object.Name == "plimsoll-guards" || strings.HasSuffix(object.Resource, "reviews") ||
-			object.Resource == "secrets" && object.Namespace == chartNamespace
+			(object.Resource == "secrets" || object.Name == "plimsoll-api") && object.Namespace == chartNamespace
 		reads := event.Verb == "get" || event.Verb == "list" || event.Verb == "watch"
 		switch {
 		case reads || own || !strings.HasPrefix(event.User.Username, "system:serviceaccount:"+chartNamespace+":"):

@@ -43,7 +43,8 @@ func exceptionsFor(t *testing.T, deployment string, expires time.Time, policies 
 
 func TestAWrittenExceptionAdmitsOneWorkloadUntilItExpires(t *testing.T) {
 	t.Parallel()
-	cluster := env.NewCluster(t, harness.ClusterOptions{ControllerManager: true})
+	cluster := env.NewCluster(t, harness.ClusterOptions{})
+	cluster.StartControllerManager(t, "deployment", "replicaset")
 	r := startAdmissionRig(t, cluster, "--exception-namespaces=*")
 	policies := []string{admissionNoHostPID("no-host-pid", "Enforce"), admissionNoHostIPC}
 	r.enforce(t, strings.Join(policies, "---\n"))

@@ -135,6 +135,14 @@ func (l *Fill) Commit(listed Listed) {
 	if l.all {
 		f.position = listed.Revision
 	}
+	// After a restore of etcd the view has gone back, behind any subscriber that arrived during this list.
+	for _, v := range l.views {
+		for s := range v.subscribers {
+			if !v.dropped && !s.isCaughtUp() {
+				f.want(v)
+			}
+		}
+	}
 	if listed.Health != (Health{}) {
 		f.setHealth(listed.Health)
 	}

@@ -93,6 +93,11 @@ func (s *Subscriber) markDirty(key string) {
 	s.notify()
 }
 
+// isCaughtUp reports whether the view cannot be older than what the subscriber holds.
+func (s *Subscriber) isCaughtUp() bool {
+	return s.feed.completeTo(s.view) >= s.minRevision || s.view.filledBy > s.arrivedAt
+}
+
 func (s *Subscriber) startOver() { s.needsSnapshot, s.dirty = true, nil }
 
 // Report is a subscriber's health as of the start of a Flush.
@@ -162,7 +167,7 @@ func (s *Subscriber) takeBacklog(withObjects bool) (b backlog, taken bool) {
 		b.report.CompleteTo = f.completeTo(v)
 	case v.incomplete != "" && !s.holdsSet:
 		b.report.Health = Health{storev1.State_STATE_UNAVAILABLE, v.incomplete}
-	case v.synced && v.fill == nil && (f.completeTo(v) >= s.minRevision || v.filledBy > s.arrivedAt):
+	case v.synced && v.fill == nil && s.isCaughtUp():
 		b.keys, b.snapshot, b.held = v.allKeys(), true, v.held
 		b.empty = v.changesOnly && !v.occupied
 		s.needsSnapshot, s.minRevision, s.holdsSet = false, 0, true
