@@ -112,6 +112,9 @@ func (a *Access) allowed(ctx context.Context, q question) (bool, error) {
 	}
 	// The review outlives a caller that leaves, since others may be waiting for it.
 	answer := a.asking.DoChan(fmt.Sprintf("%#v", q), func() (any, error) {
+		if latest := a.recall(q); latest.at.After(last.at) {
+			return latest.allowed, nil // Another review has ended meanwhile.
+		}
 		allowed, err := a.review(context.WithoutCancel(ctx), q)
 		if err == nil {
 			a.remember(q, allowed)
