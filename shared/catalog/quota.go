@@ -63,7 +63,7 @@ func (q Quotas) Of(kind engine.Kind) Quota {
 
 // Ceiling is the most that a service loads of one namespace.
 func (q Quota) Ceiling() storeclient.NamespaceLimit {
-	return storeclient.NamespaceLimit{Objects: uint32(ceilingFactor * q.Count), Bytes: uint64(ceilingFactor * q.Bytes)} //nolint:gosec // Check bounds them.
+	return storeclient.NamespaceLimit{Objects: uint32(ceilingFactor * q.Count), Bytes: uint64(ceilingFactor * q.Bytes)}
 }
 
 // OverCeiling is the problem of each document of a kind in a namespace that has more than the ceiling.

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// MaxQueryBytes and MaxAnswerBytes bound the encoded query and answer.
-	MaxQueryBytes  = 1 << 20
+	// MaxQueryBytes bounds the encoded query.
+	MaxQueryBytes = 1 << 20
+	// MaxAnswerBytes bounds the encoded answer.
 	MaxAnswerBytes = 16 << 20
 	// EnvelopeBytes is more than a request or response adds to them.
 	EnvelopeBytes = 1 << 10

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -28,7 +29,7 @@ func (b *bench) underChartLimits(t harness.T) (conclude func()) {
 			harness.Check(t, err)
 			killed += count
 		})
-		wrapper := append(group.wrapper, "env")
+		wrapper := slices.Concat(group.wrapper, []string{"env"})
 		for _, variable := range container.Env {
 			if strings.HasPrefix(variable.Name, "GO") {
 				wrapper = append(wrapper, variable.Name+"="+variable.Value)

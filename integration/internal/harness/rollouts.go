@@ -19,7 +19,10 @@ type Rollouts struct {
 }
 
 // RolloutsNamespace has a LimitRange, and RolloutsUnlimited has none.
-const RolloutsNamespace, RolloutsUnlimited = "rollouts", "rollouts-unlimited"
+const (
+	RolloutsNamespace = "rollouts"
+	RolloutsUnlimited = "rollouts-unlimited"
+)
 
 // InjectLabel is on the one workload that a test's own webhook may give a container named proxy, which a policy forbids.
 const InjectLabel = "inject"

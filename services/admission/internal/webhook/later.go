@@ -39,7 +39,7 @@ type later struct {
 
 func newLater(registry prometheus.Registerer) *later {
 	l := &later{room: waiting.NewRoom(maxLaterBytes), running: semaphore.NewWeighted(math.MaxInt32)}
-	l.lifetime, l.cutShort = context.WithCancel(context.Background()) //nolint:gosec // Drain calls it.
+	l.lifetime, l.cutShort = context.WithCancel(context.Background())
 	l.rules = promauto.With(registry).NewGauge(prometheus.GaugeOpts{
 		Name: "plimsoll_admission_postponed_rules", Help: "Audit rules that are being judged after their review was answered.",
 	})

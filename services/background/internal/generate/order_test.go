@@ -62,13 +62,13 @@ func TestAJobThatHasWrittenStillUndoesNoWriteOfAnother(t *testing.T) {
 }
 
 // updateAs hands over the review of a change of a label, as admission does, and stores the change after a while.
-func (r *rig) updateAs(user, name string, wait time.Duration) {
+func (r *rig) updateAs(user string, wait time.Duration) {
 	r.t.Helper()
-	ref := at(name)
+	ref := at(app)
 	old, next := r.find(ref), r.find(ref)
 	next.SetLabels(map[string]string{"by": user})
 	review, err := policy.EncodeReview(&policy.Request{
-		UID: user + name, Operation: policy.Update, User: policy.User{Username: user}, Kind: schema.GroupVersionKind{Version: "v1", Kind: "ServiceAccount"},
+		UID: user + app, Operation: policy.Update, User: policy.User{Username: user}, Kind: schema.GroupVersionKind{Version: "v1", Kind: "ServiceAccount"},
 		Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name, Object: next.Object, OldObject: old.Object,
 	})
 	check(r.t, err)
@@ -101,8 +101,8 @@ func TestARequestThatStartsAgainStaysAheadOfTheNext(t *testing.T) {
 				}
 				// The pause lets both requests be stored before the first is checked.
 				r.stale.Store(true)
-				r.updateAs("ada", app, 0)
-				r.updateAs("bob", app, 0)
+				r.updateAs("ada", 0)
+				r.updateAs("bob", 0)
 				r.stale.Store(false)
 				r.swapped.Raise()
 				if test.after[0] != "" {
@@ -121,8 +121,8 @@ func TestARequestThatWasSlowToBeStoredStaysAheadOfTheNext(t *testing.T) {
 		r.merge("ConfigMap shop/last", "data: {by: nobody}")
 		r.merge(app, "{}")
 		r.setRule("mutate: {targets: [" + target("last") + `], patchStrategicMerge: {data: {by: "{{ request.userInfo.username }}"}}}`)
-		r.updateAs("ada", app, time.Second)
-		r.updateAs("bob", app, 0)
+		r.updateAs("ada", time.Second)
+		r.updateAs("bob", 0)
 		r.settle()
 		r.expect("last", "by:bob")
 	})

@@ -267,7 +267,7 @@ func (q *queue) finish(j *job) {
 		q.refusal.Reset()
 	}
 	j.state = finished
-	delete(q.jobs, j.trigger.id())
+	delete(q.jobs, j.id())
 	if len(q.jobs) == 0 {
 		// A map never shrinks, and this one may have held a job for every trigger.
 		q.jobs = nil
@@ -280,7 +280,7 @@ func (q *queue) drop(j *job) {
 	q.refused, q.delayed = slices.DeleteFunc(q.refused, is), slices.DeleteFunc(q.delayed, is)
 	q.unreserve(j)
 	j.state = finished
-	delete(q.jobs, j.trigger.id())
+	delete(q.jobs, j.id())
 }
 
 // retryNow makes the delayed jobs due.

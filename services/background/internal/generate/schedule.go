@@ -60,7 +60,7 @@ func (s *session) startJob(ctx context.Context, r *rule) (started bool) {
 		s.laggingPace.Allow()
 	}
 	a := s.newAttempt(ctx, r, j)
-	ctx, a.interrupt = context.WithCancel(ctx) //nolint:gosec // The goroutine below calls it.
+	ctx, a.interrupt = context.WithCancel(ctx)
 	s.running = append(s.running, a)
 	s.spawn(func() {
 		defer a.interrupt()

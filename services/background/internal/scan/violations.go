@@ -92,8 +92,9 @@ func (c *violationCounter) run(ctx context.Context) {
 	var (
 		countedAt      int64 = 1
 		hasSome, fails bool
+		rest           time.Duration
 	)
-	for rest := countPoll; ctx.Err() == nil; backoff.Sleep(ctx, rest) {
+	for ; ctx.Err() == nil; backoff.Sleep(ctx, rest) {
 		rest = countPoll
 		isOutdated := fails || c.changed.Load() >= countedAt || hasSome && c.removed.Load() >= countedAt
 		if !isOutdated || !c.gauge.isScraped.Load() {

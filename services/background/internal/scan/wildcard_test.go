@@ -12,10 +12,10 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/storeclient"
 )
 
-// snapshotOf has the store begin anew for a resource.
-func (w *fakeCluster) snapshotOf(resource string, empty bool) {
+// emptySnapshotOf has the store begin anew for a resource.
+func (w *fakeCluster) emptySnapshotOf(resource string) {
 	w.do(func() {
-		w.watches[resource](storeclient.Update[struct{}]{Reset: true, Empty: empty, Status: storeclient.Status{State: storeclient.Ready}})
+		w.watches[resource](storeclient.Update[struct{}]{Reset: true, Empty: true, Status: storeclient.Status{State: storeclient.Ready}})
 	})
 }
 
@@ -26,8 +26,8 @@ func TestAnEmptyKindIsListedOnlyIfItHasReports(t *testing.T) {
 		w.enforce(wants(t, "'*'", "1"))
 		w.start()
 		pass(time.Minute)
-		w.snapshotOf("pods", true)
-		w.snapshotOf("widgets", true)
+		w.emptySnapshotOf("pods")
+		w.emptySnapshotOf("widgets")
 		pass(2 * time.Hour)
 		if asked := w.asked(); asked["list pods"]+asked["list widgets"] > 0 {
 			t.Errorf("it asked %v", asked)
@@ -43,7 +43,7 @@ func TestAnEmptyKindIsListedOnlyIfItHasReports(t *testing.T) {
 		w.do(func() { clear(w.objects["widgets"]) })
 		w.start()
 		pass(time.Second)
-		w.snapshotOf("widgets", true)
+		w.emptySnapshotOf("widgets")
 		pass(time.Second)
 		w.wantResults(0, 0)
 	})
@@ -55,7 +55,7 @@ func TestAKindThatTheStoreCannotFollowIsListedAgain(t *testing.T) {
 		w.silent = true
 		w.start()
 		pass(time.Second)
-		w.snapshotOf("pods", true)
+		w.emptySnapshotOf("pods")
 		pass(time.Second)
 		w.do(func() {
 			w.watches["pods"](storeclient.Update[struct{}]{Status: storeclient.Status{State: storeclient.Forbidden}})
@@ -92,7 +92,7 @@ func TestAnEditReachesAKindThatWasEmptyAtFirst(t *testing.T) {
 		w.enforce(tenantRule(t, 0, "1"))
 		w.start()
 		pass(time.Second)
-		w.snapshotOf("pods", true)
+		w.emptySnapshotOf("pods")
 		pass(time.Second)
 		if got := w.listedAfter(tenantRule(t, 0, "2")); got != "" {
 			t.Errorf("listed %q, which is empty", got)

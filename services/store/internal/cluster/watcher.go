@@ -188,7 +188,7 @@ type session struct {
 
 func (w *watcher) newSession(ctx context.Context, first *stream) *session {
 	s, cancelFirst := &session{stream: first}, first.cancel
-	s.ctx, s.cancel = context.WithCancelCause(ctx) //nolint:gosec // end calls it.
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.late = lateLister{watcher: w, collection: first.collection, ordered: revisionOf(first.version) != 0, startOver: func() {
 		s.cancel(errListAgain)
 		cancelFirst(nil)

@@ -70,7 +70,7 @@ func (f *Feed) newShares(v *view, limit NamespaceLimit) *shares {
 }
 
 func (s *shares) isOver(one *share) bool {
-	return one.incomplete || uint64(one.bytes) > s.limit.Bytes //nolint:gosec // It is a sum of lengths.
+	return one.incomplete || uint64(one.bytes) > s.limit.Bytes
 }
 
 // putWithinShare is view.put for an object that has been trimmed.
@@ -94,7 +94,7 @@ func (f *Feed) putWithinShare(v *view, key string, object *Object, trimmed []byt
 		one.incomplete, one.leftOutIn = true, f.fills
 		return false, f.withholdAll(v, one, object)
 	}
-	whole := int32(len(trimmed)) //nolint:gosec // An object is far smaller.
+	whole := int32(len(trimmed))
 	one.bytes += int64(whole)
 	over := s.isOver(one)
 	if over {

@@ -39,9 +39,9 @@ func (in *Inspector) Tries(n int, deadline time.Time) iter.Seq[*Try] {
 			index    int
 			patience time.Duration
 		}
-		queue := make([]queued, n)
-		for i := range queue {
-			queue[i] = queued{i, firstPatience}
+		queue := make([]queued, 0, n)
+		for i := range n {
+			queue = append(queue, queued{i, firstPatience})
 		}
 		for ; len(queue) > 0; queue = queue[1:] {
 			next := queue[0]

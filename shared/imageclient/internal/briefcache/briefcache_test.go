@@ -15,7 +15,7 @@ func TestUseDoesNotMakeAValueLastLonger(t *testing.T) {
 		if got, _ := c.Get("a"); got != 1 {
 			t.Errorf("just before its end the value is %d", got)
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if _, found := c.Get("a"); found {
 			t.Error("the value has outlived its time")
 		}

@@ -53,7 +53,7 @@ Exit codes: 0 nothing would newly be refused, 1 something would, 2 the command c
 	}
 	flags := cmd.Flags()
 	c.clusters.Register(flags)
-	c.clusterReading.register(flags)
+	c.register(flags)
 	c.output = addChoice(cmd, "output", "o", "format of standard output", "text", "json", "markdown", "html")
 	c.save.register(flags)
 	flags.BoolVar(&c.enforce, "enforce", false, "judge the files as if their rules that audit or warn enforced")

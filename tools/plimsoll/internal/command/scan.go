@@ -50,7 +50,7 @@ Exit codes: 0 no rule failed, 1 a result is fail or error, 2 the scan could not 
 	flags := cmd.Flags()
 	s.cluster.Register(flags)
 	s.policies.addPolicyFlags(flags)
-	s.clusterReading.register(flags)
+	s.register(flags)
 	s.output = addChoice(cmd, "output", "o", "format of standard output", "text", "json", "sarif", "html")
 	s.save.register(flags)
 	flags.BoolVar(&s.list, "list", false, "print each finding before the summary")

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	tokenVolumePrefix = "kube-api-access-"                              //nolint:gosec // It is a name.
+	tokenVolumePrefix = "kube-api-access-"
 	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // It is a path.
 )
 

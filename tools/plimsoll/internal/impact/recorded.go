@@ -106,7 +106,7 @@ func (r *runner) isStored(ctx context.Context, ref owners.Ref) bool {
 }
 
 func (r *Request) identity() string {
-	parts := []string{r.User, string(r.Operation), r.Subresource, r.Ref.String()}
+	parts := []string{r.User, string(r.Operation), r.Subresource, r.String()}
 	for _, rule := range r.Rules {
 		parts = append(parts, rule.key.String())
 	}

@@ -66,7 +66,7 @@ func (r *Report) sections() (all []section) {
 func (r *Report) requestSection() section {
 	s := section{Title: counted(len(r.Requests), "recorded request") + " would be refused", IsNew: true}
 	for _, q := range r.Requests {
-		object := strings.TrimSuffix(q.Ref.String()+"/"+q.Subresource, "/")
+		object := strings.TrimSuffix(q.String()+"/"+q.Subresource, "/")
 		s.Entries = append(s.Entries, entry{
 			Name:   r.inContext(q.Context, fmt.Sprintf("%s %s by %s", q.Operation, object, q.User)),
 			Remark: fmt.Sprintf("%s, last as %s", counted(q.Count, "time"), q.ID), Reasons: reasonsOf(q.Ref, q.Rules),

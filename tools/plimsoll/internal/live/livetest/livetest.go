@@ -38,7 +38,7 @@ type Cluster struct {
 func New(t testing.TB, yaml string) *Cluster {
 	t.Helper()
 	c := &Cluster{objects: map[schema.GroupVersionResource][]*unstructured.Unstructured{}}
-	for _, name := range strings.Fields("v1:Pod v1:ReplicationController batch/v1:Job batch/v1:CronJob apps/v1:Deployment apps/v1:ReplicaSet apps/v1:StatefulSet apps/v1:DaemonSet") {
+	for name := range strings.FieldsSeq("v1:Pod v1:ReplicationController batch/v1:Job batch/v1:CronJob apps/v1:Deployment apps/v1:ReplicaSet apps/v1:StatefulSet apps/v1:DaemonSet") {
 		version, kind, _ := strings.Cut(name, ":")
 		c.serve(schema.FromAPIVersionAndKind(version, kind), true)
 	}
