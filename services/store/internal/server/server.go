@@ -137,10 +137,7 @@ func (s *Server) options() []grpc.ServerOption {
 		s.config.Log.Log(ctx, slog.Level(level), message, fields...)
 	})
 	logged := []logging.Option{logging.WithLogOnEvents(logging.FinishCall), logging.WithLevels(levelOf)}
-	recovered := recovery.WithRecoveryHandler(func(cause any) error {
-		s.config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
-		return status.Error(codes.Internal, "the store hit a bug; see its log")
-	})
+	recovered := recovery.WithRecoveryHandler(s.panicked)
 	options := []grpc.ServerOption{
 		grpc.Creds(credentials.NewTLS(s.config.TLS)),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -157,6 +154,26 @@ func (s *Server) options() []grpc.ServerOption {
 		options = append(options, grpc.StatsHandler(otelgrpc.NewServerHandler()))
 	}
 	return options
+}
+
+func (s *Server) panicked(cause any) error {
+	s.config.Log.Error("a call panicked", "cause", cause, "stack", string(debug.Stack()))
+	return status.Error(codes.Internal, "the store hit a bug; see its log")
+}
+
+// aside waits while another goroutine does some work. Sending would double the stack of a handler for good, and
+// thousands of those wait at once.
+func (s *Server) aside(work func() error) error {
+	done := make(chan error)
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				done <- s.panicked(cause)
+			}
+		}()
+		done <- work()
+	}()
+	return <-done
 }
 
 // levelOf keeps quiet about the ways in which streams normally end.

@@ -37,7 +37,7 @@ type sender interface {
 	Send(*storev1.SubscribeResponse) error
 }
 
-// subscription is what one subscriber has asked for and been told. Only its handler's goroutine sends.
+// subscription is what one subscriber has asked for and been told. Only one goroutine at a time sends.
 type subscription struct {
 	server    *Server
 	stream    sender
@@ -198,7 +198,7 @@ func (s *subscription) serve(ctx context.Context) error {
 	s.entry.subscriber.Store(subscriber)
 	defer s.entry.subscriber.Store(nil)
 	for ctx.Err() == nil {
-		if err := s.flushChecked(ctx, subscriber, &isOccupied); err != nil {
+		if err := s.server.aside(func() error { return s.flushChecked(ctx, subscriber, &isOccupied) }); err != nil {
 			return err
 		}
 		select {
