@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// maxAnswerBytes bounds the answers of one record together, before they are compressed.
-	maxAnswerBytes = 256 << 10
+	// maxAnswerBytes bounds the answers of one record together, before they are compressed. Encoding that much takes milliseconds.
+	maxAnswerBytes = 64 << 10
 	digestBytes    = 12
 )
 
@@ -84,7 +84,12 @@ func answerOf(s *step, room *int) (a Answer, err error) {
 	for _, statement := range a.Image.Statements {
 		encoded.room -= len(statement)
 	}
-	if err := json.MarshalWrite(encoded, value, exactly()); err != nil {
+	// Measuring is far quicker than encoding.
+	err = errTooLarge
+	if roomAfter(value, encoded.room) >= 0 {
+		err = json.MarshalWrite(encoded, value, exactly())
+	}
+	if err != nil {
 		// So a loop over large lists wastes no more than twice the room.
 		*room /= 2
 		return a, err
