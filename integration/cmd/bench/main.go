@@ -42,6 +42,8 @@ type bench struct {
 	report  *report
 	// baseline is set while only the peaks are wanted, to measure growth from.
 	baseline bool
+	// isPeersTurn is set once Plimsoll's workloads have ended.
+	isPeersTurn bool
 	// verdicts holds Plimsoll's by workload, for the peers' to be compared with.
 	verdicts map[string]verdicts
 }
@@ -143,11 +145,14 @@ func run(o options) error {
 		return err
 	}
 	all.Sizes = append(all.Sizes, b.report.figures)
-	if err != nil {
+	switch {
+	case err != nil && !b.isPeersTurn:
 		all.Failure = err.Error()
 		return errors.Join(err, all.save(o.charts))
+	case err != nil:
+		all.PeerFailure = err.Error()
 	}
-	return errors.Join(all.save(o.charts), all.draw(o.charts))
+	return errors.Join(err, all.save(o.charts), all.draw(o.charts))
 }
 
 func redraw(dir string) error {
@@ -164,6 +169,7 @@ func redraw(dir string) error {
 func (b *bench) runAll(t harness.T, chosen []workload) {
 	b.runEach(t, chosen)
 	if b.peers != "" {
+		b.isPeersTurn = true
 		b.runKyverno(t)
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/plimsoll-io/plimsoll/shared/kube"
 )
 
+const peerLoading = 5 * time.Minute
+
 func (b *bench) peerReviews(t harness.T, name string, policies []string) {
 	b.report.printf("\n%s by Kyverno\n", name)
 	b.cluster.Apply(t, strings.Join(policies, "\n"))
@@ -29,7 +31,7 @@ func (b *bench) peerReviews(t harness.T, name string, policies []string) {
 
 // awaitSameVerdicts returns the peer's webhook once it decides as Plimsoll did. At first it may lack some policies.
 func (b *bench) awaitSameVerdicts(t harness.T, process *harness.Process, ours verdicts, policies []string) (webhook server) {
-	process.Await(t, "Kyverno to give Plimsoll's verdicts", func() (err error) {
+	agrees := func() (err error) {
 		time.Sleep(time.Second)
 		if webhook, err = b.kyvernoWebhook(process); err != nil {
 			return err
@@ -41,7 +43,14 @@ func (b *bench) awaitSameVerdicts(t harness.T, process *harness.Process, ours ve
 			return err
 		}
 		return ours.confirm(theirs)
-	})
+	}
+	// It takes longer than the harness waits to load the library's policies.
+	for began := time.Now(); time.Since(began) < peerLoading && process.Running(); {
+		if agrees() == nil {
+			break
+		}
+	}
+	process.Await(t, "Kyverno to give Plimsoll's verdicts", agrees)
 	b.report.printf("  both sides gave %d varied Pods the same verdicts, and denied by %d of the %d policies\n",
 		len(ours), len(named(fmt.Sprint(slices.Collect(maps.Values(ours))), policies)), len(policies))
 	return webhook

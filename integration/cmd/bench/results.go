@@ -16,6 +16,8 @@ type results struct {
 	Machine string    `json:"machine"`
 	Sizes   []figures `json:"sizes"` // the smallest first
 	Failure string    `json:"failure,omitempty"`
+	// PeerFailure ended a run after all of Plimsoll's workloads, so what was measured stands.
+	PeerFailure string `json:"peerFailure,omitempty"`
 }
 
 // figures is what was measured beside one size of the crowd.

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/plimsoll-io/plimsoll/shared/jsonvalue"
 	"github.com/plimsoll-io/plimsoll/shared/policy"
 	"github.com/plimsoll-io/plimsoll/shared/waiting"
 )
 
 // unmeasuredSteps are as many lookups as most reviews make. Their answers are held without the cost of measuring them.
 const unmeasuredSteps = 4
+
+// leastObjectBytes is less than an object with its metadata takes. It rules out a long list without a look at each item.
+const leastObjectBytes = 40
 
 // Trail gathers the lookups of one review. It only points to their answers, which are encoded if the review is recorded.
 // The zero value is ready.
@@ -132,6 +136,9 @@ func roomAfter(value any, room int) int {
 	case string:
 		room -= len(value)
 	case []any:
+		if len(value)*leastObjectBytes > room && len(value) > 0 && jsonvalue.Get(value[0], "metadata") != nil {
+			return -1
+		}
 		for i := 0; i < len(value) && room >= 0; i++ {
 			room = roomAfter(value[i], room-1)
 		}
