@@ -98,14 +98,15 @@ type Server struct {
 	hub       *feed.Hub
 	streams   *streams
 	registry  *registry
-	snapshots snapshotLimiter
+	snapshots turnLimiter
+	senders   turnLimiter
 }
 
 // New returns a server and registers its metrics.
 func New(config Config) *Server {
 	s := &Server{
 		config: config, hub: feed.NewHub(config.Source, config.Limits.Feed),
-		streams: newStreams(config.Limits.Streams), registry: newRegistry(), snapshots: make(snapshotLimiter, concurrentSnapshots),
+		streams: newStreams(config.Limits.Streams), registry: newRegistry(), snapshots: make(turnLimiter, concurrentSnapshots), senders: make(turnLimiter, concurrentSenders),
 	}
 	config.Metrics.MustRegister(newCollector(s))
 	return s
@@ -163,7 +164,8 @@ func (s *Server) panicked(cause any) error {
 
 // aside waits while another goroutine does some work. Sending would double the stack of a handler for good, and
 // thousands of those wait at once.
-func (s *Server) aside(work func() error) error {
+func (s *Server) aside(ctx context.Context, work func() error) error {
+	defer s.senders.take(ctx)()
 	done := make(chan error)
 	go func() {
 		defer func() {

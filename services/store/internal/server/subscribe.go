@@ -198,7 +198,7 @@ func (s *subscription) serve(ctx context.Context) error {
 	s.entry.subscriber.Store(subscriber)
 	defer s.entry.subscriber.Store(nil)
 	for ctx.Err() == nil {
-		if err := s.server.aside(func() error { return s.flushChecked(ctx, subscriber, &isOccupied) }); err != nil {
+		if err := s.server.aside(ctx, func() error { return s.flushChecked(ctx, subscriber, &isOccupied) }); err != nil {
 			return err
 		}
 		select {
