@@ -19,7 +19,7 @@ import (
 
 var errPostWithheld = errors.New("a POST to a service is sent only for a policy with the annotation " + policy.ReadOnlyPostsAnnotation)
 
-const secretWithheld = "the text is left out, because the rule reads a Secret"
+const secretWithheld = "the text is left out, because a policy reads a Secret"
 
 // lookups watches those of one request.
 type lookups struct {

@@ -40,6 +40,8 @@ func TestWhatAPolicyReadFromASecretIsNotShown(t *testing.T) {
 		"message": clusterPolicy("p", "Pod", reads+"validate: {message: '{{s}}', deny: {}}"),
 		"found": clusterPolicy("copy", "Pod", reads+"mutate: {patchStrategicMerge: {spec: {hostname: '{{s}}'}}}") +
 			clusterPolicy("p", "Pod", "validate: {pattern: {spec: {hostname: web}}}"),
+		"quoted": clusterPolicy("copy", "Pod", reads+"mutate: {patchStrategicMerge: {spec: {hostname: '{{s}}'}}}") +
+			clusterPolicy("p", "Pod", "validate: {message: '{{request.object.spec.hostname}}', deny: {}}"),
 	} {
 		config, _ := configFor(t, stored, files)
 		if got := run(t, config).Workloads; len(got) != 1 || strings.Contains(fmt.Sprint(got[0].Rules), canary) {

@@ -115,7 +115,7 @@ func (r *runner) rulesOf(source owners.Ref, refused refusal) (rules []Rule) {
 	redacted := make([]objectscan.Result, len(refused.results))
 	for i, result := range refused.results {
 		redacted[i] = objectscan.Result{Result: result.Outcome, Message: result.Message}
-		if r.secretReaders[result.Rule] {
+		if r.secretReaders[result.Rule] || r.mayHaveCopiedSecret() {
 			redacted[i].Message = secretWithheld
 		}
 	}
